@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.24)
+project(rnnfast LANGUAGES CXX)
+
+option(RNNFAST_WERROR "Treat warnings as errors" OFF)
+option(RNNFAST_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(OpenMP COMPONENTS CXX)
+find_package(pybind11 CONFIG REQUIRED)
+
+include_directories(csrc)
+# Multiply-adds are fused only where the code says so: a row must round alike in every loop.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+if(RNNFAST_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RNNFAST_SANITIZE)
+  add_compile_definitions(RNNFAST_SANITIZE _GLIBCXX_ASSERTIONS)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB engine_sources CONFIGURE_DEPENDS csrc/plan/*.cpp csrc/cpu/*.cpp)
+add_library(engine STATIC ${engine_sources})
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(engine PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+# The kernels are one source, compiled for each instruction set into a namespace of its own.
+function(add_kernels name)
+  add_library(kernels_${name} OBJECT csrc/cpu/target/table.cpp)
+  target_compile_definitions(kernels_${name} PRIVATE RNNFAST_TARGET=${name})
+  target_compile_options(kernels_${name} PRIVATE ${ARGN})
+  target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+endfunction()
+
+add_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(engine PRIVATE RNNFAST_X86_TARGETS)
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprefer-vector-width=512)
+endif()
+
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+target_link_libraries(_core PRIVATE engine)
+install(TARGETS _core DESTINATION rnnfast)

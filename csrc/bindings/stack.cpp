@@ -1,0 +1,269 @@
+// Binds a stack's description, its weights, and its forward and backward sweeps.
+#include <map>
+
+#include "bindings/support.h"
+#include "cpu/driver.h"
+
+namespace rnnfast {
+namespace {
+
+// A spec and its plans. They are made on first use, under the GIL.
+class Stack {
+ public:
+  Stack(Spec spec, bool batch_first, Index element_bytes)
+      : batch_first(batch_first), element_bytes(element_bytes), spec_(std::move(spec)) {
+    if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
+      throw py::value_error("dtype must be float32 or float64");
+    }
+    plan({});
+  }
+
+  const Plan& plan(Mode mode) {
+    auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
+    if (!slot) slot = std::make_unique<Plan>(plan_stack(spec_, mode, kLineBytes / element_bytes));
+    return *slot;
+  }
+
+  const bool batch_first;
+  const Index element_bytes;
+
+ private:
+  Spec spec_;
+  std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
+};
+
+// A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
+class Call {
+ public:
+  Call(const Stack& stack, const py::array& x, const py::object& lengths, const py::object& resets,
+       std::uint64_t seed)
+      : batch_first_(stack.batch_first) {
+    if (x.ndim() != 3) throw py::value_error("x must have three axes");
+    batch.steps = x.shape(batch_first_ ? 1 : 0);
+    batch.rows = x.shape(batch_first_ ? 0 : 1);
+    batch.seed = seed;
+    if (!lengths.is_none()) keep_lengths(as_array<Index>(lengths, "lengths", {batch.rows}));
+    if (!resets.is_none()) {
+      const auto given = as_array<bool>(resets, "resets", {x.shape(0), x.shape(1)});
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(given.data());
+      resets_.assign(bytes, bytes + given.size());
+      batch.resets = view<const std::uint8_t>(resets_.data(), 1);
+    }
+  }
+
+  [[nodiscard]] Shape shape(Index width) const {
+    return batch_first_ ? Shape{batch.rows, batch.steps, width} : Shape{batch.steps, batch.rows, width};
+  }
+
+  template <class T>
+  Sequence<T> view(T* data, Index width) const {
+    if (batch_first_) return {data, width, batch.steps * width};
+    return {data, batch.rows * width, width};
+  }
+
+  // The driver's arrays are not const, because its sources and results swap places in BPTT.
+  template <class T>
+  Sequence<T> source(py::handle object, const char* name, Index width) const {
+    return view(const_cast<T*>(as_array<T>(object, name, shape(width)).data()), width);
+  }
+
+  // New arrays that start as copies of `given`, or as zeros, for the driver to update.
+  template <class T>
+  py::list working_states(const Plan& plan, const py::object& given, const char* name,
+                          Arrays<T>& arrays) const {
+    if (!given.is_none() && py::len(given) != plan.states.size()) {
+      throw py::value_error(std::string(name) + " has the wrong number of arrays");
+    }
+    py::list states;
+    for (const auto& [slots, width] : plan.states) {
+      const Shape state_shape{slots, batch.rows, width};
+      Array<T> state = new_array<T>(state_shape);
+      if (given.is_none()) {
+        std::fill_n(state.mutable_data(), state.size(), T{0});
+      } else {
+        const py::object from = given[py::int_(states.size())];
+        std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(), state.mutable_data());
+      }
+      arrays.states.push_back(state.mutable_data());
+      states.append(state);
+    }
+    return states;
+  }
+
+  Batch batch;
+
+ private:
+  void keep_lengths(const Array<Index>& lengths) {
+    lengths_.assign(lengths.data(), lengths.data() + lengths.size());
+    for (Index row = 0; row < batch.rows; ++row) {
+      if (lengths_[row] < 0 || lengths_[row] > batch.steps) {
+        throw py::value_error("lengths[" + std::to_string(row) + "] is " +
+                              std::to_string(lengths_[row]) + ", but must be from 0 to " +
+                              std::to_string(batch.steps) + ", the number of steps in x");
+      }
+    }
+    batch.lengths = lengths_;
+  }
+
+  bool batch_first_;
+  std::vector<Index> lengths_;
+  std::vector<std::uint8_t> resets_;
+};
+
+// Weights, with the Python objects that own their memory.
+template <class T>
+struct BoundWeights {
+  std::shared_ptr<Stack> stack;
+  std::vector<Array<T>> parameters;
+  std::optional<Weights<T>> weights;
+};
+
+template <class T>
+struct Recording {
+  std::shared_ptr<BoundWeights<T>> bound;
+  const Plan* plan;
+  Call call;
+  std::unique_ptr<Tape<T>> tape;
+};
+
+template <class T>
+std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stack,
+                                              const py::list& arrays) {
+  const Catalogue& catalogue = stack->plan({}).catalogue;
+  if (arrays.size() != catalogue.parameters.size()) {
+    throw py::value_error("the stack needs one array for each of its parameters");
+  }
+  auto bound = std::make_shared<BoundWeights<T>>();
+  bound->stack = stack;
+  std::vector<const T*> data;
+  for (const auto& [name, shape] : catalogue.parameters) {
+    bound->parameters.push_back(
+        as_array<T>(arrays[data.size()], name.c_str(), {shape.begin(), shape.end()}));
+    data.push_back(bound->parameters.back().data());
+  }
+  bound->weights.emplace(catalogue, std::move(data));
+  return bound;
+}
+
+// Returns (y, cells or None, states, a recording or None). A seed means training.
+template <class T>
+py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::array& x,
+                      const py::object& states, const py::object& lengths, const py::object& resets,
+                      bool cells, bool record, std::optional<std::uint64_t> seed) {
+  const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
+  Recording<T> recording{bound, &plan, Call(*bound->stack, x, lengths, resets, seed.value_or(0)),
+ record ? std::make_unique<Tape<T>>() : nullptr};
+  const Call& call = recording.call;
+
+  Arrays<T> arrays;
+  arrays.sequences[kInputArray] = call.source<T>(x, "x", plan.widths[kInputArray]);
+  const py::list final_states = call.working_states(plan, states, "state", arrays);
+  const auto result = [&](int array) -> py::object {
+    if (plan.widths[array] == 0) return py::none();
+    Array<T> created = new_array<T>(call.shape(plan.widths[array]));
+    arrays.sequences[array] = call.view(created.mutable_data(), plan.widths[array]);
+    return created;
+  };
+  const py::object y = result(kOutputArray);
+  const py::object all_cells = result(kCellsArray);
+
+  without_gil([&] {
+    forward(plan, *bound->weights, call.batch, std::move(arrays), recording.tape.get());
+  });
+  return py::make_tuple(y, all_cells, final_states,
+                        record ? py::cast(std::move(recording)) : py::none());
+}
+
+// Returns the gradients of (x, the states, the parameters).
+template <class T>
+py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
+                       const py::object& d_cells, const py::object& d_states) {
+  const Plan& plan = *recording.plan;
+  const Call& call = recording.call;
+  Arrays<T> arrays;
+  arrays.sequences[kOutputArray] = call.source<T>(d_y, "dy", plan.widths[kOutputArray]);
+  if (plan.widths[kCellsArray] > 0) {
+    arrays.sequences[kCellsArray] = call.source<T>(d_cells, "dy[1]", plan.widths[kCellsArray]);
+  }
+  const py::list d_initial = call.working_states(plan, d_states, "dstate", arrays);
+  Array<T> d_x = new_array<T>(call.shape(plan.widths[kInputArray]));
+  arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
+
+  Memory<T> gradients = without_gil([&] {
+    return backward(plan, *recording.bound->weights, call.batch, std::move(arrays), *recording.tape);
+  });
+  const T* const data = gradients.get();
+  const py::capsule owner = owner_of(std::move(gradients));
+  const std::vector<Index> starts = gradient_starts(plan.catalogue);
+  py::list d_parameters;
+  for (const Parameter& parameter : plan.catalogue.parameters) {
+    d_parameters.append(Array<T>(parameter.shape, data + starts[d_parameters.size()], owner));
+  }
+  return py::make_tuple(d_x, d_initial, d_parameters);
+}
+
+template <class T>
+void bind_sweeps(py::module_& module, const std::string& bits) {
+  py::class_<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, ("Weights" + bits).c_str())
+      .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"), py::arg("lengths"),
+           py::arg("resets"), py::arg("cells"), py::arg("record"), py::arg("seed"));
+  py::class_<Recording<T>>(module, ("Recording" + bits).c_str()).def("backward", run_backward<T>);
+}
+
+void bind_spec(py::module_& module) {
+  py::class_<Spec>(module, "Spec")
+      .def(py::init<>())
+      .def_readwrite("cell", &Spec::cell)
+      .def_readwrite("input_size", &Spec::input_size)
+      .def_readwrite("hidden_sizes", &Spec::hidden_sizes)
+      .def_readwrite("state_per_layer", &Spec::state_per_layer)
+      .def_readwrite("bias", &Spec::bias)
+      .def_readwrite("bidirectional", &Spec::bidirectional)
+      .def_readwrite("layer_norm", &Spec::layer_norm)
+      .def_readwrite("skip", &Spec::skip)
+      .def_readwrite("skip_coupled", &Spec::skip_coupled)
+      .def_readwrite("dropout", &Spec::dropout)
+      .def_readwrite("input_dropout", &Spec::input_dropout)
+      .def_readwrite("recurrent_dropout", &Spec::recurrent_dropout)
+      .def_readwrite("zoneout", &Spec::zoneout)
+      .def_readwrite("nonlinearity", &Spec::nonlinearity)
+      .def_readwrite("order", &Spec::order)
+      .def_readwrite("reset_after", &Spec::reset_after)
+      .def_readwrite("proj_size", &Spec::proj_size)
+      .def_readwrite("peephole", &Spec::peephole)
+      .def_readwrite("highway_dropout", &Spec::highway_dropout)
+      .def_readwrite("depth", &Spec::depth)
+      .def_readwrite("coupled", &Spec::coupled);
+}
+
+py::dict parameter_shapes(Stack& stack) {
+  py::dict shapes;
+  for (const auto& [name, shape] : stack.plan({}).catalogue.parameters) {
+    shapes[py::str(name)] = py::tuple(py::cast(shape));
+  }
+  return shapes;
+}
+
+py::list state_shapes(Stack& stack) {
+  py::list shapes;
+  for (const auto& [slots, width] : stack.plan({}).states) shapes.append(py::make_tuple(slots, width));
+  return shapes;
+}
+
+}  // namespace
+
+void bind_stack(py::module_& module) {
+  bind_spec(module);
+  bind_sweeps<float>(module, "32");
+  bind_sweeps<double>(module, "64");
+  py::class_<Stack, std::shared_ptr<Stack>>(module, "Stack")
+      .def(py::init<Spec, bool, Index>())
+      .def("parameter_shapes", parameter_shapes)
+      .def("state_shapes", state_shapes)
+      .def("bind", [](const std::shared_ptr<Stack>& stack, const py::list& arrays) {
+        return stack->element_bytes == sizeof(float) ? py::cast(bind_weights<float>(stack, arrays))
+                                                     : py::cast(bind_weights<double>(stack, arrays));
+      });
+}
+
+}  // namespace rnnfast

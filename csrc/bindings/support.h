@@ -1,0 +1,102 @@
+// What every binding needs: array types, shape checks, pooled results and releasing the GIL.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <thread>
+
+#include "cpu/memory.h"
+
+namespace rnnfast {
+
+namespace py = pybind11;
+
+using Shape = std::vector<py::ssize_t>;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+
+void bind_stack(py::module_& module);
+void bind_training(py::module_& module);
+
+inline Shape shape_of(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
+
+inline std::string describe(const Shape& shape) { return py::str(py::tuple(py::cast(shape))); }
+
+// The object itself, if the kernels can read it as it is. Python converts; nothing is copied here.
+template <class T>
+Array<T> as_array(py::handle object, const char* name) {
+  constexpr int kAligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+  if (!Array<T>::check_(object) ||
+      (py::reinterpret_borrow<py::array>(object).flags() & kAligned) == 0) {
+    throw py::type_error(std::string(name) + " must be an aligned, contiguous array of " +
+                         std::string(py::str(py::dtype::of<T>())));
+  }
+  return py::reinterpret_borrow<Array<T>>(object);
+}
+
+template <class T>
+Array<T> as_array(py::handle object, const char* name, const Shape& shape) {
+  Array<T> array = as_array<T>(object, name);
+  if (!std::ranges::equal(std::span(array.shape(), array.ndim()), shape)) {
+    throw py::value_error(std::string(name) + " has shape " + describe(shape_of(array)) +
+                          ", but must have shape " + describe(shape));
+  }
+  return array;
+}
+
+// A Python object that gives the memory back when the last array on it goes.
+template <class T>
+py::capsule owner_of(Memory<T> memory) {
+  auto held = std::make_unique<Memory<T>>(std::move(memory));
+  py::capsule owner(held.get(), [](void* data) { delete static_cast<Memory<T>*>(data); });
+  [[maybe_unused]] const auto* now_the_capsules = held.release();
+  return owner;
+}
+
+// Uninitialised. Large arrays come from the pool, whose pages are already mapped.
+template <class T>
+Array<T> new_array(const Shape& shape) {
+  constexpr Index kFewestPooled = 8192;
+  Index size = 1;
+  for (const py::ssize_t extent : shape) {
+    if (__builtin_mul_overflow(size, extent, &size)) throw std::bad_alloc();
+  }
+  if (size < kFewestPooled) return Array<T>(shape);
+  Memory<T> memory = allocate<T>(size);
+  const T* const data = memory.get();
+  return Array<T>(shape, data, owner_of(std::move(memory)));
+}
+
+// Takes the GIL back. While the interpreter exits, CPython ends a daemon thread here by unwinding
+// its stack, which would free Python objects without the GIL; such a thread sleeps instead.
+inline void restore_gil(PyThreadState* state) {
+  struct SleepIfUnwound {
+    bool returned = false;
+    ~SleepIfUnwound() {
+      while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.returned = true;
+}
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const std::unique_ptr<PyThreadState, decltype(&restore_gil)> released(PyEval_SaveThread(),
+                                                                        restore_gil);
+  return work();
+}
+
+// Calls body(T{}) for the floating-point type of `array`.
+template <class Body>
+auto with_type_of(const py::array& array, const Body& body) {
+  return array.itemsize() == sizeof(double) ? body(double{}) : body(float{});
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,15 @@
+// y = W x + b. A cell without state, so that output layers run on the same products and threads.
+#pragma once
+
+#include "plan/cell.h"
+
+namespace rnnfast {
+
+inline void declare_linear(Cell& cell) {
+  const Gate y = cell.gate(cell.hidden());
+  cell.product("weight", {cell.x()}, {y});
+  cell.bias("bias", {y});
+  cell.set_result(cell.sum(y));
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,41 @@
+// Every cell, and every stage that a device must compile.
+#pragma once
+
+#include <string_view>
+
+#include "cells/gru.h"
+#include "cells/highway_lstm.h"
+#include "cells/linear.h"
+#include "cells/lstm.h"
+#include "cells/residual_lstm.h"
+#include "cells/rhn.h"
+#include "cells/rnn.h"
+#include "plan/option_maths.h"
+
+namespace rnnfast {
+
+struct CellEntry {
+  std::string_view name;  // the Python class's
+  void (*declare)(Cell&);
+};
+
+inline constexpr std::array kCells{
+    CellEntry{"RNN", declare_rnn},
+    CellEntry{"GRU", declare_gru},
+    CellEntry{"LSTM", declare_lstm},
+    CellEntry{"HighwayLSTM", declare_highway_lstm},
+    CellEntry{"ResidualLSTM", declare_residual_lstm},
+    CellEntry{"RHN", declare_rhn},
+    CellEntry{"Linear", declare_linear},
+};
+
+template <class... Maths>
+struct MathsList {
+  static constexpr int kSize = sizeof...(Maths);
+};
+
+using AllMaths =
+    MathsList<Tanh, Relu, Sigmoid, GruReset, GruUpdate, LstmMemory, LstmOutput, HighwayCarry,
+              ResidualOutput, Copy, Add, AddScaled, Dropout, Reset, Zoneout, CoupledHighway, Highway>;
+
+}  // namespace rnnfast

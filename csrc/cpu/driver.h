@@ -1,0 +1,30 @@
+// Runs a whole stack, forward or back through time.
+#pragma once
+
+#include "cpu/call.h"
+#include "cpu/weights.h"
+
+namespace rnnfast {
+
+// What a forward sweep leaves for BPTT. BPTT only reads it, so it can be used more than once.
+template <class T>
+struct Tape {
+  Schedule schedule;
+  std::vector<Memory<T>> saved;  // by shard, then pass
+};
+
+// Reads the input array; writes the output array, and the cells if the plan has them.
+// `tape` is given exactly when the plan records.
+template <class T>
+void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
+             Tape<T>* tape);
+
+// Where each parameter's gradient starts in BPTT's result; the last entry is the total.
+std::vector<Index> gradient_starts(const Catalogue& catalogue);
+
+// Reads the gradients of the outputs and writes the input's. Returns the parameters'.
+template <class T>
+Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
+                   Arrays<T> arrays, const Tape<T>& tape);
+
+}  // namespace rnnfast

@@ -1,0 +1,143 @@
+#include "cpu/executor.h"
+
+namespace rnnfast {
+
+template <class T>
+void Executor<T>::run(const Section& section) {
+  for (const Phase& phase : section) {
+    if (&phase != section.data()) team_.meet();
+    const Index own_tiles = count_tiles(phase);
+    tiles_ = own_tiles * team_.size;
+    for (tile_ = own_tiles * team_.rank; tile_ < own_tiles * (team_.rank + 1); ++tile_) {
+      for (const Op& op : phase.ops) std::visit([&](const auto& typed) { run(typed); }, op);
+    }
+    team_.worker.did(frame.rows * phase.width * kElementWork);
+  }
+}
+
+// A tile's gates go from the product to the pointwise maths through the first-level cache.
+template <class T>
+Index Executor<T>::count_tiles(const Phase& phase) const {
+  const Index strips = frame.rows < 4 ? 16 : 4;
+  if (phase.whole_rows || phase.width <= strips * kStrip<T> * team_.size) return 1;
+  return ceil_div(phase.width, strips * kStrip<T> * team_.size);
+}
+
+template <class T>
+Range Executor<T>::columns(Index width) const {
+  return share<T>(width, tile_, tiles_);
+}
+
+template <class T>
+Range Executor<T>::padded_columns(Index width) const {
+  return columns(round_up(width, kStrip<T>));
+}
+
+template <class T>
+void Executor<T>::run(const ProductOp& op) {
+  const Range range = padded_columns(op.target.width);
+  ProductArgs<T> args;
+  args.out = frame.at(op.target, range.begin);
+  args.addend = op.addend ? frame.read(*op.addend, range.begin) : Matrix<const T>{};
+  args.rows = frame.rows;
+  args.columns = range.size();
+  args.factor_count = 0;
+  Index depth = 0;
+  for (const Factor& factor : op.factors) {
+    const auto [strips, stride] = packed_.matrices[factor.matrix];
+    args.factors[args.factor_count++] = {
+        frame.at(factor.operand, factor.first).data, factor.operand.stride, 1,
+        {strips + range.begin / kStrip<T> * stride + factor.first * kStrip<T>, stride},
+        factor.depth};
+    depth += factor.depth;
+  }
+  kernel_.multiply(args);
+  team_.worker.did(args.rows * args.columns * depth);
+}
+
+template <class T>
+StageArgs<T> Executor<T>::stage_args(const StageOp& op, Range range) const {
+  StageArgs<T> args;
+  args.rows = frame.rows;
+  args.columns = range.size();
+  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
+    args.inputs[index] = frame.at(op.inputs[index], range.begin);
+  }
+  args.output = frame.at(op.output, range.begin);
+  return args;
+}
+
+template <class T>
+void Executor<T>::run(const StageOp& op) {
+  kernel_.stage_forward[op.maths](stage_args(op, padded_columns(op.output.width)));
+}
+
+template <class T>
+void Executor<T>::run(const StageGradientOp& op) {
+  const Range range = padded_columns(op.d_output.width);
+  StageArgs<T> args = stage_args(op.stage, range);
+  args.d_output = frame.at(op.d_output, range.begin);
+  args.add = 0;
+  for (std::size_t index = 0; index < op.d_inputs.size(); ++index) {
+    const auto& d_input = op.d_inputs[index];
+    args.d_inputs[index] = d_input ? frame.at(d_input->buffer, range.begin) : Matrix<T>{};
+    if (d_input && d_input->add) args.add |= 1U << index;
+  }
+  kernel_.stage_backward[op.stage.maths](args);
+}
+
+template <class T>
+NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
+  NormArgs<T> args{};
+  args.rows = frame.rows;
+  args.scale = frame.at(op.scale);
+  args.write_scale = team_.rank == 0;
+  for (const Buffer& output : op.outputs) {
+    auto& part = args.parts[args.part_count++];
+    const Range range = padded_columns(output.width);
+    part.width = output.width;
+    part.begin = range.begin;
+    part.end = range.end;
+    part.output = frame.at(output);
+  }
+  return args;
+}
+
+template <class T>
+void Executor<T>::run(const NormOp& op) {
+  NormArgs<T> args = norm_args(op);
+  for (int index = 0; index < args.part_count; ++index) {
+    args.parts[index].input = frame.at(op.inputs[index]);
+  }
+  kernel_.norm_forward(args);
+}
+
+template <class T>
+void Executor<T>::run(const NormGradientOp& op) {
+  NormArgs<T> args = norm_args(op.norm);
+  for (int index = 0; index < args.part_count; ++index) {
+    args.parts[index].d_output = frame.at(op.d_outputs[index]);
+    args.parts[index].input = frame.at(op.d_inputs[index].buffer);
+    args.parts[index].add = op.d_inputs[index].add;
+  }
+  kernel_.norm_backward(args);
+}
+
+template <class T>
+void Executor<T>::run(const MaskOp& op) {
+  const Range range = padded_columns(op.target.width);
+  const Matrix<T> to = frame.at(op.target, range.begin);
+  if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
+    kernel_.draw_mask(op.mask, masks.seed, masks.positions, frame.rows, range.begin, range.size(), to);
+    return;
+  }
+  for (Index row = 0; row < frame.rows; ++row) {
+    const bool cut = op.mask.kind == Mask::Kind::kResets && masks.is_cut(masks.positions[row]);
+    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(cut ? 0 : op.mask.kept));
+  }
+}
+
+template class Executor<float>;
+template class Executor<double>;
+
+}  // namespace rnnfast

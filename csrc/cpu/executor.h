@@ -1,0 +1,78 @@
+// Runs a program's ops on one thread's columns of some rows.
+#pragma once
+
+#include "cpu/schedule.h"
+#include "cpu/threads.h"
+#include "cpu/weights.h"
+
+namespace rnnfast {
+
+// The memory behind a program's buffers, and the rows that are being worked on.
+template <class T>
+struct Frame {
+  std::array<T*, 3> areas{};  // by Area
+  Index block_rows = 0;       // the capacity that the areas were laid out for
+  Index batch = 0;
+  std::array<Index, 3> first_row{};  // by Rows
+  Index rows = 0;
+
+  [[nodiscard]] Matrix<T> at(const Buffer& buffer, Index column = 0) const {
+    return {areas[static_cast<int>(buffer.area)] + buffer.start.at(block_rows, batch) +
+                first_row[static_cast<int>(buffer.rows)] * buffer.stride + column,
+            buffer.stride};
+  }
+  [[nodiscard]] Matrix<const T> read(const Buffer& buffer, Index column = 0) const {
+    return {at(buffer, column).data, buffer.stride};
+  }
+};
+
+// What masks are made from.
+struct MaskSource {
+  std::uint64_t seed = 0;
+  const Position* positions = nullptr;  // of the block's rows
+  Sequence<const std::uint8_t> resets;
+  Index steps = 0;
+  std::span<const Index> lengths;
+  bool reverse = false;
+
+  // A reset at step t lies between t - 1 and t, so a reversed pass meets it on reaching t - 1.
+  [[nodiscard]] bool is_cut(Position position) const {
+    const Index step = position.step + (reverse ? 1 : 0);
+    return step < (lengths.empty() ? steps : lengths[position.row]) &&
+           resets.data[step * resets.step_stride + position.row * resets.row_stride] != 0;
+  }
+};
+
+template <class T>
+class Executor {
+ public:
+  Executor(Team& team, const Packed<T>& packed) : team_(team), packed_(packed) {}
+
+  // The team meets between phases, but not before the first or after the last.
+  void run(const Section& section);
+
+  Frame<T> frame;
+  MaskSource masks;
+
+ private:
+  [[nodiscard]] Index count_tiles(const Phase& phase) const;
+  [[nodiscard]] Range columns(Index width) const;
+  [[nodiscard]] Range padded_columns(Index width) const;
+  [[nodiscard]] StageArgs<T> stage_args(const StageOp& op, Range range) const;
+  [[nodiscard]] NormArgs<T> norm_args(const NormOp& op) const;
+
+  void run(const ProductOp& op);
+  void run(const StageOp& op);
+  void run(const StageGradientOp& op);
+  void run(const NormOp& op);
+  void run(const NormGradientOp& op);
+  void run(const MaskOp& op);
+
+  Team& team_;
+  const Packed<T>& packed_;
+  const Kernels<T>& kernel_ = kernels<T>();
+  Index tile_ = 0;  // among the whole team's
+  Index tiles_ = 1;
+};
+
+}  // namespace rnnfast

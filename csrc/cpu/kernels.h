@@ -1,0 +1,158 @@
+// The vectorised kernels, as one table of functions for each target. Everything else in cpu/ is
+// compiled once and calls through this table. A kernel runs on the thread that calls it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/program.h"
+
+namespace rnnfast {
+
+// A packed matrix is cut into strips one cache line wide, each contiguous along the depth of the
+// product. The layout is the same on every target, and any adjacent strips can form a tile.
+template <class T>
+constexpr Index kStrip = kLineBytes / sizeof(T);
+
+template <class T>
+struct Matrix {
+  T* data;
+  Index stride;  // between rows; for a packed matrix, between strips
+};
+
+// Element (row, k) of the left side is left[row * row_stride + k * depth_stride].
+template <class T>
+struct FactorArgs {
+  const T* left;
+  Index row_stride;
+  Index depth_stride;
+  Matrix<const T> strips;
+  Index depth;
+};
+
+// out = addend + the sum of the factors' products. Each element is summed in order of k, from
+// zero, whatever the tile; the addend comes last. It may be null, or `out` itself.
+template <class T>
+struct ProductArgs {
+  Matrix<T> out;
+  Matrix<const T> addend;
+  Index rows;
+  Index columns;
+  int factor_count;
+  std::array<FactorArgs<T>, kMaxFactors> factors;
+};
+
+// `columns` is a whole number of strips.
+template <class T>
+struct StageArgs {
+  Index rows;
+  Index columns;
+  std::array<Matrix<T>, kMaxStageInputs> inputs;
+  Matrix<T> output;
+  Matrix<T> d_output;
+  std::array<Matrix<T>, kMaxStageInputs> d_inputs;  // null where no gradient is wanted
+  unsigned add;                                     // bit i: add to d_inputs[i]
+};
+
+// Statistics cover whole rows; only columns [begin, end) of each part are written.
+template <class T>
+struct NormArgs {
+  struct Part {
+    Index width;
+    Index begin;
+    Index end;
+    Matrix<T> input;  // backward: the input's gradient
+    Matrix<T> output;
+    Matrix<T> d_output;
+    bool add;
+  };
+  Index rows;
+  int part_count;
+  std::array<Part, kMaxNormParts> parts;
+  Matrix<T> scale;
+  bool write_scale;
+};
+
+// Where a row of a block lies in the caller's sequence.
+struct Position {
+  Index step;
+  Index row;
+};
+
+// Element (step, row, column) is data[step * step_stride + row * row_stride + column].
+template <class T>
+struct Sequence {
+  T* data = nullptr;
+  Index step_stride = 0;
+  Index row_stride = 0;
+};
+
+template <class T>
+struct SgdArgs {
+  T rate;
+  T momentum;
+  T weight_decay;
+  T gradient_scale;
+};
+
+template <class T>
+struct AdamArgs {
+  T rate;  // with the first moment's bias correction
+  T beta1;
+  T beta2;
+  T one_minus_beta1;
+  T one_minus_beta2;
+  T second_correction;  // 1 / sqrt(1 - beta2^step)
+  T epsilon;
+  T shrink;  // 1 - learning rate * weight decay
+  T gradient_scale;
+};
+
+// A weight and its moments. Steps write new arrays, because a running call may hold the old ones.
+template <class T>
+using Slots = std::array<T*, 3>;
+
+template <class T>
+struct Kernels {
+  using Stage = void (*)(const StageArgs<T>&);
+
+  void (*multiply)(const ProductArgs<T>&);
+  // Does some multiply-adds on registers alone, and returns how many.
+  Index (*spin_multiply_adds)();
+  // Strips of `from`'s columns, for a product over its rows. Padding is zero.
+  void (*pack)(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips);
+  // Strips of `from`'s rows, for a product over its columns.
+  void (*pack_transposed)(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips);
+
+  const Stage* stage_forward;  // by index in AllMaths
+  const Stage* stage_backward;
+  void (*norm_forward)(const NormArgs<T>&);
+  void (*norm_backward)(const NormArgs<T>&);
+
+  void (*gather)(Sequence<const T> from, const Position*, Index rows, Index columns, Matrix<T> to);
+  void (*scatter)(Matrix<const T> from, const Position*, Index rows, Index columns, Sequence<T> to,
+                  bool add);
+  void (*sum_rows)(Matrix<const T> from, Index rows, Index columns, T* to, bool add);
+  void (*draw_mask)(const Mask&, std::uint64_t seed, const Position*, Index rows, Index first_column,
+                    Index columns, Matrix<T> to);
+
+  // Returns -log softmax(logits)[target], and writes its gradient times `scale` unless null.
+  T (*cross_entropy)(const T* logits, Index count, Index target, T scale, T* gradient);
+  // Returns the sum of (a - b)^2, and writes scale * (a - b).
+  double (*squared_error)(const T* a, const T* b, Index count, T scale, T* gradient);
+  double (*sum_of_squares)(const T* values, Index count);
+  // Both return whether everything that they wrote is finite.
+  bool (*sgd)(const SgdArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
+  bool (*adam)(const AdamArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
+};
+
+// The kernels in use: the best that this processor runs, or those that RNNFAST_ISA names.
+template <class T>
+const Kernels<T>& kernels();
+
+std::string current_target();
+// Best first.
+std::vector<std::string> available_targets();
+void use_target(const std::string& name);
+
+}  // namespace rnnfast

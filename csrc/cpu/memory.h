@@ -1,0 +1,36 @@
+// Aligned memory from a pool: fresh pages cost as much as the arithmetic on small shapes.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+
+#include "plan/maths.h"
+
+namespace rnnfast {
+
+struct ReturnToPool {
+  std::size_t bytes = 0;
+  void operator()(void* data) const;
+};
+
+// Uninitialised, and aligned to a cache line.
+template <class T>
+using Memory = std::unique_ptr<T, ReturnToPool>;
+
+Memory<void> allocate_bytes(std::size_t bytes);
+
+// Throws std::bad_alloc if the count overflows or the machine could never hold it.
+template <class T>
+Memory<T> allocate(Index rows, Index columns = 1) {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(rows, columns, &bytes) ||
+      __builtin_mul_overflow(bytes, sizeof(T), &bytes)) {
+    throw std::bad_alloc();
+  }
+  Memory<void> memory = allocate_bytes(bytes);
+  const ReturnToPool deleter = memory.get_deleter();
+  return {static_cast<T*>(memory.release()), deleter};
+}
+
+}  // namespace rnnfast

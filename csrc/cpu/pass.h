@@ -1,0 +1,55 @@
+// The time loop: one thread's part in one pass over one shard.
+#pragma once
+
+#include "cpu/call.h"
+#include "cpu/executor.h"
+
+namespace rnnfast {
+
+// The sum over a shard of every parameter's gradient.
+template <class T>
+struct GradientSink {
+  T* data;
+  std::span<const Index> starts;  // by parameter
+};
+
+template <class T>
+class PassRunner {
+ public:
+  // `scratch` is shared by the team, and large enough for every pass.
+  PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch, const Arrays<T>& arrays,
+             const Shard& shard, Team& team, T* scratch);
+
+  // `saved` has a frame for each block; it is null unless the plan records.
+  void forward(const Program& pass, T* saved);
+  void backward(const Program& pass, T* saved, const GradientSink<T>& sink);
+
+ private:
+  void begin_block(const Program& pass, Index block, T* saved);
+  void select_block();
+  void select_step(Index step);
+  [[nodiscard]] Range own(Index width) const { return share<T>(width, team_.rank, team_.size); }
+
+  void gather(const std::vector<Transfer>& transfers);
+  void scatter(const std::vector<Transfer>& transfers);
+  // Copies between a row of a state's buffer and the state array's entry for the shard's `index`.
+  void move_state(const Transfer& state, Index index, Index row, bool into_buffer);
+
+  void add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink, bool add);
+  void pack_operand(const Buffer& operand, Range columns, Matrix<T> strips);
+  void add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink, bool add);
+
+  const Plan& plan_;
+  const Batch& batch_;
+  const Arrays<T>& arrays_;
+  const Shard& shard_;
+  Team& team_;
+  const Kernels<T>& kernel_ = kernels<T>();
+  Executor<T> executor_;
+  Frame<T>& frame_ = executor_.frame;
+  Range steps_;  // of the current block
+  Memory<Position> positions_;
+  Memory<T> packed_operand_;
+};
+
+}  // namespace rnnfast

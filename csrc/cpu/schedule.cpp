@@ -1,0 +1,129 @@
+#include "cpu/schedule.h"
+
+#include <unistd.h>
+
+#include <bit>
+
+#include "cpu/threads.h"
+
+namespace rnnfast {
+namespace {
+
+Index l2_bytes() {
+  constexpr Index kUsual = Index{1} << 20;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return reported;
+#endif
+  return kUsual;
+}
+
+// The largest pass's weights, in elements.
+struct Load {
+  Index recurrent = 0;
+  Index pass = 0;
+  Index total = 0;
+};
+
+Load load_of(const Plan& plan) {
+  Load load;
+  for (const Program& pass : plan.passes) {
+    load.recurrent = std::max(load.recurrent, pass.recurrent_weights);
+    load.pass = std::max(load.pass, pass.recurrent_weights + pass.hoisted_weights);
+    load.total += pass.recurrent_weights + pass.hoisted_weights;
+  }
+  return load;
+}
+
+// Rows are split while each core can keep all the recurrent weights: then no thread ever waits.
+Index count_shards(const Load& load, Index element_bytes, Index batch, Index work, bool record) {
+  constexpr Index kFewestRows = 4;  // below this, a product waits on its loads of the weights
+  constexpr Index kGoodRows = 8;
+  constexpr Index kMostRecordedShards = 16;  // each has its own weight gradients
+  if (batch < 2 * kFewestRows || load.recurrent * element_bytes > l2_bytes() * 6 / 10 ||
+      load.pass * element_bytes > 2 * l2_bytes()) {
+    return 1;
+  }
+  if (!record) return std::min<Index>(threads_for(work), batch / kFewestRows);
+  static const Index cores = std::bit_ceil<std::size_t>(sysconf(_SC_NPROCESSORS_CONF));
+  const auto by_rows = static_cast<Index>(std::bit_floor<std::size_t>(batch / kGoodRows));
+  return std::min({std::max<Index>(by_rows, 2), cores, kMostRecordedShards});
+}
+
+// A block should stay in cache, but also be long enough to pay for the pass over the hoisted
+// weights, and over the weights' gradients, that each block makes.
+Index most_block_rows(const Load& load, Index element_bytes) {
+  return std::clamp<Index>(load.pass * element_bytes / 4096, 96, 768);
+}
+
+int most_team_size(const Load& load, Index rows, Index work) {
+  // A thread's share of a step should take longer than the barrier after it. A lone row is
+  // limited by loading the weights, and takes as long as three.
+  constexpr Index kStepWorkPerThread = 60000;
+  if (load.recurrent == 0) return threads_for(work);
+  return static_cast<int>(std::clamp<Index>(
+      load.recurrent * std::max<Index>(rows, 3) / kStepWorkPerThread, 1, kMaxThreads));
+}
+
+}  // namespace
+
+Shard::Shard(std::vector<Position> ends, Index most_block_rows) : ends_(std::move(ends)) {
+  const Index longest = ends_.empty() ? 0 : length(0);
+  rows_before_.resize(longest + 1);
+  for (Index step = 0, rows = batch(); step < longest; ++step) {
+    while (length(rows - 1) <= step) --rows;
+    rows_before_[step + 1] = rows_before_[step] + rows;
+  }
+
+  // Blocks of even size, each of whole steps.
+  const Index total = rows_before_.back();
+  const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, most_block_rows));
+  block_starts_.push_back(0);
+  for (Index step = 1; step <= longest; ++step) {
+    const Index rows = rows_before(step) - rows_before(block_starts_.back());
+    if (rows < wanted && step < longest) continue;
+    block_starts_.push_back(step);
+    block_rows_ = std::max(block_rows_, rows);
+  }
+}
+
+void Shard::locate(Index block, bool reverse, Position* positions) const {
+  for (Index step = steps(block).begin; step < steps(block).end; ++step) {
+    const Index rows = active(step);
+    for (Index index = 0; index < rows; ++index) {
+      *positions++ = {reverse ? length(index) - 1 - step : step, row(index)};
+    }
+  }
+}
+
+Schedule make_schedule(const Plan& plan, Index element_bytes, Index steps, Index batch,
+                       std::span<const Index> lengths, bool record) {
+  std::vector<Position> ends(batch);
+  Index rows = 0;
+  for (Index row = 0; row < batch; ++row) {
+    ends[row] = {lengths.empty() ? steps : lengths[row], row};
+    rows += ends[row].step;
+  }
+  if (!lengths.empty()) std::ranges::stable_sort(ends, std::greater<>(), &Position::step);
+
+  const Load load = load_of(plan);
+  Schedule schedule;
+  schedule.work = static_cast<Index>(
+      std::min(static_cast<double>(rows) * static_cast<double>(load.total), 0x1p60));
+  const Index count = count_shards(load, element_bytes, batch, schedule.work, record);
+  schedule.most_team_size = most_team_size(load, batch / count, schedule.work);
+
+  // Equal rows stay together, apart from other threads' cache lines; ragged ones are dealt in turn.
+  for (Index shard = 0; shard < count; ++shard) {
+    std::vector<Position> own;
+    if (lengths.empty()) {
+      own.assign(ends.begin() + batch * shard / count, ends.begin() + batch * (shard + 1) / count);
+    } else {
+      for (Index index = shard; index < batch; index += count) own.push_back(ends[index]);
+    }
+    schedule.shards.emplace_back(std::move(own), most_block_rows(load, element_bytes));
+  }
+  return schedule;
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,70 @@
+// Moves, sums and fills the rows of a block.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "plan/random.h"
+#include "simd/vec.h"
+
+namespace rnnfast::RNNFAST_TARGET {
+
+template <class T>
+RNNFAST_INLINE T* row_at(Sequence<T> sequence, Position position) {
+  return sequence.data + position.step * sequence.step_stride + position.row * sequence.row_stride;
+}
+
+template <class T>
+void gather(Sequence<const T> from, const Position* positions, Index rows, Index columns,
+            Matrix<T> to) {
+  for (Index row = 0; row < rows; ++row) {
+    const T* const source = row_at(from, positions[row]);
+    T* const target = to.data + row * to.stride;
+    for_each_vector<T>(columns, [&](auto load, auto store) { store(target, load(source)); });
+  }
+}
+
+template <class T>
+void scatter(Matrix<const T> from, const Position* positions, Index rows, Index columns,
+             Sequence<T> to, bool add) {
+  for (Index row = 0; row < rows; ++row) {
+    const T* const source = from.data + row * from.stride;
+    T* const target = row_at(to, positions[row]);
+    for_each_vector<T>(columns, [&](auto load, auto store) {
+      store(target, add ? load(target) + load(source) : load(source));
+    });
+  }
+}
+
+template <class T>
+void sum_rows(Matrix<const T> from, Index rows, Index columns, T* to, bool add) {
+  for_each_vector<T>(columns, [&](auto load, auto store) {
+    // Four chains hide the latency of the additions.
+    std::array<Vec<T>, 4> sums{0, 0, 0, 0};
+    Index row = 0;
+    for (; row + 4 <= rows; row += 4) {
+      unroll<4>([&](auto i) { sums[i] = sums[i] + load(from.data + (row + i) * from.stride); });
+    }
+    for (; row < rows; ++row) sums[0] = sums[0] + load(from.data + row * from.stride);
+    const Vec<T> sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    store(to, add ? load(to) + sum : sum);
+  });
+}
+
+template <class T>
+void draw_mask(const Mask& mask, std::uint64_t seed, const Position* positions, Index rows,
+               Index first_column, Index columns, Matrix<T> to) {
+  const auto threshold = static_cast<std::int32_t>(mask.rate * (1 << kRandomBits));
+  const auto kept = static_cast<T>(mask.kept);
+  const auto first_unit = static_cast<std::uint32_t>(mask.first_unit + first_column);
+  const std::uint64_t stream_key = fold_in(seed, mask.stream);
+  for (Index row = 0; row < rows; ++row) {
+    const Index step = mask.kind == Mask::Kind::kPerStep ? positions[row].step : 0;
+    const std::uint64_t key = fold_in(fold_in(stream_key, step), positions[row].row);
+    T* const target = to.data + row * to.stride;
+    const auto count = static_cast<std::int32_t>(columns);
+    for (std::int32_t unit = 0; unit < count; ++unit) {
+      target[unit] = draw(key, first_unit + unit) >= threshold ? kept : 0;
+    }
+  }
+}
+
+}  // namespace rnnfast::RNNFAST_TARGET

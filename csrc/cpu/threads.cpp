@@ -1,0 +1,132 @@
+#include "cpu/threads.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <stdexcept>
+#include <thread>
+
+#include "simd/processor.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace rnnfast {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::atomic<int> chosen_threads{0};
+std::atomic<Poll> host_poll{nullptr};
+
+// Unwinds the threads that did not cause a stop.
+struct Stopped : std::exception {};
+
+#ifdef _OPENMP
+// libgomp's threads do not survive a fork, and the child would wait for them for ever.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+
+}  // namespace
+
+struct Worker::Region {
+  std::uint64_t host_mode = FloatMode::current();
+  Clock::time_point last_poll;
+  std::atomic<bool> stopping{false};
+  std::exception_ptr failure;
+  std::atomic<Index> finished{0};
+};
+
+void set_thread_count(int count) {
+  if (count < 0 || count > kMaxThreads) {
+    throw std::invalid_argument("the thread count must be from 1 to " + std::to_string(kMaxThreads) +
+                                ", got " + std::to_string(count));
+  }
+  chosen_threads = count;
+}
+
+int thread_count() {
+#ifdef _OPENMP
+  const int chosen = chosen_threads;
+  return chosen > 0 ? chosen : std::min(omp_get_max_threads(), kMaxThreads);
+#else
+  return 1;
+#endif
+}
+
+bool has_openmp() {
+#ifdef _OPENMP
+  return true;
+#else
+  return false;
+#endif
+}
+
+void set_poll(Poll poll) { host_poll = poll; }
+
+int threads_for(Index work) {
+  // About 10 µs of arithmetic, a few times the cost of starting a region.
+  constexpr Index kWorkPerThread = Index{1} << 20;
+  if (work < 2 * kWorkPerThread) return 1;
+  return static_cast<int>(std::min<Index>(work / kWorkPerThread, thread_count()));
+}
+
+void Worker::check() {
+  constexpr auto kPollInterval = std::chrono::milliseconds(50);
+  work_ = 0;
+  if (region_.stopping.load(std::memory_order_relaxed)) throw Stopped();
+  const Poll poll = host_poll;
+  if (rank_ != 0 || poll == nullptr) return;
+
+  const Clock::time_point now = Clock::now();
+  if (region_.last_poll == Clock::time_point()) region_.last_poll = now;
+  if (now - region_.last_poll < kPollInterval) return;
+  region_.last_poll = now;
+  const FloatMode mode(region_.host_mode);
+  poll();
+}
+
+void Worker::wait_for(const std::atomic<Index>& counter, Index value) {
+  // After some tens of microseconds, the thread awaited has probably lost its core.
+  constexpr int kSpins = 2000;
+  for (int spins = 0; counter.load(std::memory_order_acquire) < value;) {
+    if (spins < kSpins) {
+      ++spins;
+      spin_hint();
+    } else {
+      check();
+      std::this_thread::yield();
+    }
+  }
+}
+
+void run_region(int threads, void (*body)(const void*, Worker&), const void* context) {
+  Worker::Region region;
+  const auto work = [&](int rank, int size) {
+    const FloatMode mode(FloatMode::kKernels);
+    Worker worker(region, rank, size);
+    try {
+      body(context, worker);
+      region.finished.fetch_add(1);
+      // Only this thread may poll, so it keeps doing so while the others finish.
+      if (rank == 0) worker.wait_for(region.finished, size);
+    } catch (const std::exception&) {
+      if (!region.stopping.exchange(true)) region.failure = std::current_exception();
+    }
+  };
+  if (threads <= 1 || !has_openmp()) {
+    work(0, 1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads)
+    work(omp_get_thread_num(), omp_get_num_threads());
+#endif
+  }
+  if (region.failure) std::rethrow_exception(region.failure);
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,89 @@
+#include "plan/lower.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "cells/registry.h"
+#include "plan/section.h"
+
+namespace rnnfast {
+namespace {
+
+template <class... Maths>
+int maths_index(std::type_index maths, MathsList<Maths...> /*list*/) {
+  const std::array<std::type_index, sizeof...(Maths)> all{typeid(Maths)...};
+  const auto found = std::ranges::find(all, maths);
+  if (found == all.end()) {
+    throw std::logic_error(std::string("add ") + maths.name() + " to AllMaths in cells/registry.h");
+  }
+  return static_cast<int>(found - all.begin());
+}
+
+void lower_forward(const Graph& graph, const Storage& storage, Program& program) {
+  SectionBuilder hoisted;
+  SectionBuilder step;
+  const auto section = [&](Value result) -> SectionBuilder& {
+    return storage.hoisted(result) ? hoisted : step;
+  };
+  const auto lower_sum = [&](const SumNode& sum) {
+    const Buffer& target = storage.of(sum.target);
+    std::vector<std::pair<Buffer, int>> early;
+    std::vector<std::pair<Buffer, int>> late;
+    for (const Term& term : sum.terms) {
+      const Buffer& operand = storage.of(term.operand);
+      const bool is_early = storage.hoisted(term.operand);
+      (is_early ? early : late).emplace_back(operand, term.matrix);
+      (is_early ? program.hoisted_weights : program.recurrent_weights) +=
+          operand.width * target.width;
+      program.widest_operand = std::max(program.widest_operand, operand.width);
+    }
+    auto addend = sum.bias ? std::optional(storage.of(*sum.bias)) : std::nullopt;
+    if (storage.starts_hoisted(sum)) {
+      hoisted.add_product(target, addend, early);
+      addend = target;
+    }
+    if (!late.empty()) step.add_product(target, addend, late);
+  };
+  const auto visitor =
+      Match{lower_sum,
+            [&](const StageNode& stage) { section(stage.output).add(stage_op(stage, storage)); },
+            [&](const NormNode& norm) { section(norm.scale).add(norm_op(norm, storage)); },
+            [&](const MaskNode& mask) { hoisted.add(MaskOp{storage.of(mask.target), mask.mask}); }};
+  for (const Node& node : graph.nodes) std::visit(visitor, node);
+
+  auto& forward = program.forward;
+  forward.hoisted = hoisted.finish();
+  forward.step = step.finish();
+  for (const auto& [value, port] : graph.inputs) forward.inputs.push_back({storage.of(value), port});
+  for (const auto& [value, port] : graph.outputs) {
+    forward.outputs.push_back({storage.of(value), port});
+  }
+  for (const State& state : graph.states) {
+    forward.states.push_back({storage.of(state.next), state.port});
+  }
+}
+
+}  // namespace
+
+StageOp stage_op(const StageNode& stage, const Storage& storage) {
+  return {maths_index(stage.maths, AllMaths{}), storage.of(stage.inputs), storage.of(stage.output)};
+}
+
+NormOp norm_op(const NormNode& norm, const Storage& storage) {
+  if (norm.inputs.size() > kMaxNormParts) throw std::logic_error("raise kMaxNormParts");
+  return {storage.of(norm.inputs), storage.of(norm.outputs), storage.of(norm.scale)};
+}
+
+Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,
+              bool record) {
+  Storage storage(graph, vector_starts, lanes, record);
+  Program program;
+  program.reverse = graph.reverse;
+  lower_forward(graph, storage, program);
+  if (record) lower_backward(graph, storage, program);
+  program.scratch = storage.size(Area::kScratch);
+  program.saved = storage.size(Area::kSaved);
+  return program;
+}
+
+}  // namespace rnnfast

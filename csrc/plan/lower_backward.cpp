@@ -1,0 +1,186 @@
+// Writes out BPTT by walking a Graph's nodes in reverse.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "plan/lower.h"
+#include "plan/option_maths.h"
+#include "plan/section.h"
+
+namespace rnnfast {
+namespace {
+
+class BackwardLowering {
+ public:
+  BackwardLowering(const Graph& graph, Storage& storage, Program& program)
+      : graph_(graph),
+        storage_(storage),
+        program_(program),
+        vectors_(graph.vectors.begin(), graph.vectors.end()) {
+    for (const Node& node : graph.nodes) {
+      if (const auto* sum = std::get_if<SumNode>(&node)) add_products(*sum);
+      if (const auto* mask = std::get_if<MaskNode>(&node)) add_mask(*mask);
+    }
+  }
+
+  void run() {
+    auto& backward = program_.backward;
+    for (const State& state : graph_.states) {
+      // One buffer carries the gradient back through time. A row that has not started yet simply
+      // keeps the final state's gradient.
+      const Buffer carried = storage_.allocate(Area::kScratch, Rows::kStep, width(state.next));
+      gradients_[state.next] = {carried, true};
+      gradients_[state.previous] = {carried, false};
+      successors_[state.previous] = state.next;
+      backward.states.push_back({carried, state.port});
+    }
+
+    for (const Link& output : graph_.outputs) seed(output);
+    lower_nodes(false);
+    for (const State& state : graph_.states) complete(state.previous);
+    backward.step = std::exchange(section_, {}).finish();
+
+    lower_nodes(true);
+    for (const auto& [value, port] : graph_.inputs) {
+      backward.inputs.push_back({complete(value), port});
+    }
+    backward.hoisted = section_.finish();
+    backward.masks = masks_.finish();
+    list_parameter_gradients();
+  }
+
+ private:
+  struct Gradient {
+    Buffer buffer;
+    bool written = false;
+  };
+
+  [[nodiscard]] Index width(Value value) const { return graph_.widths[value]; }
+
+  void add_products(const SumNode& sum) {
+    sums_.insert(sum.target);
+    for (const Term& term : sum.terms) products_[term.operand].emplace_back(sum.target, term.matrix);
+  }
+
+  void add_mask(const MaskNode& mask) {
+    constants_.insert(mask.target);
+    masks_.add(MaskOp{storage_.of(mask.target), mask.mask});
+  }
+
+  Gradient& gradient(Value value) {
+    if (!gradients_.contains(value)) {
+      // What feeds a weight's gradient or a hoisted node must last for the whole block.
+      const bool lasts = sums_.contains(value) || storage_.hoisted(value);
+      gradients_[value].buffer =
+          storage_.allocate(Area::kScratch, lasts ? Rows::kBlock : Rows::kStep, width(value));
+    }
+    return gradients_[value];
+  }
+
+  Contribution contribute(Value value) {
+    const auto successor = successors_.find(value);
+    if (successor != successors_.end() && !completed_.contains(successor->second)) {
+      throw std::logic_error("a cell reads a state after computing its new value");
+    }
+    Gradient& target = gradient(value);
+    return {target.buffer, std::exchange(target.written, true)};
+  }
+
+  // Adds what reaches the value through products. Leaving that until its gradient is needed
+  // makes one deep product of all the gates, after one meeting of the threads.
+  Buffer complete(Value value) {
+    if (products_.contains(value)) {
+      const Contribution target = contribute(value);
+      section_.add_product(target.buffer, target.add ? std::optional(target.buffer) : std::nullopt,
+                           gradient_terms(value));
+    }
+    if (!gradient(value).written) throw std::logic_error("a cell computes a value and drops it");
+    completed_.insert(value);
+    return gradient(value).buffer;
+  }
+
+  std::vector<std::pair<Buffer, int>> gradient_terms(Value operand) {
+    std::vector<std::pair<Buffer, int>> terms;
+    for (const auto& [target, matrix] : products_.at(operand)) {
+      terms.emplace_back(gradient(target).buffer, matrix);
+    }
+    return terms;
+  }
+
+  // The caller's gradient joins an output's through the backward half of a copy.
+  void seed(const Link& output) {
+    if (storage_.hoisted(output.value)) {
+      program_.backward.outputs.push_back({contribute(output.value).buffer, output.port});
+      return;
+    }
+    const Buffer given = storage_.allocate(Area::kScratch, Rows::kBlock, width(output.value));
+    program_.backward.outputs.push_back({given, output.port});
+    const StageNode copy{typeid(Copy), {output.value}, {}, output.value, Keep::kNothing};
+    section_.add(StageGradientOp{stage_op(copy, storage_), given, {contribute(output.value)}});
+  }
+
+  void lower_nodes(bool hoisted) {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      std::visit([&](const auto& typed) { lower_node(typed, hoisted); }, *node);
+    }
+  }
+
+  void lower_node(const SumNode& sum, bool hoisted) {
+    if (storage_.hoisted(sum.target) != hoisted) return;
+    const Buffer rows = complete(sum.target);
+    if (sum.bias) program_.backward.vectors.push_back({rows, vectors_.at(*sum.bias)});
+  }
+
+  void lower_node(const StageNode& stage, bool hoisted) {
+    if (storage_.hoisted(stage.output) != hoisted) return;
+    StageGradientOp op{stage_op(stage, storage_), complete(stage.output), {}};
+    for (const Value input : stage.inputs) {
+      op.d_inputs.push_back(constants_.contains(input) ? std::nullopt
+                                                       : std::optional(contribute(input)));
+    }
+    section_.add(op);
+  }
+
+  void lower_node(const NormNode& norm, bool hoisted) {
+    if (storage_.hoisted(norm.scale) != hoisted) return;
+    NormGradientOp op{norm_op(norm, storage_), {}, {}};
+    for (const Value output : norm.outputs) op.d_outputs.push_back(complete(output));
+    for (const Value input : norm.inputs) op.d_inputs.push_back(contribute(input));
+    section_.add(op);
+  }
+
+  void lower_node(const MaskNode& /*mask*/, bool /*hoisted*/) {}
+
+  void list_parameter_gradients() {
+    auto& backward = program_.backward;
+    for (const auto& [operand, uses] : products_) {
+      backward.weights.push_back({storage_.of(operand), gradient_terms(operand)});
+    }
+    for (const auto& [value, vector] : vectors_) {
+      if (gradients_.contains(value)) backward.vectors.push_back({gradient(value).buffer, vector});
+    }
+  }
+
+  const Graph& graph_;
+  Storage& storage_;
+  Program& program_;
+  std::map<Value, int> vectors_;
+  std::map<Value, std::vector<std::pair<Value, int>>> products_;  // operand -> (target, matrix)
+  std::map<Value, Gradient> gradients_;
+  std::map<Value, Value> successors_;  // previous state -> next
+  std::set<Value> sums_;
+  std::set<Value> constants_;
+  std::set<Value> completed_;
+  SectionBuilder masks_;
+  SectionBuilder section_;
+};
+
+}  // namespace
+
+void lower_backward(const Graph& graph, Storage& storage, Program& program) {
+  BackwardLowering(graph, storage, program).run();
+}
+
+}  // namespace rnnfast

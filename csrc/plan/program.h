@@ -1,0 +1,166 @@
+// A Graph made ready to run: values have storage, work that needs no state is hoisted out of the
+// recurrence, BPTT is written out, and the points where threads must meet are marked.
+//
+// Time is cut into blocks. A block's rows are its steps' active batch rows, one step after another.
+#pragma once
+
+#include "plan/graph.h"
+
+namespace rnnfast {
+
+constexpr Index kLineBytes = 64;
+
+constexpr Index ceil_div(Index value, Index unit) { return (value + unit - 1) / unit; }
+constexpr Index round_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
+
+// A number of elements that depends on a call's shape.
+struct Extent {
+  Index per_block_row = 0;
+  Index per_batch_row = 0;
+  Index fixed = 0;
+
+  [[nodiscard]] Index at(Index block_rows, Index batch_rows) const {
+    return per_block_row * block_rows + per_batch_row * batch_rows + fixed;
+  }
+};
+
+enum class Area : std::uint8_t {
+  kScratch,  // reused by every block
+  kSaved,    // one frame for each block, kept for BPTT
+  kVectors,  // the packed biases, peepholes and gains
+};
+
+enum class Rows : std::uint8_t {
+  kBlock,     // a row for each row of the block
+  kPrevious,  // a kBlock buffer one step earlier; the incoming state lies before its first row
+  kStep,      // a row for each batch row, rewritten at every step
+};
+
+// Rows are padded to whole cache lines. The padding holds anything and never reaches a result.
+struct Buffer {
+  Area area = Area::kScratch;
+  Rows rows = Rows::kBlock;
+  Index width = 0;
+  Index stride = 0;  // 0 for a vector, which all rows share
+  Extent start;
+};
+
+// Where a gradient goes. Its first contribution overwrites, so buffers are never cleared.
+struct Contribution {
+  Buffer buffer;
+  bool add = false;
+};
+
+// Columns [first, first + depth) of an operand, times the same part of a matrix.
+struct Factor {
+  Buffer operand;
+  int matrix;
+  Index first;
+  Index depth;
+};
+
+constexpr int kMaxFactors = 8;
+
+struct ProductOp {
+  Buffer target;
+  std::optional<Buffer> addend;
+  std::vector<Factor> factors;
+};
+
+struct StageOp {
+  int maths;  // in AllMaths
+  std::vector<Buffer> inputs;
+  Buffer output;
+};
+
+struct StageGradientOp {
+  StageOp stage;
+  Buffer d_output;
+  std::vector<std::optional<Contribution>> d_inputs;
+};
+
+constexpr int kMaxNormParts = 4;
+
+struct NormOp {
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
+  Buffer scale;
+};
+
+struct NormGradientOp {
+  NormOp norm;
+  std::vector<Buffer> d_outputs;
+  std::vector<Contribution> d_inputs;
+};
+
+struct MaskOp {
+  Buffer target;
+  Mask mask;
+};
+
+using Op = std::variant<ProductOp, StageOp, StageGradientOp, NormOp, NormGradientOp, MaskOp>;
+
+// Ops that can run one after another on a tile of columns, while it is in the first-level cache:
+// none reads another column of what the phase writes. Threads meet between phases.
+struct Phase {
+  std::vector<Op> ops;
+  Index width = 0;          // of the widest op
+  bool whole_rows = false;  // it holds a norm, which would repeat its sums for every tile
+};
+
+using Section = std::vector<Phase>;
+
+struct Transfer {
+  Buffer buffer;
+  Port port;
+  bool add = false;
+};
+
+// d matrix += d_target^T × operand, for each matrix that multiplies one operand.
+struct WeightGradient {
+  Buffer operand;
+  std::vector<std::pair<Buffer, int>> matrices;
+};
+
+// d vector += the sum of the rows.
+struct VectorGradient {
+  Buffer rows;
+  int vector;
+};
+
+struct Program {
+  bool reverse = false;
+  Extent scratch;
+  Extent saved;
+  Index hoisted_weights = 0;  // elements
+  Index recurrent_weights = 0;
+  Index widest_operand = 0;
+
+  struct {
+    std::vector<Transfer> inputs;
+    Section hoisted;
+    Section step;
+    std::vector<Transfer> outputs;
+    std::vector<Transfer> states;
+  } forward;
+
+  // Empty unless the call records.
+  struct {
+    std::vector<Transfer> outputs;
+    Section masks;  // drawn again instead of kept
+    Section step;
+    Section hoisted;
+    std::vector<Transfer> inputs;
+    std::vector<Transfer> states;
+    std::vector<WeightGradient> weights;
+    std::vector<VectorGradient> vectors;
+  } backward;
+};
+
+// Where each of a catalogue's vectors starts in Area::kVectors; the last entry is the total.
+std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes);
+
+// `lanes` is the number of elements in a cache line.
+Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes, bool record);
+
+}  // namespace rnnfast

@@ -1,0 +1,183 @@
+#include "plan/stack.h"
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "cells/registry.h"
+
+namespace rnnfast {
+namespace {
+
+// Far above any model in use; they keep sizes clear of overflow and planning quick.
+constexpr Index kMaxWidth = Index{1} << 22;
+constexpr Index kMaxStages = 1024;
+
+// Three arrays take turns as a layer's input, its result and the skip's; two more hold cells.
+constexpr int kFirstInnerCells = kFirstInnerArray + 3;
+
+void require(bool holds, const std::string& message) {
+  if (!holds) throw std::invalid_argument(message);
+}
+
+void require_range(const std::string& name, Index value, Index low, Index high) {
+  require(low <= value && value <= high, name + " must be from " + std::to_string(low) + " to " +
+                                             std::to_string(high) + ", got " +
+                                             std::to_string(value));
+}
+
+void check(const Spec& spec) {
+  require_range("input_size", spec.input_size, 1, kMaxWidth);
+  for (const Index size : spec.hidden_sizes) require_range("hidden_size", size, 1, kMaxWidth);
+  require_range("proj_size", spec.proj_size, 0, kMaxWidth);
+  require_range("num_layers", spec.layers(), 1, kMaxStages);
+  require_range("depth", spec.depth, 1, kMaxStages / spec.layers());
+  require_range("order", spec.order, 1, kMaxStages / spec.layers());
+  for (const double rate : {spec.dropout, spec.input_dropout, spec.recurrent_dropout,
+                            spec.highway_dropout, spec.zoneout[0], spec.zoneout[1]}) {
+    require(rate >= 0 && rate <= 1, "rates must be from 0 to 1, got " + std::to_string(rate));
+  }
+  require(spec.skip.empty() || spec.skip == "residual" || spec.skip == "highway",
+          "unknown skip '" + spec.skip + "'");
+}
+
+int array_after(int array) {
+  return array == kInputArray || array + 1 == kFirstInnerCells ? kFirstInnerArray : array + 1;
+}
+
+class StackPlanner {
+ public:
+  StackPlanner(const Spec& spec, Mode mode) : spec_(spec), mode_(mode) {
+    const auto* entry = std::ranges::find(kCells, spec.cell, &CellEntry::name);
+    require(entry != kCells.end(), "unknown cell '" + spec.cell + "'");
+    declare_ = entry->declare;
+    plan_.widths[kInputArray] = spec.input_size;
+  }
+
+  Plan run(Index lanes) {
+    Placement placement{.input_width = spec_.input_size, .input_array = kInputArray};
+    for (; placement.layer < spec_.layers(); ++placement.layer) add_layer(placement);
+
+    const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
+    for (const Graph& graph : graphs_) {
+      plan_.passes.push_back(lower(graph, starts, lanes, mode_.record));
+    }
+    mark_added_gradients();
+    return std::move(plan_);
+  }
+
+ private:
+  // Adds the layer's passes, and moves `placement` on to what they write.
+  void add_layer(Placement& placement) {
+    const bool is_top = placement.layer + 1 == spec_.layers();
+    const bool has_skip = placement.layer > 0 && !spec_.skip.empty();
+    const int result = is_top && !has_skip ? kOutputArray : array_after(placement.input_array);
+    placement.lower_cells_array = kFirstInnerCells + placement.layer % 2;
+
+    Index width = 0;
+    for (placement.direction = 0; placement.direction < spec_.directions(); ++placement.direction) {
+      Cell cell(plan_.catalogue, spec_, mode_, placement);
+      declare_(cell);
+      const Value h = cell.result(Part::kH).value();
+      cell.output(h, {result, width});
+      width += cell.width(h);
+      note_states(cell);
+      if (cell.reads_lower_cells()) {
+        require_equal_widths(placement.layer, spec_.cell);
+        emit_cells(placement.direction, placement.lower_cells_array);
+      }
+      latest_[placement.direction] = {graphs_.size(), cell.result(Part::kC)};
+      graphs_.push_back(cell.finish());
+      if (is_top && mode_.cells) emit_cells(placement.direction, kCellsArray);
+    }
+    widen(result, width);
+    placement.input_array = has_skip ? add_skip(placement, result, width, is_top) : result;
+    placement.input_width = width;
+  }
+
+  int add_skip(const Placement& placement, int result, Index width, bool is_top) {
+    require_equal_widths(placement.layer, "skip");
+    Builder skip(plan_.catalogue, "_l" + std::to_string(placement.layer));
+    const Value x = skip.input(width, {placement.input_array});
+    const Value fresh = skip.input(width, {result});
+    const auto gate = [&](const std::string& name) {
+      const Gate opened = skip.gate(width);
+      skip.product("weight_" + name, {x}, {opened});
+      if (spec_.bias) skip.add_bias("bias_" + name, {opened});
+      return skip.sum(opened);
+    };
+    Value y = 0;
+    if (spec_.skip == "residual") {
+      y = skip.stage<Add>({fresh, x});
+    } else if (spec_.skip_coupled) {
+      y = skip.stage<CoupledHighway>({fresh, x, gate("transform")});
+    } else {
+      y = skip.stage<Highway>({fresh, x, gate("transform"), gate("carry")});
+    }
+    const int output = is_top ? kOutputArray : array_after(result);
+    skip.output(y, {output});
+    widen(output, width);
+    graphs_.push_back(skip.finish());
+    return output;
+  }
+
+  // Makes the direction's latest pass write its c to `array`.
+  void emit_cells(int direction, int array) {
+    const auto& [pass, cells] = latest_[direction];
+    if (!cells) throw std::invalid_argument(spec_.cell + " has no cell state to return");
+    const Index width = graphs_[pass].widths[*cells];
+    graphs_[pass].outputs.push_back({*cells, {array, direction * width}});
+    widen(array, width * spec_.directions());
+  }
+
+  void note_states(const Cell& cell) {
+    for (const Part part : {Part::kH, Part::kC}) {
+      if (cell.state_width(part) == 0) continue;
+      const std::size_t per_part = spec_.state_per_layer ? spec_.layers() : 1;
+      const std::size_t first = static_cast<std::size_t>(part) * per_part;
+      plan_.states.resize(std::max(plan_.states.size(), first + per_part));
+      StateShape& shape = plan_.states[first + (spec_.state_per_layer ? cell.layer() : 0)];
+      if (!spec_.state_per_layer && cell.layer() > 0) {
+        require_equal_widths(cell.layer(), "one state array");
+      }
+      shape = {shape.slots + 1, cell.state_width(part)};
+    }
+  }
+
+  void require_equal_widths(int layer, const std::string& feature) const {
+    const Index below = spec_.hidden_sizes[layer - 1];
+    const Index above = spec_.hidden_sizes[layer];
+    require(below == above, feature + " needs layers of equal width, but hidden_size has " +
+                                std::to_string(below) + " and " + std::to_string(above));
+  }
+
+  void widen(int array, Index width) { plan_.widths[array] = std::max(plan_.widths[array], width); }
+
+  // Of the passes that read one sequence, the first to run in BPTT overwrites its gradient. That
+  // one reads every column, except of cells, where each direction has its own.
+  void mark_added_gradients() {
+    std::set<int> written;
+    for (auto pass = plan_.passes.rbegin(); pass != plan_.passes.rend(); ++pass) {
+      for (const Transfer& output : pass->backward.outputs) written.erase(output.port.array);
+      for (Transfer& input : pass->backward.inputs) {
+        input.add = input.port.array < kFirstInnerCells && !written.insert(input.port.array).second;
+      }
+    }
+  }
+
+  const Spec& spec_;
+  Mode mode_;
+  void (*declare_)(Cell&) = nullptr;
+  Plan plan_;
+  std::vector<Graph> graphs_;
+  std::array<std::pair<std::size_t, std::optional<Value>>, 2> latest_;  // a graph and its new c
+};
+
+}  // namespace
+
+Plan plan_stack(const Spec& spec, Mode mode, Index lanes) {
+  check(spec);
+  return StackPlanner(spec, mode).run(lanes);
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,72 @@
+// exp, sigmoid, tanh and relu, to a few units in the last place. NaN comes through them all.
+#pragma once
+
+#include <limits>
+
+#include "simd/vec.h"
+
+namespace rnnfast::RNNFAST_TARGET {
+
+// exp(x) = power * (1 + fraction). Keeping the 1 apart lets tanh stay accurate near zero.
+template <class T>
+struct SplitExp {
+  Vec<T> power;
+  Vec<T> fraction;
+};
+
+constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
+
+template <class T>
+RNNFAST_INLINE SplitExp<T> split_exp(Vec<T> x) {
+  using V = Vec<T>;
+  constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
+  constexpr int kExponentBias = std::numeric_limits<T>::max_exponent - 1;
+  // Adding this leaves round(x / ln 2) + the bias in the low bits, ready to become an exponent.
+  constexpr T kRounder = T(3ULL << (kMantissaBits - 1)) + kExponentBias;
+  // ln 2 in two parts; the first has so few bits that n times it is exact.
+  constexpr T kLn2High = 0.693359375;
+  constexpr T kLn2Low = -2.121944400546905827679e-4;
+  // Taylor's series on |r| <= ln(2) / 2, cut where its terms fall below the rounding.
+  constexpr int kDegree = V::kSingle ? 6 : 13;
+
+  const V rounded = multiply_add(x, T(1.442695040888963407360), kRounder);
+  const V n = rounded - kRounder;
+  const V r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, x));
+  constexpr T kLast = inverse_factorial(kDegree);
+  V series = kLast;
+  unroll<kDegree - 2>([&](auto term) __attribute__((always_inline)) {
+    constexpr T kCoefficient = inverse_factorial(kDegree - 1 - term);
+    series = multiply_add(series, r, kCoefficient);
+  });
+  const auto bits = __builtin_bit_cast(typename V::Bits, rounded.raw) << kMantissaBits;
+  return {__builtin_bit_cast(typename V::Raw, bits), multiply_add(r * r, series, r)};
+}
+
+// At the low limit the power's exponent field is zero, so the result is exactly 0. At the high
+// limit the reciprocal is subnormal, so a sigmoid is flushed to exactly 0.
+template <class T>
+RNNFAST_INLINE Vec<T> exp(Vec<T> x) {
+  constexpr T kLimit = Vec<T>::kSingle ? 88 : 709;
+  const auto [power, fraction] = split_exp(at_least(at_most(x, kLimit), -kLimit));
+  return multiply_add(power, fraction, power);
+}
+
+template <class T>
+RNNFAST_INLINE Vec<T> sigmoid(Vec<T> x) {
+  return 1 / (1 + exp(0 - x));
+}
+
+template <class T>
+RNNFAST_INLINE Vec<T> tanh(Vec<T> x) {
+  constexpr T kSaturated = 40;
+  const auto [power, fraction] = split_exp(at_least(at_most(x + x, kSaturated), -kSaturated));
+  const Vec<T> exp_minus_one = multiply_add(power, fraction, power - 1);
+  return exp_minus_one / (exp_minus_one + 2);
+}
+
+template <class T>
+RNNFAST_INLINE Vec<T> relu(Vec<T> x) {
+  return at_least(x, 0);
+}
+
+}  // namespace rnnfast::RNNFAST_TARGET

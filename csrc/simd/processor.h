@@ -1,0 +1,58 @@
+// The processor's controls that every target shares: the floating-point mode and the spin hint.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace rnnfast {
+
+// Sets the calling thread's floating-point mode, and puts back the one it found.
+class FloatMode {
+ public:
+  // Round to nearest, no traps, and subnormals as zero: they are up to a hundred times slower,
+  // and a vanishing gradient produces them by the million.
+#ifdef __x86_64__
+  static constexpr std::uint64_t kKernels = 0x9FC0;
+#else
+  static constexpr std::uint64_t kKernels = 1U << 24;
+#endif
+
+  explicit FloatMode(std::uint64_t mode) : found_(current()) { set(mode); }
+  ~FloatMode() { set(found_); }
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
+
+  static std::uint64_t current() {
+    std::uint64_t mode = 0;
+#ifdef __x86_64__
+    mode = _mm_getcsr();
+#elif defined(__aarch64__)
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+  }
+
+ private:
+  static void set([[maybe_unused]] std::uint64_t mode) {
+#ifdef __x86_64__
+    _mm_setcsr(static_cast<unsigned>(mode));
+#elif defined(__aarch64__)
+    asm volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+  }
+
+  std::uint64_t found_;
+};
+
+inline void spin_hint() {
+#ifdef __x86_64__
+  _mm_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace rnnfast

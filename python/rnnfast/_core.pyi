@@ -1,0 +1,100 @@
+"""The C++ extension. Private: arrays must be contiguous and of the right dtype already."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+MAX_THREADS: int
+
+class Spec:
+    cell: str
+    input_size: int
+    hidden_sizes: list[int]
+    state_per_layer: bool
+    bias: bool
+    bidirectional: bool
+    layer_norm: bool
+    skip: str
+    skip_coupled: bool
+    dropout: float
+    input_dropout: float
+    recurrent_dropout: float
+    zoneout: list[float]
+    nonlinearity: str
+    order: int
+    reset_after: bool
+    proj_size: int
+    peephole: bool
+    highway_dropout: float
+    depth: int
+    coupled: bool
+    def __init__(self) -> None: ...
+
+class Stack:
+    def __init__(self, spec: Spec, batch_first: bool, element_bytes: int, /) -> None: ...
+    def parameter_shapes(self) -> dict[str, tuple[int, ...]]: ...
+    def state_shapes(self) -> list[tuple[int, int]]: ...
+    def bind(self, parameters: list[_Array], /) -> Weights32 | Weights64: ...
+
+class Weights32:
+    def forward(
+        self,
+        x: _Array,
+        states: Sequence[_Array] | None,
+        lengths: _Array | None,
+        resets: _Array | None,
+        cells: bool,
+        record: bool,
+        seed: int | None,
+    ) -> tuple[_Array, _Array | None, list[_Array], Any]: ...
+
+class Recording32:
+    def backward(
+        self, dy: _Array, dcells: _Array | None, dstates: Sequence[_Array] | None, /
+    ) -> tuple[_Array, list[_Array], list[_Array]]: ...
+
+class Weights64:
+    forward = Weights32.forward
+
+class Recording64:
+    backward = Recording32.backward
+
+def set_thread_count(count: int, /) -> None: ...
+def thread_count() -> int: ...
+def has_openmp() -> bool: ...
+def current_target() -> str: ...
+def available_targets() -> list[str]: ...
+def use_target(name: str, /) -> None: ...
+def multiply_add_peak() -> float: ...
+def cross_entropy(
+    logits: _Array, targets: _Array, gradient_scale: float | None, /
+) -> tuple[float, Any]: ...
+def squared_error(
+    outputs: _Array, targets: _Array, gradient_scale: float, /
+) -> tuple[float, _Array]: ...
+def sum_of_squares(arrays: Sequence[_Array], /) -> float: ...
+def sgd_step(
+    gradients: Sequence[_Array],
+    groups: Sequence[Sequence[_Array]],
+    scale: float,
+    rate: float,
+    momentum: float,
+    weight_decay: float,
+    /,
+) -> list[list[_Array]] | None: ...
+def adamw_step(
+    gradients: Sequence[_Array],
+    groups: Sequence[Sequence[_Array]],
+    scale: float,
+    rate: float,
+    betas: tuple[float, float],
+    epsilon: float,
+    weight_decay: float,
+    number: int,
+    /,
+) -> list[list[_Array]] | None: ...
+def add_rows(table: _Array, ids: _Array, rows: _Array, /) -> None: ...
+def drop(x: _Array, rate: float, seed: int, stream: int, /) -> _Array: ...

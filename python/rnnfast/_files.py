@@ -1,0 +1,71 @@
+"""Model files: a layer or model's kind, arguments and weights."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from rnnfast._module import Module, require_names
+from rnnfast._storage import FileFormatError, PathLike, open_tensors, write_tensors
+from rnnfast.layers._cells import CELLS
+
+# The package of each class that a file may name. Nothing else is ever built from a file.
+_PACKAGES = {
+    **dict.fromkeys(CELLS, "rnnfast.layers"),
+    "Embedding": "rnnfast.training",
+    "Linear": "rnnfast.training",
+    "LanguageModel": "rnnfast.lm",
+}
+WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
+
+
+def _class_of(kind: str) -> Any:
+    return getattr(importlib.import_module(_PACKAGES[kind]), kind)
+
+
+def describe(model: object) -> dict[str, Any] | None:
+    """A header from which `load` can build the model again, if it is one of rnnfast's own."""
+    kind = type(model).__name__
+    if not isinstance(model, Module) or kind not in _PACKAGES or type(model) is not _class_of(kind):
+        return None
+    return {"kind": kind, "config": model._config()}
+
+
+def save(model: Module, path: PathLike) -> None:
+    """Write a layer or model as safetensors. The file is replaced whole, or not at all."""
+    header = describe(model)
+    if header is None:
+        raise TypeError(
+            f"save takes one of rnnfast's own layers or models, got {type(model).__name__}: "
+            "write its state_dict() with safetensors instead"
+        )
+    write_tensors(path, header, model._parameters())
+
+
+def load(path: PathLike) -> Any:
+    """Read what `save` wrote, or the latest weights in a checkpoint. No code in the file is run."""
+    with open_tensors(path) as (header, file):
+        prefix = ""
+        if header["kind"] == "Checkpoint":
+            header, prefix = header["model"], WEIGHTS_PREFIX
+            if header is None:
+                raise FileFormatError(f"{path} is a checkpoint of a custom model: resume it with fit")
+        if header["kind"] not in _PACKAGES:
+            raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
+        model: Module = _class_of(header["kind"])._from_config(header["config"])
+        model._replace(read_like(model, file, prefix))
+        return model
+
+
+def read_like(model: Module, file: Any, prefix: str) -> dict[str, Any]:
+    """The file's tensors under `prefix`, once they are known to match the model's weights."""
+    layout = model._layout()
+    names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+    require_names("its list of tensors", names, layout)
+    for name, (shape, dtype) in layout.items():
+        stored = file.get_slice(prefix + name)
+        found = tuple(stored.get_shape()), stored.get_dtype()
+        wanted = shape, f"F{8 * dtype.itemsize}"
+        if found != wanted:
+            raise ValueError(f"{name} is {found[1]} {found[0]}, but must be {wanted[1]} {wanted[0]}")
+    return {name: file.get_tensor(prefix + name) for name in layout}

@@ -1,0 +1,187 @@
+"""What layers and models have in common: named weights that are replaced, never written."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from rnnfast._checks import Array, draw_seed, reals, require_shape
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Gradients(NamedTuple):
+    """What a `backward` returns. `params` is keyed as `state_dict`."""
+
+    x: Any
+    state: Any
+    params: dict[str, Array]
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(map(str, names))
+    more = f" and {len(ordered) - 12} more" if len(ordered) > 12 else ""
+    return ", ".join(ordered[:12]) + more
+
+
+def require_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> None:
+    faults = [
+        f"{label}: {_listed(names)}"
+        for label, names in (("unused", {*given} - {*wanted}), ("missing", {*wanted} - {*given}))
+        if names
+    ]
+    if faults:
+        raise ValueError(f"{what} does not fit the model; " + "; ".join(faults))
+
+
+class Module(ABC):
+    """Owns weights. An array that a module holds is never written: new weights are new arrays.
+
+    So a running call, a `backward` and a kept best model all stay valid without copies.
+    """
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights, by name."""
+        return {name: array.copy() for name, array in self._parameters().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, ArrayLike]) -> None:
+        """Replace all the weights with copies of these. After an error, none has changed."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"state_dict must map names to arrays, got {type(state_dict).__name__}")
+        layout = self._layout()
+        require_names("the state dict", state_dict, layout)
+        self._replace(
+            {
+                name: require_shape(name, reals(name, state_dict[name], dtype), shape).copy()
+                for name, (shape, dtype) in layout.items()
+            }
+        )
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(math.prod(shape) for shape, _ in self._layout().values())
+
+    @abstractmethod
+    def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+        """Each weight's shape and dtype, found without allocating it."""
+
+    @abstractmethod
+    def _parameters(self) -> dict[str, Array]:
+        """The weights themselves."""
+
+    @abstractmethod
+    def _replace(self, parameters: Mapping[str, Array]) -> None:
+        """Take these arrays, which nobody else may write, as the weights."""
+
+    def _config(self) -> dict[str, Any]:
+        """What `_from_config` needs, as JSON's types."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+class Version(NamedTuple):
+    """One set of a layer's weights, with the extension's handle on them."""
+
+    arrays: dict[str, Array]
+    bound: Any
+
+
+class Layer(Module):
+    """A module with weights of its own. Subclasses are frozen dataclasses of their arguments.
+
+    The first weights are drawn on first use, so that a file's claims can be checked against its
+    tensors before anything is allocated.
+    """
+
+    dtype: Any
+    seed: Any
+
+    @abstractmethod
+    def _shapes(self) -> Shapes: ...
+
+    @abstractmethod
+    def _initial(self, rng: np.random.Generator) -> dict[str, Array]: ...
+
+    def _bind(self, arrays: dict[str, Array]) -> Any:
+        return None
+
+    def _settle(self, **checked: object) -> None:
+        """Store arguments in their checked form."""
+        vars(self).update(checked)
+
+    def _settle_seed(self) -> None:
+        self._settle(_entropy=draw_seed(self.seed))
+
+    @functools.cached_property
+    def _version(self) -> Version:
+        drawn = self._initial(np.random.default_rng(vars(self)["_entropy"]))
+        first = self._make_version({name: array.astype(self.dtype) for name, array in drawn.items()})
+        # Another thread may have loaded weights meanwhile.
+        current: Version = vars(self).get("_version", first)
+        return current
+
+    def _make_version(self, parameters: Mapping[str, Array]) -> Version:
+        arrays = {name: parameters[name] for name in self._shapes()}
+        return Version(arrays, self._bind(arrays))
+
+    def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+        return {name: (shape, self.dtype) for name, shape in self._shapes().items()}
+
+    def _parameters(self) -> dict[str, Array]:
+        return self._version.arrays
+
+    def _replace(self, parameters: Mapping[str, Array]) -> None:
+        vars(self)["_version"] = self._make_version(parameters)
+
+    def _config(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        config = {field.name: getattr(self, field.name) for field in fields}
+        del config["seed"]
+        return config | {"dtype": self.dtype.name}
+
+    def __repr__(self) -> str:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        config = self._config()
+        shown = [
+            repr(config[field.name])
+            if field.default is dataclasses.MISSING
+            else f"{field.name}={config[field.name]!r}"
+            for field in fields
+            if config.get(field.name, field.default) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return self._config(), self._parameters()
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
+        type(self).__init__(self, **state[0])
+        self.load_state_dict(state[1])
+
+
+class EngineLayer(Layer):
+    """A layer that the extension's driver runs."""
+
+    _stack: Any
+
+    def _shapes(self) -> Shapes:
+        shapes: Shapes = vars(self)["_parameter_shapes"]
+        return shapes
+
+    def _settle_stack(self, stack: Any) -> None:
+        self._settle(_stack=stack, _parameter_shapes=stack.parameter_shapes())
+
+    def _bind(self, arrays: dict[str, Array]) -> Any:
+        return self._stack.bind(list(arrays.values()))

@@ -1,0 +1,92 @@
+"""The arguments that all recurrent layers share, and their checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Seed
+
+MAX_LAYERS = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sizes:
+    input_size: int
+    hidden_size: int | Sequence[int]
+    num_layers: int = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Options(Sizes):
+    bias: bool = True
+    batch_first: bool = False
+    dropout: float = 0.0
+    bidirectional: bool = False
+    _: KW_ONLY
+    input_dropout: float = 0.0
+    recurrent_dropout: float = 0.0
+    weight_dropout: float = 0.0
+    zoneout: float | tuple[float, float] = 0.0
+    layer_norm: bool = False
+    skip: str | None = None
+    skip_coupled: bool = True
+    init: str = "uniform"
+    dtype: Any = "float32"
+    device: str | None = "cpu"
+    seed: Seed = None
+
+    @property
+    def _widths(self) -> list[int]:
+        sizes = self.hidden_size
+        return [sizes] * self.num_layers if isinstance(sizes, int) else list(sizes)
+
+    @property
+    def _zoneout(self) -> tuple[float, float]:
+        return self.zoneout if isinstance(self.zoneout, tuple) else (self.zoneout, self.zoneout)
+
+    def _checked_options(self) -> dict[str, Any]:
+        """The arguments in their plain form. Subclasses add their own."""
+        flags = ("bias", "batch_first", "bidirectional", "layer_norm", "skip_coupled")
+        rates = ("dropout", "input_dropout", "recurrent_dropout", "weight_dropout")
+        return {
+            "input_size": _checks.integer("input_size", self.input_size, 1),
+            **self._checked_sizes(),
+            **{name: _checks.flag(name, getattr(self, name)) for name in flags},
+            **{name: _checks.rate(name, getattr(self, name)) for name in rates},
+            "zoneout": self._checked_zoneout(),
+            "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
+            "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
+            "dtype": _checks.float_dtype(self.dtype),
+            "device": _checks.choice("device", self.device or "cpu", ("cpu",)),
+        }
+
+    def _checked_sizes(self) -> dict[str, Any]:
+        layers = _checks.integer("num_layers", self.num_layers, 1, MAX_LAYERS)
+        if not isinstance(self.hidden_size, list | tuple):
+            width = _checks.integer("hidden_size", self.hidden_size, 1)
+            return {"hidden_size": width, "num_layers": layers}
+        widths = tuple(_checks.integer("hidden_size", width, 1) for width in self.hidden_size)
+        if not widths or layers not in (1, len(widths)):
+            raise ValueError(f"hidden_size lists {len(widths)} layers, but num_layers is {layers}")
+        return {"hidden_size": widths, "num_layers": len(widths)}
+
+    def _checked_zoneout(self) -> float | tuple[float, ...]:
+        if not isinstance(self.zoneout, list | tuple):
+            return _checks.rate("zoneout", self.zoneout)
+        if len(self.zoneout) != 2 or not hasattr(self, "proj_size"):
+            raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {self.zoneout}")
+        return tuple(_checks.rate("zoneout", rate) for rate in self.zoneout)
+
+    def _spec(self, cell: str, options: dict[str, Any]) -> _core.Spec:
+        spec = _core.Spec()
+        plain = options | {"skip": self.skip or "", "zoneout": self._zoneout}
+        for name, value in plain.items():
+            if hasattr(spec, name):
+                setattr(spec, name, value)
+        spec.cell = cell
+        spec.hidden_sizes = self._widths
+        spec.state_per_layer = not isinstance(self.hidden_size, int)
+        return spec

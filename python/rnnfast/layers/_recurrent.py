@@ -1,0 +1,131 @@
+"""Calling a stack of recurrent layers, for inference and for training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from rnnfast import _core
+from rnnfast._checks import Array, Seed, draw_seed, integer
+from rnnfast._module import EngineLayer, Gradients
+from rnnfast.layers._arguments import Call, StateLayout, shapes_of
+from rnnfast.layers._initial import initial_weights
+from rnnfast.layers._options import Options
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# The engine numbers its own mask streams below this.
+WEIGHT_MASK_STREAM = 2**32
+
+
+class Recurrent(Options, EngineLayer):
+    """A stack of one kind of cell. Its arguments are described in docs/layers.md."""
+
+    _cell: ClassVar[str]
+    _state: StateLayout
+
+    def __post_init__(self) -> None:
+        options = self._checked_options()
+        self._settle(**options)
+        self._settle_seed()
+        stack = _core.Stack(self._spec(self._cell, options), self.batch_first, self.dtype.itemsize)
+        self._settle_stack(stack)
+        lists_of = None if isinstance(self.hidden_size, int) else self.num_layers
+        self._settle(_state=StateLayout(stack.state_shapes(), lists_of, self.dtype))
+
+    @property
+    def output_size(self) -> int:
+        """The width of y."""
+        width: int = getattr(self, "proj_size", 0) or self._widths[-1]
+        return width * (2 if self.bidirectional else 1)
+
+    def initial_state(self, batch_size: int) -> Any:
+        """The zero state: h of shape (layers × directions, N, width), or (h, c) for the LSTMs."""
+        rows = integer("batch_size", batch_size, 0)
+        zeros = [np.zeros((slots, rows, width), self.dtype) for slots, width in self._state.shapes]
+        return self._state.nest(zeros)
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        state: Any = None,
+        lengths: ArrayLike | None = None,
+        resets: ArrayLike | None = None,
+        *,
+        return_cells: bool = False,
+    ) -> tuple[Any, Any]:
+        """Run inference and return (y, the final state).
+
+        x is (T, N, input_size), or (T, input_size) for one sequence. `lengths` is (N,); `resets`
+        is (T, N), true where a row starts again from the zero state. With `return_cells`, y is
+        the pair (outputs, the top layer's c at every step).
+        """
+        call = Call(self, x, state, lengths, resets)
+        y, cells, states, _ = self._version.bound.forward(
+            call.x, call.states, call.lengths, call.resets, bool(return_cells), False, None
+        )
+        return call.results(y, cells, states)
+
+    def vjp(
+        self,
+        x: ArrayLike,
+        state: Any = None,
+        lengths: ArrayLike | None = None,
+        resets: ArrayLike | None = None,
+        training: bool = True,
+        rng: Seed = None,
+        *,
+        return_cells: bool = False,
+    ) -> tuple[Any, Any, Callable[..., Gradients]]:
+        """Run the layer and return (y, the final state, backward).
+
+        `backward(dy, dstate=None)` returns the gradients `.x`, `.state` and `.params`. It keeps
+        its own copy of all that it needs, the weights included, and can be called repeatedly.
+        With `training`, dropout and zoneout draw their masks from `rng`, a generator or a seed.
+        """
+        call = Call(self, x, state, lengths, resets)
+        seed = self._mask_seed(training, rng)
+        version = self._version
+        bound = version.bound
+        if seed is not None and self.weight_dropout > 0:
+            bound = self._bind(self._drop_weights(version.arrays, seed))
+        y, cells, states, recording = bound.forward(
+            call.x, call.states, call.lengths, call.resets, bool(return_cells), True, seed
+        )
+        y, state = call.results(y, cells, states)
+        shapes = shapes_of(y)
+
+        def backward(dy: Any, dstate: Any = None) -> Gradients:
+            dx, dstates, dparams = recording.backward(*call.output_gradients(dy, dstate, shapes))
+            params = dict(zip(version.arrays, dparams, strict=True))
+            if seed is not None and self.weight_dropout > 0:
+                params = self._drop_weights(params, seed)
+            return Gradients(call.as_given(dx), self._state.nest(dstates, call.batched), params)
+
+        return y, state, backward
+
+    def _mask_seed(self, training: bool, rng: Seed) -> int | None:
+        """The seed of a call's masks, or None if it has none."""
+        rates = (
+            self.dropout * (self.num_layers > 1),
+            self.input_dropout,
+            self.recurrent_dropout,
+            self.weight_dropout,
+            getattr(self, "highway_dropout", 0),
+            *self._zoneout,
+        )
+        return draw_seed(rng, "rng") if training and any(rates) else None
+
+    def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
+        return {
+            name: _core.drop(array, self.weight_dropout, seed, WEIGHT_MASK_STREAM + index)
+            if name.startswith("weight_hh")
+            else array
+            for index, (name, array) in enumerate(arrays.items())
+        }
+
+    def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
+        return initial_weights(self._shapes(), self._widths, self.init == "orthogonal", rng)

@@ -1,0 +1,5 @@
+"""The layers' maths in plain NumPy: the oracle for the kernels, and the baseline for their speed."""
+
+from rnnfast.reference._layers import forward, vjp
+
+__all__ = ["forward", "vjp"]

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import rnnfast as rf
+from rnnfast import _core
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("RNNFAST_EXAMPLES", 25)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=_core.available_targets())
+def target(request):
+    before = _core.current_target()
+    _core.use_target(request.param)
+    yield request.param
+    _core.use_target(before)
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    rf.set_num_threads(None)
+
+
+@pytest.fixture
+def data():
+    if "RNNFAST_DATA" not in os.environ:
+        pytest.skip("RNNFAST_DATA does not name a folder of the real data sets")
+    return Path(os.environ["RNNFAST_DATA"])
