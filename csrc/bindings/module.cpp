@@ -19,7 +19,8 @@ void check_signals() {
 }
 
 void poll_for_signals() {
-  main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
+  main_thread =
+      py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   set_poll(check_signals);
 }
@@ -34,8 +35,9 @@ PYBIND11_MODULE(_core, module) {
     try {
       std::rethrow_exception(std::move(failure));
     } catch (const std::bad_alloc&) {
-      py::set_error(PyExc_MemoryError,
-                    "the request does not fit in memory: use fewer steps or rows, or a smaller model");
+      py::set_error(
+          PyExc_MemoryError,
+          "the request does not fit in memory: use fewer steps or rows, or a smaller model");
     }
   });
 

@@ -52,7 +52,8 @@ class Call {
   }
 
   [[nodiscard]] Shape shape(Index width) const {
-    return batch_first_ ? Shape{batch.rows, batch.steps, width} : Shape{batch.steps, batch.rows, width};
+    return batch_first_ ? Shape{batch.rows, batch.steps, width}
+                        : Shape{batch.steps, batch.rows, width};
   }
 
   template <class T>
@@ -82,7 +83,8 @@ class Call {
         std::fill_n(state.mutable_data(), state.size(), T{0});
       } else {
         const py::object from = given[py::int_(states.size())];
-        std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(), state.mutable_data());
+        std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(),
+                    state.mutable_data());
       }
       arrays.states.push_back(state.mutable_data());
       states.append(state);
@@ -152,7 +154,7 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
                       bool cells, bool record, std::optional<std::uint64_t> seed) {
   const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
   Recording<T> recording{bound, &plan, Call(*bound->stack, x, lengths, resets, seed.value_or(0)),
- record ? std::make_unique<Tape<T>>() : nullptr};
+                         record ? std::make_unique<Tape<T>>() : nullptr};
   const Call& call = recording.call;
 
   Arrays<T> arrays;
@@ -167,9 +169,8 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
   const py::object y = result(kOutputArray);
   const py::object all_cells = result(kCellsArray);
 
-  without_gil([&] {
-    forward(plan, *bound->weights, call.batch, std::move(arrays), recording.tape.get());
-  });
+  without_gil(
+      [&] { forward(plan, *bound->weights, call.batch, std::move(arrays), recording.tape.get()); });
   return py::make_tuple(y, all_cells, final_states,
                         record ? py::cast(std::move(recording)) : py::none());
 }
@@ -190,7 +191,8 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
   arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
 
   Memory<T> gradients = without_gil([&] {
-    return backward(plan, *recording.bound->weights, call.batch, std::move(arrays), *recording.tape);
+    return backward(plan, *recording.bound->weights, call.batch, std::move(arrays),
+                    *recording.tape);
   });
   const T* const data = gradients.get();
   const py::capsule owner = owner_of(std::move(gradients));
@@ -205,8 +207,9 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
 template <class T>
 void bind_sweeps(py::module_& module, const std::string& bits) {
   py::class_<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, ("Weights" + bits).c_str())
-      .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"), py::arg("lengths"),
-           py::arg("resets"), py::arg("cells"), py::arg("record"), py::arg("seed"));
+      .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
+           py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
+           py::arg("seed"));
   py::class_<Recording<T>>(module, ("Recording" + bits).c_str()).def("backward", run_backward<T>);
 }
 
@@ -246,7 +249,8 @@ py::dict parameter_shapes(Stack& stack) {
 
 py::list state_shapes(Stack& stack) {
   py::list shapes;
-  for (const auto& [slots, width] : stack.plan({}).states) shapes.append(py::make_tuple(slots, width));
+  for (const auto& [slots, width] : stack.plan({}).states)
+    shapes.append(py::make_tuple(slots, width));
   return shapes;
 }
 
@@ -261,8 +265,9 @@ void bind_stack(py::module_& module) {
       .def("parameter_shapes", parameter_shapes)
       .def("state_shapes", state_shapes)
       .def("bind", [](const std::shared_ptr<Stack>& stack, const py::list& arrays) {
-        return stack->element_bytes == sizeof(float) ? py::cast(bind_weights<float>(stack, arrays))
-                                                     : py::cast(bind_weights<double>(stack, arrays));
+        return stack->element_bytes == sizeof(float)
+                   ? py::cast(bind_weights<float>(stack, arrays))
+                   : py::cast(bind_weights<double>(stack, arrays));
       });
 }
 

@@ -24,7 +24,9 @@ using Array = py::array_t<T, py::array::c_style>;
 void bind_stack(py::module_& module);
 void bind_training(py::module_& module);
 
-inline Shape shape_of(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
+inline Shape shape_of(const py::array& array) {
+  return {array.shape(), array.shape() + array.ndim()};
+}
 
 inline std::string describe(const Shape& shape) { return py::str(py::tuple(py::cast(shape))); }
 

@@ -83,9 +83,11 @@ std::optional<Groups> step(const Args& args, const std::vector<py::array>& gradi
   std::vector<Update<T>> updates;
   for (std::size_t index = 0; index < groups.size(); ++index) {
     const auto& group = groups[index];
-    if (group.size() < fewest || group.size() > most) throw py::value_error("wrong number of moments");
+    if (group.size() < fewest || group.size() > most)
+      throw py::value_error("wrong number of moments");
     const Shape shape = shape_of(group[0]);
-    Update<T> update{as_array<T>(gradients[index], "a gradient", shape).data(), {}, {}, group[0].size()};
+    Update<T> update{
+        as_array<T>(gradients[index], "a gradient", shape).data(), {}, {}, group[0].size()};
     for (std::size_t slot = 0; slot < group.size(); ++slot) {
       Array<T> result = new_array<T>(shape);
       update.from[slot] = as_array<T>(group[slot], "a moment", shape).data();
@@ -102,7 +104,8 @@ std::optional<Groups> sgd_step(const std::vector<py::array>& gradients, const Gr
                                double scale, double rate, double momentum, double weight_decay) {
   if (gradients.empty()) return Groups();
   return with_type_of(gradients[0], [&]<class T>(T) {
-    return step<T>(SgdArgs<T>{T(rate), T(momentum), T(weight_decay), T(scale)}, gradients, groups, 1, 2);
+    return step<T>(SgdArgs<T>{T(rate), T(momentum), T(weight_decay), T(scale)}, gradients, groups,
+                   1, 2);
   });
 }
 
@@ -111,16 +114,15 @@ std::optional<Groups> adamw_step(const std::vector<py::array>& gradients, const 
                                  double epsilon, double weight_decay, Index number) {
   if (gradients.empty()) return Groups();
   return with_type_of(gradients[0], [&]<class T>(T) {
-    const AdamArgs<T> args{
-        .rate = T(rate / (1 - std::pow(betas[0], number))),
-        .beta1 = T(betas[0]),
-        .beta2 = T(betas[1]),
-        .one_minus_beta1 = T(1 - betas[0]),
-        .one_minus_beta2 = T(1 - betas[1]),
-        .second_correction = T(1 / std::sqrt(1 - std::pow(betas[1], number))),
-        .epsilon = T(epsilon),
-        .shrink = T(1 - rate * weight_decay),
-        .gradient_scale = T(scale)};
+    const AdamArgs<T> args{.rate = T(rate / (1 - std::pow(betas[0], number))),
+                           .beta1 = T(betas[0]),
+                           .beta2 = T(betas[1]),
+                           .one_minus_beta1 = T(1 - betas[0]),
+                           .one_minus_beta2 = T(1 - betas[1]),
+                           .second_correction = T(1 / std::sqrt(1 - std::pow(betas[1], number))),
+                           .epsilon = T(epsilon),
+                           .shrink = T(1 - rate * weight_decay),
+                           .gradient_scale = T(scale)};
     return step<T>(args, gradients, groups, 3, 3);
   });
 }
@@ -146,7 +148,8 @@ py::array drop(const py::array& given, double rate, std::uint64_t seed, std::uin
     Array<T> to = new_array<T>({rows, width});
     T* const written = to.mutable_data();
     const Mask mask{Mask::Kind::kPerCall, rate, rate < 1 ? 1 / (1 - rate) : 0, stream};
-    if (width > 0) without_gil([&] { Training<T>::drop(from.data(), rows, width, mask, seed, written); });
+    if (width > 0)
+      without_gil([&] { Training<T>::drop(from.data(), rows, width, mask, seed, written); });
     return to;
   });
 }

@@ -88,7 +88,8 @@ inline Value project(Cell& cell, Value value) {
 inline void end_lstm(Cell& cell, const LstmStep& step) {
   cell.update(step.c, step.next_c);
   if (cell.spec().peephole) cell.add_scaled("weight_co", step.next_c, step.o);
-  const Value gated = cell.stage<LstmOutput>({cell.sum(step.o), cell.normalised_cells(step.next_c)});
+  const Value gated =
+      cell.stage<LstmOutput>({cell.sum(step.o), cell.normalised_cells(step.next_c)});
   cell.update(step.h, project(cell, gated));
 }
 

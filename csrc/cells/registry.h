@@ -34,8 +34,8 @@ struct MathsList {
   static constexpr int kSize = sizeof...(Maths);
 };
 
-using AllMaths =
-    MathsList<Tanh, Relu, Sigmoid, GruReset, GruUpdate, LstmMemory, LstmOutput, HighwayCarry,
-              ResidualOutput, Copy, Add, AddScaled, Dropout, Reset, Zoneout, CoupledHighway, Highway>;
+using AllMaths = MathsList<Tanh, Relu, Sigmoid, GruReset, GruUpdate, LstmMemory, LstmOutput,
+                           HighwayCarry, ResidualOutput, Copy, Add, AddScaled, Dropout, Reset,
+                           Zoneout, CoupledHighway, Highway>;
 
 }  // namespace rnnfast

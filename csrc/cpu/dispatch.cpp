@@ -9,9 +9,9 @@
 
 namespace rnnfast {
 
-#define RNNFAST_DECLARE_TARGET(name)   \
-  namespace name {                     \
-  extern const Kernels<float> kSingle; \
+#define RNNFAST_DECLARE_TARGET(name)    \
+  namespace name {                      \
+  extern const Kernels<float> kSingle;  \
   extern const Kernels<double> kDouble; \
   }
 RNNFAST_DECLARE_TARGET(baseline)
@@ -30,8 +30,10 @@ struct Target {
 constexpr std::array kTargets{
 #ifdef RNNFAST_X86_TARGETS
     Target{"avx512",
-           [] { return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"); },
+           [] {
+             return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+           },
            &avx512::kSingle, &avx512::kDouble},
     Target{"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
            &avx2::kSingle, &avx2::kDouble},

@@ -30,8 +30,9 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
   if (batch.lengths.empty() || width == 0) return;
   for (Index step = team.rank; step < batch.steps; step += team.size) {
     for (Index index = shard.batch() - 1; index >= 0 && shard.length(index) <= step; --index) {
-      std::fill_n(sequence.data + step * sequence.step_stride + shard.row(index) * sequence.row_stride,
-                  width, T{0});
+      std::fill_n(
+          sequence.data + step * sequence.step_stride + shard.row(index) * sequence.row_stride,
+          width, T{0});
     }
   }
 }
@@ -57,7 +58,8 @@ void for_each_shard(const Plan& plan, const Schedule& schedule, Index work, cons
     const int number = worker.rank() / team_size;
     if (number >= teams) return;
     Team::Barrier unused;
-    Team team(worker, team_size > 1 ? barriers[number] : unused, worker.rank() % team_size, team_size);
+    Team team(worker, team_size > 1 ? barriers[number] : unused, worker.rank() % team_size,
+              team_size);
     for (int shard = number; shard < shards; shard += teams) {
       body(shard, team, scratch.get() + number * scratch_size);
     }
@@ -138,19 +140,22 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
 
   const Packed<T>& packed = weights.packed(Sweep::kBackward);
   const InnerArrays<T> inner(plan, batch, arrays);
-  for_each_shard<T>(plan, tape.schedule, 2 * tape.schedule.work, [&](int index, Team& team, T* scratch) {
-    PassRunner<T> runner(plan, packed, batch, arrays, shards[index], team, scratch);
-    for (std::size_t pass = plan.passes.size(); pass-- > 0;) {
-      runner.backward(plan.passes[pass], tape.saved[index * plan.passes.size() + pass].get(),
-                      {gradients[index].get(), starts});
-    }
-    clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shards[index], team);
-  });
+  for_each_shard<T>(
+      plan, tape.schedule, 2 * tape.schedule.work, [&](int index, Team& team, T* scratch) {
+        PassRunner<T> runner(plan, packed, batch, arrays, shards[index], team, scratch);
+        for (std::size_t pass = plan.passes.size(); pass-- > 0;) {
+          runner.backward(plan.passes[pass], tape.saved[index * plan.passes.size() + pass].get(),
+                          {gradients[index].get(), starts});
+        }
+        clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shards[index],
+                      team);
+      });
   sum_shards(gradients, starts.back());
   return std::move(gradients[0]);
 }
 
-template void forward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>, Tape<float>*);
+template void forward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,
+                      Tape<float>*);
 template void forward(const Plan&, const Weights<double>&, const Batch&, Arrays<double>,
                       Tape<double>*);
 template Memory<float> backward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,

@@ -46,7 +46,9 @@ void Executor<T>::run(const ProductOp& op) {
   for (const Factor& factor : op.factors) {
     const auto [strips, stride] = packed_.matrices[factor.matrix];
     args.factors[args.factor_count++] = {
-        frame.at(factor.operand, factor.first).data, factor.operand.stride, 1,
+        frame.at(factor.operand, factor.first).data,
+        factor.operand.stride,
+        1,
         {strips + range.begin / kStrip<T> * stride + factor.first * kStrip<T>, stride},
         factor.depth};
     depth += factor.depth;
@@ -128,7 +130,8 @@ void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
   const Matrix<T> to = frame.at(op.target, range.begin);
   if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
-    kernel_.draw_mask(op.mask, masks.seed, masks.positions, frame.rows, range.begin, range.size(), to);
+    kernel_.draw_mask(op.mask, masks.seed, masks.positions, frame.rows, range.begin, range.size(),
+                      to);
     return;
   }
   for (Index row = 0; row < frame.rows; ++row) {

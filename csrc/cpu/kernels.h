@@ -133,8 +133,8 @@ struct Kernels {
   void (*scatter)(Matrix<const T> from, const Position*, Index rows, Index columns, Sequence<T> to,
                   bool add);
   void (*sum_rows)(Matrix<const T> from, Index rows, Index columns, T* to, bool add);
-  void (*draw_mask)(const Mask&, std::uint64_t seed, const Position*, Index rows, Index first_column,
-                    Index columns, Matrix<T> to);
+  void (*draw_mask)(const Mask&, std::uint64_t seed, const Position*, Index rows,
+                    Index first_column, Index columns, Matrix<T> to);
 
   // Returns -log softmax(logits)[target], and writes its gradient times `scale` unless null.
   T (*cross_entropy)(const T* logits, Index count, Index target, T scale, T* gradient);
@@ -143,7 +143,8 @@ struct Kernels {
   double (*sum_of_squares)(const T* values, Index count);
   // Both return whether everything that they wrote is finite.
   bool (*sgd)(const SgdArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
-  bool (*adam)(const AdamArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
+  bool (*adam)(const AdamArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to,
+               Index count);
 };
 
 // The kernels in use: the best that this processor runs, or those that RNNFAST_ISA names.

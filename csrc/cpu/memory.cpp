@@ -25,7 +25,8 @@ constexpr std::size_t kMostIdleBlocks = 256;
 #endif
 
 // Four sizes to each doubling, so that calls of similar shapes share blocks. From a quarter of a
-// huge page up, blocks are whole huge pages: contiguous memory fills the L2 cache without conflicts.
+// huge page up, blocks are whole huge pages: contiguous memory fills the L2 cache without
+// conflicts.
 std::size_t size_class(std::size_t bytes) {
   if (kMostIdleBlocks == 0) return bytes;
   const std::size_t least = bytes >= kHugePage / 4 ? kHugePage : kLineBytes;

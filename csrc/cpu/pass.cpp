@@ -178,8 +178,11 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
       args.rows = rows.size();
       args.columns = columns.size();
       args.factor_count = 1;
-      args.factors[0] = {frame_.at(d_target, rows.begin).data, 1, d_target.stride,
-                         {packed_operand_.get(), stride}, frame_.rows};
+      args.factors[0] = {frame_.at(d_target, rows.begin).data,
+                         1,
+                         d_target.stride,
+                         {packed_operand_.get(), stride},
+                         frame_.rows};
       kernel_.multiply(args);
       team_.worker.did(args.rows * args.columns * frame_.rows);
     }

@@ -13,9 +13,11 @@ double multiply_add_peak() {
   std::atomic<Index> done{0};
   const Clock::time_point start = Clock::now();
   parallel(thread_count(), [&](Worker& /*worker*/) {
-    while (Clock::now() - start < std::chrono::milliseconds(20)) done += kernel.spin_multiply_adds();
+    while (Clock::now() - start < std::chrono::milliseconds(20))
+      done += kernel.spin_multiply_adds();
   });
-  return 2 * static_cast<double>(done) / std::chrono::duration<double>(Clock::now() - start).count();
+  return 2 * static_cast<double>(done) /
+         std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 }  // namespace rnnfast

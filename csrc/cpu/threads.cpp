@@ -43,8 +43,8 @@ struct Worker::Region {
 
 void set_thread_count(int count) {
   if (count < 0 || count > kMaxThreads) {
-    throw std::invalid_argument("the thread count must be from 1 to " + std::to_string(kMaxThreads) +
-                                ", got " + std::to_string(count));
+    throw std::invalid_argument("the thread count must be from 1 to " +
+                                std::to_string(kMaxThreads) + ", got " + std::to_string(count));
   }
   chosen_threads = count;
 }

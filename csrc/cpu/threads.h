@@ -60,7 +60,8 @@ class Team {
   void meet() {
     if (size == 1) return;
     expected_ += size;
-    if (barrier_.arrivals.fetch_add(1) + 1 < expected_) worker.wait_for(barrier_.arrivals, expected_);
+    if (barrier_.arrivals.fetch_add(1) + 1 < expected_)
+      worker.wait_for(barrier_.arrivals, expected_);
   }
 
   Worker& worker;
@@ -79,7 +80,8 @@ void run_region(int threads, void (*body)(const void*, Worker&), const void* con
 template <class Body>
 void parallel(int threads, const Body& body) {
   run_region(
-      threads, [](const void* context, Worker& worker) { (*static_cast<const Body*>(context))(worker); },
+      threads,
+      [](const void* context, Worker& worker) { (*static_cast<const Body*>(context))(worker); },
       &body);
 }
 

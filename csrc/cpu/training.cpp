@@ -66,7 +66,8 @@ double Training<T>::cross_entropy(const T* logits, std::span<const Index> target
   return parallel_sum(std::ssize(targets), 2 * classes + 64, [&](Index row) -> double {
     T* const row_gradient = gradient == nullptr ? nullptr : gradient + row * classes;
     if (targets[row] >= 0) {
-      return kernel.cross_entropy(logits + row * classes, classes, targets[row], scale, row_gradient);
+      return kernel.cross_entropy(logits + row * classes, classes, targets[row], scale,
+                                  row_gradient);
     }
     if (gradient != nullptr) std::fill_n(row_gradient, classes, T{0});
     return 0;

@@ -58,8 +58,8 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
     for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
       const Slice& slice = catalogue_.matrices[index];
       const Range rows = share<T>(slice.rows, worker.rank(), worker.size());
-      const Matrix<const T> from{parameters_[slice.parameter] + slice.start + rows.begin * slice.stride,
-                                 slice.stride};
+      const Matrix<const T> from{
+          parameters_[slice.parameter] + slice.start + rows.begin * slice.stride, slice.stride};
       T* const to = base + starts[index];
       if (forward) {
         kernel.pack_transposed(from, rows.size(), slice.columns,

@@ -30,17 +30,18 @@ Value Cell::own_x() {
 
 Value Cell::lower_cells() {
   reads_lower_cells_ = true;
-  const Value low = input(hidden(), {placement_.lower_cells_array, placement_.direction * hidden()});
+  const Value low =
+      input(hidden(), {placement_.lower_cells_array, placement_.direction * hidden()});
   return drop(low, spec_.highway_dropout, Stream::kHighway);
 }
 
 Value Cell::state(Part part, Index width) {
   const int part_index = static_cast<int>(part);
-  const Port port = spec_.state_per_layer
-                        ? Port{part_index * spec_.layers() + layer(), state_widths_[part],
-                               placement_.direction}
-                        : Port{part_index, state_widths_[part],
-                               layer() * spec_.directions() + placement_.direction};
+  const Port port =
+      spec_.state_per_layer
+          ? Port{part_index * spec_.layers() + layer(), state_widths_[part], placement_.direction}
+          : Port{part_index, state_widths_[part],
+                 layer() * spec_.directions() + placement_.direction};
   state_widths_[part] += width;
 
   Value value = new_value(width);

@@ -54,7 +54,8 @@ void lower_forward(const Graph& graph, const Storage& storage, Program& program)
   auto& forward = program.forward;
   forward.hoisted = hoisted.finish();
   forward.step = step.finish();
-  for (const auto& [value, port] : graph.inputs) forward.inputs.push_back({storage.of(value), port});
+  for (const auto& [value, port] : graph.inputs)
+    forward.inputs.push_back({storage.of(value), port});
   for (const auto& [value, port] : graph.outputs) {
     forward.outputs.push_back({storage.of(value), port});
   }

@@ -61,7 +61,8 @@ class BackwardLowering {
 
   void add_products(const SumNode& sum) {
     sums_.insert(sum.target);
-    for (const Term& term : sum.terms) products_[term.operand].emplace_back(sum.target, term.matrix);
+    for (const Term& term : sum.terms)
+      products_[term.operand].emplace_back(sum.target, term.matrix);
   }
 
   void add_mask(const MaskNode& mask) {

@@ -161,6 +161,7 @@ struct Program {
 std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes);
 
 // `lanes` is the number of elements in a cache line.
-Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes, bool record);
+Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,
+              bool record);
 
 }  // namespace rnnfast

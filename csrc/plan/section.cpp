@@ -49,9 +49,8 @@ bool same_rows(const Buffer& a, const Buffer& b) {
 
 void SectionBuilder::add(Op op) {
   const Access access = access_of(op);
-  const bool must_meet =
-      std::ranges::find_first_of(access.reads_across, written_, same_rows) !=
-      access.reads_across.end();
+  const bool must_meet = std::ranges::find_first_of(access.reads_across, written_, same_rows) !=
+                         access.reads_across.end();
   if (phases_.empty() || must_meet) {
     phases_.emplace_back();
     written_.clear();

@@ -8,21 +8,21 @@ namespace {
 // The values that BPTT reads. Masks are drawn again instead.
 std::vector<bool> find_kept(const Graph& graph) {
   std::vector<bool> kept(graph.widths.size());
-  const auto visitor = Match{
-      [&](const SumNode& sum) {
-        for (const Term& term : sum.terms) kept[term.operand] = true;
-      },
-      [&](const StageNode& stage) {
-        for (std::size_t index = 0; index < stage.inputs.size(); ++index) {
-          if (stage.keep_inputs[index] != Keep::kNothing) kept[stage.inputs[index]] = true;
-        }
-        if (stage.keep_output != Keep::kNothing) kept[stage.output] = true;
-      },
-      [&](const NormNode& norm) {
-        for (const Value output : norm.outputs) kept[output] = true;
-        kept[norm.scale] = true;
-      },
-      [](const MaskNode&) {}};
+  const auto visitor = Match{[&](const SumNode& sum) {
+                               for (const Term& term : sum.terms) kept[term.operand] = true;
+                             },
+                             [&](const StageNode& stage) {
+                               for (std::size_t index = 0; index < stage.inputs.size(); ++index) {
+                                 if (stage.keep_inputs[index] != Keep::kNothing)
+                                   kept[stage.inputs[index]] = true;
+                               }
+                               if (stage.keep_output != Keep::kNothing) kept[stage.output] = true;
+                             },
+                             [&](const NormNode& norm) {
+                               for (const Value output : norm.outputs) kept[output] = true;
+                               kept[norm.scale] = true;
+                             },
+                             [](const MaskNode&) {}};
   for (const Node& node : graph.nodes) std::visit(visitor, node);
   for (const Node& node : graph.nodes) {
     if (const auto* mask = std::get_if<MaskNode>(&node)) kept[mask->target] = false;
@@ -59,9 +59,9 @@ Storage::Storage(const Graph& graph, const std::vector<Index>& vector_starts, In
   }
   for (std::size_t value = 0; value < buffers_.size(); ++value) {
     if (buffers_[value].width > 0) continue;
-    buffers_[value] = allocate(kept[value] ? Area::kSaved : Area::kScratch,
-                               kept[value] || in_block[value] ? Rows::kBlock : Rows::kStep,
-                               graph.widths[value]);
+    buffers_[value] =
+        allocate(kept[value] ? Area::kSaved : Area::kScratch,
+                 kept[value] || in_block[value] ? Rows::kBlock : Rows::kStep, graph.widths[value]);
   }
 }
 
@@ -96,17 +96,17 @@ void Storage::find_hoisted(const Graph& graph) {
   const auto all_hoisted = [&](const std::vector<Value>& values) {
     return std::ranges::all_of(values, [&](Value value) { return hoisted(value); });
   };
-  const auto visitor = Match{
-      [&](const SumNode& sum) {
-        hoisted_[sum.target] =
-            std::ranges::all_of(sum.terms, [&](const Term& term) { return hoisted(term.operand); });
-      },
-      [&](const StageNode& stage) { hoisted_[stage.output] = all_hoisted(stage.inputs); },
-      [&](const NormNode& norm) {
-        hoisted_[norm.scale] = all_hoisted(norm.inputs);
-        for (const Value output : norm.outputs) hoisted_[output] = hoisted_[norm.scale];
-      },
-      [](const MaskNode&) {}};
+  const auto visitor =
+      Match{[&](const SumNode& sum) {
+              hoisted_[sum.target] = std::ranges::all_of(
+                  sum.terms, [&](const Term& term) { return hoisted(term.operand); });
+            },
+            [&](const StageNode& stage) { hoisted_[stage.output] = all_hoisted(stage.inputs); },
+            [&](const NormNode& norm) {
+              hoisted_[norm.scale] = all_hoisted(norm.inputs);
+              for (const Value output : norm.outputs) hoisted_[output] = hoisted_[norm.scale];
+            },
+            [](const MaskNode&) {}};
   for (const Node& node : graph.nodes) std::visit(visitor, node);
 }
 

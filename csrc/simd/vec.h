@@ -2,7 +2,6 @@
 // that the linker cannot hand one target's code to another.
 #pragma once
 
-
 #include <type_traits>
 #include <utility>
 

@@ -49,7 +49,9 @@ def load(path: PathLike) -> Any:
         if header["kind"] == "Checkpoint":
             header, prefix = header["model"], WEIGHTS_PREFIX
             if header is None:
-                raise FileFormatError(f"{path} is a checkpoint of a custom model: resume it with fit")
+                raise FileFormatError(
+                    f"{path} is a checkpoint of a custom model: resume it with fit"
+                )
         if header["kind"] not in _PACKAGES:
             raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
         model: Module = _class_of(header["kind"])._from_config(header["config"])
@@ -67,5 +69,7 @@ def read_like(model: Module, file: Any, prefix: str) -> dict[str, Any]:
         found = tuple(stored.get_shape()), stored.get_dtype()
         wanted = shape, f"F{8 * dtype.itemsize}"
         if found != wanted:
-            raise ValueError(f"{name} is {found[1]} {found[0]}, but must be {wanted[1]} {wanted[0]}")
+            raise ValueError(
+                f"{name} is {found[1]} {found[0]}, but must be {wanted[1]} {wanted[0]}"
+            )
     return {name: file.get_tensor(prefix + name) for name in layout}

@@ -127,7 +127,9 @@ class Layer(Module):
     @functools.cached_property
     def _version(self) -> Version:
         drawn = self._initial(np.random.default_rng(vars(self)["_entropy"]))
-        first = self._make_version({name: array.astype(self.dtype) for name, array in drawn.items()})
+        first = self._make_version(
+            {name: array.astype(self.dtype) for name, array in drawn.items()}
+        )
         # Another thread may have loaded weights meanwhile.
         current: Version = vars(self).get("_version", first)
         return current

@@ -41,7 +41,9 @@ def test_awkward_widths(target, cell, width):
 )
 def test_long_and_wide_enough_for_blocks_and_threads(cell, steps, rows, input_size, hidden):
     rf.set_num_threads(3)
-    layer = make(cell, input_size, hidden, dtype="float64", bidirectional=hidden < 1000, dropout=0.2)
+    layer = make(
+        cell, input_size, hidden, dtype="float64", bidirectional=hidden < 1000, dropout=0.2
+    )
     x = normal(steps, rows, input_size)
     arguments = {"lengths": [steps - 7 * row % steps for row in range(rows)], "rng": 0}
     assert_close(run(layer, x, **arguments), run_reference(layer, x, **arguments), 1e-10)

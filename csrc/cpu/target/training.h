@@ -15,7 +15,8 @@ T cross_entropy(const T* logits, Index count, Index target, T scale, T* gradient
   constexpr T kLowest = -std::numeric_limits<T>::infinity();
   const auto larger = [](V a, V b) { return at_least(a, b); };
   V largest = kLowest;
-  for_each_vector<T>(count, [&](auto load, auto) { largest = larger(load(logits, kLowest), largest); });
+  for_each_vector<T>(count,
+                     [&](auto load, auto) { largest = larger(load(logits, kLowest), largest); });
   const T shift = reduce(largest, larger);
 
   V total = 0;
@@ -28,7 +29,8 @@ T cross_entropy(const T* logits, Index count, Index target, T scale, T* gradient
 
   if (gradient != nullptr) {
     const V factor = scale / sum;
-    for_each_vector<T>(count, [&](auto load, auto store) { store(gradient, load(gradient) * factor); });
+    for_each_vector<T>(count,
+                       [&](auto load, auto store) { store(gradient, load(gradient) * factor); });
     gradient[target] -= scale;
   }
   return static_cast<T>(__builtin_log(sum)) - (logits[target] - shift);

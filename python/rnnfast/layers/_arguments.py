@@ -29,7 +29,9 @@ class StateLayout:
         parts = self._items(name, state, 2, "the pair (h, c)") if self._is_pair else (state,)
         if self._lists_of:
             wanted = f"a list of {self._lists_of} arrays, one for each layer"
-            parts = [item for part in parts for item in self._items(name, part, self._lists_of, wanted)]
+            parts = [
+                item for part in parts for item in self._items(name, part, self._lists_of, wanted)
+            ]
         arrays = [reals(name, part, self._dtype) for part in parts]
         for index, (array, (slots, width)) in enumerate(zip(arrays, self.shapes, strict=True)):
             shape = (slots, width) if rows is None else (slots, rows, width)
@@ -110,7 +112,9 @@ class Call:
             self._with_batch_axis(require_shape(name, reals(name, value, self._layer.dtype), shape))
             for (name, value), shape in zip(named.items(), shapes, strict=True)
         ]
-        dstates = None if dstate is None else self._layer._state.flatten("dstate", dstate, self.rows)
+        dstates = (
+            None if dstate is None else self._layer._state.flatten("dstate", dstate, self.rows)
+        )
         return arrays[0], arrays[1] if len(arrays) == 2 else None, dstates
 
     def _with_batch_axis(self, array: Array) -> Array:

@@ -96,7 +96,9 @@ def _residual_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array
     if not step.layer.peephole:
         peep, back_peep = np.zeros_like(gate), lambda _: np.zeros_like(c)
     else:
-        peep, back_peep = (weights.product if step.layer.proj_size else weights.scale)("weight_co", c)
+        peep, back_peep = (weights.product if step.layer.proj_size else weights.scale)(
+            "weight_co", c
+        )
     o = sigmoid(gate + peep)
     squashed, back_squashed = step.squashed_cells(c)
     memory, back_projection = step.optional_product("weight_hr", squashed)

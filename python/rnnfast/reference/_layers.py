@@ -97,8 +97,12 @@ def _run(
     values = weights | {name: weights[name] * mask for name, mask in masks.items()}
     gradients: Parameters = {}
     batch = Batch(layer, lengths, swap(call.resets), seed, record)
-    y, cells, final, back = run_stack(batch, values, gradients, x, _by_pass(layer, call.states, rows))
-    result, state = call.results(swap(y), swap(cells) if return_cells else None, _by_array(layer, final))
+    y, cells, final, back = run_stack(
+        batch, values, gradients, x, _by_pass(layer, call.states, rows)
+    )
+    result, state = call.results(
+        swap(y), swap(cells) if return_cells else None, _by_array(layer, final)
+    )
     shapes = shapes_of(result)
 
     def backward(dy: Any, dstate: Any = None) -> Gradients:

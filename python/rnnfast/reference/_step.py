@@ -65,9 +65,7 @@ class Weights:
 
         return value * weight, back
 
-    def biased(
-        self, name: str, piece: tuple[Array, Back], rows: slice = ALL
-    ) -> tuple[Array, Back]:
+    def biased(self, name: str, piece: tuple[Array, Back], rows: slice = ALL) -> tuple[Array, Back]:
         """The piece plus a bias, if the layer has one."""
         if name not in self:
             return piece
