@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Seed: TypeAlias = "int | np.random.Generator | None"
 _Choice = TypeVar("_Choice")
+MAX_WIDTH = 2**22  # the engine's limit
 
 
 def integer(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+import numpy as np
+
+from rnnfast._checks import Array, reals
 from rnnfast._module import Module, require_names
 from rnnfast._storage import FileFormatError, PathLike, open_tensors, write_tensors
 from rnnfast.layers._cells import CELLS
@@ -59,17 +62,19 @@ def load(path: PathLike) -> Any:
         return model
 
 
-def read_like(model: Module, file: Any, prefix: str) -> dict[str, Any]:
+def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
     """The file's tensors under `prefix`, once they are known to match the model's weights."""
     layout = model._layout()
     names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
     require_names("its list of tensors", names, layout)
-    for name, (shape, dtype) in layout.items():
-        stored = file.get_slice(prefix + name)
-        found = tuple(stored.get_shape()), stored.get_dtype()
-        wanted = shape, f"F{8 * dtype.itemsize}"
-        if found != wanted:
-            raise ValueError(
-                f"{name} is {found[1]} {found[0]}, but must be {wanted[1]} {wanted[0]}"
-            )
-    return {name: file.get_tensor(prefix + name) for name in layout}
+    return {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
+
+
+def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    stored = file.get_slice(name)
+    found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
+    wanted = f"F{8 * dtype.itemsize} {shape}"
+    if found != wanted:
+        raise ValueError(f"{name} is {found}, but must be {wanted}")
+    # NumPy promises no alignment for an array over a file's bytes.
+    return reals(name, file.get_tensor(name), dtype)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rnnfast._checks import Array
 
@@ -33,16 +36,30 @@ def require_writable(path: PathLike) -> None:
         raise PermissionError(f"{path}: the folder {target.parent} is not writable")
 
 
+def _partial_name(target: Path, tag: str) -> str:
+    # Named by a hash, as the target's own name may already be as long as names can be.
+    return f".rnnfast-{zlib.crc32(os.fsencode(target.name)):08x}-{tag}.partial"
+
+
+def remove_partials(path: PathLike) -> None:
+    """Delete what a process that was killed while writing `path` left beside it."""
+    target = Path(path).resolve()
+    for partial in target.parent.glob(_partial_name(target, "*")):
+        partial.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to. Once it is safely on disk, it takes the place of `path`."""
     require_writable(path)
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.partial")
+    partial = target.with_name(_partial_name(target, os.urandom(4).hex()))
     try:
         yield partial
         with partial.open("rb") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            partial.chmod(target.stat().st_mode)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -53,7 +70,9 @@ def write_tensors(path: PathLike, header: dict[str, Any], tensors: Mapping[str, 
 
     metadata = {_HEADER_KEY: json.dumps({"version": FORMAT_VERSION, **header})}
     with replacing(path) as partial:
-        partial.write_bytes(save(dict(tensors), metadata))
+        # safetensors takes an array's memory as it lies, whatever its strides.
+        contiguous = {name: np.require(array, requirements="C") for name, array in tensors.items()}
+        partial.write_bytes(save(contiguous, metadata))
 
 
 @contextlib.contextmanager
@@ -80,7 +99,7 @@ def open_tensors(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
 def _header(path: PathLike, metadata: dict[str, str]) -> dict[str, Any]:
     if _HEADER_KEY not in metadata:
         raise FileFormatError(
-            f"{path} was not saved by rnnfast: for bare weights, use safetensors and load_state_dict"
+            f"{path} was not saved by rnnfast: read bare weights with the safetensors package"
         )
     header: dict[str, Any] = json.loads(metadata[_HEADER_KEY])
     if header["version"] > FORMAT_VERSION:

@@ -1,0 +1,27 @@
+"""Parts to compose a model from, and the one loop that trains it."""
+
+from rnnfast.training._dropout import dropout
+from rnnfast.training._embedding import Embedding
+from rnnfast.training._history import Epoch, History
+from rnnfast.training._linear import Linear
+from rnnfast.training._loop import fit
+from rnnfast.training._losses import cross_entropy, squared_error
+from rnnfast.training._model import Model
+from rnnfast.training._optimizers import SGD, AdamW
+from rnnfast.training._schedules import exponential_decay, one_cycle
+
+__all__ = [
+    "SGD",
+    "AdamW",
+    "Embedding",
+    "Epoch",
+    "History",
+    "Linear",
+    "Model",
+    "cross_entropy",
+    "dropout",
+    "exponential_decay",
+    "fit",
+    "one_cycle",
+    "squared_error",
+]

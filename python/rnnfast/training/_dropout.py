@@ -1,0 +1,48 @@
+"""Dropout between the parts of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array, Seed
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+def dropout(
+    x: ArrayLike, rate: float, rng: Seed = None, *, shared_axes: Sequence[int] = ()
+) -> tuple[Array, Callable[[ArrayLike], Array]]:
+    """Zero each element with probability `rate`, and scale the rest by 1 / (1 - rate).
+
+    Returns (y, backward), where `backward(dy)` is x's gradient. The mask is constant along
+    `shared_axes`: (0,) keeps one mask for all the steps of a (T, N, width) sequence.
+    """
+    given = _checks.floats("x", x)
+    shape, dtype = given.shape, given.dtype
+    rate = _checks.rate("rate", rate)
+    seed = _checks.draw_seed(rng, "rng")
+    mask_shape = list(shape)
+    for axis in shared_axes:
+        mask_shape[_checks.integer("shared_axes", axis, -len(shape), len(shape) - 1)] = 1
+
+    def drop(array: Array) -> Array:
+        rows = array.reshape(-1, array.shape[-1] if array.ndim > 1 else array.size)
+        return _core.drop(rows, rate, seed, 0).reshape(array.shape)
+
+    def apply(array: Array) -> Array:
+        if rate == 0 or array.size == 0:
+            return array
+        if tuple(mask_shape) == shape:
+            return drop(array)
+        dropped: Array = array * drop(np.ones(mask_shape, dtype))
+        return dropped
+
+    def backward(dy: ArrayLike) -> Array:
+        return apply(_checks.require_shape("dy", _checks.reals("dy", dy, dtype), shape))
+
+    return apply(given), backward

@@ -1,0 +1,74 @@
+"""The linear layer, which runs on the recurrent layers' products and threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array, Seed
+from rnnfast._module import EngineLayer, Gradients
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Linear(EngineLayer):
+    """y = x Wᵀ + b over the last axis, as torch.nn.Linear. The weights are `weight` and `bias`."""
+
+    in_features: int
+    out_features: int
+    bias: bool = True
+    _: KW_ONLY
+    dtype: Any = "float32"
+    seed: Seed = None
+
+    def __post_init__(self) -> None:
+        self._settle(
+            in_features=_checks.integer("in_features", self.in_features, 1, _checks.MAX_WIDTH),
+            out_features=_checks.integer("out_features", self.out_features, 1, _checks.MAX_WIDTH),
+            bias=_checks.flag("bias", self.bias),
+            dtype=_checks.float_dtype(self.dtype),
+        )
+        self._settle_seed()
+        spec = _core.Spec()
+        spec.cell = "Linear"
+        spec.input_size = self.in_features
+        spec.hidden_sizes = [self.out_features]
+        spec.bias = self.bias
+        self._settle_stack(_core.Stack(spec, False, self.dtype.itemsize))
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return self._forward(x, record=False)[0]
+
+    def vjp(self, x: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
+        """Return (y, backward); `backward(dy)` gives the gradients `.x` and `.params`."""
+        y, recording = self._forward(x, record=True)
+        shape = y.shape
+
+        def backward(dy: ArrayLike) -> Gradients:
+            checked = _checks.require_shape("dy", _checks.reals("dy", dy, self.dtype), shape)
+            dx, _, dparams = recording.backward(checked.reshape(-1, 1, shape[-1]), None, None)
+            params = dict(zip(self._shapes(), dparams, strict=True))
+            return Gradients(dx.reshape(*shape[:-1], self.in_features), None, params)
+
+        return y, backward
+
+    def _forward(self, x: ArrayLike, record: bool) -> tuple[Array, Any]:
+        given = _checks.reals("x", x, self.dtype)
+        if given.shape[-1:] != (self.in_features,):
+            raise ValueError(f"x has shape {given.shape}, but must be (..., {self.in_features})")
+        # Rows go in as time steps, which the driver cuts into blocks that stay in cache.
+        steps = given.reshape(-1, 1, self.in_features)
+        y, _, _, recording = self._version.bound.forward(
+            steps, None, None, None, False, record, None
+        )
+        return y.reshape(*given.shape[:-1], self.out_features), recording
+
+    def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
+        bound = self.in_features**-0.5
+        return {name: rng.uniform(-bound, bound, shape) for name, shape in self._shapes().items()}

@@ -1,0 +1,164 @@
+"""SGD and AdamW. A step makes new weights and moments, so a failed one changes nothing."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array
+from rnnfast._module import Module
+from rnnfast.training._schedules import Schedule
+
+Groups = list[list[Array]]  # for each parameter: its weight, then its moments
+
+
+class OptimizerState(NamedTuple):
+    steps: int
+    moments: dict[str, list[Array]]
+
+
+def _named(gradients: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(gradients, Mapping):
+        for key, value in gradients.items():
+            yield from _named(value, f"{name}.{key}" if name else str(key))
+    elif isinstance(gradients, list) and gradients and isinstance(gradients[0], Mapping):
+        for part in gradients:
+            yield from _named(part, name)
+    elif name:
+        yield name, gradients
+    else:
+        raise TypeError(f"gradients must map names to arrays, got {type(gradients).__name__}")
+
+
+def _flatten(gradients: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
+    flat: dict[str, Array] = {}
+    for name, value in _named(gradients):
+        if name not in weights:
+            raise ValueError(
+                f"there is a gradient for {name}, but no such weight: "
+                "key each child's `.params` by the child's attribute name"
+            )
+        label = f"the gradient of {name}"
+        array = _checks.reals(label, value, weights[name].dtype)
+        _checks.require_shape(label, array, weights[name].shape)
+        flat[name] = flat[name] + array if name in flat else array
+    if len({array.dtype for array in flat.values()}) > 1:
+        raise TypeError("the model mixes float32 and float64 weights: give its parts one dtype")
+    return flat
+
+
+class Optimizer(ABC):
+    _moment_count: int
+
+    def __init__(self, lr: float | Schedule, weight_decay: float, clip_norm: float | None) -> None:
+        self.lr = lr if callable(lr) else _checks.number("lr", lr, 0)
+        self._weight_decay = _checks.number("weight_decay", weight_decay, 0)
+        self._clip_norm = None if clip_norm is None else _checks.positive("clip_norm", clip_norm)
+        self._state = OptimizerState(0, {})
+
+    def step(self, model: Module, gradients: Any) -> bool:
+        """Update the weights that have a gradient, and return True.
+
+        `gradients` is keyed as the state dict, or nested as {child: params}; a list of params is
+        summed. If a gradient or a new weight is not finite, nothing changes and it returns False.
+        """
+        require_module(model)
+        weights = model._parameters()
+        flat = _flatten(gradients, weights)
+        arrays = list(flat.values())
+        scale = 1.0
+        if self._clip_norm is not None:
+            norm = math.sqrt(_core.sum_of_squares(arrays))
+            if not math.isfinite(norm):
+                return False
+            scale = self._clip_norm / max(norm, self._clip_norm)
+
+        steps, moments = self._state
+        rate = _checks.number("lr", self.lr(steps) if callable(self.lr) else self.lr, 0)
+        groups = [
+            [weights[name], *(moments.get(name) or self._first_moments(weights[name]))]
+            for name in flat
+        ]
+        updated = self._update(arrays, groups, scale, rate)
+        if updated is None:
+            return False
+        by_name = dict(zip(flat, updated, strict=True))
+        model._replace(weights | {name: group[0] for name, group in by_name.items()})
+        moments = moments | {name: group[1:] for name, group in by_name.items()}
+        self._state = OptimizerState(steps + 1, moments)
+        return True
+
+    def _first_moments(self, weight: Array) -> list[Array]:
+        return [np.zeros_like(weight)] * self._moment_count
+
+    @abstractmethod
+    def _update(
+        self, gradients: list[Array], groups: Groups, scale: float, rate: float
+    ) -> Groups | None: ...
+
+
+def require_module(model: object) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(
+            f"model must be a layer or a rnnfast.training.Model, got {type(model).__name__}"
+        )
+
+
+class SGD(Optimizer):
+    """Gradient descent, as torch.optim.SGD. `lr` is a number or a function of the step number.
+
+    With `clip_norm`, gradients whose joint norm is larger are scaled down to it.
+    """
+
+    def __init__(
+        self,
+        lr: float | Schedule,
+        *,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        super().__init__(lr, weight_decay, clip_norm)
+        self._momentum = _checks.rate("momentum", momentum)
+        self._moment_count = int(self._momentum > 0)
+
+    def _update(
+        self, gradients: list[Array], groups: Groups, scale: float, rate: float
+    ) -> Groups | None:
+        return _core.sgd_step(gradients, groups, scale, rate, self._momentum, self._weight_decay)
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled weight decay, as torch.optim.AdamW. `lr` and `clip_norm` are as SGD's."""
+
+    _moment_count = 2
+
+    def __init__(
+        self,
+        lr: float | Schedule = 1e-3,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+        clip_norm: float | None = None,
+    ) -> None:
+        super().__init__(lr, weight_decay, clip_norm)
+        if not isinstance(betas, tuple | list) or len(betas) != 2:
+            raise TypeError(f"betas must be a pair of numbers, got {betas!r}")
+        self._betas = _checks.rate("betas", betas[0]), _checks.rate("betas", betas[1])
+        if 1 in self._betas:
+            raise ValueError(f"betas must be below 1, got {betas}")
+        self._eps = _checks.positive("eps", eps)
+
+    def _update(
+        self, gradients: list[Array], groups: Groups, scale: float, rate: float
+    ) -> Groups | None:
+        number = self._state.steps + 1
+        return _core.adamw_step(
+            gradients, groups, scale, rate, self._betas, self._eps, self._weight_decay, number
+        )
