@@ -59,7 +59,7 @@ const Target& find_target(std::string name) {
 const Target& target() {
   const Target* current = chosen.load();
   if (current == nullptr) {
-    const char* forced = std::getenv("RNNFAST_ISA");
+    const char* forced = std::getenv("RNNFAST_ISA");  // NOLINT(concurrency-mt-unsafe)
     current = &find_target(forced != nullptr ? forced : "");
     chosen.store(current);
   }

@@ -67,6 +67,7 @@ class Pool {
     // The system would promise such memory, then kill the process for using it.
     if (bytes > physical_ - live_) throw std::bad_alloc();
     void* data = nullptr;
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang before 16 cannot compile views::reverse
     if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
                                         [&](const Block& block) { return block.bytes == bytes; });
         found != idle_.rend()) {

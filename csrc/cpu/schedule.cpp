@@ -45,7 +45,8 @@ Index count_shards(const Load& load, Index element_bytes, Index batch, Index wor
     return 1;
   }
   if (!record) return std::min<Index>(threads_for(work), batch / kFewestRows);
-  static const Index cores = std::bit_ceil<std::size_t>(sysconf(_SC_NPROCESSORS_CONF));
+  static const auto cores =
+      static_cast<Index>(std::bit_ceil<std::size_t>(sysconf(_SC_NPROCESSORS_CONF)));
   const auto by_rows = static_cast<Index>(std::bit_floor<std::size_t>(batch / kGoodRows));
   return std::min({std::max<Index>(by_rows, 2), cores, kMostRecordedShards});
 }

@@ -32,7 +32,8 @@ class Worker {
   // Reports about how many multiply-adds were just done. Throws if the region is stopping.
   void did(Index work) {
     constexpr Index kWorkBetweenChecks = Index{1} << 24;
-    if ((work_ += work) > kWorkBetweenChecks) check();
+    work_ += work;
+    if (work_ > kWorkBetweenChecks) check();
   }
   // Spins, then yields, until `counter` reaches `value`. Throws if the region is stopping.
   void wait_for(const std::atomic<Index>& counter, Index value);

@@ -78,6 +78,7 @@ class StackPlanner {
     for (placement.direction = 0; placement.direction < spec_.directions(); ++placement.direction) {
       Cell cell(plan_.catalogue, spec_, mode_, placement);
       declare_(cell);
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every cell has an h
       const Value h = cell.result(Part::kH).value();
       cell.output(h, {result, width});
       width += cell.width(h);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <numbers>
 
 #include "simd/vec.h"
 
@@ -24,12 +25,12 @@ RNNFAST_INLINE SplitExp<T> split_exp(Vec<T> x) {
   // Adding this leaves round(x / ln 2) + the bias in the low bits, ready to become an exponent.
   constexpr T kRounder = T(3ULL << (kMantissaBits - 1)) + kExponentBias;
   // ln 2 in two parts; the first has so few bits that n times it is exact.
-  constexpr T kLn2High = 0.693359375;
+  constexpr T kLn2High = 0.693359375;  // NOLINT(modernize-use-std-numbers)
   constexpr T kLn2Low = -2.121944400546905827679e-4;
   // Taylor's series on |r| <= ln(2) / 2, cut where its terms fall below the rounding.
   constexpr int kDegree = V::kSingle ? 6 : 13;
 
-  const V rounded = multiply_add(x, T(1.442695040888963407360), kRounder);
+  const V rounded = multiply_add(x, T(std::numbers::log2e), kRounder);
   const V n = rounded - kRounder;
   const V r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, x));
   constexpr T kLast = inverse_factorial(kDegree);

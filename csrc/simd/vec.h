@@ -57,8 +57,8 @@ struct Vec {
 
   Vec() = default;
   // Implicit, so that the cells' maths can mix vectors and numbers.
-  RNNFAST_INLINE Vec(Raw lanes) : raw(lanes) {}
-  RNNFAST_INLINE Vec(T value) : raw(value - Raw{}) {}
+  RNNFAST_INLINE Vec(Raw lanes) : raw(lanes) {}        // NOLINT(misc-explicit-constructor)
+  RNNFAST_INLINE Vec(T value) : raw(value - Raw{}) {}  // NOLINT(misc-explicit-constructor)
 
   RNNFAST_INLINE static Vec load(const T* from) {
     return Raw(*reinterpret_cast<const Unaligned*>(from));
