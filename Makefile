@@ -1,0 +1,80 @@
+# Every target sets up what it needs, in .venv and build. See docs/development.md.
+PYTHON ?= python3
+WERROR ?= OFF
+
+# Taken as typed and handed over in the environment, so that neither make nor the shell reads it.
+override TEXT := $(value TEXT)
+export TEXT
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+BIN := .venv/bin
+RELEASE := build/release
+SANITIZED := build/sanitized
+INSTALL := -m pip install --quiet --disable-pip-version-check
+# Folders are listed too: removing a source changes its folder's date.
+BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find csrc)
+EXTENSION := .venv/extension-werror-$(WERROR)
+
+.PHONY: build demo test bench lint sanitize clean
+.NOTPARALLEL:
+
+build: $(EXTENSION)
+
+demo: build
+	@$(BIN)/rnnfast demo $${TEXT:+-- "$$TEXT"}
+
+test: build .venv/group-test
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: build .venv/group-bench
+	$(BIN)/python bench/report.py $(ARGS)
+
+# clang-tidy ships no omp.h, so it borrows the compiler's.
+lint: build .venv/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	find csrc -name '*.h' -o -name '*.cpp' | xargs $(BIN)/clang-format --dry-run --Werror
+	bash .ci/check-kernel-symbols $(RELEASE)
+	$(BIN)/python $(BIN)/run-clang-tidy.py -p $(RELEASE) -quiet -hide-progress \
+	  -extra-arg=-Wno-error -extra-arg=-idirafter"$$($(CXX) -print-file-name=include)"
+
+# Python is not built with AddressSanitizer: its runtime must load first, with the C++ library
+# whose exceptions it intercepts. --capture=sys lets a report out of the dying process.
+sanitize: $(SANITIZED)/extension .venv/group-test
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	  $(SANITIZED)/venv/bin/python -m pytest --capture=sys -m 'not unsanitized' \
+	  tests/layers tests/training $(ARGS)
+
+clean:
+	rm -rf .venv build dist .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+# Dependency groups came with pip 25.1.
+.venv/ready:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
+	  sys.exit("rnnfast needs Python 3.11 or later: name one with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) 'pip>=25.1'
+	@touch $@
+
+.venv/group-%: pyproject.toml .venv/ready
+	$(BIN)/python $(INSTALL) --group $*
+	@touch $@
+
+$(EXTENSION): $(BUILD_INPUTS) .venv/group-build
+	@rm -f .venv/extension-*
+	@echo "Compiling the extension. The first build takes a minute or two."
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable . \
+	  -Cbuild-dir=$(RELEASE) -Ccmake.define.RNNFAST_WERROR=$(WERROR)
+	@touch $@
+
+# An environment of its own holds the sanitized extension, and borrows all else from .venv.
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+$(SANITIZED)/extension: $(BUILD_INPUTS) .venv/group-build
+	$(BIN)/python -m venv --without-pip $(SANITIZED)/venv
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(SANITIZED)/venv/bin/python $(SITE_PACKAGES))/shared.pth"
+	$(SANITIZED)/venv/bin/python $(INSTALL) --no-build-isolation --editable . \
+	  -Cbuild-dir=$(SANITIZED)/cmake -Ccmake.define.RNNFAST_SANITIZE=ON -Cinstall.strip=false
+	@touch $@
