@@ -1,0 +1,97 @@
+"""The rows of every suite. A new benchmark is a new row here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rnnfast._bench._shapes import SHAPES, Shape
+from rnnfast._bench._workload import Workload
+from rnnfast.layers._cells import CELLS
+
+
+@dataclass(frozen=True)
+class Row:
+    cell: str
+    shape_name: str
+    shape: Shape
+    training: bool
+    option: str = ""  # names what the next two add
+    layer_options: Mapping[str, Any] = field(default_factory=dict)
+    call_options: Mapping[str, bool] = field(default_factory=dict)  # as Workload takes them
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell} {self.shape_name} {self.option}".strip()
+
+    @property
+    def mode(self) -> str:
+        return "training" if self.training else "inference"
+
+    def plain(self) -> Row:
+        return replace(self, option="", layer_options={}, call_options={})
+
+    def workload(self) -> Workload:
+        steps, rows, *sizes = self.shape
+        layer = CELLS[self.cell](*sizes, seed=0, **self.layer_options)  # type: ignore[arg-type]
+        return Workload(layer, steps, rows, training=self.training, **self.call_options)
+
+
+def _grid(cells: tuple[str, ...], shapes: tuple[str, ...], training: bool) -> list[Row]:
+    return [Row(cell, name, SHAPES[name], training) for cell in cells for name in shapes]
+
+
+def _single_options(name: str) -> list[Row]:
+    shape = SHAPES[name]
+    of_calls = ("ragged", "resets", "return_cells")
+    of_layers: dict[str, dict[str, Any]] = {
+        "projected": {"proj_size": shape.hidden_size // 2},
+        "peephole": {"peephole": True},
+        "bidirectional": {"bidirectional": True},
+        "batch_first": {"batch_first": True},
+        "layer_norm": {"layer_norm": True},
+        "input_dropout": {"input_dropout": 0.2},
+        "recurrent_dropout": {"recurrent_dropout": 0.2},
+        "weight_dropout": {"weight_dropout": 0.2},
+        "zoneout": {"zoneout": 0.2},
+    }
+    between_layers: dict[str, dict[str, Any]] = {
+        "dropout": {"dropout": 0.2},
+        "residual": {"skip": "residual"},
+        "highway": {"skip": "highway"},
+        "highway_uncoupled": {"skip": "highway", "skip_coupled": False},
+    }
+    # These do nothing in a single layer, so there they and their plain twin get a second one.
+    stacked = shape._replace(layers=max(shape.layers, 2))
+    return [
+        *(Row("LSTM", name, shape, True, option, {}, {option: True}) for option in of_calls),
+        *(Row("LSTM", name, shape, True, *option) for option in of_layers.items()),
+        *(Row("LSTM", name, stacked, True, *option) for option in between_layers.items()),
+    ]
+
+
+_TORCH_CELLS = ("RNN", "GRU", "LSTM")
+_DEEP_CELLS = ("HighwayLSTM", "ResidualLSTM")
+_RHN_SHAPES = {
+    "rhn-small": (Shape(100, 32, 32, 64, 1), 3),
+    "rhn-medium": (Shape(50, 32, 64, 256, 1), 5),
+    "rhn-large": (Shape(35, 20, 830, 830, 1), 10),
+}
+
+# Each against the same layer without its option.
+OPTION_COSTS = _single_options("small") + _single_options("speech")
+# Each at its own size, and at ten times the steps and ten times the batch.
+SCALING = [row for mode in (False, True) for row in _grid(("LSTM",), ("small", "speech"), mode)]
+# Each against the peers.
+GRIDS = {
+    "inference": _grid(_TORCH_CELLS, tuple(SHAPES), False),
+    "training": _grid(_TORCH_CELLS, ("stream", "small", "speech", "lm"), True),
+    "rhn": [
+        Row("RHN", name, shape, True, layer_options={"depth": depth})
+        for name, (shape, depth) in _RHN_SHAPES.items()
+    ],
+    "deep-inference": _grid(_DEEP_CELLS, ("speech",), False),
+    "deep-training": _grid(_DEEP_CELLS, ("speech",), True),
+    "options": [row for row in OPTION_COSTS if row.option in ("ragged", "projected")],
+}

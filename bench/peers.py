@@ -1,0 +1,99 @@
+"""The libraries that rnnfast is measured against. ONNX Runtime's contender is defined here."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from rnnfast._bench._contenders import PYTORCH, Contender, named_tensors, pytorch_variants
+from rnnfast._bench._timing import Variant
+from rnnfast._bench._workload import Workload, parts
+from rnnfast._checks import Array
+
+ONNX_RUNTIME = "ONNX Runtime"
+# Where each of ONNX's gates stands in PyTorch's order, which is rnnfast's.
+_GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
+_OPSETS = [helper.make_opsetid("", 17)]
+
+
+def _model(work: Workload, feeds: dict[str, Array]) -> Any:
+    """One standard node for each layer. Each has its own states, which spares a Split and a Concat."""
+    layer, weights = work.layer, work.layer._parameters()
+    gates = _GATES[layer._cell]
+    kinds = "hc"[: len(parts(work.state))]
+
+    def reordered(name: str) -> Array:
+        blocks = np.split(weights[name], len(gates))
+        return np.concatenate([blocks[gate] for gate in gates])[None]
+
+    constants: dict[str, Array] = {"direction_axis": np.array([1], np.int64)}
+    attributes = {"linear_before_reset": 1} if layer._cell == "GRU" else {}
+    nodes, finals = [], []
+    for level in range(layer.num_layers):
+        biases = [reordered(f"bias_{side}_l{level}") for side in ("ih", "hh")]
+        own = {
+            f"W{level}": reordered(f"weight_ih_l{level}"),
+            f"R{level}": reordered(f"weight_hh_l{level}"),
+            f"B{level}": np.hstack(biases),
+        }
+        constants |= own
+        inputs = [f"x{level}", *own, "", *(f"{kind}{level}" for kind in kinds)]
+        outputs = [f"y{level}", *(f"final_{kind}{level}" for kind in kinds)]
+        finals += outputs[1:]
+        nodes += [
+            helper.make_node(
+                layer._cell, inputs, outputs, hidden_size=layer.hidden_size, **attributes
+            ),
+            helper.make_node("Squeeze", [f"y{level}", "direction_axis"], [f"x{level + 1}"]),
+        ]
+    # The last Squeeze would copy y into the graph's output, so it is left to the untimed check.
+    nodes.pop()
+    describe = partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
+    graph = helper.make_graph(
+        nodes,
+        layer._cell,
+        [describe(name, shape=array.shape) for name, array in feeds.items()],
+        [describe(name, shape=None) for name in (f"y{layer.num_layers - 1}", *finals)],
+        [
+            numpy_helper.from_array(array, name)
+            for name, array in constants.items()
+            if any(name in node.input for node in nodes)
+        ],
+    )
+    version = helper.find_min_ir_version_for(_OPSETS)
+    return helper.make_model(graph, opset_imports=_OPSETS, ir_version=version)
+
+
+def onnx_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
+    if work.training or work.features or work.layer._cell not in _GATES:
+        return []
+    state = parts(work.state)
+    feeds = {"x0": work.x} | {
+        f"{kind}{level}": initial[None]
+        for kind, part in zip("hc", state, strict=False)
+        for level, initial in enumerate(part)
+    }
+    model = _model(work, feeds).SerializeToString()
+
+    def tensors(results: list[Array]) -> dict[str, Array]:
+        y, *finals = results
+        final = [np.concatenate(finals[part :: len(state)]) for part in range(len(state))]
+        return named_tensors(y[:, 0], final)
+
+    def variant(count: int) -> Variant:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = count
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        names = [output.name for output in session.get_outputs()]
+        return Variant(count, contextlib.nullcontext, partial(session.run, names, feeds), tensors)
+
+    return [variant(count) for count in threads]
+
+
+PEERS: dict[str, Contender] = {PYTORCH: pytorch_variants, ONNX_RUNTIME: onnx_variants}

@@ -1,0 +1,125 @@
+"""Times rnnfast beside its peers, prints Markdown tables and draws a chart. Use idle cores."""
+
+from __future__ import annotations
+
+import blas_defaults  # noqa: F401
+
+# isort: split
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from tqdm import tqdm
+
+import tables
+from grids import GRIDS, OPTION_COSTS, SCALING, Row
+from option_costs import measure_cost
+from rnnfast import _checks
+from rnnfast._bench._compare import compare
+from rnnfast._bench._contenders import NUMPY, numpy_variants
+from rnnfast._bench._timing import thread_counts
+from rnnfast._storage import require_writable
+from scaling import measure_growth
+
+_Result = TypeVar("_Result")
+_SUITES = [*GRIDS, "scaling"]
+_DEFAULT_SUITES = ["inference", "training", "rhn"]
+_DEFAULT_CHART = Path(__file__).resolve().parents[1] / "build" / "bench.png"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--suite",
+        nargs="+",
+        choices=[*_SUITES, "all"],
+        default=_DEFAULT_SUITES,
+        help=f"default: {' '.join(_DEFAULT_SUITES)}",
+    )
+    rows = [row for rows in (*GRIDS.values(), OPTION_COSTS, SCALING) for row in rows]
+    for flag, field in (("--cell", "cell"), ("--shape", "shape_name"), ("--option", "option")):
+        names = [name for name in dict.fromkeys(getattr(row, field) for row in rows) if name]
+        parser.add_argument(flag, nargs="+", choices=names, help="only these rows")
+    parser.add_argument("--seconds", type=float, default=5, help="timing per row (default: 5)")
+    parser.add_argument("--no-reference", action="store_true", help="do not time NumPy")
+    parser.add_argument("--chart", type=Path, default=_DEFAULT_CHART, help="the PNG to write")
+    parser.add_argument("--no-chart", action="store_true", help="print the tables only")
+    return parser
+
+
+def _selected(rows: Sequence[Row], suite: str, args: argparse.Namespace) -> list[Row]:
+    def is_wanted(row: Row) -> bool:
+        filters = (row.cell, args.cell), (row.shape_name, args.shape), (row.option, args.option)
+        return all(wanted is None or name in wanted for name, wanted in filters)
+
+    return list(filter(is_wanted, rows)) if {suite, "all"} & {*args.suite} else []
+
+
+def _section(
+    title: str,
+    rows: Sequence[Row],
+    measure: Callable[[Row], _Result],
+    table: Callable[[list[tuple[Row, _Result]]], str],
+) -> list[tuple[Row, _Result]]:
+    results = [(row, measure(row)) for row in tqdm(rows, title, leave=False, disable=None)]
+    print(f"\n## {title}\n\n{table(results)}", flush=True)
+    return results
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    grids = {name: rows for name in GRIDS if (rows := _selected(GRIDS[name], name, args))}
+    option_rows = _selected(OPTION_COSTS, "options", args)
+    scaling_rows = _selected(SCALING, "scaling", args)
+    if not (grids or option_rows or scaling_rows):
+        parser.error(f"no row of {', '.join(args.suite)} matches: name another --suite")
+    charted = bool(grids) and not args.no_chart
+    try:
+        seconds = _checks.positive("--seconds", args.seconds)
+        if charted:
+            args.chart.parent.mkdir(parents=True, exist_ok=True)
+            require_writable(args.chart)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+
+    # Imported here, so that the scaling suite's processes do not load the peers.
+    from peers import PEERS
+
+    threads = thread_counts()
+    others = PEERS | ({} if args.no_reference else {NUMPY: numpy_variants})
+    hardware = tables.hardware(max(threads))
+    print(f"{hardware}\n\nTimes are medians, with the best thread count in brackets.")
+    results = {
+        name: _section(
+            name,
+            rows,
+            lambda row: compare(row.workload(), others, threads, seconds),
+            tables.comparisons,
+        )
+        for name, rows in grids.items()
+    }
+    if option_rows:
+        _section(
+            "options: the cost of each in training",
+            option_rows,
+            lambda row: measure_cost(row, threads, seconds / 2),
+            tables.costs,
+        )
+    if scaling_rows:
+        _section(
+            "scaling",
+            scaling_rows,
+            lambda row: measure_growth(row, threads, seconds),
+            tables.growth,
+        )
+    if charted:
+        from chart import draw
+
+        draw(results, hardware, args.chart)
+        print(f"\nChart: {args.chart}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The report's Markdown."""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+import re
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from statistics import geometric_mean
+
+import rnnfast
+from grids import Row
+from option_costs import Cost
+from rnnfast import _core
+from rnnfast._bench._compare import Comparison
+from rnnfast._bench._contenders import NUMPY, RNNFAST
+from rnnfast._bench._timing import Timing
+from scaling import FACTOR, Growth
+
+Compared = Sequence[tuple[Row, Comparison]]
+
+
+def hardware(threads: int) -> str:
+    names = [platform.processor() or platform.machine()]
+    with contextlib.suppress(OSError):
+        processors = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+        names = re.findall(r"model name\s*: (.+)", processors) + names
+    peers = [f"{name} {metadata.version(name)}" for name in ("numpy", "torch", "onnxruntime")]
+    return (
+        f"{names[0]} ({_core.current_target()}), threads: up to {threads}; float32; "
+        f"Python {platform.python_version()}, rnnfast {rnnfast.__version__}, {', '.join(peers)}."
+    )
+
+
+def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    """The first column is text and the rest are figures."""
+    widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "\n".join(
+        f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])} |"
+        for name, *figures in (header, rule, *lines)
+    )
+
+
+def _milliseconds(timing: Timing | None) -> str:
+    if timing is None:
+        return "–"
+    value = timing.seconds * 1e3
+    how = ", ".join(str(part) for part in (timing.threads or "default", timing.form) if part)
+    return f"{value:.0f} ({how})" if value >= 99.95 else f"{value:#.3g} ({how})"
+
+
+def contender_names(results: Compared) -> list[str]:
+    """rnnfast, its peers, and the reference last."""
+    names = dict.fromkeys(name for _, result in results for name in result.timings)
+    return sorted(names, key=lambda name: name == NUMPY)
+
+
+def comparisons(results: Compared) -> str:
+    others = contender_names(results)[1:]
+    header = ["Row", "rnnfast ms", "GFLOP/s", "Peak GFLOP/s", "Of peak"]
+    header += [*(f"{name} ms" for name in others), "Against the fastest peer"]
+    lines = [
+        [
+            row.name,
+            _milliseconds(result.timings[RNNFAST]),
+            f"{result.rate(RNNFAST) / 1e9:.1f}",
+            f"{result.peak / 1e9:.0f}",
+            f"{result.rate(RNNFAST) / result.peak:.0%}",
+            *(_milliseconds(result.timings.get(name)) for name in others),
+            f"{result.peer_speedup:.2f}×" if result.peer_speedup else "–",
+        ]
+        for row, result in results
+    ]
+    summary = []
+    if ratios := [(ratio, row.name) for row, result in results if (ratio := result.peer_speedup)]:
+        mean = geometric_mean(ratio for ratio, _ in ratios)
+        lowest, name = min(ratios)
+        summary += [f"{mean:.2f}× the fastest peer (lowest: {name}, {lowest:.2f}×)"]
+    if NUMPY in others:
+        mean = geometric_mean(result.speedup(NUMPY) for _, result in results)
+        summary += [f"{mean:.1f}× the NumPy reference"]
+    means = f"\n\nGeometric mean: {'; '.join(summary)}." if summary else ""
+    return _table(header, lines) + means
+
+
+def costs(results: Sequence[tuple[Row, Cost]]) -> str:
+    header = ["Row", "Layers", "Plain ms", "With it ms", "Time", "Products", "Beyond the products"]
+    lines = [
+        [
+            row.name,
+            str(row.shape.layers),
+            _milliseconds(cost.plain),
+            _milliseconds(cost.with_option),
+            f"{cost.time:.2f}×",
+            f"{cost.arithmetic:.2f}×",
+            f"{cost.beyond_arithmetic:+.0%}",
+        ]
+        for row, cost in results
+    ]
+    return _table(header, lines)
+
+
+def growth(results: Sequence[tuple[Row, Growth]]) -> str:
+    lines = [
+        [
+            f"{row.name} {row.mode}",
+            size,
+            _milliseconds(usage.timing),
+            f"{usage.timing.seconds / usages.base.timing.seconds:.1f}×",
+            f"{usage.peak_bytes / 1e6:.1f}",
+            f"{usage.peak_bytes / usages.base.peak_bytes:.1f}×",
+        ]
+        for row, usages in results
+        for size, usage in zip(("1×", f"{FACTOR}× T", f"{FACTOR}× N"), usages, strict=True)
+    ]
+    return _table(["Row", "Size", "ms", "Time", "Peak MB", "Memory"], lines)
