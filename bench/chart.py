@@ -8,10 +8,10 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-
 from peers import ONNX_RUNTIME
-from rnnfast._bench._contenders import NUMPY, PYTORCH, RNNFAST
 from tables import Compared, contender_names
+
+from rnnfast._bench._contenders import NUMPY, PYTORCH, RNNFAST
 
 _COLOURS = {RNNFAST: "#0072b2", PYTORCH: "#d55e00", ONNX_RUNTIME: "#e6b400", NUMPY: "#999999"}
 

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from grids import Row
-from rnnfast._bench._compare import enter
-from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants
-from rnnfast._bench._timing import Timing, race
+
+from rnnfast._bench._compare import require_agreement
+from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
+from rnnfast._bench._timing import Timing, Variant, race
+from rnnfast._bench._workload import Workload
+
+_STEPS_BEFORE_CHAOS = 8
 
 
 class Cost(NamedTuple):
@@ -26,12 +31,23 @@ class Cost(NamedTuple):
         return self.time / self.arithmetic - 1
 
 
+def checked_variants(row: Row, work: Workload, threads: Sequence[int]) -> list[Variant]:
+    """rnnfast's variants for a row, once it has agreed with the reference."""
+    checked = work
+    if work.layer.layer_norm:
+        # Its first weights make a chaotic network: over a long sequence the reference's own
+        # float32 and float64 results part company.
+        checked = replace(row, shape=row.shape._replace(steps=_STEPS_BEFORE_CHAOS)).workload()
+    reference = numpy_variants(checked, threads[-1:])
+    require_agreement({RNNFAST: rnnfast_variants(checked, threads), NUMPY: reference})
+    return rnnfast_variants(work, threads)
+
+
 def measure_cost(row: Row, threads: Sequence[int], seconds: float) -> Cost:
     plain, with_option = row.plain().workload(), row.workload()
-    # The two compute different things, so each is checked against the reference.
     contenders = {
-        name: enter(work, {NUMPY: lambda w, _: numpy_variants(w, threads[:1])}, threads)[RNNFAST]
-        for name, work in (("plain", plain), ("option", with_option))
+        "plain": checked_variants(row.plain(), plain, threads),
+        "option": checked_variants(row, with_option, threads),
     }
     timings = race(contenders, seconds, max(threads)).timings
     return Cost(timings["plain"], timings["option"], with_option.flops / plain.flops)

@@ -23,7 +23,7 @@ _OPSETS = [helper.make_opsetid("", 17)]
 
 
 def _model(work: Workload, feeds: dict[str, Array]) -> Any:
-    """One standard node for each layer. Each has its own states, which spares a Split and a Concat."""
+    """One standard node for each layer, with its own states, to spare a Split and a Concat."""
     layer, weights = work.layer, work.layer._parameters()
     gates = _GATES[layer._cell]
     kinds = "hc"[: len(parts(work.state))]

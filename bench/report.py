@@ -10,17 +10,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tqdm import tqdm
-
 import tables
 from grids import GRIDS, OPTION_COSTS, SCALING, Row
 from option_costs import measure_cost
+from scaling import measure_growth
+from tqdm import tqdm
+
 from rnnfast import _checks
 from rnnfast._bench._compare import compare
 from rnnfast._bench._contenders import NUMPY, numpy_variants
 from rnnfast._bench._timing import thread_counts
 from rnnfast._storage import require_writable
-from scaling import measure_growth
 
 _Result = TypeVar("_Result")
 _SUITES = [*GRIDS, "scaling"]

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grids import Row
-from rnnfast._bench._compare import enter
-from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
+from option_costs import checked_variants
+
+from rnnfast._bench._contenders import RNNFAST, rnnfast_variants
 from rnnfast._bench._timing import Timing, race
 from rnnfast._bench._workload import Workload
 
@@ -47,8 +48,8 @@ def _usage(row: Row, threads: Sequence[int], seconds: float) -> Usage:
             variant.step()
     peak_bytes = _status_bytes("VmHWM") - before
 
-    checked = enter(work, {NUMPY: lambda w, _: numpy_variants(w, threads[-1:])}, threads)
-    return Usage(race({RNNFAST: checked[RNNFAST]}, seconds, threads[-1])[0][RNNFAST], peak_bytes)
+    contenders = {RNNFAST: checked_variants(row, work, threads)}
+    return Usage(race(contenders, seconds, threads[-1]).timings[RNNFAST], peak_bytes)
 
 
 def measure_growth(row: Row, threads: Sequence[int], seconds: float) -> Growth:

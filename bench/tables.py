@@ -10,14 +10,15 @@ from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
 
-import rnnfast
 from grids import Row
 from option_costs import Cost
+from scaling import FACTOR, Growth
+
+import rnnfast
 from rnnfast import _core
 from rnnfast._bench._compare import Comparison
 from rnnfast._bench._contenders import NUMPY, RNNFAST
 from rnnfast._bench._timing import Timing
-from scaling import FACTOR, Growth
 
 Compared = Sequence[tuple[Row, Comparison]]
 

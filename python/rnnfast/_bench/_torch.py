@@ -22,7 +22,7 @@ Forward: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 Weights: TypeAlias = dict[str, Any]
 
 _MODULE_OPTIONS = {"bias", "batch_first", "bidirectional", "proj_size"}
-_WRITTEN_CELLS = {
+_WRITTEN_CELLS: dict[str, Callable[..., Any]] = {
     "RHN": _torch_cells.rhn,
     "HighwayLSTM": _torch_cells.highway_lstm,
     "ResidualLSTM": _torch_cells.residual_lstm,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,26 @@ from rnnfast.layers._recurrent import Recurrent
 _RESET_CHANCE = 0.05
 
 
-def parts(value: Any) -> list[Array]:
+def parts(value: Any) -> list[Any]:
     """The arrays of a state or an output, however they are nested."""
     if isinstance(value, tuple | list):
         return [array for part in value for array in parts(part)]
     return [value]
+
+
+def require_memory(layer: Recurrent, steps: int, rows: int, *, training: bool) -> None:
+    """Refuse at once what the system would promise, then kill the process for using."""
+    # Rough counts: each contender has the weights, a packed copy and their gradients, and the
+    # reference records about twenty values for each unit.
+    units = sum(layer._widths) * (20 * getattr(layer, "depth", 1) if training else 8)
+    values = layer.num_parameters * (10 if training else 6)
+    values += steps * rows * (units + 6 * layer.input_size)
+    needed = values * layer.dtype.itemsize
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > physical:
+        raise MemoryError(
+            f"these sizes need about {needed / 1e9:,.0f} GB, of {physical / 1e9:,.0f} GB in all"
+        )
 
 
 class Workload:

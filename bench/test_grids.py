@@ -1,0 +1,53 @@
+"""`pytest bench`: each contender on each row, at the variant that wins a short trial."""
+
+import pytest
+from grids import GRIDS, OPTION_COSTS
+from option_costs import checked_variants
+from peers import ONNX_RUNTIME, PEERS
+
+from rnnfast._bench._compare import enter
+from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants
+from rnnfast._bench._timing import race, thread_counts, wait_until_idle
+
+THREADS = thread_counts()
+OTHERS = PEERS | {NUMPY: numpy_variants}
+ENTRIES = [
+    pytest.param(row, name, id=f"{suite}-{row.name}-{name}".replace(" ", "_"))
+    for suite, rows in GRIDS.items()
+    for row in rows
+    for name in (RNNFAST, *OTHERS)
+    if name != ONNX_RUNTIME or suite == "inference"
+]
+
+
+def time_best(benchmark, work, variants):
+    trial = race({"trial": variants}, 0.3, max(THREADS), least_rounds=2)
+    _, *how = trial.timings["trial"]
+    (best,) = [variant for variant in variants if [variant.threads, variant.form] == how]
+    benchmark.extra_info.update(
+        flops=work.flops, peak_gflops=trial.peak / 1e9, threads=best.threads, form=best.form
+    )
+    wait_until_idle()
+    with best.setting():
+        best.step()
+        benchmark(best.step)
+
+
+@pytest.mark.parametrize(("row", "name"), ENTRIES)
+def test_grid(benchmark, row, name):
+    work = row.workload()
+    # rnnfast's own entry is checked against the reference, and the others against rnnfast.
+    other = NUMPY if name == RNNFAST else name
+    benchmark.group = f"{row.mode}: {row.name}"
+    time_best(benchmark, work, enter(work, {other: OTHERS[other]}, THREADS)[name])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [*{row.shape: row.plain() for row in OPTION_COSTS}.values(), *OPTION_COSTS],
+    ids=lambda row: f"{row.shape_name}-{row.shape.layers}-{row.option or 'plain'}",
+)
+def test_option(benchmark, row):
+    work = row.workload()
+    benchmark.group = f"options: {row.cell} {row.shape_name}, layers: {row.shape.layers}"
+    time_best(benchmark, work, checked_variants(row, work, THREADS))
