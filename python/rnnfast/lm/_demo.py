@@ -1,0 +1,59 @@
+"""The demonstration: a character RHN, trained for a fixed amount of arithmetic."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rnnfast._checks import Seed
+from rnnfast.lm._model import LanguageModel
+from rnnfast.lm._settings import Recipe
+from rnnfast.lm._training import Result, train
+from rnnfast.lm._vocabulary import clean, commonest, count_tokens
+
+BUDGET_FLOP = 1e12
+MAX_CHARACTERS = 2_000_000  # more than the budget ever covers
+ROWS = 32
+WINDOW = 32
+_MOST_EPOCHS = 20  # a short text is learnt by heart long before the budget is spent
+_LR = 1e-2
+_MODEL: dict[str, Any] = {
+    "cell": "RHN",
+    "hidden_size": 128,
+    "num_layers": 1,
+    "depth": 3,
+    "embedding_size": 32,
+    "dropout": 0.0,
+}
+
+
+def python_manual() -> str:
+    """The language reference that every CPython carries for `help()`."""
+    from pydoc_data.topics import topics
+
+    # Topics quote one another at length. Repeats would put the held-out text in the training text.
+    paragraphs = (part for topic in topics.values() for part in topic.strip().split("\n\n"))
+    return "\n\n".join(dict.fromkeys(paragraphs)) + "\n"
+
+
+def plan(text: str) -> tuple[str, int]:
+    """As much of the text as the budget covers, and the number of epochs."""
+    text = clean("text", text[:MAX_CHARACTERS])
+    tokens = commonest(count_tokens(text, "char"), Recipe.max_vocabulary, Recipe.min_count)
+    # A weight costs a multiply and an add per token: once forward, and twice backward.
+    characters = int(BUDGET_FLOP / (6 * LanguageModel(tokens, **_MODEL).num_parameters))
+    text = text[:characters]
+    return text, min(math.floor(characters / len(text) + 0.5), _MOST_EPOCHS)
+
+
+def train_demo(text: str, epochs: int, seed: Seed, progress: bool) -> Result:
+    return train(
+        text,
+        epochs=epochs,
+        batch_size=ROWS,
+        window=WINDOW,
+        lr=_LR,
+        seed=seed,
+        progress=progress,
+        **_MODEL,
+    )

@@ -1,0 +1,110 @@
+"""Embedding, recurrent layer and output layer: token ids in, logits out, and the gradients."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rnnfast import _checks
+from rnnfast._checks import Array, Seed
+from rnnfast.layers._cells import CELLS
+from rnnfast.lm._settings import (
+    EMBEDDING_SIZE,
+    Architecture,
+    layer_option_names,
+    require_layer_options,
+)
+from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout
+
+_BLOCK_ELEMENTS = 2**22  # in the widest array of one block of inference
+
+
+def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]) -> int:
+    given = architecture.embedding_size
+    if not architecture.tied:
+        return given or EMBEDDING_SIZE
+    projected = _checks.integer("proj_size", layer_options.get("proj_size", 0), 0)
+    width = projected or architecture.hidden_size
+    if given not in (None, width):
+        raise ValueError(
+            f"embedding_size must be {width}, the output's width, in a tied model, got {given}"
+        )
+    return width
+
+
+class Network(Model):
+    """Building one allocates no weights, so a file's claims can be checked first."""
+
+    def __init__(
+        self, classes: int, architecture: Architecture, layer_options: Mapping[str, Any], seed: Seed
+    ) -> None:
+        require_layer_options(architecture.cell, layer_options)
+        width = _embedding_size(architecture, layer_options)
+        self._architecture = dataclasses.replace(architecture, embedding_size=width)
+        rng = np.random.default_rng(_checks.draw_seed(seed))
+        self.rnn = CELLS[architecture.cell](
+            width,
+            architecture.hidden_size,
+            architecture.num_layers,
+            dropout=architecture.dropout,
+            seed=rng,
+            **layer_options,
+        )
+        self.output = Linear(self.rnn.output_size, classes, dtype=self.rnn.dtype, seed=rng)
+        self.embedding = (
+            Embedding.tied_to(self.output)
+            if architecture.tied
+            else Embedding(classes, width, dtype=self.rnn.dtype, seed=rng)
+        )
+
+    def _options(self) -> dict[str, Any]:
+        """Every option, defaults too, so that a file does not depend on a release's defaults."""
+        names = layer_option_names(self._architecture.cell)
+        layer = {name: value for name, value in self.rnn._config().items() if name in names}
+        return layer | dataclasses.asdict(self._architecture)
+
+    def _block_steps(self, rows: int) -> int:
+        """How many steps of inference to run at once, for memory to stay bounded."""
+        widest = max(self.rnn.input_size, self._architecture.hidden_size, self.output.out_features)
+        return max(1, _BLOCK_ELEMENTS // (rows * widest))
+
+    def _read(self, ids: Array, state: Any) -> tuple[Array, Any]:
+        """The top layer's outputs for (T, N) ids, and the state after them."""
+        return self.rnn(self.embedding(ids), state)
+
+    def _train_step(
+        self, window: Array, state: Any, rng: np.random.Generator
+    ) -> tuple[float, dict[str, Any], Any]:
+        """The mean loss of predicting each step of (T + 1, N) ids from the steps before it."""
+        rates, ids = self._architecture, window[:-1]
+        x, embedding_backward = self.embedding.vjp(ids)
+        token_mask = self._token_mask(ids, rng)
+        x, x_backward = dropout(x * token_mask, rates.dropout, rng)
+        y, state, rnn_backward = self.rnn.vjp(x, state, rng=rng)
+        y, y_backward = dropout(y, rates.dropout, rng)
+        y, window_backward = dropout(y, rates.output_dropout, rng, shared_axes=(0,))
+        logits, output_backward = self.output.vjp(y)
+        loss, dlogits = cross_entropy(logits, window[1:])
+
+        output = output_backward(dlogits)
+        rnn = rnn_backward(y_backward(window_backward(output.x)))
+        embedding = embedding_backward(x_backward(rnn.x) * token_mask)
+        if self._architecture.tied:
+            return loss, {"rnn": rnn.params, "output": [output.params, embedding.params]}, state
+        gradients = {"embedding": embedding.params, "rnn": rnn.params, "output": output.params}
+        return loss, gradients, state
+
+    def _token_mask(self, ids: Array, rng: np.random.Generator) -> Array | float:
+        """Drops a token wherever it occurs in a row's window (Gal and Ghahramani 2016)."""
+        rate = self._architecture.embedding_dropout
+        if rate == 0:
+            return 1.0
+        rows = ids.shape[1]
+        pairs, places = np.unique(
+            ids.astype(np.int64) * rows + np.arange(rows), return_inverse=True
+        )
+        mask, _ = dropout(np.ones(len(pairs), self.rnn.dtype), rate, rng)
+        return mask[places.reshape(*ids.shape, 1)]

@@ -1,0 +1,124 @@
+"""The options of a language model and of its training. Every default is here."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rnnfast import _checks
+from rnnfast.layers._cells import CELLS
+
+UNITS = ("char", "word")
+EMBEDDING_SIZE = 64  # unless tied
+LEARNING_RATES = {"adamw": 6e-3, "sgd": 4.0}
+WEIGHT_DECAYS = {"adamw": 0.01, "sgd": 0.0}
+CHECKPOINT_SECONDS = 60.0
+EVALUATION_ROWS = 32
+SAMPLE_LENGTH = 400
+TEMPERATURE = 1.0
+# The model sets these itself. A bidirectional layer would see the token that it is to predict.
+_RESERVED = {"input_size", "batch_first", "bidirectional", "device", "seed"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The model's own options. Any others go to its recurrent layer."""
+
+    unit: str = "char"
+    cell: str = "LSTM"
+    hidden_size: int = 256
+    num_layers: int = 2
+    embedding_size: int | None = None
+    tied: bool = False
+    dropout: float = 0.1
+    embedding_dropout: float = 0.0
+    output_dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            unit=_checks.choice("unit", self.unit, UNITS),
+            cell=_checks.choice("cell", self.cell, CELLS),
+            hidden_size=_width("hidden_size", self.hidden_size),
+            num_layers=_checks.integer("num_layers", self.num_layers, 1),
+            tied=_checks.flag("tied", self.tied),
+        )
+        if self.embedding_size is not None:
+            vars(self).update(embedding_size=_width("embedding_size", self.embedding_size))
+        for name in ("dropout", "embedding_dropout", "output_dropout"):
+            vars(self)[name] = _checks.rate(name, getattr(self, name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a model is trained. None for `lr` or `weight_decay` means the optimiser's default."""
+
+    epochs: int = 4
+    batch_size: int = 32
+    window: int = 64
+    optimizer: str = "adamw"
+    lr: float | None = None
+    lr_decay: float | None = None
+    decay_after: int = 0
+    momentum: float = 0.0
+    weight_decay: float | None = None
+    clip_norm: float = 1.0
+    patience: int | None = None
+    holdout: float = 0.05
+    max_vocabulary: int = 30_000
+    min_count: int = 1
+
+    def __post_init__(self) -> None:
+        optimizer = _checks.choice("optimizer", self.optimizer, LEARNING_RATES)
+        lr = LEARNING_RATES[optimizer] if self.lr is None else self.lr
+        decay = WEIGHT_DECAYS[optimizer] if self.weight_decay is None else self.weight_decay
+        vars(self).update(
+            lr=_checks.positive("lr", lr),
+            decay_after=_checks.integer("decay_after", self.decay_after, 0),
+            momentum=_checks.rate("momentum", self.momentum),
+            weight_decay=_checks.number("weight_decay", decay, 0),
+            clip_norm=_checks.number("clip_norm", self.clip_norm, 0),
+            holdout=_checks.number("holdout", self.holdout, 0, 0.5),
+            max_vocabulary=_checks.integer(
+                "max_vocabulary", self.max_vocabulary, 3, _checks.MAX_WIDTH
+            ),
+        )
+        for name in ("epochs", "batch_size", "window", "min_count"):
+            vars(self)[name] = _checks.integer(name, getattr(self, name), 1)
+        if self.patience is not None:
+            vars(self).update(patience=_checks.integer("patience", self.patience, 1))
+        if self.lr_decay is not None:
+            vars(self).update(lr_decay=_checks.rate("lr_decay", self.lr_decay))
+        elif self.decay_after:
+            raise ValueError("decay_after does not apply to a one-cycle rate: set a decay too")
+        if self.momentum and optimizer != "sgd":
+            raise ValueError(f"momentum does not apply to {optimizer}, only to sgd")
+
+
+def _width(name: str, value: object) -> int:
+    return _checks.integer(name, value, 1, _checks.MAX_WIDTH)
+
+
+def field_names(settings: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(settings)}
+
+
+def split_options(settings: type, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The dataclass `settings` built from its own options, and the options that are left."""
+    names = field_names(settings)
+    own = {name: value for name, value in options.items() if name in names}
+    return settings(**own), {name: options[name] for name in options if name not in names}
+
+
+def layer_option_names(cell: str) -> set[str]:
+    return field_names(CELLS[cell]) - _RESERVED
+
+
+def require_layer_options(cell: str, options: Mapping[str, Any]) -> None:
+    for name in options:
+        owners = [other for other in CELLS if name in layer_option_names(other)]
+        if not owners:
+            raise TypeError(f"{name} is not an option of a language model")
+        if cell not in owners:
+            raise ValueError(f"{name} does not apply to {cell}, only to {', '.join(owners)}")

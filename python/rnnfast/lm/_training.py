@@ -1,0 +1,147 @@
+"""Trains a language model on a text, by truncated BPTT with the state carried on."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnnfast import _checks
+from rnnfast._checks import Array, Seed
+from rnnfast._storage import PathLike
+from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
+from rnnfast.lm._evaluation import Score
+from rnnfast.lm._model import LanguageModel
+from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe, split_options
+from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
+from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
+
+
+@dataclass(frozen=True)
+class Result:
+    """The model of the best epoch, the run's history, and that model's validation score."""
+
+    model: LanguageModel
+    history: History
+    score: Score | None
+
+
+def train(
+    text: str,
+    *,
+    valid: str | None = None,
+    callbacks: Sequence[Callable[[Epoch], object]] = (),
+    checkpoint: PathLike | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    resume: bool = False,
+    seed: Seed = None,
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Build a model for `text` and train it. The options are described in docs/language-models.md.
+
+    After each epoch the model is scored on `valid`, or else on the end of `text`, which it is
+    then not trained on.
+    """
+    recipe, model_options = split_options(Recipe, options)
+    # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
+    unit = LanguageModel((), **model_options).unit
+    rng = np.random.default_rng(_checks.draw_seed(seed))
+    if checkpoint is not None and not resume and Path(checkpoint).is_file():
+        raise FileExistsError(
+            f"{checkpoint} exists: pass resume=True, or delete it to start afresh"
+        )
+
+    text, valid = _divide(text, valid, recipe, unit)
+    counts = count_tokens(text, unit)
+    tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
+    model = LanguageModel(tokens, seed=rng, **model_options)
+    ids, unknown = model._vocabulary.encode(text)
+    held_out = None if valid is None else model._vocabulary.encode(valid)
+    batches: Any = Windows(ids, model._vocabulary.line_end_id, recipe.batch_size, recipe.window)
+    if held_out is not None and len(held_out.ids) == 0:
+        raise ShortTextError("the text's end holds no token to validate on: hold out more of it")
+    _start_at_frequencies(model, counts, unknown)
+
+    history = fit(
+        model,
+        model._train_step,
+        batches,
+        _optimizer(recipe, len(batches)),
+        epochs=recipe.epochs,
+        validate=None if held_out is None else lambda: model._score(held_out).loss,
+        patience=recipe.patience,
+        callbacks=callbacks,
+        checkpoint=checkpoint,
+        checkpoint_seconds=checkpoint_seconds,
+        resume=resume,
+        settings={
+            **dataclasses.asdict(recipe),
+            "unit": unit,
+            "seed": int(seed) if isinstance(seed, int | np.integer) else None,
+            "the text's hash": _hash(ids),
+            "the validation text's hash": None if held_out is None else _hash(held_out.ids),
+        },
+        seed=rng,
+        progress=progress,
+    )
+    return Result(model, history, _best_score(history, held_out))
+
+
+def _divide(text: str, valid: str | None, recipe: Recipe, unit: str) -> tuple[str, str | None]:
+    """The clean texts to train and to validate on."""
+    text = _require_text("text", text)
+    if valid is not None:
+        return text, _require_text("valid", valid)
+    if recipe.holdout > 0:
+        return hold_out(text, recipe.holdout, unit)
+    if recipe.patience is not None:
+        raise ValueError("patience needs a text to validate on: give one, or hold some out")
+    return text, None
+
+
+def _require_text(name: str, text: str) -> str:
+    cleaned = clean(name, text)
+    if not cleaned or cleaned.isspace():
+        raise ValueError(f"{name} is empty, or only white space")
+    return cleaned
+
+
+def _start_at_frequencies(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
+    """Make the output's bias the tokens' log frequencies, which saves the steps to learn them."""
+    smoothed = np.array([counts[token] + 1 for token in model.tokens], np.float64)
+    smoothed[model._vocabulary.unknown_id] += unknown
+    bias = np.log(smoothed)
+    model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
+
+
+def _optimizer(recipe: Recipe, epoch_steps: int) -> SGD | AdamW:
+    assert recipe.lr is not None and recipe.weight_decay is not None
+    if recipe.lr_decay is None:
+        lr = one_cycle(recipe.lr, recipe.epochs * epoch_steps)
+    else:
+        after = recipe.decay_after * epoch_steps
+        lr = exponential_decay(recipe.lr, recipe.lr_decay, epoch_steps, after=after)
+    clip_norm = recipe.clip_norm or None
+    if recipe.optimizer == "adamw":
+        return AdamW(lr, weight_decay=recipe.weight_decay, clip_norm=clip_norm)
+    return SGD(lr, momentum=recipe.momentum, weight_decay=recipe.weight_decay, clip_norm=clip_norm)
+
+
+def _hash(ids: Array) -> str:
+    return hashlib.sha256(ids.data).hexdigest()[:16]
+
+
+def _best_score(history: History, held_out: Encoded | None) -> Score | None:
+    if held_out is None:
+        return None
+    loss = None if history.best_epoch is None else history.epochs[history.best_epoch - 1].valid_loss
+    if loss is None:
+        raise FloatingPointError("no epoch had a finite validation loss: lower the learning rate")
+    return Score(loss, len(held_out.ids), held_out.unknown)
