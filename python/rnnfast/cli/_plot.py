@@ -1,0 +1,62 @@
+"""Draws a language model's learning curve."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rnnfast._extras import require
+from rnnfast._storage import replacing
+
+if TYPE_CHECKING:
+    from rnnfast.lm import Result
+
+_FORMATS = ("png", "svg", "pdf")
+_MOST_POINTS = 300
+
+
+def require_plottable(path: str) -> None:
+    _format_of(path)
+    require("matplotlib.figure", "plot")
+
+
+def _format_of(path: str) -> str:
+    name = Path(path).suffix.lower().removeprefix(".")
+    if name not in _FORMATS:
+        raise ValueError(f"--plot must end in .png, .svg or .pdf, got {path}")
+    return name
+
+
+def learning_curve(result: Result) -> Any:
+    """The figure. It holds none of the user's text, which could be read as maths or lack a font."""
+    history, model = result.history, result.model
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+
+    taken = np.flatnonzero(np.isfinite(history.losses))
+    groups = np.array_split(taken, min(len(taken), _MOST_POINTS)) if len(taken) else []
+    axes.plot(
+        [(group.mean() + 1) / history.epochs[0].steps for group in groups],
+        [history.losses[group].mean() / math.log(2) for group in groups],
+        label="training",
+    )
+    scored = {e.number: e.valid_loss for e in history.epochs if e.valid_loss is not None}
+    if scored:
+        bits = [loss / math.log(2) for loss in scored.values()]
+        axes.plot(list(scored), bits, "o-", label="validation")
+    axes.set(
+        title=f"{type(model.rnn).__name__}, {model.rnn.num_layers} × {model.rnn.hidden_size}",
+        xlabel="epoch",
+        ylabel="bits per " + ("character" if model.unit == "char" else "word"),
+    )
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
+
+
+def save_learning_curve(result: Result, path: str) -> None:
+    with replacing(path) as partial:
+        learning_curve(result).savefig(partial, format=_format_of(path), dpi=150)

@@ -1,0 +1,41 @@
+"""`rnnfast info`: what this installation runs on."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from rnnfast import __version__, _core, get_num_threads
+from rnnfast.cli._common import add_json, print_json, print_table
+
+
+def register(commands: Any) -> None:
+    summary = "show the version, CPU target and threads"
+    parser = commands.add_parser("info", help=summary, description=summary)
+    add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    target, targets = _core.current_target(), _core.available_targets()
+    if args.json:
+        print_json(
+            {
+                "version": __version__,
+                "cpu_target": target,
+                "cpu_targets": targets,
+                "threads": get_num_threads(),
+                "openmp": _core.has_openmp(),
+                "cuda": False,
+            }
+        )
+        return
+    print_table(
+        {
+            "version": __version__,
+            "CPU target": f"{target} (available: {', '.join(targets)})",
+            "threads": get_num_threads(),
+            "OpenMP": "yes" if _core.has_openmp() else "not built",
+            "CUDA": "not built",
+        }
+    )

@@ -1,0 +1,228 @@
+"""`rnnfast lm train | eval | sample`: language models."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rnnfast import load, save, set_num_threads
+from rnnfast._storage import remove_partials
+from rnnfast.cli import _common, _lm_options, _plot
+from rnnfast.cli._common import print_json, print_table
+from rnnfast.cli._outputs import require_outputs
+from rnnfast.cli._text import add_encoding, read_text
+from rnnfast.lm import LanguageModel, Result, Score, _settings, train
+from rnnfast.lm._corpus import ShortTextError
+
+CHECKPOINT_SUFFIX = ".checkpoint"
+
+
+def register(commands: Any) -> None:
+    summary = "train, score and sample language models"
+    parser = commands.add_parser("lm", help=summary, description=summary)
+    actions = parser.add_subparsers(title="commands", required=True)
+    for name, summary, add_arguments, run in (
+        ("train", "train a model on a text", _add_train_arguments, run_train),
+        ("eval", "score a model on a text", _add_eval_arguments, run_eval),
+        ("sample", "write new text", _add_sample_arguments, run_sample),
+    ):
+        action = actions.add_parser(name, help=summary, description=summary)
+        add_arguments(action)
+        _common.add_threads(action)
+        _common.add_json(action)
+        action.set_defaults(run=run)
+
+
+def _add_train_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TEXT -o MODEL [options]"
+    add = parser.add_argument
+    add("text", metavar="TEXT", help="the text file to learn from")
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add("--valid", metavar="FILE", help="a text to validate on (default: the end of TEXT)")
+    add("--plot", metavar="FILE", help="draw the learning curve, as .png, .svg or .pdf")
+    add("--resume", action="store_true", help=f"go on from MODEL{CHECKPOINT_SUFFIX}")
+    add(
+        "--checkpoint-seconds",
+        type=float,
+        default=_settings.CHECKPOINT_SECONDS,
+        metavar="X",
+        help="the time between checkpoints within an epoch (default: %(default)g)",
+    )
+    add_encoding(parser)
+    _common.add_seed(parser)
+    _common.add_quiet(parser)
+    _lm_options.add_options(parser)
+
+
+def _add_eval_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file or checkpoint")
+    parser.add_argument("text", metavar="TEXT", help="the text file to score")
+    parser.add_argument(
+        "--batch-size",
+        type=int,
+        default=_settings.EVALUATION_ROWS,
+        metavar="N",
+        help="the most rows to cut the text into; 1 leaves it whole (default: %(default)s)",
+    )
+    add_encoding(parser)
+
+
+def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file or checkpoint")
+    parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
+    parser.add_argument(
+        "--length",
+        type=int,
+        default=_settings.SAMPLE_LENGTH,
+        metavar="N",
+        help="tokens to add (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--temperature",
+        type=float,
+        default=_settings.TEMPERATURE,
+        metavar="X",
+        help="lower is safer, and 0 always takes the likeliest token (default: %(default)g)",
+    )
+    _common.add_seed(parser)
+
+
+def run_train(args: argparse.Namespace) -> None:
+    set_num_threads(args.threads)
+    checkpoint = Path(args.output + CHECKPOINT_SUFFIX)
+    require_outputs(
+        {"the model": args.output, "the checkpoint": str(checkpoint), "the plot": args.plot},
+        {"the text": args.text, "the validation text": args.valid},
+    )
+    if args.plot is not None:
+        _plot.require_plottable(args.plot)
+    resume = _should_resume(args, checkpoint)
+    try:
+        with naming_short_text(args.text):
+            result = train(
+                read_text(args.text, args),
+                valid=None if args.valid is None else read_text(args.valid, args),
+                checkpoint=checkpoint,
+                checkpoint_seconds=args.checkpoint_seconds,
+                resume=resume,
+                seed=args.seed,
+                progress=not args.quiet,
+                **_lm_options.given_options(args),
+            )
+        remove_partials(args.output)
+        save(result.model, args.output)
+        if args.plot is not None:
+            _plot.save_learning_curve(result, args.plot)
+    except KeyboardInterrupt:
+        if checkpoint.exists():
+            raise KeyboardInterrupt(
+                f"run the same command with --resume to go on from {checkpoint}"
+            ) from None
+        raise
+    checkpoint.unlink(missing_ok=True)
+    _print_training(result, args)
+
+
+def _should_resume(args: argparse.Namespace, checkpoint: Path) -> bool:
+    if checkpoint.exists():
+        if not args.resume:
+            raise FileExistsError(
+                f"{checkpoint} holds an unfinished run: add --resume, or delete it to start afresh"
+            )
+        return True
+    if args.resume:
+        if Path(args.output).exists():
+            raise FileNotFoundError(
+                f"{checkpoint} does not exist, so there is no run to resume: "
+                f"leave out --resume to train afresh and replace {args.output}"
+            )
+        # As after a run that was killed before its first checkpoint.
+        warnings.warn(f"{checkpoint} does not exist: starting from the beginning", stacklevel=1)
+    return False
+
+
+def _print_training(result: Result, args: argparse.Namespace) -> None:
+    model, history, score = result.model, result.history, result.score
+    last = history.epochs[-1]
+    if args.json:
+        print_json(
+            {
+                **({} if score is None else score_keys(score)),
+                "seconds": last.seconds,
+                "epochs": last.number,
+                "best_epoch": history.best_epoch,
+                "parameters": model.num_parameters,
+                "vocabulary": len(model.tokens),
+            }
+        )
+        return
+    kept = "" if score is None else f", keeping epoch {history.best_epoch}"
+    print_table(
+        {
+            "model": args.output,
+            "size": f"{model.num_parameters:,} weights, a vocabulary of {len(model.tokens):,}",
+            "epochs": f"{last.number} in {last.seconds:.1f} s{kept}",
+            **({} if score is None else _score_rows(score, model.unit, "validation tokens")),
+        }
+    )
+
+
+def run_eval(args: argparse.Namespace) -> None:
+    set_num_threads(args.threads)
+    model = _load_model(args.model)
+    text = read_text(args.text, args)
+    started = time.perf_counter()
+    score = model.evaluate(text, batch_size=args.batch_size)
+    if args.json:
+        print_json({**score_keys(score), "seconds": time.perf_counter() - started})
+    else:
+        print_table(_score_rows(score, model.unit, "tokens"))
+
+
+def run_sample(args: argparse.Namespace) -> None:
+    set_num_threads(args.threads)
+    model = _load_model(args.model)
+    started = time.perf_counter()
+    text = model.sample(
+        args.prompt, length=args.length, temperature=args.temperature, seed=args.seed
+    )
+    if args.json:
+        print_json({"sample": text, "seconds": time.perf_counter() - started})
+    else:
+        print(text)
+
+
+def _load_model(path: str) -> LanguageModel:
+    model = load(path)
+    if not isinstance(model, LanguageModel):
+        raise ValueError(
+            f"{path} holds a saved {type(model).__name__}, not a language model: "
+            "make one with rnnfast lm train"
+        )
+    return model
+
+
+@contextlib.contextmanager
+def naming_short_text(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ShortTextError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def score_keys(score: Score) -> dict[str, float]:
+    names = ("bits_per_token", "perplexity", "tokens", "unknown")
+    return {name: getattr(score, name) for name in names}
+
+
+def _score_rows(score: Score, unit: str, tokens_label: str) -> dict[str, str]:
+    return {
+        tokens_label: f"{score.tokens:,} ({score.unknown:,} not in the vocabulary)",
+        "bits per " + ("character" if unit == "char" else "word"): f"{score.bits_per_token:.4f}",
+        "perplexity": f"{score.perplexity:.6g}",
+    }
