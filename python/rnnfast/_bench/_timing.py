@@ -95,7 +95,7 @@ def _turn(variant: Variant, seconds: float, warm_up: bool) -> list[float]:
 def _peak(threads: int) -> float:
     wait_until_idle()
     with rnnfast_threads(threads):
-        return _core.multiply_add_peak()
+        return max(_core.multiply_add_peak() for _ in range(2))  # the first wakes the threads
 
 
 def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int = 3) -> Race:
@@ -130,4 +130,5 @@ def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int
 
     best = {name: min(variants, key=score) for name, variants in running.items()}
     timings = {name: Timing(score(won), won.threads, won.form) for name, won in best.items()}
-    return Race(timings, median(peaks))
+    # A disturbed reading is too low, and would flatter every share of it.
+    return Race(timings, max(peaks))
