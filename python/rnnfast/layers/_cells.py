@@ -14,6 +14,11 @@ from rnnfast.layers._options import Sizes
 from rnnfast.layers._recurrent import Recurrent
 
 
+def _checked_bias(name: str, value: object) -> float:
+    largest = float(np.finfo(np.float32).max)  # beyond it, the weights would start infinite
+    return _checks.number(name, value, -largest, largest)
+
+
 # A base of its own puts `nonlinearity` fourth among the arguments, where torch has it.
 @dataclass(frozen=True, eq=False, repr=False)
 class _RnnSizes(Sizes):
@@ -67,7 +72,7 @@ class _LstmFamily(Recurrent):
     def _checked_options(self) -> dict[str, Any]:
         options = super()._checked_options()
         if self.forget_bias is not None:
-            options["forget_bias"] = _checks.number("forget_bias", self.forget_bias)
+            options["forget_bias"] = _checked_bias("forget_bias", self.forget_bias)
             if not self.bias:
                 raise ValueError("forget_bias needs bias=True")
         return options | {
@@ -125,7 +130,7 @@ class ResidualLSTM(_LstmFamily):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RHN(Recurrent):
-    """The Recurrent Highway Network of Zilly et al. (2017): s = H * T + s * C, `depth` times a step.
+    """The Recurrent Highway Network (Zilly et al. 2017): s = H * T + s * C, `depth` times a step.
 
     C is 1 - T, or a gate of its own with `coupled=False`. T's bias starts at `transform_bias`.
     """
@@ -140,7 +145,7 @@ class RHN(Recurrent):
         return super()._checked_options() | {
             "depth": _checks.integer("depth", self.depth, 1),
             "coupled": _checks.flag("coupled", self.coupled),
-            "transform_bias": _checks.number("transform_bias", self.transform_bias),
+            "transform_bias": _checked_bias("transform_bias", self.transform_bias),
         }
 
     def _initial(self, rng: np.random.Generator) -> dict[str, Array]:

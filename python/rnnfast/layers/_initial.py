@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 import numpy as np
@@ -16,10 +17,17 @@ def layer_of(name: str) -> int:
     return int(re.findall(r"_l(\d+)", name)[0])
 
 
+def require_room(weights: int, itemsize: int) -> None:
+    """The system would grant the arrays one by one, then kill the process for filling them."""
+    needed = weights * (8 + itemsize)  # they are drawn in float64, then converted
+    if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise MemoryError(f"{weights:,} weights do not fit in memory: use a smaller model")
+
+
 def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:
     q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
     q *= np.sign(np.diag(r))  # QR's own signs would bias the draw
-    return q if rows >= columns else q.T
+    return q if rows >= columns else np.ascontiguousarray(q.T)
 
 
 def initial_weights(
@@ -37,7 +45,8 @@ def initial_weights(
             weights[name] = np.full(shape, _SKIP_TRANSFORM_BIAS)
         elif orthogonal and name.startswith("weight_hh"):
             rows, columns = shape
-            blocks = [min(width, rows - first) for first in range(0, rows, width)]
+            # A fourth gate takes all the rows left: a projected ResidualLSTM's has proj_size.
+            blocks = np.diff([*range(0, rows, width)[:4], rows])
             weights[name] = np.vstack([_orthogonal(rng, block, columns) for block in blocks])
         else:
             weights[name] = rng.uniform(-(width**-0.5), width**-0.5, shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -60,7 +61,7 @@ class Options(Sizes):
             "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
             "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
             "dtype": _checks.float_dtype(self.dtype),
-            "device": _checks.choice("device", self.device or "cpu", ("cpu",)),
+            "device": _checks.choice("device", self.device, ("cpu", None)) or "cpu",
         }
 
     def _checked_sizes(self) -> dict[str, Any]:
@@ -77,7 +78,8 @@ class Options(Sizes):
         if not isinstance(self.zoneout, list | tuple):
             return _checks.rate("zoneout", self.zoneout)
         if len(self.zoneout) != 2 or not hasattr(self, "proj_size"):
-            raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {self.zoneout}")
+            given = reprlib.repr(self.zoneout)
+            raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {given}")
         return tuple(_checks.rate("zoneout", rate) for rate in self.zoneout)
 
     def _spec(self, cell: str, options: dict[str, Any]) -> _core.Spec:

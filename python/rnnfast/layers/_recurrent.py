@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._checks import Array, Seed, draw_seed, integer
+from rnnfast._checks import Array, Seed, draw_seed, flag, integer
 from rnnfast._module import EngineLayer, Gradients
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of
-from rnnfast.layers._initial import initial_weights
+from rnnfast.layers._initial import initial_weights, require_room
 from rnnfast.layers._options import Options
 
 if TYPE_CHECKING:
@@ -64,8 +64,9 @@ class Recurrent(Options, EngineLayer):
         the pair (outputs, the top layer's c at every step).
         """
         call = Call(self, x, state, lengths, resets)
+        wants_cells = flag("return_cells", return_cells)
         y, cells, states, _ = self._version.bound.forward(
-            call.x, call.states, call.lengths, call.resets, bool(return_cells), False, None
+            call.x, call.states, call.lengths, call.resets, wants_cells, False, None
         )
         return call.results(y, cells, states)
 
@@ -87,13 +88,14 @@ class Recurrent(Options, EngineLayer):
         With `training`, dropout and zoneout draw their masks from `rng`, a generator or a seed.
         """
         call = Call(self, x, state, lengths, resets)
+        wants_cells = flag("return_cells", return_cells)
         seed = self._mask_seed(training, rng)
         version = self._version
         bound = version.bound
         if seed is not None and self.weight_dropout > 0:
             bound = self._bind(self._drop_weights(version.arrays, seed))
         y, cells, states, recording = bound.forward(
-            call.x, call.states, call.lengths, call.resets, bool(return_cells), True, seed
+            call.x, call.states, call.lengths, call.resets, wants_cells, True, seed
         )
         y, state = call.results(y, cells, states)
         shapes = shapes_of(y)
@@ -117,7 +119,11 @@ class Recurrent(Options, EngineLayer):
             getattr(self, "highway_dropout", 0),
             *self._zoneout,
         )
-        return draw_seed(rng, "rng") if training and any(rates) else None
+        if flag("training", training) and any(rates):
+            return draw_seed(rng, "rng")
+        if rng is not None and not isinstance(rng, np.random.Generator):
+            integer("rng", rng, 0, 2**64 - 1)  # unused, but a wrong one is a mistake all the same
+        return None
 
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
         return {
@@ -128,4 +134,5 @@ class Recurrent(Options, EngineLayer):
         }
 
     def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
+        require_room(self.num_parameters, self.dtype.itemsize)
         return initial_weights(self._shapes(), self._widths, self.init == "orthogonal", rng)

@@ -1,4 +1,4 @@
-"""The layers' maths in plain NumPy: the oracle for the kernels, and the baseline for their speed."""
+"""The layers' maths in plain NumPy: the kernels' oracle, and the baseline for their speed."""
 
 from rnnfast.reference._layers import forward, vjp
 

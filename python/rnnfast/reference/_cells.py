@@ -93,12 +93,13 @@ def _plain_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array, _
 
 def _residual_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array, _OutputBackward]:
     weights = step.weights
+    back_peep: Back
     if not step.layer.peephole:
         peep, back_peep = np.zeros_like(gate), lambda _: np.zeros_like(c)
+    elif step.layer.proj_size:
+        peep, back_peep = weights.product("weight_co", c)
     else:
-        peep, back_peep = (weights.product if step.layer.proj_size else weights.scale)(
-            "weight_co", c
-        )
+        peep, back_peep = weights.scale("weight_co", c)
     o = sigmoid(gate + peep)
     squashed, back_squashed = step.squashed_cells(c)
     memory, back_projection = step.optional_product("weight_hr", squashed)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast._checks import Array, Seed
+from rnnfast._checks import Array, Seed, flag
 from rnnfast._module import Gradients
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
@@ -83,7 +83,7 @@ def _weight_masks(layer: Recurrent, seed: int | None) -> Parameters:
 def _run(
     layer: Recurrent, call: Call, seed: int | None, return_cells: bool, record: bool
 ) -> tuple[Any, Any, Callable[..., Gradients]]:
-    if return_cells and not hasattr(layer, "proj_size"):
+    if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
         raise ValueError(f"{layer._cell} has no cell state to return")
 
     def swap(array: Any) -> Any:
