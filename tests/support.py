@@ -1,16 +1,25 @@
-"""Comparisons, and strategies that draw layers and calls."""
+"""Comparisons, ready-made layers, and strategies that draw layers and calls."""
 
+import os
+import subprocess
+import sys
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import rnnfast as rf
 from rnnfast.layers._cells import CELLS
+from rnnfast.layers._recurrent import Recurrent
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 every_cell = list(CELLS)
 lstm_cells = ["LSTM", "HighwayLSTM", "ResidualLSTM"]
+every_engine = pytest.mark.parametrize(
+    "vjp", [Recurrent.vjp, rf.reference.vjp], ids=["kernels", "numpy"]
+)
 
 
 def leaves(tree):
@@ -48,6 +57,45 @@ def make(cell, input_size=5, hidden_size=7, num_layers=2, **options):
     """A layer that uses every part of its cell."""
     extras = {"RHN": {"depth": 2}, "ResidualLSTM": {"peephole": True}}.get(cell, {})
     return CELLS[cell](input_size, hidden_size, num_layers, **{"seed": 0, **extras, **options})
+
+
+def make_elaborate(cell, input_size=5, hidden_size=9, num_layers=2, **options):
+    """A layer with the options that give its cell the most stages. It draws no masks."""
+    lstm = {"proj_size": hidden_size - 1, "peephole": True}
+    own = {"RNN": {"order": 2}, "GRU": {"reset_after": False}, "RHN": {"coupled": False}}
+    shared = {"layer_norm": True, "skip": "highway", "skip_coupled": False}
+    return make(cell, input_size, hidden_size, num_layers, **shared | own.get(cell, lstm) | options)
+
+
+every_maker = [make, make_elaborate]
+ALL_MASKS = dict.fromkeys(
+    ["dropout", "input_dropout", "recurrent_dropout", "weight_dropout", "zoneout"], 0.25
+)
+
+
+def set_weights(layer, **weights):
+    """Give the named weights these values, broadcast, and make all others zero."""
+    zeros = {name: np.zeros_like(array) for name, array in layer.state_dict().items()}
+    layer.load_state_dict(zeros | {name: zeros[name] + value for name, value in weights.items()})
+    return layer
+
+
+def rows_of(tree, rows):
+    """These rows of each time-first sequence or state in the tree."""
+    return map_tree(lambda leaf: leaf[:, rows], tree)
+
+
+def run_python(code, **environment):
+    """What the code prints in a process of its own, where a crash or a hang fails one test."""
+    result = subprocess.run(
+        [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(code)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, f"status {result.returncode}\n{result.stdout}{result.stderr}"
+    return result.stdout.strip()
 
 
 def normal(*shape, seed=0, dtype="float32"):
@@ -129,6 +177,7 @@ def cases(draw, cell, dtype, widest=70, longest=12, most_rows=20):
         hidden = [draw(widths) for _ in range(layers)]
     input_size = draw(widths | st.just(np.ravel(hidden)[0].item()))
     seed = draw(st.integers(0, 2**16))
+    options["init"] = "orthogonal" if seed % 4 == 1 else "uniform"
     bias = draw(st.booleans())
     layer = CELLS[cell](input_size, hidden, layers, bias=bias, dtype=dtype, seed=seed, **options)
     # Gains start at one, where a gain that is left out would go unseen.
