@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from rnnfast._checks import Seed
@@ -17,6 +18,8 @@ ROWS = 32
 WINDOW = 32
 _MOST_EPOCHS = 20  # a short text is learnt by heart long before the budget is spent
 _LR = 1e-2
+_RULE = re.compile(r"[-=*]{5}")  # of a table, or under a heading
+_INDENT = re.compile(r"^ +", re.MULTILINE)
 _MODEL: dict[str, Any] = {
     "cell": "RHN",
     "hidden_size": 128,
@@ -28,12 +31,14 @@ _MODEL: dict[str, Any] = {
 
 
 def python_manual() -> str:
-    """The language reference that every CPython carries for `help()`."""
+    """The prose of the language reference that every CPython carries for `help()`."""
     from pydoc_data.topics import topics
 
+    paragraphs = (part for topic in topics.values() for part in topic.split("\n\n"))
+    # Rules and indents are so easy to predict that they would flatter the score and fill samples.
+    prose = (_INDENT.sub("", part).strip() for part in paragraphs if not _RULE.search(part))
     # Topics quote one another at length. Repeats would put the held-out text in the training text.
-    paragraphs = (part for topic in topics.values() for part in topic.strip().split("\n\n"))
-    return "\n\n".join(dict.fromkeys(paragraphs)) + "\n"
+    return "\n\n".join(dict.fromkeys(filter(None, prose))) + "\n"
 
 
 def plan(text: str) -> tuple[str, int]:
