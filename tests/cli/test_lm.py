@@ -48,7 +48,7 @@ def test_progress_goes_to_stderr(shell):
 )
 def test_flags_reach_the_layer_and_it_trains(shell, flags, options):
     result = shell.json(f"{shell.train} text.txt -o model --lr 0.03 --epochs 5 {flags}")
-    assert result["bits_per_token"] < 3  # letter frequencies alone give 4.4
+    assert result["bits_per_token"] < 3  # letter frequencies alone give 4.5
     layer = rf.load("model").rnn
     assert {name: getattr(layer, name) for name in options} == options
 
@@ -88,6 +88,10 @@ def test_unseen_tokens_are_reported(shell, model):
         ("--valid model", "model is both the model and the validation text"),
         ("-o m.png --plot ./m.png", "is both the plot and the model"),
         ("-o absent/model", "the folder absent does not exist"),
+        ("-o dangling", "absent does not exist"),
+        ("-o loop", "loop: Too many levels"),
+        ("--valid loop", "loop: Too many levels"),
+        ("--skip-uncoupled", "--skip-uncoupled does not apply without a highway skip"),
         ("-o absent/", "must be a file's name"),
         ("-o .", "is a folder"),
         ("--plot absent/curve.png", "the folder absent does not exist"),
@@ -98,6 +102,8 @@ def test_a_mistake_is_found_before_training(shell, monkeypatch, flags, message):
     monkeypatch.setattr("rnnfast.lm._training.fit", lambda *_, **__: pytest.fail("it trained"))
     Path("model").write_text("an earlier model")
     Path("link.txt").hardlink_to("text.txt")
+    Path("dangling").symlink_to("absent/model")
+    Path("loop").symlink_to("loop")
     assert message in shell.error(f"{shell.train} text.txt -o model {flags}")
 
 
@@ -109,6 +115,10 @@ def test_a_run_that_diverges_leaves_the_earlier_model(shell, model):
     assert (status, out, Path("model").read_bytes()) == (2, "", before)
     assert [line.split(":")[1] for line in err.splitlines()] == [" warning", " error"]
     assert "lower the learning rate" in err
+
+
+def test_a_model_too_large_for_memory_is_one_line(shell):
+    assert "out of memory" in shell.error(f"{shell.train} text.txt -o model --hidden-size 4000000")
 
 
 def test_a_fresh_run_spares_an_unfinished_one(shell):

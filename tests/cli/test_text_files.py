@@ -11,6 +11,7 @@ import pytest
         pytest.param(lambda text: text.replace("\n", "\r\n").encode(), "", id="crlf"),
         pytest.param(lambda text: text.replace("\n", "\r").encode(), "", id="cr"),
         pytest.param(lambda text: text[:-1].encode(), "", id="no-final-newline"),
+        pytest.param(lambda text: text.encode() + b"\n\n", "", id="empty-lines-at-the-end"),
         pytest.param(lambda text: text.encode("gbk"), "--encoding gbk", id="gbk"),
         pytest.param(lambda text: text.encode("utf-16"), "--encoding utf-16", id="utf-16"),
         pytest.param(lambda text: text.encode("utf-16"), "--encoding utf-16-le", id="le-with-bom"),

@@ -82,7 +82,8 @@ def _describe(error: Exception, args: argparse.Namespace) -> str:
         return f"{error.filename}: {error.strerror}"
     message = str(error)
     if isinstance(error, MemoryError):
-        return f"out of memory ({message or 'no details'}): use a smaller model, batch or text"
+        cure = "" if "smaller" in message else "; use a smaller model, batch or text"
+        return f"out of memory: {message or 'an allocation failed'}{cure}"
     # The library names an argument as Python does, and each flag is named after its argument.
     name = _ABOUT_AN_ARGUMENT.match(message)
     if name and name[0] in args:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +19,10 @@ def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str 
         if not path or path.endswith("/"):
             raise ValueError(f"{role} must be a file's name, got {path!r}")
         require_writable(path)
+        if Path(path).is_symlink():
+            with contextlib.suppress(FileNotFoundError):
+                Path(path).stat()  # refuses a loop of links
+            require_writable(Path(path).resolve())
         for other_role, other in taken.items():
             if _same_file(Path(path), other):
                 raise ValueError(f"{path} is both {role} and {other_role}: name another file")
@@ -26,4 +32,4 @@ def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str 
 def _same_file(first: Path, second: Path) -> bool:
     if first.exists() and second.exists():
         return first.samefile(second)
-    return first.resolve() == second.resolve()
+    return os.path.realpath(first) == os.path.realpath(second)

@@ -21,7 +21,7 @@ def add_encoding(parser: argparse._ActionsContainer) -> None:
 
 
 def read_text(path: str, args: argparse.Namespace, limit: int = -1) -> str:
-    """The file's first `limit` characters, or all. Every line ends in "\\n", the last one too."""
+    """The file's first `limit` characters, or all. However it ends, this ends in one newline."""
     cure = (
         "name its encoding with --encoding (such as gb18030, cp1252, utf-16 or utf-16-le), "
         "or get past damage with --encoding-errors replace"
@@ -41,4 +41,6 @@ def read_text(path: str, args: argparse.Namespace, limit: int = -1) -> str:
         text = text.replace("\0", _NUL_STANDS_FOR[args.encoding_errors])
     if not text or text.isspace():
         raise ValueError(f"{path} is empty, or only white space")
-    return text if text.endswith("\n") else text + "\n"
+    if text.endswith("\n") and not text.endswith("\n\n"):
+        return text  # spares a large text two copies
+    return text.rstrip("\n") + "\n"

@@ -26,7 +26,9 @@ def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]
     given = architecture.embedding_size
     if not architecture.tied:
         return given or EMBEDDING_SIZE
-    projected = _checks.integer("proj_size", layer_options.get("proj_size", 0), 0)
+    projected = _checks.integer(
+        "proj_size", layer_options.get("proj_size", 0), 0, _checks.MAX_WIDTH
+    )
     width = projected or architecture.hidden_size
     if given not in (None, width):
         raise ValueError(

@@ -122,3 +122,5 @@ def require_layer_options(cell: str, options: Mapping[str, Any]) -> None:
             raise TypeError(f"{name} is not an option of a language model")
         if cell not in owners:
             raise ValueError(f"{name} does not apply to {cell}, only to {', '.join(owners)}")
+    if options.get("skip_coupled") is False and options.get("skip") != "highway":
+        raise ValueError("skip_coupled does not apply without a highway skip")
