@@ -50,5 +50,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_target", use_target);
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
   bind_stack(module);
+  bind_stream(module);
   bind_training(module);
 }

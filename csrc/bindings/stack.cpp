@@ -1,47 +1,21 @@
 // Binds a stack's description, its weights, and its forward and backward sweeps.
-#include <map>
-
-#include "bindings/support.h"
-#include "cpu/driver.h"
+#include "bindings/stack.h"
 
 namespace rnnfast {
 namespace {
 
-// A spec and its plans. They are made on first use, under the GIL.
-class Stack {
- public:
-  Stack(Spec spec, bool batch_first, Index element_bytes)
-      : batch_first(batch_first), element_bytes(element_bytes), spec_(std::move(spec)) {
-    if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
-      throw py::value_error("dtype must be float32 or float64");
-    }
-    plan({});
-  }
-
-  const Plan& plan(Mode mode) {
-    auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
-    if (!slot) slot = std::make_unique<Plan>(plan_stack(spec_, mode, kLineBytes / element_bytes));
-    return *slot;
-  }
-
-  const bool batch_first;
-  const Index element_bytes;
-
- private:
-  Spec spec_;
-  std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
-};
-
 // A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
-class Call {
+class Call : public Layout {
  public:
   Call(const Stack& stack, const py::array& x, const py::object& lengths, const py::object& resets,
-       std::uint64_t seed)
-      : batch_first_(stack.batch_first) {
+       std::uint64_t seed, Index first_step) {
     if (x.ndim() != 3) throw py::value_error("x must have three axes");
-    batch.steps = x.shape(batch_first_ ? 1 : 0);
-    batch.rows = x.shape(batch_first_ ? 0 : 1);
-    batch.seed = seed;
+    if (first_step < 0 || first_step >> 62 != 0)
+      throw py::value_error("first_step is out of range");
+    batch_first = stack.batch_first;
+    steps = x.shape(batch_first ? 1 : 0);
+    rows = x.shape(batch_first ? 0 : 1);
+    batch = {.steps = steps, .rows = rows, .seed = seed, .first_step = first_step};
     if (!lengths.is_none()) keep_lengths(as_array<Index>(lengths, "lengths", {batch.rows}));
     if (!resets.is_none()) {
       const auto given = as_array<bool>(resets, "resets", {x.shape(0), x.shape(1)});
@@ -51,27 +25,10 @@ class Call {
     }
   }
 
-  [[nodiscard]] Shape shape(Index width) const {
-    return batch_first_ ? Shape{batch.rows, batch.steps, width}
-                        : Shape{batch.steps, batch.rows, width};
-  }
-
-  template <class T>
-  Sequence<T> view(T* data, Index width) const {
-    if (batch_first_) return {data, width, batch.steps * width};
-    return {data, batch.rows * width, width};
-  }
-
-  // The driver's arrays are not const, because its sources and results swap places in BPTT.
-  template <class T>
-  Sequence<T> source(py::handle object, const char* name, Index width) const {
-    return view(const_cast<T*>(as_array<T>(object, name, shape(width)).data()), width);
-  }
-
   // New arrays that start as copies of `given`, or as zeros, for the driver to update.
   template <class T>
   py::list working_states(const Plan& plan, const py::object& given, const char* name,
-                          Arrays<T>& arrays) const {
+                          std::vector<T*>& data) const {
     if (!given.is_none() && py::len(given) != plan.states.size()) {
       throw py::value_error(std::string(name) + " has the wrong number of arrays");
     }
@@ -86,7 +43,7 @@ class Call {
         std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(),
                     state.mutable_data());
       }
-      arrays.states.push_back(state.mutable_data());
+      data.push_back(state.mutable_data());
       states.append(state);
     }
     return states;
@@ -107,17 +64,8 @@ class Call {
     batch.lengths = lengths_;
   }
 
-  bool batch_first_;
   std::vector<Index> lengths_;
   std::vector<std::uint8_t> resets_;
-};
-
-// Weights, with the Python objects that own their memory.
-template <class T>
-struct BoundWeights {
-  std::shared_ptr<Stack> stack;
-  std::vector<Array<T>> parameters;
-  std::optional<Weights<T>> weights;
 };
 
 template <class T>
@@ -140,7 +88,7 @@ std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stac
   std::vector<const T*> data;
   for (const auto& [name, shape] : catalogue.parameters) {
     bound->parameters.push_back(
-        as_array<T>(arrays[data.size()], name.c_str(), {shape.begin(), shape.end()}));
+        as_array<T>(arrays[data.size()], name.c_str(), Shape(shape.begin(), shape.end())));
     data.push_back(bound->parameters.back().data());
   }
   bound->weights.emplace(catalogue, std::move(data));
@@ -151,15 +99,19 @@ std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stac
 template <class T>
 py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::array& x,
                       const py::object& states, const py::object& lengths, const py::object& resets,
-                      bool cells, bool record, std::optional<std::uint64_t> seed) {
+                      bool cells, bool record, std::optional<std::uint64_t> seed,
+                      Index first_step) {
   const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
-  Recording<T> recording{bound, &plan, Call(*bound->stack, x, lengths, resets, seed.value_or(0)),
+  Recording<T> recording{bound, &plan,
+                         Call(*bound->stack, x, lengths, resets, seed.value_or(0), first_step),
                          record ? std::make_unique<Tape<T>>() : nullptr};
   const Call& call = recording.call;
 
   Arrays<T> arrays;
   arrays.sequences[kInputArray] = call.source<T>(x, "x", plan.widths[kInputArray]);
-  const py::list final_states = call.working_states(plan, states, "state", arrays);
+  std::vector<T*> state_data;
+  const py::list final_states = call.working_states(plan, states, "state", state_data);
+  arrays.states = state_data;
   const auto result = [&](int array) -> py::object {
     if (plan.widths[array] == 0) return py::none();
     Array<T> created = new_array<T>(call.shape(plan.widths[array]));
@@ -169,8 +121,10 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
   const py::object y = result(kOutputArray);
   const py::object all_cells = result(kCellsArray);
 
-  without_gil(
-      [&] { forward(plan, *bound->weights, call.batch, std::move(arrays), recording.tape.get()); });
+  without_gil([&] {
+    Workspace<T> workspace;
+    forward(plan, *bound->weights, call.batch, arrays, workspace, recording.tape.get());
+  });
   return py::make_tuple(y, all_cells, final_states,
                         record ? py::cast(std::move(recording)) : py::none());
 }
@@ -186,13 +140,14 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
   if (plan.widths[kCellsArray] > 0) {
     arrays.sequences[kCellsArray] = call.source<T>(d_cells, "dy[1]", plan.widths[kCellsArray]);
   }
-  const py::list d_initial = call.working_states(plan, d_states, "dstate", arrays);
+  std::vector<T*> state_data;
+  const py::list d_initial = call.working_states(plan, d_states, "dstate", state_data);
+  arrays.states = state_data;
   Array<T> d_x = new_array<T>(call.shape(plan.widths[kInputArray]));
   arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
 
   Memory<T> gradients = without_gil([&] {
-    return backward(plan, *recording.bound->weights, call.batch, std::move(arrays),
-                    *recording.tape);
+    return backward(plan, *recording.bound->weights, call.batch, arrays, *recording.tape);
   });
   const T* const data = gradients.get();
   const py::capsule owner = owner_of(std::move(gradients));
@@ -209,7 +164,7 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
   py::class_<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, ("Weights" + bits).c_str())
       .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
-           py::arg("seed"));
+           py::arg("seed"), py::arg("first_step") = 0);
   py::class_<Recording<T>>(module, ("Recording" + bits).c_str()).def("backward", run_backward<T>);
 }
 
@@ -264,6 +219,7 @@ void bind_stack(py::module_& module) {
       .def(py::init<Spec, bool, Index>())
       .def("parameter_shapes", parameter_shapes)
       .def("state_shapes", state_shapes)
+      .def("stepper", make_stepper)
       .def("bind", [](const std::shared_ptr<Stack>& stack, const py::list& arrays) {
         return stack->element_bytes == sizeof(float)
                    ? py::cast(bind_weights<float>(stack, arrays))

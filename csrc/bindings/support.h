@@ -22,6 +22,7 @@ template <class T>
 using Array = py::array_t<T, py::array::c_style>;
 
 void bind_stack(py::module_& module);
+void bind_stream(py::module_& module);
 void bind_training(py::module_& module);
 
 inline Shape shape_of(const py::array& array) {
@@ -30,25 +31,33 @@ inline Shape shape_of(const py::array& array) {
 
 inline std::string describe(const Shape& shape) { return py::str(py::tuple(py::cast(shape))); }
 
+inline bool is_aligned(const py::array& array) {
+  return (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
+}
+
+inline void require_shape(const py::array& array, const char* name,
+                          std::span<const py::ssize_t> shape) {
+  if (!std::ranges::equal(std::span(array.shape(), array.ndim()), shape)) {
+    throw py::value_error(std::string(name) + " has shape " + describe(shape_of(array)) +
+                          ", but must have shape " + describe({shape.begin(), shape.end()}));
+  }
+}
+
 // The object itself, if the kernels can read it as it is. Python converts; nothing is copied here.
 template <class T>
 Array<T> as_array(py::handle object, const char* name) {
-  constexpr int kAligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
-  if (!Array<T>::check_(object) ||
-      (py::reinterpret_borrow<py::array>(object).flags() & kAligned) == 0) {
+  if (!Array<T>::check_(object) || !is_aligned(py::reinterpret_borrow<py::array>(object))) {
     throw py::type_error(std::string(name) + " must be an aligned, contiguous array of " +
                          std::string(py::str(py::dtype::of<T>())));
   }
   return py::reinterpret_borrow<Array<T>>(object);
 }
 
-template <class T>
-Array<T> as_array(py::handle object, const char* name, const Shape& shape) {
+// A shape in braces stays on the stack.
+template <class T, class Extents = std::initializer_list<py::ssize_t>>
+Array<T> as_array(py::handle object, const char* name, const Extents& shape) {
   Array<T> array = as_array<T>(object, name);
-  if (!std::ranges::equal(std::span(array.shape(), array.ndim()), shape)) {
-    throw py::value_error(std::string(name) + " has shape " + describe(shape_of(array)) +
-                          ", but must have shape " + describe(shape));
-  }
+  require_shape(array, name, shape);
   return array;
 }
 

@@ -12,6 +12,7 @@ struct Batch {
   std::span<const Index> lengths;       // one for each row, from 0 to `steps`; or empty
   Sequence<const std::uint8_t> resets;  // (steps, rows), for a plan with Mode::resets
   std::uint64_t seed = 0;               // of the masks
+  Index first_step = 0;  // what the masks count step 0 as, in a segment of a longer call
 };
 
 // A sweep's arrays; in BPTT, their gradients. None may overlap another.
@@ -21,7 +22,7 @@ struct Arrays {
   // sources, and writes all of its results, with zeros past each row's length.
   std::array<Sequence<T>, kSequenceArrays> sequences;
   // Contiguous, shaped as Plan::states, and updated in place.
-  std::vector<T*> states;
+  std::span<T* const> states;
 };
 
 }  // namespace rnnfast

@@ -13,11 +13,20 @@ struct Tape {
   std::vector<Memory<T>> saved;  // by shard, then pass
 };
 
+// What a sweep works in. A sweep that is given a used one allocates nothing, unless it is larger.
+template <class T>
+struct Workspace {
+  Schedule schedule;
+  std::array<Reserve<T>, kSequenceArrays> inner;  // the sequences between passes
+  Reserve<T> scratch;
+  Reserve<Position> positions;
+};
+
 // Reads the input array; writes the output array, and the cells if the plan has them.
 // `tape` is given exactly when the plan records.
 template <class T>
 void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
-             Tape<T>* tape);
+             Workspace<T>& workspace, Tape<T>* tape);
 
 // Where each parameter's gradient starts in BPTT's result; the last entry is the total.
 std::vector<Index> gradient_starts(const Catalogue& catalogue);

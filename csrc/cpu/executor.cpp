@@ -130,8 +130,8 @@ void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
   const Matrix<T> to = frame.at(op.target, range.begin);
   if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
-    kernel_.draw_mask(op.mask, masks.seed, masks.positions, frame.rows, range.begin, range.size(),
-                      to);
+    kernel_.draw_mask(op.mask, masks.seed, masks.first_step, masks.positions, frame.rows,
+                      range.begin, range.size(), to);
     return;
   }
   for (Index row = 0; row < frame.rows; ++row) {

@@ -29,6 +29,7 @@ struct Frame {
 // What masks are made from.
 struct MaskSource {
   std::uint64_t seed = 0;
+  Index first_step = 0;
   const Position* positions = nullptr;  // of the block's rows
   Sequence<const std::uint8_t> resets;
   Index steps = 0;

@@ -133,7 +133,7 @@ struct Kernels {
   void (*scatter)(Matrix<const T> from, const Position*, Index rows, Index columns, Sequence<T> to,
                   bool add);
   void (*sum_rows)(Matrix<const T> from, Index rows, Index columns, T* to, bool add);
-  void (*draw_mask)(const Mask&, std::uint64_t seed, const Position*, Index rows,
+  void (*draw_mask)(const Mask&, std::uint64_t seed, Index first_step, const Position*, Index rows,
                     Index first_column, Index columns, Matrix<T> to);
 
   // Returns -log softmax(logits)[target], and writes its gradient times `scale` unless null.

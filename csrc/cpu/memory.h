@@ -33,4 +33,22 @@ Memory<T> allocate(Index rows, Index columns = 1) {
   return {static_cast<T*>(memory.release()), deleter};
 }
 
+// Memory that is replaced only when it has to grow. Its contents do not survive that.
+template <class T>
+class Reserve {
+ public:
+  T* at_least(Index rows, Index columns) {
+    if (!memory_ || (columns > 0 && rows > capacity_ / columns)) {
+      memory_.reset();
+      memory_ = allocate<T>(rows, columns);
+      capacity_ = rows * columns;
+    }
+    return memory_.get();
+  }
+
+ private:
+  Memory<T> memory_;
+  Index capacity_ = 0;
+};
+
 }  // namespace rnnfast

@@ -10,19 +10,20 @@ constexpr Index kOperandStrips = 8;
 
 template <class T>
 PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch,
-                          const Arrays<T>& arrays, const Shard& shard, Team& team, T* scratch)
+                          const Arrays<T>& arrays, const Shard& shard, const Crew<T>& crew)
     : plan_(plan),
       batch_(batch),
       arrays_(arrays),
       shard_(shard),
-      team_(team),
-      executor_(team, packed),
-      positions_(allocate<Position>(shard.block_rows())) {
-  frame_.areas[static_cast<int>(Area::kScratch)] = scratch;
+      team_(crew.team),
+      executor_(crew.team, packed),
+      positions_(crew.positions) {
+  frame_.areas[static_cast<int>(Area::kScratch)] = crew.scratch;
   frame_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
   frame_.block_rows = shard.block_rows();
   frame_.batch = shard.batch();
-  executor_.masks = {batch.seed, positions_.get(), batch.resets, batch.steps, batch.lengths};
+  executor_.masks = {batch.seed,   batch.first_step, positions_,
+                     batch.resets, batch.steps,      batch.lengths};
 }
 
 template <class T>
@@ -97,7 +98,7 @@ void PassRunner<T>::backward(const Program& pass, T* saved, const GradientSink<T
 template <class T>
 void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
   steps_ = shard_.steps(block);
-  shard_.locate(block, pass.reverse, positions_.get());
+  shard_.locate(block, pass.reverse, positions_);
   executor_.masks.reverse = pass.reverse;
   if (saved != nullptr) {
     frame_.areas[static_cast<int>(Area::kSaved)] =
@@ -127,7 +128,7 @@ void PassRunner<T>::gather(const std::vector<Transfer>& transfers) {
     const Range range = own(buffer.width);
     const Sequence<T>& from = arrays_.sequences[port.array];
     kernel_.gather({from.data + port.column + range.begin, from.step_stride, from.row_stride},
-                   positions_.get(), frame_.rows, range.size(), frame_.at(buffer, range.begin));
+                   positions_, frame_.rows, range.size(), frame_.at(buffer, range.begin));
   }
 }
 
@@ -139,8 +140,8 @@ void PassRunner<T>::scatter(const std::vector<Transfer>& transfers) {
     const Range range = own(buffer.width);
     Sequence<T> to = arrays_.sequences[port.array];
     to.data += port.column + range.begin;
-    kernel_.scatter(frame_.read(buffer, range.begin), positions_.get(), frame_.rows, range.size(),
-                    to, add);
+    kernel_.scatter(frame_.read(buffer, range.begin), positions_, frame_.rows, range.size(), to,
+                    add);
   }
 }
 

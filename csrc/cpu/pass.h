@@ -13,12 +13,19 @@ struct GradientSink {
   std::span<const Index> starts;  // by parameter
 };
 
+// A thread's team and memory, which is large enough for every pass.
+template <class T>
+struct Crew {
+  Team& team;
+  T* scratch;           // shared by the team
+  Position* positions;  // the thread's own
+};
+
 template <class T>
 class PassRunner {
  public:
-  // `scratch` is shared by the team, and large enough for every pass.
   PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch, const Arrays<T>& arrays,
-             const Shard& shard, Team& team, T* scratch);
+             const Shard& shard, const Crew<T>& crew);
 
   // `saved` has a frame for each block; it is null unless the plan records.
   void forward(const Program& pass, T* saved);
@@ -48,7 +55,7 @@ class PassRunner {
   Executor<T> executor_;
   Frame<T>& frame_ = executor_.frame;
   Range steps_;  // of the current block
-  Memory<Position> positions_;
+  Position* positions_;
   Memory<T> packed_operand_;
 };
 

@@ -57,7 +57,7 @@ Index most_block_rows(const Load& load, Index element_bytes) {
   return std::clamp<Index>(load.pass * element_bytes / 4096, 96, 768);
 }
 
-int most_team_size(const Load& load, Index rows, Index work) {
+int largest_team(const Load& load, Index rows, Index work) {
   // A thread's share of a step should take longer than the barrier after it. A lone row is
   // limited by loading the weights, and takes as long as three.
   constexpr Index kStepWorkPerThread = 60000;
@@ -68,7 +68,9 @@ int most_team_size(const Load& load, Index rows, Index work) {
 
 }  // namespace
 
-Shard::Shard(std::vector<Position> ends, Index most_block_rows) : ends_(std::move(ends)) {
+void Shard::assign(std::span<const Position> ends, Index stride, Index most_block_rows) {
+  ends_.clear();
+  for (Index index = 0; index < std::ssize(ends); index += stride) ends_.push_back(ends[index]);
   const Index longest = ends_.empty() ? 0 : length(0);
   rows_before_.resize(longest + 1);
   for (Index step = 0, rows = batch(); step < longest; ++step) {
@@ -79,7 +81,8 @@ Shard::Shard(std::vector<Position> ends, Index most_block_rows) : ends_(std::mov
   // Blocks of even size, each of whole steps.
   const Index total = rows_before_.back();
   const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, most_block_rows));
-  block_starts_.push_back(0);
+  block_starts_.assign(1, 0);
+  block_rows_ = 0;
   for (Index step = 1; step <= longest; ++step) {
     const Index rows = rows_before(step) - rows_before(block_starts_.back());
     if (rows < wanted && step < longest) continue;
@@ -97,34 +100,36 @@ void Shard::locate(Index block, bool reverse, Position* positions) const {
   }
 }
 
-Schedule make_schedule(const Plan& plan, Index element_bytes, Index steps, Index batch,
-                       std::span<const Index> lengths, bool record) {
-  std::vector<Position> ends(batch);
+void Schedule::assign(const Plan& plan, Index element_bytes, Index steps, Index batch,
+                      std::span<const Index> lengths, bool record) {
+  ends_.resize(batch);
   Index rows = 0;
   for (Index row = 0; row < batch; ++row) {
-    ends[row] = {lengths.empty() ? steps : lengths[row], row};
-    rows += ends[row].step;
+    ends_[row] = {lengths.empty() ? steps : lengths[row], row};
+    rows += ends_[row].step;
   }
-  if (!lengths.empty()) std::ranges::stable_sort(ends, std::greater<>(), &Position::step);
+  if (!lengths.empty()) std::ranges::stable_sort(ends_, std::greater<>(), &Position::step);
 
   const Load load = load_of(plan);
-  Schedule schedule;
-  schedule.work = static_cast<Index>(
+  work_ = static_cast<Index>(
       std::min(static_cast<double>(rows) * static_cast<double>(load.total), 0x1p60));
-  const Index count = count_shards(load, element_bytes, batch, schedule.work, record);
-  schedule.most_team_size = most_team_size(load, batch / count, schedule.work);
+  const Index count = count_shards(load, element_bytes, batch, work_, record);
+  if (count > std::ssize(shards_)) shards_.resize(count);
+  count_ = count;
+  most_team_size_ = largest_team(load, batch / count, work_);
 
   // Equal rows stay together, apart from other threads' cache lines; ragged ones are dealt in turn.
+  const std::span<const Position> ends = ends_;
+  const Index block_rows = most_block_rows(load, element_bytes);
   for (Index shard = 0; shard < count; ++shard) {
-    std::vector<Position> own;
     if (lengths.empty()) {
-      own.assign(ends.begin() + batch * shard / count, ends.begin() + batch * (shard + 1) / count);
+      const Index first = batch * shard / count;
+      shards_[shard].assign(ends.subspan(first, batch * (shard + 1) / count - first), 1,
+                            block_rows);
     } else {
-      for (Index index = shard; index < batch; index += count) own.push_back(ends[index]);
+      shards_[shard].assign(ends.subspan(shard), count, block_rows);
     }
-    schedule.shards.emplace_back(std::move(own), most_block_rows(load, element_bytes));
   }
-  return schedule;
 }
 
 }  // namespace rnnfast

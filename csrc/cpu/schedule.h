@@ -29,8 +29,8 @@ Range share(Index width, Index part, Index parts) {
 // longest first, so that each step's active rows come first and padding is never computed.
 class Shard {
  public:
-  // Each entry is a batch row and its length, longest first.
-  Shard(std::vector<Position> ends, Index most_block_rows);
+  // Takes every `stride`th entry. Each is a batch row and its length, longest first.
+  void assign(std::span<const Position> ends, Index stride, Index most_block_rows);
 
   [[nodiscard]] Index batch() const { return static_cast<Index>(ends_.size()); }
   [[nodiscard]] Index row(Index index) const { return ends_[index].row; }
@@ -55,15 +55,26 @@ class Shard {
   Index block_rows_ = 0;
 };
 
-struct Schedule {
-  std::vector<Shard> shards;
-  int most_team_size = 1;  // threads that can share one shard's columns with profit
-  Index work = 0;          // multiply-adds, forward
-};
+// Assigning again reuses the memory, so that a stream's steps allocate none.
+class Schedule {
+ public:
+  // `lengths` is empty when every row has all the steps. With `record`, the result does not depend
+  // on the thread count, because the shards and blocks fix the order of the weight gradients' sums.
+  void assign(const Plan& plan, Index element_bytes, Index steps, Index batch,
+              std::span<const Index> lengths, bool record);
 
-// `lengths` is empty when every row has all the steps. With `record`, the result does not depend
-// on the thread count, because the shards and blocks fix the order of the weight gradients' sums.
-Schedule make_schedule(const Plan& plan, Index element_bytes, Index steps, Index batch,
-                       std::span<const Index> lengths, bool record);
+  [[nodiscard]] std::span<const Shard> shards() const { return std::span(shards_).first(count_); }
+  // Threads that can share one shard's columns with profit.
+  [[nodiscard]] int most_team_size() const { return most_team_size_; }
+  // Multiply-adds, forward.
+  [[nodiscard]] Index work() const { return work_; }
+
+ private:
+  std::vector<Position> ends_;
+  std::vector<Shard> shards_;
+  Index count_ = 0;
+  int most_team_size_ = 1;
+  Index work_ = 0;
+};
 
 }  // namespace rnnfast

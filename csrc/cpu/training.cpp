@@ -119,7 +119,7 @@ void Training<T>::drop(const T* from, Index rows, Index width, const Mask& mask,
   parallel_for(rows, width * kElementWork, [&](Index row) {
     const Position position{0, row};
     T* const target = to + row * width;
-    kernel.draw_mask(mask, seed, &position, 1, 0, width, {target, width});
+    kernel.draw_mask(mask, seed, 0, &position, 1, 0, width, {target, width});
     std::transform(target, target + width, from + row * width, target, std::multiplies<>());
   });
 }

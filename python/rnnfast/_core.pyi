@@ -38,6 +38,17 @@ class Stack:
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]: ...
     def state_shapes(self) -> list[tuple[int, int]]: ...
     def bind(self, parameters: list[_Array], /) -> Weights32 | Weights64: ...
+    def stepper(self, states: list[_Array], /) -> Stepper32 | Stepper64: ...
+
+class Stepper32:
+    def step(
+        self, weights: Any, x: _Array, rows: _Array | None, out: _Array | None, /
+    ) -> _Array: ...
+    def run(self, weights: Any, chunk: _Array, rows: _Array | None, /) -> _Array: ...
+
+class Stepper64:
+    step = Stepper32.step
+    run = Stepper32.run
 
 class Weights32:
     def forward(
@@ -49,6 +60,7 @@ class Weights32:
         cells: bool,
         record: bool,
         seed: int | None,
+        first_step: int = 0,
     ) -> tuple[_Array, _Array | None, list[_Array], Any]: ...
 
 class Recording32:

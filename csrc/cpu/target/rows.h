@@ -50,14 +50,14 @@ void sum_rows(Matrix<const T> from, Index rows, Index columns, T* to, bool add) 
 }
 
 template <class T>
-void draw_mask(const Mask& mask, std::uint64_t seed, const Position* positions, Index rows,
-               Index first_column, Index columns, Matrix<T> to) {
+void draw_mask(const Mask& mask, std::uint64_t seed, Index first_step, const Position* positions,
+               Index rows, Index first_column, Index columns, Matrix<T> to) {
   const auto threshold = static_cast<std::int32_t>(mask.rate * (1 << kRandomBits));
   const auto kept = static_cast<T>(mask.kept);
   const auto first_unit = static_cast<std::uint32_t>(mask.first_unit + first_column);
   const std::uint64_t stream_key = fold_in(seed, mask.stream);
   for (Index row = 0; row < rows; ++row) {
-    const Index step = mask.kind == Mask::Kind::kPerStep ? positions[row].step : 0;
+    const Index step = mask.kind == Mask::Kind::kPerStep ? first_step + positions[row].step : 0;
     const std::uint64_t key = fold_in(fold_in(stream_key, step), positions[row].row);
     T* const target = to.data + row * to.stride;
     const auto count = static_cast<std::int32_t>(columns);

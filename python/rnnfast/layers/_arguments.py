@@ -89,6 +89,11 @@ class Call:
             checked = require_shape("resets", booleans("resets", resets), shape[:-1])
             self.resets = self._with_batch_axis(checked)
 
+    @property
+    def steps(self) -> int:
+        steps: int = self.x.shape[self._layer.batch_first]
+        return steps
+
     def results(self, y: Array, cells: Array | None, states: list[Array]) -> tuple[Any, Any]:
         """The call's (y, state)."""
         state = self._layer._state.nest(states, self.batched)
@@ -125,7 +130,7 @@ class Call:
     def _checked_lengths(self, lengths: ArrayLike) -> Array:
         rows = 1 if self.rows is None else self.rows
         checked = require_shape("lengths", integers("lengths", lengths), (rows,))
-        steps = self.x.shape[self._layer.batch_first]
+        steps = self.steps
         wrong = (checked < 0) | (checked > steps)
         if wrong.any():
             row = wrong.argmax()

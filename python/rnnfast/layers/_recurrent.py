@@ -13,6 +13,8 @@ from rnnfast._module import EngineLayer, Gradients
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of
 from rnnfast.layers._initial import initial_weights
 from rnnfast.layers._options import Options
+from rnnfast.layers._segments import Segments, checked_interval
+from rnnfast.layers._stream import Stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -77,6 +79,7 @@ class Recurrent(Options, EngineLayer):
         resets: ArrayLike | None = None,
         training: bool = True,
         rng: Seed = None,
+        checkpoint_every: int | None = None,
         *,
         return_cells: bool = False,
     ) -> tuple[Any, Any, Callable[..., Gradients]]:
@@ -85,16 +88,24 @@ class Recurrent(Options, EngineLayer):
         `backward(dy, dstate=None)` returns the gradients `.x`, `.state` and `.params`. It keeps
         its own copy of all that it needs, the weights included, and can be called repeatedly.
         With `training`, dropout and zoneout draw their masks from `rng`, a generator or a seed.
+        With `checkpoint_every`, only every so many steps' state is kept, and `backward` runs the
+        steps between again: it then needs x unchanged, and raises otherwise.
         """
         call = Call(self, x, state, lengths, resets)
+        every = checked_interval(checkpoint_every)
         seed = self._mask_seed(training, rng)
         version = self._version
         bound = version.bound
         if seed is not None and self.weight_dropout > 0:
             bound = self._bind(self._drop_weights(version.arrays, seed))
-        y, cells, states, recording = bound.forward(
-            call.x, call.states, call.lengths, call.resets, bool(return_cells), True, seed
-        )
+        recording: Any
+        if every is not None and every < call.steps:
+            recording = Segments(self, bound, call, bool(return_cells), seed, every)
+            y, cells, states = recording.forward()
+        else:
+            y, cells, states, recording = bound.forward(
+                call.x, call.states, call.lengths, call.resets, bool(return_cells), True, seed
+            )
         y, state = call.results(y, cells, states)
         shapes = shapes_of(y)
 
@@ -106,6 +117,10 @@ class Recurrent(Options, EngineLayer):
             return Gradients(call.as_given(dx), self._state.nest(dstates, call.batched), params)
 
         return y, state, backward
+
+    def stream(self, batch_size: int = 1) -> Stream:
+        """`batch_size` independent sequences, to be fed a step or a chunk at a time."""
+        return Stream(self, batch_size)
 
     def _mask_seed(self, training: bool, rng: Seed) -> int | None:
         """The seed of a call's masks, or None if it has none."""

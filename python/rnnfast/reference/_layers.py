@@ -11,6 +11,7 @@ from rnnfast._checks import Array, Seed
 from rnnfast._module import Gradients
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
+from rnnfast.layers._segments import checked_interval
 from rnnfast.reference._masks import dropout_scale, kept
 from rnnfast.reference._stack import Parameters, States, run_stack
 from rnnfast.reference._time import Batch
@@ -40,10 +41,15 @@ def vjp(
     resets: ArrayLike | None = None,
     training: bool = True,
     rng: Seed = None,
+    checkpoint_every: int | None = None,
     *,
     return_cells: bool = False,
 ) -> tuple[Any, Any, Callable[..., Gradients]]:
-    """`layer.vjp(x, ...)`, computed in NumPy. The same `rng` gives the same masks."""
+    """`layer.vjp(x, ...)`, computed in NumPy. The same `rng` gives the same masks.
+
+    It keeps every step, whatever `checkpoint_every` is.
+    """
+    checked_interval(checkpoint_every)
     call = Call(layer, x, state, lengths, resets)
     return _run(layer, call, layer._mask_seed(training, rng), return_cells, True)
 
