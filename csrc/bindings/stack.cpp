@@ -161,37 +161,49 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
 
 template <class T>
 void bind_sweeps(py::module_& module, const std::string& bits) {
-  py::class_<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, ("Weights" + bits).c_str())
+  sealed_class<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, "Weights" + bits)
       .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
            py::arg("seed"), py::arg("first_step") = 0);
-  py::class_<Recording<T>>(module, ("Recording" + bits).c_str()).def("backward", run_backward<T>);
+  sealed_class<Recording<T>>(module, "Recording" + bits).def("backward", run_backward<T>, py::pos_only());
 }
 
-void bind_spec(py::module_& module) {
-  py::class_<Spec>(module, "Spec")
-      .def(py::init<>())
-      .def_readwrite("cell", &Spec::cell)
-      .def_readwrite("input_size", &Spec::input_size)
-      .def_readwrite("hidden_sizes", &Spec::hidden_sizes)
-      .def_readwrite("state_per_layer", &Spec::state_per_layer)
-      .def_readwrite("bias", &Spec::bias)
-      .def_readwrite("bidirectional", &Spec::bidirectional)
-      .def_readwrite("layer_norm", &Spec::layer_norm)
-      .def_readwrite("skip", &Spec::skip)
-      .def_readwrite("skip_coupled", &Spec::skip_coupled)
-      .def_readwrite("dropout", &Spec::dropout)
-      .def_readwrite("input_dropout", &Spec::input_dropout)
-      .def_readwrite("recurrent_dropout", &Spec::recurrent_dropout)
-      .def_readwrite("zoneout", &Spec::zoneout)
-      .def_readwrite("nonlinearity", &Spec::nonlinearity)
-      .def_readwrite("order", &Spec::order)
-      .def_readwrite("reset_after", &Spec::reset_after)
-      .def_readwrite("proj_size", &Spec::proj_size)
-      .def_readwrite("peephole", &Spec::peephole)
-      .def_readwrite("highway_dropout", &Spec::highway_dropout)
-      .def_readwrite("depth", &Spec::depth)
-      .def_readwrite("coupled", &Spec::coupled);
+Spec read_spec(const py::dict& fields) {
+  Spec spec;
+  const auto read = [&]<class Field>(const char* name, Field& field) {
+    try {
+      if (fields.contains(name)) field = fields[name].template cast<Field>();
+    } catch (const py::cast_error&) {
+      throw py::type_error(std::string(name) + " has the wrong type");
+    }
+  };
+  read("cell", spec.cell);
+  read("input_size", spec.input_size);
+  read("hidden_sizes", spec.hidden_sizes);
+  read("state_per_layer", spec.state_per_layer);
+  read("bias", spec.bias);
+  read("bidirectional", spec.bidirectional);
+  read("layer_norm", spec.layer_norm);
+  read("skip", spec.skip);
+  read("skip_coupled", spec.skip_coupled);
+  read("dropout", spec.dropout);
+  read("input_dropout", spec.input_dropout);
+  read("recurrent_dropout", spec.recurrent_dropout);
+  read("zoneout", spec.zoneout);
+  read("nonlinearity", spec.nonlinearity);
+  read("order", spec.order);
+  read("reset_after", spec.reset_after);
+  read("proj_size", spec.proj_size);
+  read("peephole", spec.peephole);
+  read("highway_dropout", spec.highway_dropout);
+  read("depth", spec.depth);
+  read("coupled", spec.coupled);
+  return spec;
+}
+
+py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list& arrays) {
+  return stack->element_bytes == sizeof(float) ? py::cast(bind_weights<float>(stack, arrays))
+                                               : py::cast(bind_weights<double>(stack, arrays));
 }
 
 py::dict parameter_shapes(Stack& stack) {
@@ -212,19 +224,16 @@ py::list state_shapes(Stack& stack) {
 }  // namespace
 
 void bind_stack(py::module_& module) {
-  bind_spec(module);
   bind_sweeps<float>(module, "32");
   bind_sweeps<double>(module, "64");
-  py::class_<Stack, std::shared_ptr<Stack>>(module, "Stack")
-      .def(py::init<Spec, bool, Index>())
-      .def("parameter_shapes", parameter_shapes)
-      .def("state_shapes", state_shapes)
-      .def("stepper", make_stepper)
-      .def("bind", [](const std::shared_ptr<Stack>& stack, const py::list& arrays) {
-        return stack->element_bytes == sizeof(float)
-                   ? py::cast(bind_weights<float>(stack, arrays))
-                   : py::cast(bind_weights<double>(stack, arrays));
-      });
+  sealed_class<Stack, std::shared_ptr<Stack>>(module, "Stack")
+      .def("parameter_shapes", parameter_shapes, py::pos_only())
+      .def("state_shapes", state_shapes, py::pos_only())
+      .def("stepper", make_stepper, py::pos_only())
+      .def("bind", bind_any_weights, py::pos_only());
+  module.def("make_stack", [](const py::dict& fields, bool batch_first, Index element_bytes) {
+    return std::make_shared<Stack>(read_spec(fields), batch_first, element_bytes);
+  });
 }
 
 }  // namespace rnnfast

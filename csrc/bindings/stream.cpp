@@ -155,7 +155,7 @@ class Stepper {
 
 template <class T>
 void bind_stepper(py::module_& module, const char* name) {
-  py::class_<Stepper<T>>(module, name).def("step", &Stepper<T>::step).def("run", &Stepper<T>::run);
+  sealed_class<Stepper<T>>(module, name).def("step", &Stepper<T>::step, py::pos_only()).def("run", &Stepper<T>::run, py::pos_only());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "cpu/schedule.h"
 #include "cpu/threads.h"
+#include "simd/processor.h"
 
 namespace rnnfast {
 
@@ -43,14 +44,7 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
     packed->matrices.push_back({base + starts[index], stride(catalogue_.matrices[index])});
   }
 
-  std::fill_n(base, vectors.back(), T{0});
-  for (std::size_t index = 0; index < catalogue_.vectors.size(); ++index) {
-    for (const Slice& slice : catalogue_.vectors[index]) {
-      const T* const from = parameters_[slice.parameter] + slice.start;
-      T* const to = base + vectors[index];
-      std::transform(from, from + slice.columns, to, to, std::plus<>());
-    }
-  }
+  sum_vectors(vectors, base);
 
   // Each thread takes the same share of every matrix's rows, as it does when it steps.
   const Kernels<T>& kernel = kernels<T>();
@@ -71,6 +65,19 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
     }
   });
   return packed;
+}
+
+template <class T>
+void Weights<T>::sum_vectors(const std::vector<Index>& starts, T* base) const {
+  const FloatMode mode(FloatMode::kKernels);
+  std::fill_n(base, starts.back(), T{0});
+  for (std::size_t index = 0; index < catalogue_.vectors.size(); ++index) {
+    for (const Slice& slice : catalogue_.vectors[index]) {
+      const T* const from = parameters_[slice.parameter] + slice.start;
+      T* const to = base + starts[index];
+      std::transform(from, from + slice.columns, to, to, std::plus<>());
+    }
+  }
 }
 
 template class Weights<float>;

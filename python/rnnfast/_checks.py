@@ -31,8 +31,9 @@ def integer(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {reprlib.repr(value)}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, got {value}")
+    # Compared before any conversion, which a huge integer would overflow.
+    if not (abs(value) < 2**1023 if isinstance(value, int) else math.isfinite(value)):
+        raise ValueError(f"{name} must be finite, got {reprlib.repr(value)}")
     if not low <= float(value) <= high:
         bound = f"from {low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
         raise ValueError(f"{name} must be {bound}, got {value}")
@@ -67,7 +68,7 @@ def float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
     """None means float32, as in torch."""
     try:
         name = np.dtype("float32" if dtype is None else dtype).name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         name = str(dtype)
     return np.dtype(choice("dtype", name, ("float32", "float64")))
 

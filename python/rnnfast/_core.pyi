@@ -9,32 +9,7 @@ _Array: TypeAlias = NDArray[Any]
 
 MAX_THREADS: int
 
-class Spec:
-    cell: str
-    input_size: int
-    hidden_sizes: list[int]
-    state_per_layer: bool
-    bias: bool
-    bidirectional: bool
-    layer_norm: bool
-    skip: str
-    skip_coupled: bool
-    dropout: float
-    input_dropout: float
-    recurrent_dropout: float
-    zoneout: list[float]
-    nonlinearity: str
-    order: int
-    reset_after: bool
-    proj_size: int
-    peephole: bool
-    highway_dropout: float
-    depth: int
-    coupled: bool
-    def __init__(self) -> None: ...
-
 class Stack:
-    def __init__(self, spec: Spec, batch_first: bool, element_bytes: int, /) -> None: ...
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]: ...
     def state_shapes(self) -> list[tuple[int, int]]: ...
     def bind(self, parameters: list[_Array], /) -> Weights32 | Weights64: ...
@@ -74,6 +49,7 @@ class Weights64:
 class Recording64:
     backward = Recording32.backward
 
+def make_stack(spec: dict[str, Any], batch_first: bool, element_bytes: int, /) -> Stack: ...
 def set_thread_count(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def has_openmp() -> bool: ...

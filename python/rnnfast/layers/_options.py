@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from rnnfast import _checks, _core
+from rnnfast import _checks
 from rnnfast._checks import Seed
 
 MAX_LAYERS = 1024
@@ -60,7 +61,7 @@ class Options(Sizes):
             "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
             "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
             "dtype": _checks.float_dtype(self.dtype),
-            "device": _checks.choice("device", self.device or "cpu", ("cpu",)),
+            "device": _checks.choice("device", self.device, ("cpu", None)) or "cpu",
         }
 
     def _checked_sizes(self) -> dict[str, Any]:
@@ -77,16 +78,16 @@ class Options(Sizes):
         if not isinstance(self.zoneout, list | tuple):
             return _checks.rate("zoneout", self.zoneout)
         if len(self.zoneout) != 2 or not hasattr(self, "proj_size"):
-            raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {self.zoneout}")
+            given = reprlib.repr(self.zoneout)
+            raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {given}")
         return tuple(_checks.rate("zoneout", rate) for rate in self.zoneout)
 
-    def _spec(self, cell: str, options: dict[str, Any]) -> _core.Spec:
-        spec = _core.Spec()
-        plain = options | {"skip": self.skip or "", "zoneout": self._zoneout}
-        for name, value in plain.items():
-            if hasattr(spec, name):
-                setattr(spec, name, value)
-        spec.cell = cell
-        spec.hidden_sizes = self._widths
-        spec.state_per_layer = not isinstance(self.hidden_size, int)
-        return spec
+    def _spec(self, cell: str, options: dict[str, Any]) -> dict[str, Any]:
+        """The fields of the extension's Spec, among others that it passes over."""
+        return options | {
+            "cell": cell,
+            "hidden_sizes": self._widths,
+            "state_per_layer": not isinstance(self.hidden_size, int),
+            "skip": self.skip or "",
+            "zoneout": self._zoneout,
+        }

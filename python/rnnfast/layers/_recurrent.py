@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._checks import Array, Seed, draw_seed, integer
+from rnnfast._checks import Array, Seed, draw_seed, flag, integer
 from rnnfast._module import EngineLayer, Gradients
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of
 from rnnfast.layers._initial import initial_weights
@@ -33,7 +33,7 @@ class Recurrent(Options, EngineLayer):
         options = self._checked_options()
         self._settle(**options)
         self._settle_seed()
-        stack = _core.Stack(self._spec(self._cell, options), self.batch_first, self.dtype.itemsize)
+        stack = _core.make_stack(self._spec(self._cell, options), self.batch_first, self.dtype.itemsize)
         self._settle_stack(stack)
         lists_of = None if isinstance(self.hidden_size, int) else self.num_layers
         self._settle(_state=StateLayout(stack.state_shapes(), lists_of, self.dtype))
@@ -66,8 +66,9 @@ class Recurrent(Options, EngineLayer):
         the pair (outputs, the top layer's c at every step).
         """
         call = Call(self, x, state, lengths, resets)
+        wants_cells = flag("return_cells", return_cells)
         y, cells, states, _ = self._version.bound.forward(
-            call.x, call.states, call.lengths, call.resets, bool(return_cells), False, None
+            call.x, call.states, call.lengths, call.resets, wants_cells, False, None
         )
         return call.results(y, cells, states)
 
@@ -93,6 +94,7 @@ class Recurrent(Options, EngineLayer):
         """
         call = Call(self, x, state, lengths, resets)
         every = checked_interval(checkpoint_every)
+        wants_cells = flag("return_cells", return_cells)
         seed = self._mask_seed(training, rng)
         version = self._version
         bound = version.bound
@@ -100,11 +102,11 @@ class Recurrent(Options, EngineLayer):
             bound = self._bind(self._drop_weights(version.arrays, seed))
         recording: Any
         if every is not None and every < call.steps:
-            recording = Segments(self, bound, call, bool(return_cells), seed, every)
+            recording = Segments(self, bound, call, wants_cells, seed, every)
             y, cells, states = recording.forward()
         else:
             y, cells, states, recording = bound.forward(
-                call.x, call.states, call.lengths, call.resets, bool(return_cells), True, seed
+                call.x, call.states, call.lengths, call.resets, wants_cells, True, seed
             )
         y, state = call.results(y, cells, states)
         shapes = shapes_of(y)
@@ -132,7 +134,11 @@ class Recurrent(Options, EngineLayer):
             getattr(self, "highway_dropout", 0),
             *self._zoneout,
         )
-        return draw_seed(rng, "rng") if training and any(rates) else None
+        if flag("training", training) and any(rates):
+            return draw_seed(rng, "rng")
+        if rng is not None and not isinstance(rng, np.random.Generator):
+            integer("rng", rng, 0, 2**64 - 1)  # unused, but a wrong one is a mistake all the same
+        return None
 
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
         return {

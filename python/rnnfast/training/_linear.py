@@ -35,12 +35,9 @@ class Linear(EngineLayer):
             dtype=_checks.float_dtype(self.dtype),
         )
         self._settle_seed()
-        spec = _core.Spec()
-        spec.cell = "Linear"
-        spec.input_size = self.in_features
-        spec.hidden_sizes = [self.out_features]
-        spec.bias = self.bias
-        self._settle_stack(_core.Stack(spec, False, self.dtype.itemsize))
+        sizes = {"input_size": self.in_features, "hidden_sizes": [self.out_features]}
+        spec = {"cell": "Linear", "bias": self.bias, **sizes}
+        self._settle_stack(_core.make_stack(spec, False, self.dtype.itemsize))
 
     def __call__(self, x: ArrayLike) -> Array:
         return self._forward(x, record=False)[0]
