@@ -165,7 +165,8 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
       .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
            py::arg("seed"), py::arg("first_step") = 0);
-  sealed_class<Recording<T>>(module, "Recording" + bits).def("backward", run_backward<T>, py::pos_only());
+  sealed_class<Recording<T>>(module, "Recording" + bits)
+      .def("backward", run_backward<T>, py::pos_only());
 }
 
 Spec read_spec(const py::dict& fields) {

@@ -155,7 +155,9 @@ class Stepper {
 
 template <class T>
 void bind_stepper(py::module_& module, const char* name) {
-  sealed_class<Stepper<T>>(module, name).def("step", &Stepper<T>::step, py::pos_only()).def("run", &Stepper<T>::run, py::pos_only());
+  sealed_class<Stepper<T>>(module, name)
+      .def("step", &Stepper<T>::step, py::pos_only())
+      .def("run", &Stepper<T>::run, py::pos_only());
 }
 
 }  // namespace

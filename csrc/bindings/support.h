@@ -108,11 +108,11 @@ auto without_gil(const Work& work) {
 // __new__. Give each method py::pos_only() or named arguments: pybind11 then refuses None as self.
 template <class T, class... Holder>
 py::class_<T, Holder...> sealed_class(py::module_& module, const std::string& name) {
-  const py::custom_type_setup seal([](PyHeapTypeObject* type) {
-    type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
-  });
+  const py::custom_type_setup seal(
+      [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
   py::class_<T, Holder...> sealed(module, name.c_str(), py::is_final(), seal);
-  sealed.def("__reduce__", [name](py::handle /*self*/) { throw py::type_error("cannot pickle " + name); });
+  sealed.def("__reduce__",
+             [name](py::handle /*self*/) { throw py::type_error("cannot pickle " + name); });
   return sealed;
 }
 

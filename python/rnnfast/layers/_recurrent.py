@@ -33,7 +33,9 @@ class Recurrent(Options, EngineLayer):
         options = self._checked_options()
         self._settle(**options)
         self._settle_seed()
-        stack = _core.make_stack(self._spec(self._cell, options), self.batch_first, self.dtype.itemsize)
+        stack = _core.make_stack(
+            self._spec(self._cell, options), self.batch_first, self.dtype.itemsize
+        )
         self._settle_stack(stack)
         lists_of = None if isinstance(self.hidden_size, int) else self.num_layers
         self._settle(_state=StateLayout(stack.state_shapes(), lists_of, self.dtype))

@@ -18,6 +18,10 @@ def checked_interval(every: object) -> int | None:
     return None if every is None else integer("checkpoint_every", every, 1, 2**62)
 
 
+def _checksum(array: Array) -> int:
+    return zlib.crc32(array.data)
+
+
 class Segments:
     """A call cut into segments of `every` steps. It stands in for the extension's recording.
 
@@ -41,7 +45,7 @@ class Segments:
         self._shapes = [(slots, rows, width) for slots, width in layer._state.shapes]
         self._edges = self._new_edges(call.states)
         # A copy of x would not be bounded, so a change to it is detected instead.
-        self._checksums = [zlib.crc32(self._cut(call.x, k)) for k in range(len(self._starts))]
+        self._checksums = [_checksum(self._cut(call.x, k)) for k in range(len(self._starts))]
 
     def forward(self) -> tuple[Array, Array | None, States]:
         results: list[Array] = []
@@ -64,7 +68,7 @@ class Segments:
         totals: list[Array] = []
         for k, is_last_sweep in self._sweeps(rightwards=False):
             x = self._cut(self._x, k)
-            if zlib.crc32(x) != self._checksums[k]:
+            if _checksum(x) != self._checksums[k]:
                 raise ValueError(
                     "x was changed between vjp and backward: with checkpoint_every, pass a copy"
                 )
