@@ -33,6 +33,7 @@ class Weights {
 
  private:
   std::unique_ptr<Packed<T>> pack(Sweep sweep) const;
+  void sum_vectors(const std::vector<Index>& starts, T* base) const;
 
   const Catalogue& catalogue_;
   std::vector<const T*> parameters_;

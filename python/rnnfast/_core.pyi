@@ -9,35 +9,21 @@ _Array: TypeAlias = NDArray[Any]
 
 MAX_THREADS: int
 
-class Spec:
-    cell: str
-    input_size: int
-    hidden_sizes: list[int]
-    state_per_layer: bool
-    bias: bool
-    bidirectional: bool
-    layer_norm: bool
-    skip: str
-    skip_coupled: bool
-    dropout: float
-    input_dropout: float
-    recurrent_dropout: float
-    zoneout: list[float]
-    nonlinearity: str
-    order: int
-    reset_after: bool
-    proj_size: int
-    peephole: bool
-    highway_dropout: float
-    depth: int
-    coupled: bool
-    def __init__(self) -> None: ...
-
 class Stack:
-    def __init__(self, spec: Spec, batch_first: bool, element_bytes: int, /) -> None: ...
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]: ...
     def state_shapes(self) -> list[tuple[int, int]]: ...
     def bind(self, parameters: list[_Array], /) -> Weights32 | Weights64: ...
+    def stepper(self, states: list[_Array], /) -> Stepper32 | Stepper64: ...
+
+class Stepper32:
+    def step(
+        self, weights: Any, x: _Array, rows: _Array | None, out: _Array | None, /
+    ) -> _Array: ...
+    def run(self, weights: Any, chunk: _Array, rows: _Array | None, /) -> _Array: ...
+
+class Stepper64:
+    step = Stepper32.step
+    run = Stepper32.run
 
 class Weights32:
     def forward(
@@ -49,6 +35,7 @@ class Weights32:
         cells: bool,
         record: bool,
         seed: int | None,
+        first_step: int = 0,
     ) -> tuple[_Array, _Array | None, list[_Array], Any]: ...
 
 class Recording32:
@@ -62,6 +49,7 @@ class Weights64:
 class Recording64:
     backward = Recording32.backward
 
+def make_stack(spec: dict[str, Any], batch_first: bool, element_bytes: int, /) -> Stack: ...
 def set_thread_count(count: int, /) -> None: ...
 def thread_count() -> int: ...
 def has_openmp() -> bool: ...

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -98,6 +98,17 @@ class Version(NamedTuple):
     bound: Any
 
 
+class _DrawnOnFirstUse:
+    """As cached_property, whose lock in Python 3.11 can be left held in a forked child."""
+
+    def __get__(self, layer: Layer | None, owner: type | None = None) -> Version:
+        if layer is None:
+            raise AttributeError("_version")
+        # Another thread may load weights during the draw.
+        version: Version = vars(layer).setdefault("_version", layer._draw())
+        return version
+
+
 class Layer(Module):
     """A module with weights of its own. Subclasses are frozen dataclasses of their arguments.
 
@@ -107,6 +118,7 @@ class Layer(Module):
 
     dtype: Any
     seed: Any
+    _version = _DrawnOnFirstUse()
 
     @abstractmethod
     def _shapes(self) -> Shapes: ...
@@ -124,15 +136,14 @@ class Layer(Module):
     def _settle_seed(self) -> None:
         self._settle(_entropy=draw_seed(self.seed))
 
-    @functools.cached_property
-    def _version(self) -> Version:
+    def _draw(self) -> Version:
+        count = self.num_parameters
+        needed = count * (8 + self.dtype.itemsize)  # drawn in float64, then converted
+        # The system would grant the arrays one by one, then kill the process for filling them.
+        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+            raise MemoryError(f"{count:,} weights do not fit in memory: use a smaller model")
         drawn = self._initial(np.random.default_rng(vars(self)["_entropy"]))
-        first = self._make_version(
-            {name: array.astype(self.dtype) for name, array in drawn.items()}
-        )
-        # Another thread may have loaded weights meanwhile.
-        current: Version = vars(self).get("_version", first)
-        return current
+        return self._make_version({name: array.astype(self.dtype) for name, array in drawn.items()})
 
     def _make_version(self, parameters: Mapping[str, Array]) -> Version:
         arrays = {name: parameters[name] for name in self._shapes()}

@@ -77,10 +77,7 @@ def test_bind(cell):
 
 
 def make_spec(**fields):
-    spec = _core.Spec()
-    for name, value in ({"cell": "RNN", "input_size": 3, "hidden_sizes": [4, 4]} | fields).items():
-        setattr(spec, name, value)
-    return spec
+    return {"cell": "RNN", "input_size": 3, "hidden_sizes": [4, 4]} | fields
 
 
 @pytest.mark.parametrize(
@@ -99,16 +96,16 @@ def make_spec(**fields):
     ],
 )
 def test_spec(field, values):
-    assert _core.Stack(make_spec(), False, 4).state_shapes() == [(2, 4)]
+    assert _core.make_stack(make_spec(), False, 4).state_shapes() == [(2, 4)]
     for value in values:
         with pytest.raises(REFUSED):
-            _core.Stack(make_spec(**{field: value}), False, 4)
+            _core.make_stack(make_spec(**{field: value}), False, 4)
 
 
 @pytest.mark.parametrize("element_bytes", [0, -4, 2, 16])
 def test_element_size(element_bytes):
     with pytest.raises(ValueError, match="float32 or float64"):
-        _core.Stack(make_spec(), False, element_bytes)
+        _core.make_stack(make_spec(), False, element_bytes)
 
 
 @pytest.mark.parametrize(
@@ -118,13 +115,18 @@ def test_element_size(element_bytes):
         "_core.Weights32.forward(None, x, None, None, None, False, False, None)",
         "_core.Stack.__new__(_core.Stack).state_shapes()",
         "_core.Recording32.__new__(_core.Recording32).backward(x, None, None)",
-        "pickle.dumps(_core.Spec(), 0)",
+        "_core.Stack.__base__.__new__(_core.Stack).state_shapes()",
+        "_core.Stepper32.run(None, rf.RNN(1, 1)._version.bound, x, None)",
+        "rf.RNN(1, 1).stream()._stepper.run(None, x, None)",
+        "rf.RNN(1, 1).stream()._stepper.run(rf.RNN(1, 9)._version.bound, x, None)",
+        "pickle.dumps(rf.RNN(1, 1)._stack, 0)",
     ],
 )
 def test_objects_that_were_never_made(statement):
     code = f"""
         import pickle
         import numpy as np
+        import rnnfast as rf
         from rnnfast import _core
 
         x = np.zeros((1, 1, 1), "float32")

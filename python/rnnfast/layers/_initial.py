@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 import numpy as np
@@ -15,13 +14,6 @@ _SKIP_TRANSFORM_BIAS = -1.0
 
 def layer_of(name: str) -> int:
     return int(re.findall(r"_l(\d+)", name)[0])
-
-
-def require_room(weights: int, itemsize: int) -> None:
-    """The system would grant the arrays one by one, then kill the process for filling them."""
-    needed = weights * (8 + itemsize)  # they are drawn in float64, then converted
-    if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-        raise MemoryError(f"{weights:,} weights do not fit in memory: use a smaller model")
 
 
 def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from rnnfast import _checks, _core
+from rnnfast import _checks
 from rnnfast._checks import Seed
 
 MAX_LAYERS = 1024
@@ -82,13 +82,12 @@ class Options(Sizes):
             raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {given}")
         return tuple(_checks.rate("zoneout", rate) for rate in self.zoneout)
 
-    def _spec(self, cell: str, options: dict[str, Any]) -> _core.Spec:
-        spec = _core.Spec()
-        plain = options | {"skip": self.skip or "", "zoneout": self._zoneout}
-        for name, value in plain.items():
-            if hasattr(spec, name):
-                setattr(spec, name, value)
-        spec.cell = cell
-        spec.hidden_sizes = self._widths
-        spec.state_per_layer = not isinstance(self.hidden_size, int)
-        return spec
+    def _spec(self, cell: str, options: dict[str, Any]) -> dict[str, Any]:
+        """The fields of the extension's Spec, among others that it passes over."""
+        return options | {
+            "cell": cell,
+            "hidden_sizes": self._widths,
+            "state_per_layer": not isinstance(self.hidden_size, int),
+            "skip": self.skip or "",
+            "zoneout": self._zoneout,
+        }
