@@ -41,10 +41,14 @@ lint: build .venv/group-lint
 
 # Python is not built with AddressSanitizer: its runtime must load first, with the C++ library
 # whose exceptions it intercepts. --capture=sys lets a report out of the dying process.
+SANITIZED_PYTHON = \
+  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+  $(SANITIZED)/venv/bin/python
 sanitize: $(SANITIZED)/extension .venv/group-test
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	  $(SANITIZED)/venv/bin/python -m pytest --capture=sys -m 'not unsanitized' \
+	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
+	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
+	$(SANITIZED_PYTHON) -m pytest --capture=sys -m 'not unsanitized' \
 	  tests/layers tests/training $(ARGS)
 
 clean:
