@@ -17,6 +17,7 @@ def text_of(page):
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("book.txt").write_text("It was a dark night, and the wind was up.\n" * 100)
     namespace = {}
     for example in EXAMPLE.findall(text_of(page)):
         exec(compile(example, page.name, "exec"), namespace)

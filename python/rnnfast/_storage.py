@@ -26,6 +26,10 @@ class FileFormatError(ValueError):
 def require_writable(path: PathLike) -> None:
     """Raise now the error that writing the file after hours of training would."""
     target = Path(path)
+    if target.is_symlink():
+        with contextlib.suppress(FileNotFoundError):
+            target.stat()  # refuses a loop of links
+        target = target.resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder: name a file")
     if not target.parent.is_dir():

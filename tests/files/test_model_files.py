@@ -110,6 +110,13 @@ def test_a_process_killed_while_saving(path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("points_to", ["link", "absent/model"])
+def test_a_link_that_leads_nowhere(tmp_path, points_to):
+    (tmp_path / "link").symlink_to(points_to)
+    with pytest.raises(OSError, match="link"):
+        rf.save(rf.GRU(1, 1), tmp_path / "link")
+
+
 def test_saving_again_keeps_a_link_and_the_permissions(path):
     path.chmod(0o600)
     link = path.with_name("link")

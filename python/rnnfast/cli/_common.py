@@ -8,6 +8,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from rnnfast.layers._cells import CELLS
+
+
+def cell_name(name: str) -> str:
+    """Takes highway-lstm for HighwayLSTM."""
+    plain = name.lower().replace("-", "").replace("_", "")
+    return next((cell for cell in CELLS if cell.lower() == plain), name)
+
 
 def add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")

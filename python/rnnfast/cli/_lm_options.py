@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from rnnfast.cli._common import cell_name
 from rnnfast.layers._cells import CELLS
 from rnnfast.lm._settings import (
     EMBEDDING_SIZE,
@@ -14,12 +15,6 @@ from rnnfast.lm._settings import (
     Architecture,
     Recipe,
 )
-
-
-def _cell(name: str) -> str:
-    """Takes highway-lstm for HighwayLSTM."""
-    plain = name.lower().replace("-", "").replace("_", "")
-    return next((cell for cell in CELLS if cell.lower() == plain), name)
 
 
 def _boolean(value: bool) -> dict[str, Any]:
@@ -48,7 +43,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "min_count": (_COUNT, "keep only tokens that occur this often"),
     },
     "model": {
-        "cell": ({"type": _cell, "choices": list(CELLS)}, "in any letter case"),
+        "cell": ({"type": cell_name, "choices": list(CELLS)}, "in any letter case"),
         "hidden_size": (_COUNT, "units in a layer"),
         "num_layers": (_COUNT, "layers in the stack"),
         "embedding_size": (_COUNT, f"(default: {EMBEDDING_SIZE}, or the output's width if tied)"),

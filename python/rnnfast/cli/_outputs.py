@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,10 +18,6 @@ def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str 
         if not path or path.endswith("/"):
             raise ValueError(f"{role} must be a file's name, got {path!r}")
         require_writable(path)
-        if Path(path).is_symlink():
-            with contextlib.suppress(FileNotFoundError):
-                Path(path).stat()  # refuses a loop of links
-            require_writable(Path(path).resolve())
         for other_role, other in taken.items():
             if _same_file(Path(path), other):
                 raise ValueError(f"{path} is both {role} and {other_role}: name another file")

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rnnfast import _checks, _core
 from rnnfast._bench._shapes import SHAPES, Shape
 from rnnfast._threads import set_num_threads
-from rnnfast.cli._common import add_json, add_threads, print_json
-from rnnfast.cli._lm_options import _cell
+from rnnfast.cli._common import add_json, add_threads, cell_name, print_json
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._options import MAX_LAYERS
 
@@ -34,7 +33,7 @@ def register(commands: Any) -> None:
     summary = "time a layer against the NumPy reference, and PyTorch if it is installed"
     parser = commands.add_parser("bench", help=summary, description=summary)
     add = parser.add_argument
-    add("--cell", type=_cell, choices=list(CELLS), default="LSTM", help="default: LSTM")
+    add("--cell", type=cell_name, choices=list(CELLS), default="LSTM", help="default: LSTM")
     add("--shape", choices=SHAPES, default="small", help="a named set of sizes (default: small)")
     for name, (flag, meaning, _) in _SIZES.items():
         add(flag, dest=name, type=int, metavar="N", help=f"{meaning}, in place of the shape's")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
 import reprlib
@@ -91,6 +90,8 @@ class Vocabulary:
         self.unknown_id = self._ids.setdefault(UNKNOWN, len(self._ids))
         self.line_end_id = self._ids.setdefault(LINE_END, len(self._ids))
         self.tokens = tuple(self._ids)
+        if unit == "char":
+            self._ids_by_code_point = self._code_point_table()
 
     def encode(self, text: str) -> Encoded:
         dtype = np.min_scalar_type(len(self.tokens) - 1)
@@ -128,8 +129,7 @@ class Vocabulary:
         words = _WORD.findall(piece)
         return np.fromiter(map(self._ids.get, words, itertools.repeat(-1)), np.int32, len(words))
 
-    @functools.cached_property
-    def _ids_by_code_point(self) -> Array:
+    def _code_point_table(self) -> Array:
         ids = {ord(token): index for token, index in self._ids.items() if token != UNKNOWN}
         table = np.full(max(ids) + 2, -1, np.int32)  # the last entry stands for all higher codes
         table[list(ids)] = list(ids.values())

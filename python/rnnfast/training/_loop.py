@@ -72,7 +72,7 @@ def fit(
     file = None
     if checkpoint is not None:
         require_writable(checkpoint)
-        identity = {"batches": len(batches), "shuffle": bool(shuffle), **(settings or {})}
+        identity = {**(settings or {}), "batches": len(batches), "shuffle": bool(shuffle)}
         file = Checkpoint(checkpoint, model, optimizer, identity)
         remove_partials(checkpoint)
     if file is not None and resume:
