@@ -82,7 +82,7 @@ class Stepper {
     }
     const Array<Index> given = as_array<Index>(rows, "rows");
     rows_.assign(given.data(), given.data() + given.size());
-    std::fill(is_chosen_.begin(), is_chosen_.end(), false);
+    is_chosen_.assign(streams_, false);
     for (const Index row : rows_) {
       if (row < 0 || row >= streams_) {
         throw py::value_error("rows holds " + std::to_string(row) + ", but must be from 0 to " +
