@@ -83,6 +83,10 @@ _RHN_SHAPES = {
 OPTION_COSTS = _single_options("small") + _single_options("speech")
 # Each at its own size, and at ten times the steps and ten times the batch.
 SCALING = [row for mode in (False, True) for row in _grid(("LSTM",), ("small", "speech"), mode)]
+# Each as a stream, one step a call.
+STREAMS = _grid(_TORCH_CELLS, ("step",), False)
+# Each with checkpoints, for its memory.
+LONG = [Row("LSTM", "million", Shape(10**6, 1, 40, 128, 2), True, "zoneout", {"zoneout": 0.1})]
 # Each against the peers.
 GRIDS = {
     "inference": _grid(_TORCH_CELLS, tuple(SHAPES), False),

@@ -70,7 +70,8 @@ def _model(work: Workload, feeds: dict[str, Array]) -> Any:
     return helper.make_model(graph, opset_imports=_OPSETS, ir_version=version)
 
 
-def onnx_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
+def onnx_variants(work: Workload, threads: Sequence[int], bound: bool = False) -> list[Variant]:
+    """With `bound`, the results go into arrays made beforehand, through an I/O binding."""
     if work.training or work.features or work.layer._cell not in _GATES:
         return []
     state = parts(work.state)
@@ -91,7 +92,16 @@ def onnx_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
         options.intra_op_num_threads = count
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
-        return Variant(count, contextlib.nullcontext, partial(session.run, names, feeds), tensors)
+        run = partial(session.run, names, feeds)
+        if not bound:
+            return Variant(count, contextlib.nullcontext, run, tensors)
+        binding, results = session.io_binding(), [np.zeros_like(result) for result in run()]
+        for name, array in feeds.items():
+            binding.bind_cpu_input(name, array)
+        for name, array in zip(names, results, strict=True):
+            binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        run = partial(session.run_with_iobinding, binding)
+        return Variant(count, contextlib.nullcontext, run, lambda _: tensors(results), "bound")
 
     return [variant(count) for count in threads]
 

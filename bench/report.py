@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import tables
-from grids import GRIDS, OPTION_COSTS, SCALING, Row
+from grids import GRIDS, LONG, OPTION_COSTS, SCALING, STREAMS, Row
+from long_sequence import measure_footprint
 from option_costs import measure_cost
 from scaling import measure_growth
 from tqdm import tqdm
@@ -23,7 +24,7 @@ from rnnfast._bench._timing import thread_counts
 from rnnfast._storage import require_writable
 
 _Result = TypeVar("_Result")
-_SUITES = [*GRIDS, "scaling"]
+_SUITES = [*GRIDS, "scaling", "streams", "long"]
 _DEFAULT_SUITES = ["inference", "training", "rhn"]
 _DEFAULT_CHART = Path(__file__).resolve().parents[1] / "build" / "bench.png"
 
@@ -37,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         default=_DEFAULT_SUITES,
         help=f"default: {' '.join(_DEFAULT_SUITES)}",
     )
-    rows = [row for rows in (*GRIDS.values(), OPTION_COSTS, SCALING) for row in rows]
+    rows = [row for rows in (*GRIDS.values(), OPTION_COSTS, SCALING, LONG) for row in rows]
     for flag, field in (("--cell", "cell"), ("--shape", "shape_name"), ("--option", "option")):
         names = [name for name in dict.fromkeys(getattr(row, field) for row in rows) if name]
         parser.add_argument(flag, nargs="+", choices=names, help="only these rows")
@@ -73,7 +74,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     grids = {name: rows for name in GRIDS if (rows := _selected(GRIDS[name], name, args))}
     option_rows = _selected(OPTION_COSTS, "options", args)
     scaling_rows = _selected(SCALING, "scaling", args)
-    if not (grids or option_rows or scaling_rows):
+    stream_rows = _selected(STREAMS, "streams", args)
+    long_rows = _selected(LONG, "long", args)
+    if not (grids or option_rows or scaling_rows or stream_rows or long_rows):
         parser.error(f"no row of {', '.join(args.suite)} matches: name another --suite")
     charted = bool(grids) and not args.no_chart
     try:
@@ -86,6 +89,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     # Imported here, so that the scaling suite's processes do not load the peers.
     from peers import PEERS
+    from streams import measure_latency
 
     threads = thread_counts()
     others = PEERS | ({} if args.no_reference else {NUMPY: numpy_variants})
@@ -114,6 +118,15 @@ def main(argv: Sequence[str] | None = None) -> None:
             lambda row: measure_growth(row, threads, seconds),
             tables.growth,
         )
+    if stream_rows:
+        _section(
+            "streams",
+            stream_rows,
+            lambda row: measure_latency(row, threads, seconds),
+            tables.latencies,
+        )
+    if long_rows:
+        _section("long", long_rows, measure_footprint, tables.footprints)
     if charted:
         from chart import draw
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from grids import Row
+from long_sequence import Footprint
 from option_costs import Cost
 from scaling import FACTOR, Growth
 
@@ -45,11 +46,15 @@ def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     )
 
 
+def _how(timing: Timing) -> str:
+    return ", ".join(str(part) for part in (timing.threads or "default", timing.form) if part)
+
+
 def _milliseconds(timing: Timing | None) -> str:
     if timing is None:
         return "–"
     value = timing.seconds * 1e3
-    how = ", ".join(str(part) for part in (timing.threads or "default", timing.form) if part)
+    how = _how(timing)
     return f"{value:.0f} ({how})" if value >= 99.95 else f"{value:#.3g} ({how})"
 
 
@@ -118,3 +123,32 @@ def growth(results: Sequence[tuple[Row, Growth]]) -> str:
         for size, usage in zip(("1×", f"{FACTOR}× T", f"{FACTOR}× N"), usages, strict=True)
     ]
     return _table(["Row", "Size", "ms", "Time", "Peak MB", "Memory"], lines)
+
+
+def latencies(results: Sequence[tuple[Row, dict[str, Timing]]]) -> str:
+    header = ["Row", "rnnfast µs", "99th percentile", "ONNX Runtime µs", "99th percentile", "Ratio"]
+    lines = []
+    for row, timings in results:
+        ours, theirs = timings.values()
+        figures = [
+            text
+            for timing in (ours, theirs)
+            for text in (f"{timing.seconds * 1e6:.1f} ({_how(timing)})", f"{timing.tail * 1e6:.1f}")
+        ]
+        lines.append([row.name, *figures, f"{theirs.seconds / ours.seconds:.2f}×"])
+    return _table(header, lines)
+
+
+def footprints(results: Sequence[tuple[Row, Footprint]]) -> str:
+    header = ["Row", "checkpoint_every", "Seconds", "x, y, dx and dy, MB", "Peak beyond them, MB"]
+    lines = [
+        [
+            row.name,
+            str(used.every),
+            f"{used.seconds:.1f}",
+            f"{used.array_bytes / 1e6:.0f}",
+            f"{used.other_bytes / 1e6:.0f}",
+        ]
+        for row, used in results
+    ]
+    return _table(header, lines)

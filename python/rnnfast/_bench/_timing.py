@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rnnfast import _core
 from rnnfast._checks import Array
 from rnnfast._threads import get_num_threads, set_num_threads
@@ -40,6 +42,7 @@ class Timing(NamedTuple):
     seconds: float
     threads: int | None
     form: str = ""
+    tail: float = 0  # the 99th percentile of all its calls
 
 
 class Race(NamedTuple):
@@ -107,6 +110,7 @@ def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int
     running = {name: list(variants) for name, variants in contenders.items()}
     medians: dict[Variant, list[float]] = {}
     fastest: dict[Variant, float] = {}
+    every_call: dict[Variant, list[float]] = {}
     peaks = []
 
     def score(variant: Variant) -> float:
@@ -122,6 +126,7 @@ def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int
         for variant in order[:: -1 if done % 2 else 1]:
             calls = _turn(variant, share, fastest.get(variant, 0) < _LONG_CALL_SECONDS)
             medians.setdefault(variant, []).append(median(calls))
+            every_call.setdefault(variant, []).extend(calls)
             fastest[variant] = min(*calls, fastest.get(variant, calls[0]))
         if done > 0:
             for variants in running.values():
@@ -129,6 +134,9 @@ def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int
                 variants[:] = [variant for variant in variants if fastest[variant] <= limit]
 
     best = {name: min(variants, key=score) for name, variants in running.items()}
-    timings = {name: Timing(score(won), won.threads, won.form) for name, won in best.items()}
+    timings = {
+        name: Timing(score(won), won.threads, won.form, float(np.quantile(every_call[won], 0.99)))
+        for name, won in best.items()
+    }
     # A disturbed reading is too low, and would flatter every share of it.
     return Race(timings, max(peaks))
