@@ -75,8 +75,8 @@ void sum_shards(const std::vector<Memory<T>>& gradients, Index size) {
   parallel_for(ceil_div(size, kPiece), others * kPiece * kElementWork, [&](Index piece) {
     const Index first = piece * kPiece;
     for (Index shard = 1; shard <= others; ++shard) {
-      kernels<T>().sum_rows({gradients[shard].get() + first, 0}, 1, std::min(kPiece, size - first),
-                            gradients[0].get() + first, true);
+      kernels<T>().sum_rows({gradients[shard].get() + first, 0}, {}, 1,
+                            std::min(kPiece, size - first), gradients[0].get() + first, true);
     }
   });
 }

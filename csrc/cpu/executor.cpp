@@ -90,35 +90,36 @@ void Executor<T>::run(const StageGradientOp& op) {
 
 template <class T>
 NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
-  NormArgs<T> args{};
+  NormArgs<T> args;
+  args.part_count = 0;
   args.rows = frame.rows;
   args.scale = frame.at(op.scale);
   args.write_scale = team_.rank == 0;
-  for (const Buffer& output : op.outputs) {
-    auto& part = args.parts[args.part_count++];
+  for (const auto& [input, normalised, gain, addend, output] : op.parts) {
     const Range range = padded_columns(output.width);
-    part.width = output.width;
-    part.begin = range.begin;
-    part.end = range.end;
-    part.output = frame.at(output);
+    args.parts[args.part_count++] = {output.width,
+                                     range.begin,
+                                     range.end,
+                                     frame.at(input),
+                                     frame.at(normalised),
+                                     frame.at(gain).data,
+                                     addend ? frame.at(*addend) : Matrix<T>{},
+                                     frame.at(output),
+                                     false};
   }
   return args;
 }
 
 template <class T>
 void Executor<T>::run(const NormOp& op) {
-  NormArgs<T> args = norm_args(op);
-  for (int index = 0; index < args.part_count; ++index) {
-    args.parts[index].input = frame.at(op.inputs[index]);
-  }
-  kernel_.norm_forward(args);
+  kernel_.norm_forward(norm_args(op));
 }
 
 template <class T>
 void Executor<T>::run(const NormGradientOp& op) {
   NormArgs<T> args = norm_args(op.norm);
   for (int index = 0; index < args.part_count; ++index) {
-    args.parts[index].d_output = frame.at(op.d_outputs[index]);
+    args.parts[index].output = frame.at(op.d_outputs[index]);
     args.parts[index].input = frame.at(op.d_inputs[index].buffer);
     args.parts[index].add = op.d_inputs[index].add;
   }

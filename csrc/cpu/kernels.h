@@ -62,8 +62,10 @@ struct NormArgs {
     Index begin;
     Index end;
     Matrix<T> input;  // backward: the input's gradient
-    Matrix<T> output;
-    Matrix<T> d_output;
+    Matrix<T> normalised;
+    const T* gain;
+    Matrix<T> addend;  // may be null
+    Matrix<T> output;  // backward: the output's gradient
     bool add;
   };
   Index rows;
@@ -132,7 +134,9 @@ struct Kernels {
   void (*gather)(Sequence<const T> from, const Position*, Index rows, Index columns, Matrix<T> to);
   void (*scatter)(Matrix<const T> from, const Position*, Index rows, Index columns, Sequence<T> to,
                   bool add);
-  void (*sum_rows)(Matrix<const T> from, Index rows, Index columns, T* to, bool add);
+  // Sums the rows of `from`, each times its row of `factor` unless that is null.
+  void (*sum_rows)(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
+                   bool add);
   void (*draw_mask)(const Mask&, std::uint64_t seed, Index first_step, const Position*, Index rows,
                     Index first_column, Index columns, Matrix<T> to);
 

@@ -213,7 +213,9 @@ void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const Gr
     return sink.data + sink.starts[slice.parameter] + slice.start + range.begin;
   };
   const std::vector<Slice>& slices = plan_.catalogue.vectors[gradient.vector];
-  kernel_.sum_rows(frame_.read(gradient.rows, range.begin), frame_.rows, range.size(),
+  const auto factor =
+      gradient.factor ? frame_.read(*gradient.factor, range.begin) : Matrix<const T>{};
+  kernel_.sum_rows(frame_.read(gradient.rows, range.begin), factor, frame_.rows, range.size(),
                    sum_of(slices[0]), add);
   for (std::size_t index = 1; index < slices.size(); ++index) {
     std::copy_n(sum_of(slices[0]), range.size(), sum_of(slices[index]));

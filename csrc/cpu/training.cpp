@@ -106,7 +106,7 @@ void Training<T>::add_rows(const T* rows, std::span<const Index> ids, Index widt
   parallel(threads_for(std::ssize(ids) * width * kElementWork / 4), [&](Worker& worker) {
     const Range range = share<T>(width, worker.rank(), worker.size());
     for (Index row = 0; row < std::ssize(ids); ++row) {
-      kernel.sum_rows({rows + row * width + range.begin, 0}, 1, range.size(),
+      kernel.sum_rows({rows + row * width + range.begin, 0}, {}, 1, range.size(),
                       table + ids[row] * width + range.begin, true);
     }
   });

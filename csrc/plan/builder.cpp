@@ -1,6 +1,7 @@
 #include "plan/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "plan/option_maths.h"
 
@@ -20,7 +21,7 @@ Value Builder::input(Index width, Port port) {
 void Builder::output(Value value, Port port) { graph_.outputs.push_back({value, port}); }
 
 Gate Builder::gate(Index width) {
-  gates_.push_back({width, {}, {}, {}});
+  gates_.push_back({.width = width});
   return {static_cast<int>(gates_.size()) - 1};
 }
 
@@ -51,16 +52,25 @@ void Builder::add_bias(const std::string& name, const std::vector<Gate>& gates) 
   }
 }
 
-void Builder::add_scaled(const std::string& weight, Value value, Gate gate, RowRange rows) {
-  const int index = parameter(weight, {rows.total > 0 ? rows.total : width(gate)});
-  gates_[gate.index].scaled.emplace_back(vector({{index, rows.first, 1, width(gate), 0}}), value);
+void Builder::add_scaled(const std::string& weight, Value value, Gate gate) {
+  const int index = parameter(weight, {width(gate)});
+  gates_[gate.index].scaled.emplace_back(vector({{index, 0, 1, width(gate), 0}}), value);
 }
 
 Value Builder::sum(Gate gate) {
   const OpenGate open = std::move(gates_[gate.index]);
-  Value total = new_value(open.width);
-  const auto bias = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases));
-  graph_.nodes.emplace_back(SumNode{total, bias, open.terms});
+  // The bias runs through the norms, which spares a pass over the gate for each addition.
+  auto addend = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases));
+  for (const auto& [node, index] : open.norms) {
+    NormNode::Part& part = std::get<NormNode>(graph_.nodes[node]).parts[index];
+    part.addend = std::exchange(addend, part.output);
+  }
+  const auto products = [&](std::optional<Value> bias) {
+    graph_.nodes.emplace_back(SumNode{new_value(open.width), bias, open.terms});
+    return std::get<SumNode>(graph_.nodes.back()).target;
+  };
+  Value total = open.norms.empty() ? products(addend) : addend.value_or(0);
+  if (!open.norms.empty() && !open.terms.empty()) total = stage<Add>({total, products({})});
   for (const auto& [weight, value] : open.scaled) total = stage<AddScaled>({total, weight, value});
   return total;
 }
@@ -76,11 +86,19 @@ Value Builder::mask(Index width, const Mask& mask) {
   return value;
 }
 
-std::vector<Value> Builder::normalise(const std::vector<Value>& values) {
-  NormNode node{values, {}, new_value(1)};
-  for (const Value value : values) node.outputs.push_back(new_value(width(value)));
+void Builder::add_normalised(const std::string& gain, const std::vector<Value>& values,
+                             const std::vector<Gate>& gates, RowRange rows) {
+  const int index = parameter(gain, {rows.total > 0 ? rows.total : total_width(gates)});
+  NormNode node{{}, new_value(1)};
+  for (std::size_t part = 0; part < gates.size(); ++part) {
+    const Index units = width(gates[part]);
+    node.parts.push_back({values[part], new_value(units),
+                          vector({{index, rows.first, 1, units, 0}}), std::nullopt,
+                          new_value(units)});
+    gates_[gates[part].index].norms.emplace_back(graph_.nodes.size(), part);
+    rows.first += units;
+  }
   graph_.nodes.emplace_back(node);
-  return node.outputs;
 }
 
 Index Builder::total_width(const std::vector<Gate>& gates) const {

@@ -31,7 +31,7 @@ class Builder {
                const std::vector<Gate>& gates, RowRange rows = {});
   void add_bias(const std::string& name, const std::vector<Gate>& gates);
   // Adds weight * value, unit by unit.
-  void add_scaled(const std::string& weight, Value value, Gate gate, RowRange rows = {});
+  void add_scaled(const std::string& weight, Value value, Gate gate);
   Value sum(Gate gate);
 
   template <class Maths>
@@ -51,7 +51,9 @@ class Builder {
  protected:
   Value new_value(Index width);
   Value mask(Index width, const Mask& mask);
-  std::vector<Value> normalise(const std::vector<Value>& values);
+  // Adds gain * the values, normalised side by side, each to its gate.
+  void add_normalised(const std::string& gain, const std::vector<Value>& values,
+                      const std::vector<Gate>& gates, RowRange rows = {});
   [[nodiscard]] Index width(Gate gate) const { return gates_[gate.index].width; }
   [[nodiscard]] Index total_width(const std::vector<Gate>& gates) const;
   Graph& graph() { return graph_; }
@@ -62,6 +64,7 @@ class Builder {
     std::vector<Term> terms;
     std::vector<Slice> biases;
     std::vector<std::pair<Value, Value>> scaled;
+    std::vector<std::pair<std::size_t, std::size_t>> norms;  // a node and its part
   };
 
   int parameter(const std::string& name, std::vector<Index> shape);

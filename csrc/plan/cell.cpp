@@ -103,7 +103,7 @@ void Cell::bias(const std::string& name, const std::vector<Gate>& gates) {
 Value Cell::normalised_cells(Value c) {
   if (!spec_.layer_norm) return c;
   const Gate scaled = gate(width(c));
-  add_scaled("gain_c", normalise({c})[0], scaled);
+  add_normalised("gain_c", {c}, {scaled});
   bias("bias_c", {scaled});
   return sum(scaled);
 }
@@ -147,13 +147,7 @@ void Cell::gate_product(const std::string& kind, const std::vector<Value>& opera
   std::vector<Value> raw;
   raw.reserve(gates.size());
   for (const Gate raw_gate : raw_gates) raw.push_back(sum(raw_gate));
-  const std::vector<Value> normalised = normalise(raw);
-
-  if (rows.total == 0) rows.total = total_width(gates);
-  for (std::size_t index = 0; index < gates.size(); ++index) {
-    add_scaled("gain_" + kind, normalised[index], gates[index], rows);
-    rows.first += width(gates[index]);
-  }
+  add_normalised("gain_" + kind, raw, gates, rows);
 }
 
 void Cell::set_next(Value state, Value next) { graph().states[slots_.at(state).index].next = next; }

@@ -57,8 +57,16 @@ struct StageNode {
 
 // Gives the inputs, side by side, zero mean and unit variance in each row.
 struct NormNode {
-  std::vector<Value> inputs;
-  std::vector<Value> outputs;
+  // output = addend + gain * normalised
+  struct Part {
+    Value input;
+    Value normalised;
+    Value gain;
+    std::optional<Value>
+        addend;  // a bias, or the output of an earlier norm that nothing else reads
+    Value output;
+  };
+  std::vector<Part> parts;
   Value scale;  // 1 / the row's standard deviation
 };
 

@@ -71,8 +71,14 @@ StageOp stage_op(const StageNode& stage, const Storage& storage) {
 }
 
 NormOp norm_op(const NormNode& norm, const Storage& storage) {
-  if (norm.inputs.size() > kMaxNormParts) throw std::logic_error("raise kMaxNormParts");
-  return {storage.of(norm.inputs), storage.of(norm.outputs), storage.of(norm.scale)};
+  if (norm.parts.size() > kMaxNormParts) throw std::logic_error("raise kMaxNormParts");
+  NormOp op{{}, storage.of(norm.scale)};
+  for (const auto& [input, normalised, gain, addend, output] : norm.parts) {
+    op.parts.push_back({storage.of(input), storage.of(normalised), storage.of(gain),
+                        addend ? std::optional(storage.of(*addend)) : std::nullopt,
+                        storage.of(output)});
+  }
+  return op;
 }
 
 Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,

@@ -22,6 +22,7 @@ class BackwardLowering {
     for (const Node& node : graph.nodes) {
       if (const auto* sum = std::get_if<SumNode>(&node)) add_products(*sum);
       if (const auto* mask = std::get_if<MaskNode>(&node)) add_mask(*mask);
+      if (const auto* norm = std::get_if<NormNode>(&node)) add_norm(*norm);
     }
   }
 
@@ -70,7 +71,15 @@ class BackwardLowering {
     masks_.add(MaskOp{storage_.of(mask.target), mask.mask});
   }
 
+  void add_norm(const NormNode& norm) {
+    for (const NormNode::Part& part : norm.parts) {
+      sums_.insert(part.output);
+      if (part.addend && !vectors_.contains(*part.addend)) added_to_[*part.addend] = part.output;
+    }
+  }
+
   Gradient& gradient(Value value) {
+    while (added_to_.contains(value)) value = added_to_[value];
     if (!gradients_.contains(value)) {
       // What feeds a weight's gradient or a hoisted node must last for the whole block.
       const bool lasts = sums_.contains(value) || storage_.hoisted(value);
@@ -147,8 +156,16 @@ class BackwardLowering {
   void lower_node(const NormNode& norm, bool hoisted) {
     if (storage_.hoisted(norm.scale) != hoisted) return;
     NormGradientOp op{norm_op(norm, storage_), {}, {}};
-    for (const Value output : norm.outputs) op.d_outputs.push_back(complete(output));
-    for (const Value input : norm.inputs) op.d_inputs.push_back(contribute(input));
+    auto& vectors = program_.backward.vectors;
+    for (const NormNode::Part& part : norm.parts) {
+      const Buffer rows = complete(part.output);
+      op.d_outputs.push_back(rows);
+      vectors.push_back({rows, vectors_.at(part.gain), storage_.of(part.normalised)});
+      if (part.addend && vectors_.contains(*part.addend)) {
+        vectors.push_back({rows, vectors_.at(*part.addend)});
+      }
+    }
+    for (const NormNode::Part& part : norm.parts) op.d_inputs.push_back(contribute(part.input));
     section_.add(op);
   }
 
@@ -171,6 +188,7 @@ class BackwardLowering {
   std::map<Value, std::vector<std::pair<Value, int>>> products_;  // operand -> (target, matrix)
   std::map<Value, Gradient> gradients_;
   std::map<Value, Value> successors_;  // previous state -> next
+  std::map<Value, Value> added_to_;    // a norm's addend -> its output, whose gradient it shares
   std::set<Value> sums_;
   std::set<Value> constants_;
   std::set<Value> completed_;

@@ -33,7 +33,7 @@ struct Add {
   }
 };
 
-// gate + weight * value: a peephole, or layer norm's gain.
+// gate + weight * value: a peephole.
 struct AddScaled {
   static constexpr std::array kInputs{Keep::kNothing, Keep::kGiven, Keep::kGiven};
   static constexpr Keep kOutput = Keep::kNothing;

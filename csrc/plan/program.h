@@ -82,8 +82,14 @@ struct StageGradientOp {
 constexpr int kMaxNormParts = 4;
 
 struct NormOp {
-  std::vector<Buffer> inputs;
-  std::vector<Buffer> outputs;
+  struct Part {
+    Buffer input;
+    Buffer normalised;
+    Buffer gain;
+    std::optional<Buffer> addend;
+    Buffer output;
+  };
+  std::vector<Part> parts;
   Buffer scale;
 };
 
@@ -122,10 +128,11 @@ struct WeightGradient {
   std::vector<std::pair<Buffer, int>> matrices;
 };
 
-// d vector += the sum of the rows.
+// d vector += the sum of the rows, each times its row of `factor`.
 struct VectorGradient {
   Buffer rows;
   int vector;
+  std::optional<Buffer> factor;
 };
 
 struct Program {

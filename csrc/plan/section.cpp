@@ -28,7 +28,12 @@ Access access_of(const Op& op) {
                        if (d_input) access.writes.push_back(d_input->buffer);
                      }
                    },
-                   [&](const NormOp& norm) { access = {norm.inputs, norm.outputs}; },
+                   [&](const NormOp& norm) {
+                     for (const NormOp::Part& part : norm.parts) {
+                       access.reads_across.push_back(part.input);
+                       access.writes.push_back(part.output);
+                     }
+                   },
                    [&](const NormGradientOp& norm) {
                      access.reads_across = norm.d_outputs;
                      for (const auto& d_input : norm.d_inputs) {

@@ -19,7 +19,7 @@ std::vector<bool> find_kept(const Graph& graph) {
                                if (stage.keep_output != Keep::kNothing) kept[stage.output] = true;
                              },
                              [&](const NormNode& norm) {
-                               for (const Value output : norm.outputs) kept[output] = true;
+                               for (const auto& part : norm.parts) kept[part.normalised] = true;
                                kept[norm.scale] = true;
                              },
                              [](const MaskNode&) {}};
@@ -103,8 +103,14 @@ void Storage::find_hoisted(const Graph& graph) {
             },
             [&](const StageNode& stage) { hoisted_[stage.output] = all_hoisted(stage.inputs); },
             [&](const NormNode& norm) {
-              hoisted_[norm.scale] = all_hoisted(norm.inputs);
-              for (const Value output : norm.outputs) hoisted_[output] = hoisted_[norm.scale];
+              const bool early = std::ranges::all_of(norm.parts, [&](const auto& part) {
+                return hoisted(part.input) && hoisted(part.addend.value_or(part.input));
+              });
+              hoisted_[norm.scale] = early;
+              for (const auto& part : norm.parts) {
+                hoisted_[part.normalised] = early;
+                hoisted_[part.output] = early;
+              }
             },
             [](const MaskNode&) {}};
   for (const Node& node : graph.nodes) std::visit(visitor, node);

@@ -35,15 +35,20 @@ void scatter(Matrix<const T> from, const Position* positions, Index rows, Index 
 }
 
 template <class T>
-void sum_rows(Matrix<const T> from, Index rows, Index columns, T* to, bool add) {
+void sum_rows(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
+              bool add) {
   for_each_vector<T>(columns, [&](auto load, auto store) {
     // Four chains hide the latency of the additions.
     std::array<Vec<T>, 4> sums{0, 0, 0, 0};
+    const auto add_row = [&](Index row, Vec<T>& sum) __attribute__((always_inline)) {
+      const Vec<T> term = load(from.data + row * from.stride);
+      sum = factor.data == nullptr
+                ? sum + term
+                : multiply_add(term, load(factor.data + row * factor.stride), sum);
+    };
     Index row = 0;
-    for (; row + 4 <= rows; row += 4) {
-      unroll<4>([&](auto i) { sums[i] = sums[i] + load(from.data + (row + i) * from.stride); });
-    }
-    for (; row < rows; ++row) sums[0] = sums[0] + load(from.data + row * from.stride);
+    for (; row + 4 <= rows; row += 4) unroll<4>([&](auto i) { add_row(row + i, sums[i]); });
+    for (; row < rows; ++row) add_row(row, sums[0]);
     const Vec<T> sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     store(to, add ? load(to) + sum : sum);
   });
