@@ -133,6 +133,13 @@ struct Vec {
   }
 };
 
+// Starts loading from[offset], which need not exist.
+template <class T>
+RNNFAST_INLINE void prefetch(const T* from, Index offset) {
+  const auto address = reinterpret_cast<std::uintptr_t>(from) + offset * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Calls body(0), body(1), ... with constants, so that arrays of vectors stay in registers.
 template <int kCount, class Body>
 RNNFAST_INLINE void unroll(Body body) {

@@ -65,7 +65,7 @@ void norm_rows_forward(const NormArgs<T>& args, Index row) {
   }
 
   for (int index = 0; index < args.part_count; ++index) {
-    const auto part = args.parts[index];  // a copy, which the stores below cannot alias
+    const auto& part = args.parts[index];
     for (Index column = part.begin; column < part.end; column += V::kLanes) {
       const V gain = V::load(part.gain + column);
       unroll<kRows>([&](auto r) __attribute__((always_inline)) {
@@ -91,7 +91,7 @@ void norm_rows_backward(const NormArgs<T>& args, Index row) {
   for (int r = 0; r < kRows; ++r) scales[r] = *row_of(args.scale, row + r);
 
   for (int index = 0; index < args.part_count; ++index) {
-    const auto part = args.parts[index];
+    const auto& part = args.parts[index];
     for (Index column = part.begin; column < part.end; column += V::kLanes) {
       const V gain = V::load(part.gain + column);
       unroll<kRows>([&](auto r) __attribute__((always_inline)) {
@@ -99,6 +99,7 @@ void norm_rows_backward(const NormArgs<T>& args, Index row) {
         const V gradient = (V::load(at(part.output)) * gain - means[2 * r] -
                             V::load(at(part.normalised)) * means[2 * r + 1]) *
                            scales[r];
+        prefetch(at(part.normalised), -args.rows * part.normalised.stride);  // the step before
         (part.add ? V::load(at(part.input)) + gradient : gradient).store(at(part.input));
       });
     }
