@@ -40,11 +40,13 @@ Index count_shards(const Load& load, Index element_bytes, Index batch, Index wor
   constexpr Index kFewestRows = 4;  // below this, a product waits on its loads of the weights
   constexpr Index kGoodRows = 8;
   constexpr Index kMostRecordedShards = 16;  // each has its own weight gradients
-  if (batch < 2 * kFewestRows || load.recurrent * element_bytes > l2_bytes() * 6 / 10 ||
-      load.pass * element_bytes > 2 * l2_bytes()) {
+  // Weights that fill most of the cache are partly fetched again at each step: more rows hide that.
+  const Index bytes = load.recurrent * element_bytes;
+  const Index fewest = bytes > l2_bytes() * 6 / 10 ? kGoodRows : kFewestRows;
+  if (batch < 2 * fewest || bytes > l2_bytes() || load.pass * element_bytes > 2 * l2_bytes()) {
     return 1;
   }
-  if (!record) return std::min<Index>(threads_for(work), batch / kFewestRows);
+  if (!record) return std::min<Index>(threads_for(work), batch / fewest);
   static const auto cores =
       static_cast<Index>(std::bit_ceil<std::size_t>(sysconf(_SC_NPROCESSORS_CONF)));
   const auto by_rows = static_cast<Index>(std::bit_floor<std::size_t>(batch / kGoodRows));
