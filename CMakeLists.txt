@@ -26,7 +26,7 @@ if(RNNFAST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-file(GLOB engine_sources CONFIGURE_DEPENDS csrc/plan/*.cpp csrc/cpu/*.cpp)
+file(GLOB engine_sources CONFIGURE_DEPENDS csrc/plan/*.cpp csrc/cpu/*.cpp csrc/cpu/cluster/*.cpp)
 add_library(engine STATIC ${engine_sources})
 if(OpenMP_CXX_FOUND)
   target_link_libraries(engine PRIVATE OpenMP::OpenMP_CXX)

@@ -21,6 +21,7 @@ using Shape = std::vector<py::ssize_t>;
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
 
+void bind_cluster(py::module_& module);
 void bind_stack(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_training(py::module_& module);

@@ -115,6 +115,47 @@ template <class T>
 using Slots = std::array<T*, 3>;
 
 template <class T>
+struct SparseRow {
+  const T* values;
+  const std::int32_t* columns;
+  Index size;
+};
+
+// A row's two smallest values, and the first place of the smaller.
+template <class T>
+struct Ranking {
+  T least;
+  T second;
+  std::int32_t index;
+};
+
+template <class T>
+struct DistanceKernels {
+  // NaN or infinite if any value is.
+  T (*largest_magnitude)(const T* values, Index count);
+  // Row i of `to` = row rows[i] of `from` * scale - origin, padded to whole vectors.
+  void (*centre_rows)(Matrix<const T> from, const Index* rows, Index count, Index columns, T scale,
+                      const T* origin, Matrix<T> to, T* squared_norms);
+  // out = addend + row * scale × `count` strips
+  void (*sparse_multiply)(SparseRow<T> row, T scale, Matrix<const T> strips, Index count,
+                          const T* addend, T* out);
+  // `columns` is a whole number of strips, here and in `shift_row`.
+  void (*rank_rows)(Matrix<const T> scores, Index rows, Index columns, Ranking<T>* rankings);
+  // |point * scale - centre|^2
+  T (*squared_distance)(const T* point, T scale, const T* centre, Index count);
+  // sums += factor * values
+  void (*add_in_double)(const T* values, double factor, Index count, double* sums);
+  // Adds `shift` to each value, and returns the least result.
+  T (*shift_row)(T* row, Index columns, T shift);
+  // The sum of weights * max(before - after, 0), over `count` strips.
+  T (*weighted_gain)(const T* before, const T* weights, Matrix<const T> after, Index count);
+  // out = exp(squared * factors)
+  void (*gaussians)(const T* squared, const T* factors, Index count, T* out);
+  // out = sqrt(squared) * factor
+  void (*square_roots)(const T* squared, T factor, Index count, T* out);
+};
+
+template <class T>
 struct Kernels {
   using Stage = void (*)(const StageArgs<T>&);
 
@@ -149,6 +190,8 @@ struct Kernels {
   bool (*sgd)(const SgdArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
   bool (*adam)(const AdamArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to,
                Index count);
+
+  DistanceKernels<T> distance;
 };
 
 // The kernels in use: the best that this processor runs, or those that RNNFAST_ISA names.

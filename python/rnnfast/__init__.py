@@ -1,15 +1,16 @@
 """Fast recurrent networks on the CPU."""
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rnnfast._files import load, save
 from rnnfast._threads import get_num_threads, set_num_threads
+from rnnfast.cluster import kmeans, rbf_kernel
 from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
 
 if TYPE_CHECKING:
     from rnnfast import lm, reference, training
+    from rnnfast.cluster._estimator import KMeans as KMeans
 
 __version__ = "0.1.0"
 
@@ -21,17 +22,23 @@ __all__ = [
     "HighwayLSTM",
     "ResidualLSTM",
     "get_num_threads",
+    "kmeans",
     "lm",
     "load",
+    "rbf_kernel",
     "reference",
     "save",
     "set_num_threads",
     "training",
 ]
+# These need an extra, so `import *` leaves them out.
+_OPTIONAL = {"KMeans": "cluster._estimator"}
 
 
-def __getattr__(name: str) -> ModuleType:
-    # Subpackages load on first use, which keeps `import rnnfast` to NumPy and the extension.
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, which keeps `import rnnfast` to NumPy and the extension.
+    if name in _OPTIONAL:
+        return getattr(importlib.import_module(f"rnnfast.{_OPTIONAL[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"rnnfast.{name}")
     raise AttributeError(f"module 'rnnfast' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,8 +18,28 @@ _PACKAGES = {
     "Embedding": "rnnfast.training",
     "Linear": "rnnfast.training",
     "LanguageModel": "rnnfast.lm",
+    "KMeans": "rnnfast",
 }
 WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
+
+
+class Fitted:
+    """A model whose tensors come from fitting, so that its arguments do not fix their shapes."""
+
+    def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What JSON can hold, and the tensors."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
+        """Raises ValueError, TypeError or KeyError for what `_to_file` cannot have given."""
+        raise NotImplementedError
+
+
+def _is_own(model: object) -> bool:
+    kind = type(model).__name__
+    package = type(model).__module__.partition(".")[0]
+    return package == "rnnfast" and kind in _PACKAGES and type(model) is _class_of(kind)
 
 
 def _class_of(kind: str) -> Any:
@@ -28,16 +48,19 @@ def _class_of(kind: str) -> Any:
 
 def describe(model: object) -> dict[str, Any] | None:
     """A header from which `load` can build the model again, if it is one of rnnfast's own."""
-    kind = type(model).__name__
-    if not isinstance(model, Module) or kind not in _PACKAGES or type(model) is not _class_of(kind):
+    if not (isinstance(model, Module) and _is_own(model)):
         return None
-    return {"kind": kind, "config": model._config()}
+    return {"kind": type(model).__name__, "config": model._config()}
 
 
-def save(model: Module, path: PathLike) -> None:
+def save(model: Module | Fitted, path: PathLike) -> None:
     """Write a layer or model as safetensors. The file is replaced whole, or not at all."""
+    if isinstance(model, Fitted) and _is_own(model):
+        config, tensors = model._to_file()
+        write_tensors(path, {"kind": type(model).__name__, "config": config}, tensors)
+        return
     header = describe(model)
-    if header is None:
+    if header is None or not isinstance(model, Module):
         raise TypeError(
             f"save takes one of rnnfast's own layers or models, got {type(model).__name__}: "
             "write its state_dict() with safetensors instead"
@@ -57,7 +80,10 @@ def load(path: PathLike) -> Any:
                 )
         if header["kind"] not in _PACKAGES:
             raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
-        model: Module = _class_of(header["kind"])._from_config(header["config"])
+        kind = _class_of(header["kind"])
+        if issubclass(kind, Fitted):
+            return kind._from_file(header["config"], {n: file.get_tensor(n) for n in file.keys()})  # noqa: SIM118
+        model: Module = kind._from_config(header["config"])
         model._replace(read_like(model, file, prefix))
         return model
 

@@ -1,4 +1,5 @@
 // Compiled once for each target, with its instruction set and RNNFAST_TARGET.
+#include "cpu/target/distance.h"
 #include "cpu/target/multiply.h"
 #include "cpu/target/norm.h"
 #include "cpu/target/pack.h"
@@ -27,6 +28,7 @@ constexpr Kernels<T> kTable{
     .sum_of_squares = sum_of_squares<T>,
     .sgd = sgd<T>,
     .adam = adam<T>,
+    .distance = kDistanceTable<T>,
 };
 
 extern const Kernels<float> kSingle = kTable<float>;

@@ -1,5 +1,6 @@
-"""The layers' maths in plain NumPy: the kernels' oracle, and the baseline for their speed."""
+"""The maths in plain NumPy: the kernels' oracle, and the baseline for their speed."""
 
+from rnnfast.reference._cluster import kmeans, rbf_kernel
 from rnnfast.reference._layers import forward, vjp
 
-__all__ = ["forward", "vjp"]
+__all__ = ["forward", "kmeans", "rbf_kernel", "vjp"]

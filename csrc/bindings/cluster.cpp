@@ -1,0 +1,184 @@
+// K-means and the Gaussian kernel. Points come as (values, starts, indices, columns), where a
+// dense matrix is its values, with None for the next two.
+#include <cmath>
+
+#include "bindings/support.h"
+#include "cpu/cluster/assignment.h"
+#include "cpu/cluster/lloyd.h"
+#include "cpu/cluster/pairwise.h"
+#include "cpu/cluster/seeding.h"
+#include "simd/processor.h"
+
+namespace rnnfast {
+namespace {
+
+using PointArrays = std::tuple<py::array, py::object, py::object, Index>;
+
+// A centre's number must be exact as a float.
+constexpr Index kMostCentres = Index{1} << 22;
+
+void require(bool holds, const char* message) {
+  if (!holds) throw py::value_error(message);
+}
+
+// A copy, as another thread could change the array after it has been checked.
+template <class T>
+std::vector<T> copy_of(py::handle object, const char* name) {
+  const Array<T> array = as_array<T>(object, name);
+  return {array.data(), array.data() + array.size()};
+}
+
+template <class T>
+class CheckedPoints {
+ public:
+  explicit CheckedPoints(const PointArrays& arrays) {
+    const auto& [values, starts, indices, columns] = arrays;
+    require(columns > 0 && columns <= INT32_MAX, "X must have from 1 to 2**31 - 1 columns");
+    points.columns = columns;
+    if (starts.is_none()) {
+      points.rows = values.ndim() > 0 ? values.shape(0) : 0;
+      points.values = as_array<T>(values, "X", {points.rows, columns}).data();
+      return;
+    }
+    starts_ = copy_of<Index>(starts, "X.indptr");
+    indices_ = copy_of<std::int32_t>(indices, "X.indices");
+    require(!starts_.empty() && starts_[0] == 0 && std::ranges::is_sorted(starts_) &&
+                starts_.back() <= std::ssize(indices_) && starts_.back() <= values.size(),
+            "X is not a valid CSR matrix: its indptr does not fit its entries");
+    require(std::ranges::all_of(indices_, [&](Index at) { return at >= 0 && at < points.columns; }),
+            "X is not a valid CSR matrix: an index lies outside its columns");
+    points.rows = std::ssize(starts_) - 1;
+    points.values = as_array<T>(values, "X.data").data();
+    points.starts = starts_.data();
+    points.indices = indices_.data();
+  }
+
+  Points<T> points;
+
+ private:
+  std::vector<Index> starts_;
+  std::vector<std::int32_t> indices_;
+};
+
+// Points and centres whose shapes agree.
+template <class T>
+struct Problem : CheckedPoints<T> {
+  Problem(const PointArrays& arrays, const py::array& centres)
+      : CheckedPoints<T>(arrays),
+        count(centres.ndim() > 0 ? centres.shape(0) : 0),
+        given(as_array<T>(centres, "centers", {count, this->points.columns}).data()) {
+    require(count > 0 && count <= kMostCentres, "there must be from 1 to 2**22 centres");
+  }
+
+  // Runs body(centres) without the GIL, once all values are known to be finite.
+  template <class Body>
+  void solve(const Body& body) {
+    without_gil([&] {
+      const FloatMode mode(FloatMode::kKernels);
+      Points<T>& points = this->points;
+      const T largest = largest_magnitude(points, "X");
+      points.scale = scale_for(
+          std::max(largest, largest_magnitude<T>({count, points.columns, given}, "centers")));
+      Centres<T> centres(points, count, given);
+      body(centres);
+    });
+  }
+
+  void unscale(double* squared_distances) const {
+    const double inverse = 1.0 / this->points.scale;
+    std::for_each_n(squared_distances, this->points.rows,
+                    [&](double& x) { x = x * inverse * inverse; });
+  }
+
+  Index count;
+  const T* given;
+};
+
+std::vector<double> checked_weights(py::handle object, Index rows) {
+  std::vector<double> weights = copy_of<double>(object, "weights");
+  require(std::ssize(weights) == rows &&
+              std::ranges::all_of(weights, [](double x) { return x >= 0 && x <= 1; }) &&
+              std::ranges::count(weights, 1) > 0,
+          "there must be a weight for each row, from 0 to 1, and one of 1");
+  return weights;
+}
+
+py::object nearest(const PointArrays& arrays, const py::array& given) {
+  return with_type_of(given, [&]<class T>(T) -> py::object {
+    Problem<T> problem(arrays, given);
+    auto labels = new_array<std::int32_t>({problem.points.rows});
+    auto distances = new_array<double>({problem.points.rows});
+    problem.solve(
+        [&, to = labels.mutable_data(), squared = distances.mutable_data()](auto& centres) {
+          Assignment<T> assignment(centres, to, false);
+          assignment.update({});
+          assignment.measure(squared);
+          problem.unscale(squared);
+        });
+    return py::make_tuple(labels, distances);
+  });
+}
+
+py::object pairwise_values(const PointArrays& arrays, const py::array& given,
+                           const py::object& sigma) {
+  return with_type_of(given, [&]<class T>(T) -> py::object {
+    Problem<T> problem(arrays, given);
+    const double* const widths =
+        sigma.is_none() ? nullptr : as_array<double>(sigma, "sigma", {problem.count}).data();
+    auto out = new_array<T>({problem.points.rows, problem.count});
+    problem.solve([&, to = out.mutable_data()](auto& centres) { pairwise(centres, widths, to); });
+    return out;
+  });
+}
+
+py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::handle point_weights,
+                     py::handle earlier_masses, Index most_steps, double tolerance, bool spherical,
+                     bool prune) {
+  return with_type_of(given, [&]<class T>(T) -> py::object {
+    Problem<T> problem(arrays, given);
+    const Points<T>& points = problem.points;
+    const std::vector<double> weights = checked_weights(point_weights, points.rows);
+    Array<double> masses(problem.count,
+                         as_array<double>(earlier_masses, "masses", {problem.count}).data());
+    auto moved = new_array<T>({problem.count, points.columns});
+    auto labels = new_array<std::int32_t>({points.rows});
+    auto distances = new_array<double>({points.rows});
+    const LloydArrays results{weights.data(), masses.mutable_data(), labels.mutable_data(),
+                              distances.mutable_data()};
+    Index steps = 0;
+    problem.solve([&, to = moved.mutable_data()](auto& centres) {
+      steps = lloyd(centres, {most_steps, tolerance, spherical, prune}, results);
+      std::transform(centres.row(0), centres.row(problem.count), to,
+                     [inverse = 1 / points.scale](T value) { return value * inverse; });
+      problem.unscale(results.distances);
+    });
+    return py::make_tuple(moved, labels, distances, masses, steps);
+  });
+}
+
+std::vector<Index> seeds(const PointArrays& arrays, py::handle point_weights, Index count,
+                         Index trials, std::uint64_t seed) {
+  return with_type_of(std::get<0>(arrays), [&]<class T>(T) {
+    CheckedPoints<T> checked(arrays);
+    Points<T>& points = checked.points;
+    const std::vector<double> weights = checked_weights(point_weights, points.rows);
+    require(count > 0 && count <= kMostCentres && trials > 0,
+            "there must be from 1 to 2**22 centres, and a trial for each");
+    return without_gil([&] {
+      const FloatMode mode(FloatMode::kKernels);
+      points.scale = scale_for(largest_magnitude(points, "X"));
+      return choose_seeds(points, weights.data(), count, trials, seed);
+    });
+  });
+}
+
+}  // namespace
+
+void bind_cluster(py::module_& module) {
+  module.def("nearest", nearest);
+  module.def("pairwise", pairwise_values);
+  module.def("lloyd", run_lloyd);
+  module.def("choose_seeds", seeds);
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,203 @@
+#include "cpu/cluster/assignment.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace rnnfast {
+namespace {
+
+using GroupSet = std::uint32_t;
+constexpr Index kMostGroups = std::numeric_limits<GroupSet>::digits;
+
+template <class T>
+Index group_width(const Centres<T>& centres, bool prune) {
+  // A narrower group would starve the product, and a shallower one is cheaper than its bound.
+  constexpr Index kNarrowest = 2 * kStrip<T>;
+  constexpr Index kDepthPerGroup = 8;
+  const Index most =
+      prune ? std::min(centres.count() / kNarrowest, centres.points().depth() / kDepthPerGroup) : 1;
+  return round_up(ceil_div(centres.count(), std::clamp<Index>(most, 1, kMostGroups)), kStrip<T>);
+}
+
+template <class Body>
+void for_each_group(GroupSet groups, const Body& body) {
+  for (; groups != 0; groups &= groups - 1) body(Index{std::countr_zero(groups)});
+}
+
+}  // namespace
+
+// One thread's work on a run of points.
+template <class T>
+class Assignment<T>::Chunk {
+ public:
+  Chunk(const Assignment& owner, Index rows, std::span<const T> drifts,
+        std::span<const T> group_drifts)
+      : owner_(owner),
+        drifts_(drifts),
+        group_drifts_(group_drifts),
+        scorer_(owner.centres_, rows, owner.group_width_),
+        open_(rows),
+        norms_(rows),
+        listed_(rows),
+        fresh_(rows),
+        rankings_(rows * groups_) {}
+
+  void operator()(Index first, Index end) {
+    const bool bounded = owner_.bounds_ && !drifts_.empty();
+    const GroupSet all = ~GroupSet{0} >> (kMostGroups - groups_);
+    for (Index point = first; point < end; ++point) {
+      open_[point - first] = bounded ? open_groups(point) : all;
+    }
+    Index count = 0;
+    for (Index group = 0; group < groups_; ++group) {
+      count = list(first, end, GroupSet{1} << group);
+      rank(first, count, group);
+    }
+    if (groups_ > 1) count = list(first, end, all);
+    for (Index index = 0; index < count; ++index) settle(listed_[index], listed_[index] - first);
+  }
+
+ private:
+  static constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
+
+  [[nodiscard]] T* bounds(Index point) const {
+    return owner_.bounds_.get() + point * (groups_ + 1);
+  }
+
+  // Moves the point's bounds with the centres, and returns the groups that they cannot rule out.
+  GroupSet open_groups(Index point) {
+    T& upper = *bounds(point);
+    T* const lower = bounds(point) + 1;
+    const std::int32_t label = owner_.labels_[point];
+    upper = (upper + drifts_[label] * (1 + rounding_)) * (1 + kEpsilon);
+    T least = std::numeric_limits<T>::infinity();
+    for (Index group = 0; group < groups_; ++group) {
+      lower[group] = (lower[group] - group_drifts_[group] * (1 + rounding_)) * (1 - kEpsilon);
+      least = std::min(least, lower[group]);
+    }
+    if (groups_ == 1 || least > upper) return least > upper ? 0 : 1;
+
+    upper = std::sqrt(static_cast<T>(owner_.centres_.distance(point, label)) * (1 + rounding_));
+    GroupSet open = 0;
+    for (Index group = 0; group < groups_; ++group)
+      open |= GroupSet{lower[group] <= upper} << group;
+    return open == 0 ? 0 : open | GroupSet{1} << (label / owner_.group_width_);
+  }
+
+  Index list(Index first, Index end, GroupSet groups) {
+    Index count = 0;
+    for (Index point = first; point < end; ++point) {
+      listed_[count] = point;
+      count += (open_[point - first] & groups) != 0 ? 1 : 0;
+    }
+    return count;
+  }
+
+  void rank(Index first, Index count, Index group) {
+    if (count == 0) return;
+    const Index begin = group * owner_.group_width_;
+    const Index width = std::min(owner_.group_width_, owner_.centres_.padded_count() - begin);
+    scorer_.load(std::span(listed_).first(count));
+    kernel_.distance.rank_rows(scorer_.scores(begin, width), count, width, fresh_.data());
+    for (Index index = 0; index < count; ++index) {
+      const Index slot = listed_[index] - first;
+      const T norm = norms_[slot] = scorer_.norm(index);
+      const auto [least, second, column] = fresh_[index];
+      rankings_[slot * groups_ + group] = {least + norm, second + norm,
+                                           static_cast<std::int32_t>(begin + column)};
+    }
+  }
+
+  void settle(Index point, Index slot) {
+    const Ranking<T>* const rankings = &rankings_[slot * groups_];
+    Ranking<T> best{std::numeric_limits<T>::infinity(), std::numeric_limits<T>::infinity(), 0};
+    for_each_group(open_[slot], [&](Index group) {
+      const auto [least, second, centre] = rankings[group];
+      best.second = std::min({best.second, second, std::max(best.least, least)});
+      best.index = least < best.least ? centre : best.index;
+      best.least = std::min(best.least, least);
+    });
+    const T error = rounding_ * (norms_[slot] + std::abs(best.least));
+    if (const T reach = best.least + 2 * error; best.second <= reach) {
+      best.index = nearest_directly(point, open_[slot], rankings, reach);
+    }
+    owner_.labels_[point] = best.index;
+    if (!owner_.bounds_) return;
+
+    *bounds(point) = std::sqrt(std::max(best.least + error, T{0}));
+    for_each_group(open_[slot], [&](Index group) {
+      const auto [least, second, centre] = rankings[group];
+      const T other = centre == best.index ? second : least;
+      bounds(point)[1 + group] =
+          std::sqrt(std::max(other * (1 - rounding_) - rounding_ * norms_[slot], T{0}));
+    });
+  }
+
+  std::int32_t nearest_directly(Index point, GroupSet open, const Ranking<T>* rankings, T reach) {
+    std::pair<double, Index> best{std::numeric_limits<double>::infinity(), 0};
+    for_each_group(open, [&](Index group) {
+      const Ranking<T>& ranking = rankings[group];
+      if (ranking.least > reach) return;
+      const bool alone = ranking.second > reach;
+      const Index begin = alone ? ranking.index : group * owner_.group_width_;
+      const Index end =
+          std::min(begin + (alone ? 1 : owner_.group_width_), owner_.centres_.count());
+      for (Index centre = begin; centre < end; ++centre) {
+        best = std::min(best, {owner_.centres_.distance(point, centre), centre});
+      }
+    });
+    return static_cast<std::int32_t>(best.second);
+  }
+
+  const Assignment& owner_;
+  const Kernels<T>& kernel_ = kernels<T>();
+  Index groups_ = owner_.groups_;
+  // A squared distance from the product is off by at most this share of itself plus the norm.
+  T rounding_ = std::min<T>(2 * kEpsilon * static_cast<T>(owner_.points_.depth() + 16), 0.25);
+  std::span<const T> drifts_;
+  std::span<const T> group_drifts_;
+  Scorer<T> scorer_;
+  std::vector<GroupSet> open_;
+  std::vector<T> norms_;
+  std::vector<Index> listed_;
+  std::vector<Ranking<T>> fresh_;
+  std::vector<Ranking<T>> rankings_;  // for each point and group, as squared distances
+};
+
+template <class T>
+Assignment<T>::Assignment(const Centres<T>& centres, std::int32_t* labels, bool prune)
+    : centres_(centres),
+      labels_(labels),
+      group_width_(group_width(centres, prune)),
+      groups_(ceil_div(centres.count(), group_width_)) {
+  if (prune) bounds_ = allocate<T>(points_.rows, groups_ + 1);
+}
+
+template <class T>
+void Assignment<T>::update(std::span<const T> drifts) {
+  std::vector<T> group_drifts(groups_);
+  for (Index centre = 0; centre < std::ssize(drifts); ++centre) {
+    T& most = group_drifts[centre / group_width_];
+    most = std::max(most, drifts[centre]);
+  }
+  const Index rows = Scorer<T>::chunk_rows(points_, group_width_);
+  for_each_chunk(points_.rows, rows, centres_.padded_count() * (points_.depth() + kElementWork),
+                 [&] { return Chunk(*this, rows, drifts, group_drifts); });
+}
+
+template <class T>
+void Assignment<T>::forget(Index point) {
+  if (bounds_) std::fill_n(bounds_.get() + point * (groups_ + 1), groups_ + 1, T{0});
+}
+
+template <class T>
+void Assignment<T>::measure(double* distances) const {
+  parallel_for(points_.rows, points_.depth() * kElementWork,
+               [&](Index point) { distances[point] = centres_.distance(point, labels_[point]); });
+}
+
+template class Assignment<float>;
+template class Assignment<double>;
+
+}  // namespace rnnfast

@@ -1,0 +1,172 @@
+#include "cpu/cluster/centres.h"
+
+#include <limits>
+#include <numeric>
+
+namespace rnnfast {
+
+template <class T>
+Centres<T>::Centres(const Points<T>& points, Index count)
+    : points_(points),
+      count_(count),
+      values_(allocate<T>(count, points.columns)),
+      strip_stride_((points.columns | 1) * kStrip<T>),
+      packed_(allocate<T>(ceil_div(count, kStrip<T>), strip_stride_)),
+      origin_(points.columns),
+      norms_(padded_count(), std::numeric_limits<T>::infinity()),
+      exact_norms_(count) {}
+
+template <class T>
+Centres<T>::Centres(const Points<T>& points, Index count, const T* given) : Centres(points, count) {
+  parallel_for(count, points.columns * kElementWork, [&](Index centre) {
+    const T* const from = given + centre * points.columns;
+    std::transform(from, from + points.columns, row(centre), [&](T x) { return x * points.scale; });
+  });
+  prepare();
+}
+
+template <class T>
+void Centres<T>::prepare() {
+  if (!points_.is_sparse()) {
+    std::vector<double> mean(points_.columns);
+    for (Index centre = 0; centre < count_; ++centre) {
+      kernel_.distance.add_in_double(row(centre), 1.0 / count_, points_.columns, mean.data());
+    }
+    std::ranges::transform(mean, origin_.begin(), [](double x) { return static_cast<T>(x); });
+  }
+  repack(std::vector<std::uint8_t>(count_, 1));
+}
+
+template <class T>
+void Centres<T>::repack(std::span<const std::uint8_t> changed) {
+  constexpr Index kPiece = 256;
+  const Index columns = points_.columns;
+  parallel_for(ceil_div(count_, kStrip<T>), kStrip<T> * columns * kElementWork, [&](Index strip) {
+    const Index first = strip * kStrip<T>;
+    const Index rows = std::min(kStrip<T>, count_ - first);
+    if (std::ranges::count(changed.subspan(first, rows), 0) == rows) return;
+    std::fill_n(&exact_norms_[first], rows, 0);
+    std::array<T, kStrip<T> * kPiece> piece;
+    for (Index column = 0; column < columns; column += kPiece) {
+      const Index width = std::min(kPiece, columns - column);
+      for (Index index = 0; index < rows; ++index) {
+        const T* const from = row(first + index) + column;
+        T* const to = &piece[index * kPiece];
+        std::transform(from, from + width, &origin_[column], to,
+                       [](T value, T origin) { return 2 * (origin - value); });
+        exact_norms_[first + index] += std::transform_reduce(to, to + width, 0.0, std::plus<>(),
+                                                             [](double x) { return x * x / 4; });
+      }
+      kernel_.pack_transposed({piece.data(), kPiece}, rows, width,
+                              {packed_.get() + strip * strip_stride_ + column * kStrip<T>, 0});
+    }
+    for (Index centre = first; centre < first + rows; ++centre) {
+      norms_[centre] = static_cast<T>(exact_norms_[centre]);
+    }
+  });
+}
+
+template <class T>
+double Centres<T>::distance(Index point, Index centre) const {
+  const auto [values, columns, size] = points_.row(point);
+  const T* const to = row(centre);
+  if (!points_.is_sparse()) {
+    return kernel_.distance.squared_distance(values, points_.scale, to, size);
+  }
+  double inside = 0;
+  double covered = 0;
+  for (Index entry = 0; entry < size; ++entry) {
+    const double other = to[columns[entry]];
+    const double difference = values[entry] * points_.scale - other;
+    inside += difference * difference;
+    covered += other * other;
+  }
+  // What the centre has in the row's empty columns; within the sums' rounding, nothing.
+  const double outside = exact_norms_[centre] - covered;
+  const double rounding = static_cast<double>(size) * std::numeric_limits<double>::epsilon();
+  return inside + (outside > rounding * covered ? outside : 0);
+}
+
+template <class T>
+Index Scorer<T>::chunk_rows(const Points<T>& points, Index width) {
+  constexpr Index kElements = (Index{512} << 10) / sizeof(T);
+  const Index per_row = (points.is_sparse() ? 0 : points.columns) + 2 * width;
+  return std::clamp<Index>(kElements / per_row / kStrip<T>, 1, 256 / kStrip<T>) * kStrip<T>;
+}
+
+template <class T>
+Scorer<T>::Scorer(const Centres<T>& centres, Index most_rows, Index most_width)
+    : centres_(centres),
+      norms_(most_rows),
+      centred_stride_(points_.is_sparse() ? 0
+                                          : (ceil_div(points_.columns, kStrip<T>) | 1) * kStrip<T>),
+      centred_(allocate<T>(most_rows, centred_stride_)),
+      scores_(allocate<T>(most_rows, most_width)) {}
+
+template <class T>
+void Scorer<T>::load(std::span<const Index> rows) {
+  if (std::ranges::equal(rows, rows_)) return;
+  rows_.assign(rows.begin(), rows.end());
+  if (!points_.is_sparse()) {
+    kernel_.distance.centre_rows({points_.values, points_.columns}, rows.data(), std::ssize(rows),
+                                 points_.columns, points_.scale, centres_.origin_.data(),
+                                 {centred_.get(), centred_stride_}, norms_.data());
+    return;
+  }
+  std::ranges::transform(rows, norms_.begin(), [&](Index index) {
+    const SparseRow<T> row = points_.row(index);
+    return std::transform_reduce(row.values, row.values + row.size, T{0}, std::plus<>(),
+                                 [&](T x) { return (x * points_.scale) * (x * points_.scale); });
+  });
+}
+
+template <class T>
+Matrix<const T> Scorer<T>::scores(Index first_centre, Index width) {
+  const Index stride = centres_.strip_stride_;
+  const Matrix<const T> strips{centres_.packed_.get() + first_centre / kStrip<T> * stride, stride};
+  const T* const norms = &centres_.norms_[first_centre];
+  if (points_.is_sparse()) {
+    for (Index index = 0; index < std::ssize(rows_); ++index) {
+      kernel_.distance.sparse_multiply(points_.row(rows_[index]), points_.scale, strips,
+                                       width / kStrip<T>, norms, scores_.get() + index * width);
+    }
+  } else {
+    ProductArgs<T> args;
+    args.out = {scores_.get(), width};
+    args.addend = {norms, 0};
+    args.rows = std::ssize(rows_);
+    args.columns = width;
+    args.factor_count = 1;
+    args.factors[0] = {centred_.get(), centred_stride_, 1, strips, points_.columns};
+    kernel_.multiply(args);
+  }
+  return {scores_.get(), width};
+}
+
+template <class T>
+Matrix<const T> Scorer<T>::distances(Index first_row, Index end_row) {
+  // Below this share of the norm, too many of a distance's bits have cancelled.
+  constexpr T kDoubtful = 0x1p-7;
+  std::vector<Index> rows(end_row - first_row);
+  std::iota(rows.begin(), rows.end(), first_row);
+  load(rows);
+  const Index width = centres_.padded_count();
+  scores(0, width);
+  for (Index index = 0; index < std::ssize(rows); ++index) {
+    T* const row = scores_.get() + index * width;
+    const T doubtful = kDoubtful * norm(index);
+    if (kernel_.distance.shift_row(row, width, norm(index)) >= doubtful) continue;
+    for (Index centre = 0; centre < centres_.count(); ++centre) {
+      if (row[centre] < doubtful)
+        row[centre] = static_cast<T>(centres_.distance(rows[index], centre));
+    }
+  }
+  return {scores_.get(), width};
+}
+
+template class Centres<float>;
+template class Centres<double>;
+template class Scorer<float>;
+template class Scorer<double>;
+
+}  // namespace rnnfast

@@ -1,0 +1,192 @@
+#include "cpu/cluster/lloyd.h"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "cpu/cluster/assignment.h"
+
+namespace rnnfast {
+namespace {
+
+// Each cluster's sum, in double. Only the points that change cluster are read again, and each
+// cluster takes its points in order, so the sums do not depend on the threads.
+template <class T>
+class Lloyd {
+ public:
+  Lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays)
+      : centres_(centres),
+        settings_(settings),
+        arrays_(arrays),
+        assignment_(centres, arrays.labels, settings.prune),
+        sums_(allocate<double>(count_, columns_)),
+        members_(count_),
+        changed_(count_),
+        summed_as_(points_.rows, -1) {
+    parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
+      const double mass = arrays.masses[centre];
+      members_[centre] = mass > 0 ? 1 : 0;
+      std::transform(centres.row(centre), centres.row(centre) + columns_, sum(centre),
+                     [&](T value) { return mass * value; });
+    });
+  }
+
+  Index run() {
+    std::vector<T> drifts;
+    double enough = 0;
+    Index steps = 0;
+    bool settled = false;
+    while (steps < settings_.most_steps) {
+      ++steps;
+      assignment_.update(drifts);
+      std::ranges::fill(changed_, 0);
+      follow_labels();
+      fill_empty_clusters();
+      settled = std::ranges::count(changed_, 1) == 0;
+      if (settled) break;
+      if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
+      if (move_centres(drifts) <= enough) break;
+    }
+    if (!settled) assignment_.update(drifts);
+    assignment_.measure(arrays_.distances);
+    return steps;
+  }
+
+ private:
+  [[nodiscard]] double* sum(Index centre) const { return sums_.get() + centre * columns_; }
+
+  void add(Index point, Index centre, int sign) {
+    const double weight = sign * arrays_.weights[point];
+    if (weight == 0) return;
+    changed_[centre] = 1;
+    members_[centre] += sign;
+    arrays_.masses[centre] += weight;
+    points_.add_row(point, weight, sum(centre));
+    if (members_[centre] > 0) return;
+    arrays_.masses[centre] = 0;
+    std::fill_n(sum(centre), columns_, 0);
+  }
+
+  void follow_labels() {
+    moved_.clear();
+    for (Index point = 0; point < points_.rows; ++point) {
+      if (arrays_.labels[point] != summed_as_[point]) moved_.push_back(point);
+    }
+    const Index work = points_.depth() * kElementWork;
+    parallel(threads_for(std::ssize(moved_) * work), [&](Worker& worker) {
+      const Index first = count_ * worker.rank() / worker.size();
+      const Index end = count_ * (worker.rank() + 1) / worker.size();
+      for (const Index point : moved_) {
+        const Index from = summed_as_[point];
+        const Index to = arrays_.labels[point];
+        if (first <= from && from < end) add(point, from, -1);
+        if (first <= to && to < end) add(point, to, 1);
+        worker.did(work);
+      }
+    });
+    for (const Index point : moved_) summed_as_[point] = arrays_.labels[point];
+  }
+
+  // Each takes one of the points farthest from their centres.
+  void fill_empty_clusters() {
+    if (std::ranges::count(members_, 0) == 0) return;
+    double* const distances = arrays_.distances;
+    assignment_.measure(distances);
+    // A point that is its centre, but for the mean's rounding, would only change places with it.
+    constexpr double kRounding = std::max<double>(std::numeric_limits<T>::epsilon(), 1e-13);
+    std::vector<double> noise(count_);
+    for (Index centre = 0; centre < count_; ++centre) {
+      noise[centre] =
+          kRounding * kRounding * kernels<T>().sum_of_squares(centres_.row(centre), columns_);
+    }
+    std::vector<std::pair<double, Index>> farthest;
+    for (Index point = 0; point < points_.rows; ++point) {
+      if (arrays_.weights[point] > 0 && distances[point] > noise[arrays_.labels[point]]) {
+        farthest.emplace_back(distances[point], point);
+      }
+    }
+    std::ranges::make_heap(farthest);
+    for (std::int32_t centre = 0; centre < count_; ++centre) {
+      while (members_[centre] == 0 && !farthest.empty()) {
+        std::ranges::pop_heap(farthest);
+        const Index point = farthest.back().second;
+        farthest.pop_back();
+        if (members_[summed_as_[point]] < 2) continue;
+        add(point, summed_as_[point], -1);
+        add(point, centre, 1);
+        summed_as_[point] = arrays_.labels[point] = centre;
+        assignment_.forget(point);
+      }
+    }
+  }
+
+  // Returns the sum of the squared shifts.
+  double move_centres(std::vector<T>& drifts) {
+    std::vector<double> shifts(count_);
+    parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
+      if (changed_[centre] == 0) return;
+      const double* const total = sum(centre);
+      const double divisor =
+          settings_.spherical
+              ? std::sqrt(kernels<double>().sum_of_squares(total, columns_)) / points_.scale
+              : arrays_.masses[centre];
+      if (divisor <= 0) return;
+      T* const row = centres_.row(centre);
+      double shift = 0;
+      for (Index column = 0; column < columns_; ++column) {
+        const auto mean = static_cast<T>(total[column] / divisor);
+        const double difference = double{mean} - row[column];
+        shift += difference * difference;
+        row[column] = mean;
+      }
+      shifts[centre] = shift;
+    });
+    centres_.repack(changed_);
+    drifts.resize(count_);
+    std::ranges::transform(shifts, drifts.begin(),
+                           [](double x) { return static_cast<T>(std::sqrt(x)); });
+    return std::accumulate(shifts.begin(), shifts.end(), 0.0);
+  }
+
+  double mean_variance() {
+    const double mass = std::accumulate(arrays_.masses, arrays_.masses + count_, 0.0);
+    std::vector<double> total(columns_);
+    for (Index centre = 0; centre < count_; ++centre) {
+      kernels<double>().distance.add_in_double(sum(centre), 1 / mass, columns_, total.data());
+    }
+    Centres<T> mean(points_, 1);
+    std::ranges::transform(total, mean.row(0), [](double x) { return static_cast<T>(x); });
+    mean.prepare();
+    double* const spreads = arrays_.distances;
+    parallel_for(points_.rows, points_.depth() * kElementWork, [&](Index point) {
+      spreads[point] = arrays_.weights[point] * mean.distance(point, 0);
+    });
+    return std::accumulate(spreads, spreads + points_.rows, 0.0) / mass /
+           static_cast<double>(columns_);
+  }
+
+  Centres<T>& centres_;
+  const Points<T>& points_ = centres_.points();
+  Index count_ = centres_.count();
+  Index columns_ = points_.columns;
+  const LloydSettings& settings_;
+  const LloydArrays& arrays_;
+  Assignment<T> assignment_;
+  Memory<double> sums_;
+  std::vector<Index> members_;  // with weight; earlier batches count as one
+  std::vector<std::uint8_t> changed_;
+  std::vector<std::int32_t> summed_as_;
+  std::vector<Index> moved_;
+};
+
+}  // namespace
+
+template <class T>
+Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays) {
+  return Lloyd<T>(centres, settings, arrays).run();
+}
+
+template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&);
+template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&);
+
+}  // namespace rnnfast

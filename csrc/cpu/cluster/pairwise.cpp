@@ -1,0 +1,37 @@
+#include "cpu/cluster/pairwise.h"
+
+#include <limits>
+
+namespace rnnfast {
+
+template <class T>
+void pairwise(const Centres<T>& centres, const double* widths, T* out) {
+  const Points<T>& points = centres.points();
+  const Index count = centres.count();
+  std::vector<T> factors;
+  for (Index centre = 0; centre < count && widths != nullptr; ++centre) {
+    const double width = widths[centre] * points.scale;
+    // Kept finite, so that a distance of zero gives 1.
+    factors.push_back(
+        -static_cast<T>(std::min<double>(0.5 / width / width, std::numeric_limits<T>::max())));
+  }
+
+  const DistanceKernels<T>& kernel = kernels<T>().distance;
+  const Index width = centres.padded_count();
+  const Index rows = Scorer<T>::chunk_rows(points, width);
+  for_each_chunk(points.rows, rows, width * (points.depth() + kElementWork), [&] {
+    return [&, scorer = Scorer<T>(centres, rows, width)](Index first, Index end) mutable {
+      const T* squared = scorer.distances(first, end).data;
+      for (Index row = first; row < end; ++row, squared += width) {
+        widths != nullptr
+            ? kernel.gaussians(squared, factors.data(), count, out + row * count)
+            : kernel.square_roots(squared, 1 / points.scale, count, out + row * count);
+      }
+    };
+  });
+}
+
+template void pairwise(const Centres<float>&, const double*, float*);
+template void pairwise(const Centres<double>&, const double*, double*);
+
+}  // namespace rnnfast

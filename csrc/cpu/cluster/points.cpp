@@ -1,0 +1,71 @@
+#include "cpu/cluster/points.h"
+
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+namespace rnnfast {
+
+template <class T>
+void Points<T>::copy_row(Index index, T* to) const {
+  const auto [from, at, size] = row(index);
+  if (is_sparse()) std::fill_n(to, columns, T{0});
+  for (Index entry = 0; entry < size; ++entry) {
+    to[is_sparse() ? at[entry] : entry] = from[entry] * scale;
+  }
+}
+
+template <class T>
+void Points<T>::add_row(Index index, double weight, double* sums) const {
+  const auto [from, at, size] = row(index);
+  const double factor = weight * scale;
+  if (!is_sparse()) {
+    kernels<T>().distance.add_in_double(from, factor, size, sums);
+    return;
+  }
+  for (Index entry = 0; entry < size; ++entry) sums[at[entry]] += factor * from[entry];
+}
+
+template <class T>
+T largest_magnitude(const Points<T>& points, const char* name) {
+  constexpr Index kRows = 1024;
+  const auto of_rows = [&](Index first, Index end) {
+    const T* const from = points.row(first).values;
+    const SparseRow<T> last = points.row(end - 1);
+    return kernels<T>().distance.largest_magnitude(from, last.values + last.size - from);
+  };
+  std::vector<T> found(ceil_div(points.rows, kRows));
+  parallel_for(std::ssize(found), kRows * points.depth() * kElementWork, [&](Index chunk) {
+    found[chunk] = of_rows(chunk * kRows, std::min((chunk + 1) * kRows, points.rows));
+  });
+  T largest = 0;
+  for (Index chunk = 0; chunk < std::ssize(found); ++chunk) {
+    if (!std::isfinite(found[chunk])) {
+      Index row = chunk * kRows;
+      while (row + 1 < points.rows && std::isfinite(of_rows(row, row + 1))) ++row;
+      throw std::invalid_argument(std::string(name) + " contains NaN or infinity in row " +
+                                  std::to_string(row));
+    }
+    largest = std::max(largest, found[chunk]);
+  }
+  return largest;
+}
+
+template <class T>
+T scale_for(T largest) {
+  // The largest value goes to about 2^30, which leaves room to sum squares, and as much as can be
+  // for small differences. The limit keeps the scale and its inverse normal numbers.
+  constexpr int kTarget = 30;
+  constexpr int kLimit = std::numeric_limits<T>::max_exponent - 8;
+  if (largest == 0) return 1;
+  return std::ldexp(T{1}, std::clamp(kTarget - std::ilogb(largest), -kLimit, kLimit));
+}
+
+template struct Points<float>;
+template struct Points<double>;
+template float largest_magnitude(const Points<float>&, const char*);
+template double largest_magnitude(const Points<double>&, const char*);
+template float scale_for(float);
+template double scale_for(double);
+
+}  // namespace rnnfast

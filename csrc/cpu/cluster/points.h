@@ -1,0 +1,61 @@
+// The rows that K-means and the Gaussian kernel read, dense or CSR.
+#pragma once
+
+#include <span>
+
+#include "cpu/kernels.h"
+#include "cpu/threads.h"
+
+namespace rnnfast {
+
+template <class T>
+struct Points {
+  Index rows = 0;
+  Index columns = 0;
+  const T* values = nullptr;
+  // CSR only. No column appears twice in a row.
+  const Index* starts = nullptr;
+  const std::int32_t* indices = nullptr;
+  // A power of two that multiplies every value as it is read, so that no square overflows or
+  // vanishes. Centres and distances are in these units.
+  T scale = 1;
+
+  [[nodiscard]] bool is_sparse() const { return starts != nullptr; }
+  // The values in an average row.
+  [[nodiscard]] Index depth() const {
+    return is_sparse() ? starts[rows] / std::max<Index>(rows, 1) + 1 : columns;
+  }
+  // A dense row has null columns.
+  [[nodiscard]] SparseRow<T> row(Index index) const {
+    if (!is_sparse()) return {values + index * columns, nullptr, columns};
+    return {values + starts[index], indices + starts[index], starts[index + 1] - starts[index]};
+  }
+  // Writes the scaled row, with its zeros.
+  void copy_row(Index index, T* to) const;
+  // sums += weight * the scaled row
+  void add_row(Index index, double weight, double* sums) const;
+};
+
+// Throws std::invalid_argument, with the name and the row, for a NaN or an infinity.
+template <class T>
+T largest_magnitude(const Points<T>& points, const char* name);
+
+template <class T>
+T scale_for(T largest);
+
+// Runs body(first row, end row) on chunks that threads take as they come free. Each thread calls
+// `prepare` once for its body. `work` is the cost of a row.
+template <class Prepare>
+void for_each_chunk(Index rows, Index chunk_rows, Index work, const Prepare& prepare) {
+  std::atomic<Index> next{0};
+  const Index threads = std::min<Index>(threads_for(rows * work), ceil_div(rows, chunk_rows));
+  parallel(static_cast<int>(threads), [&](Worker& worker) {
+    auto body = prepare();
+    for (Index first = 0; (first = next.fetch_add(chunk_rows)) < rows;) {
+      body(first, std::min(first + chunk_rows, rows));
+      worker.did(chunk_rows * work);
+    }
+  });
+}
+
+}  // namespace rnnfast

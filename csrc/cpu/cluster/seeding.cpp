@@ -1,0 +1,187 @@
+// A pass over the points for each centre would be limited by memory. So one pass measures a pool
+// of candidates for several centres. Distances only shrink, so a candidate that is kept with the
+// chance (its distance now) / (its distance when drawn) is an exact draw from the current law.
+#include "cpu/cluster/seeding.h"
+
+#include <cmath>
+#include <limits>
+
+#include "cpu/cluster/centres.h"
+#include "plan/random.h"
+
+namespace rnnfast {
+namespace {
+
+// Draws walk the points by their distance to a fixed place. The seeds then do not depend on the
+// order of the rows, and a weight of 2 is the same as a repeated row.
+template <class T>
+std::vector<std::pair<T, Index>> order_by_value(const Points<T>& points) {
+  Centres<T> place(points, 1);
+  for (Index column = 0; column < points.columns; ++column) {
+    place.row(0)[column] = static_cast<T>(static_cast<std::int32_t>(fold_in(0, column)));
+  }
+  place.prepare();
+  std::vector<std::pair<T, Index>> order(points.rows);
+  parallel_for(points.rows, points.depth() * kElementWork, [&](Index point) {
+    const auto distance = static_cast<T>(place.distance(point, 0));
+    order[point] = {std::isnan(distance) ? 0 : distance, point};
+  });
+  std::ranges::stable_sort(order, {}, &std::pair<T, Index>::first);
+  return order;
+}
+
+template <class T>
+class Seeder {
+ public:
+  Seeder(const Points<T>& points, const double* weights, Index trials, std::uint64_t seed)
+      : points_(points),
+        order_(order_by_value(points)),
+        trials_(trials),
+        seed_(seed),
+        // The pool's distances take no more than a quarter of the points' own memory, or a line
+        // each.
+        pool_(points, std::clamp<Index>(points.depth() / 4 / 16, 1, 4) * 16),
+        table_(allocate<T>(strips_ * kStrip<T>, pool_.count())),
+        weights_(strips_ * kStrip<T>),
+        closest_(strips_ * kStrip<T>),
+        cumulative_(points.rows) {
+    std::transform(weights, weights + points.rows, weights_.begin(),
+                   [](double weight) { return static_cast<T>(weight); });
+  }
+
+  std::vector<Index> run(Index count) {
+    std::fill_n(closest_.begin(), points_.rows, T{1});
+    draw_pool();
+    std::fill_n(closest_.begin(), points_.rows, std::numeric_limits<T>::max());
+    std::vector<Index> chosen{candidates_.at(0).point};
+    accept(0);
+    next_ = pool_.count();
+
+    while (std::ssize(chosen) < count) {
+      std::vector<Index> slots = take_trials();
+      if (std::ssize(slots) < trials_) {
+        if (!draw_pool()) break;
+        slots = take_trials();
+      }
+      const Index slot = best_of(slots);
+      chosen.push_back(candidates_[slot].point);
+      accept(slot);
+    }
+    chosen.resize(count, Index{chosen[0]});
+    return chosen;
+  }
+
+ private:
+  struct Candidate {
+    Index point;
+    T distance;  // when it was drawn
+  };
+  static constexpr Index kTaskStrips = 64;
+
+  double uniform() { return static_cast<double>(fold_in(seed_, draws_++) >> 11) * 0x1p-53; }
+
+  [[nodiscard]] const T* distances(Index strip, Index slot) const {
+    return table_.get() + (strip * pool_.count() + slot) * kStrip<T>;
+  }
+
+  // Returns false if no point is left to draw.
+  bool draw_pool() {
+    double total = 0;
+    for (Index index = 0; index < points_.rows; ++index) {
+      const Index point = order_[index].second;
+      cumulative_[index] = total += double{weights_[point]} * closest_[point];
+    }
+    if (!(total > 0)) return false;
+    candidates_.clear();
+    for (Index slot = 0; slot < pool_.count(); ++slot) {
+      const auto found = std::ranges::lower_bound(cumulative_, (1 - uniform()) * total);
+      const Index point = order_[found - cumulative_.begin()].second;
+      candidates_.push_back({point, closest_[point]});
+      points_.copy_row(point, pool_.row(slot));
+    }
+    next_ = 0;
+    measure_pool();
+    return true;
+  }
+
+  void measure_pool() {
+    pool_.prepare();
+    const Index width = pool_.count();
+    const Index rows = Scorer<T>::chunk_rows(points_, width);
+    for_each_chunk(points_.rows, rows, width * (points_.depth() + kElementWork), [&] {
+      return [&, scorer = Scorer<T>(pool_, rows, width)](Index first, Index end) mutable {
+        kernels<T>().pack_transposed(scorer.distances(first, end), end - first, width,
+                                     {table_.get() + first * width, width * kStrip<T>});
+      };
+    });
+  }
+
+  std::vector<Index> take_trials() {
+    std::vector<Index> slots;
+    for (; next_ < pool_.count() && std::ssize(slots) < trials_; ++next_) {
+      const auto [point, distance] = candidates_[next_];
+      if (uniform() * distance <= closest_[point] && closest_[point] > 0) slots.push_back(next_);
+    }
+    return slots;
+  }
+
+  // The one that would lower the inertia most.
+  Index best_of(const std::vector<Index>& slots) {
+    const Index trials = std::ssize(slots);
+    const Index tasks = ceil_div(strips_, kTaskStrips);
+    std::vector<double> gains(tasks * trials);
+    parallel_for(tasks, kTaskStrips * kStrip<T> * trials * kElementWork, [&](Index task) {
+      const Index first = task * kTaskStrips;
+      for (Index trial = 0; trial < trials; ++trial) {
+        gains[task * trials + trial] = kernels<T>().distance.weighted_gain(
+            &closest_[first * kStrip<T>], &weights_[first * kStrip<T>],
+            {distances(first, slots[trial]), pool_.count() * kStrip<T>},
+            std::min(kTaskStrips, strips_ - first));
+      }
+    });
+    for (Index index = trials; index < tasks * trials; ++index)
+      gains[index % trials] += gains[index];
+    // Two points that only help each other gain the same, and rounding should not choose.
+    const double enough = *std::max_element(gains.begin(), gains.begin() + trials) * (1 - 1e-5);
+    Index best = 0;
+    while (best + 1 < trials && gains[best] < enough) ++best;
+    return slots.at(best);
+  }
+
+  void accept(Index slot) {
+    parallel_for(strips_, kStrip<T> * kElementWork, [&](Index strip) {
+      T* const closest = &closest_[strip * kStrip<T>];
+      std::transform(closest, closest + kStrip<T>, distances(strip, slot), closest,
+                     [](T before, T now) { return std::min(before, now); });
+    });
+  }
+
+  const Points<T>& points_;
+  std::vector<std::pair<T, Index>> order_;
+  Index trials_;
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
+  Index strips_ = ceil_div(points_.rows, kStrip<T>);
+  Centres<T> pool_;
+  std::vector<Candidate> candidates_;
+  Index next_ = 0;
+  Memory<T> table_;  // the squared distances: by strip of points, then by candidate
+  std::vector<T> weights_;
+  std::vector<T> closest_;  // the squared distance to the nearest seed
+  std::vector<double> cumulative_;
+};
+
+}  // namespace
+
+template <class T>
+std::vector<Index> choose_seeds(const Points<T>& points, const double* weights, Index count,
+                                Index trials, std::uint64_t seed) {
+  return Seeder<T>(points, weights, trials, seed).run(count);
+}
+
+template std::vector<Index> choose_seeds(const Points<float>&, const double*, Index, Index,
+                                         std::uint64_t);
+template std::vector<Index> choose_seeds(const Points<double>&, const double*, Index, Index,
+                                         std::uint64_t);
+
+}  // namespace rnnfast

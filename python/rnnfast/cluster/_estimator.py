@@ -1,0 +1,135 @@
+"""K-means as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array
+from rnnfast._estimators import Estimator, seed_of
+from rnnfast.cluster._kmeans import Clustering, Problem, warn_of_empty_clusters
+from rnnfast.cluster._points import Points, common_dtype, row_weights
+
+# isort: split
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+    """scikit-learn's KMeans, with `partial_fit` and `spherical`. See docs/clustering.md.
+
+    Both values of `algorithm` run the same exact, pruned iteration, and X is never written,
+    whatever `copy_x`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        spherical: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.spherical = spherical
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._keep(result := self._solve(X, sample_weight, self.max_iter))
+        warn_of_empty_clusters(result, ConvergenceWarning)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """One mini-batch step: each centre becomes the mean of all the points it has been given.
+
+        The first batch also chooses the start. `labels_` and `inertia_` are the last batch's.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._keep(self._solve(X, sample_weight, 1))
+        centres = self.cluster_centers_
+        points = Points.of(self._validated(X, reset=False), centres.dtype)
+        result = Problem(points, sample_weight, self.spherical).improve(
+            centres, self._masses, 1, prune=False
+        )
+        return self._keep(result._replace(steps=self.n_iter_ + 1))
+
+    def predict(self, X: Any) -> Array:
+        return _core.nearest(*self._beside_centres(X))[0]
+
+    def transform(self, X: Any) -> Array:
+        """Each row's distance to each centre."""
+        return _core.pairwise(*self._beside_centres(X), None)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        distances = _core.nearest(*self._beside_centres(X))[1]
+        return -float((distances * row_weights(sample_weight, len(distances))).sum())
+
+    def _solve(self, X: Any, sample_weight: Any, steps: int) -> Clustering:
+        _checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        X = self._validated(X, reset=True)
+
+        def call_init(rng: np.random.Generator) -> Any:
+            random_state = np.random.RandomState(rng.integers(2**32))
+            return self.init(X, self.n_clusters, random_state=random_state)
+
+        return Problem(Points.of(X), sample_weight, self.spherical).solve(
+            self.n_clusters,
+            call_init if callable(self.init) else self.init,
+            self.n_init,
+            steps,
+            self.tol,
+            seed_of(self.random_state),
+        )
+
+    def _keep(self, result: Clustering) -> Self:
+        self.cluster_centers_: Array = result.centres
+        self.labels_, self.inertia_ = result.labels, result.inertia
+        self._masses: Array = result.masses
+        self.n_iter_: int = result.steps
+        self._n_features_out = len(result.centres)
+        if self.verbose:
+            print(f"Inertia {result.inertia:g} after {result.steps} steps.")
+        return self
+
+    def _beside_centres(self, X: Any) -> tuple[Points, Array]:
+        X = self._validated(X, reset=False)
+        points = Points.of(X, common_dtype(X, self.cluster_centers_))
+        centres = points.matching("cluster_centers_", self.cluster_centers_)
+        return points.on_sphere() if self.spherical else points, centres
+
+    def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        tensors = {"centers": self.cluster_centers_, "labels": self.labels_, "masses": self._masses}
+        return {"inertia": self.inertia_, "steps": self.n_iter_}, tensors
+
+    def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
+        count = tensors["masses"].size
+        masses = _checks.reals("masses", tensors["masses"], np.dtype(np.float64))
+        centres = _checks.floats("centers", tensors["centers"])
+        _checks.require_shape("centers", centres, (count, self.n_features_in_))
+        _checks.require_shape("masses", masses, (count,))
+        steps = _checks.integer("steps", fitted["steps"], 1)
+        self._keep(Clustering(centres, tensors["labels"], float(fitted["inertia"]), masses, steps))

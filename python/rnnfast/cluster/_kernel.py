@@ -1,0 +1,29 @@
+"""The Gaussian RBF kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array
+from rnnfast.cluster._points import Points, common_dtype
+
+
+def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0) -> Array:
+    """exp(-|x - c|² / (2 σ²)) for each row x of X and c of `centers`, as (len(X), len(centers)).
+
+    X is dense or sparse. `sigma` is one width, or one for each centre. The result is float32 if X
+    and `centers` both are, and otherwise float64.
+    """
+    points = Points.of(X, common_dtype(X, centers))
+    centres = points.matching("centers", centers)
+    widths = _checks.reals("sigma", sigma, np.dtype(np.float64))
+    if np.ndim(sigma) == 0:
+        widths = np.full(len(centres), widths.item())
+    _checks.require_shape("sigma", widths, (len(centres),))
+    wrong = widths[~(np.isfinite(widths) & (widths > 0))]
+    if wrong.size:
+        raise ValueError(f"sigma must be finite and above 0, got {wrong[0]}")
+    return _core.pairwise(points, centres, widths)

@@ -1,0 +1,119 @@
+"""K-means on NumPy alone: starts, restarts and the call to Lloyd's iteration."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast import _checks, _core
+from rnnfast._checks import Array, Seed
+from rnnfast.cluster._points import Points, row_weights
+
+MOST_CLUSTERS = 2**22
+
+
+class Clustering(NamedTuple):
+    centres: Array
+    labels: Array
+    inertia: float
+    masses: Array  # the weight behind each centre
+    steps: int
+
+
+class Problem:
+    """Weighted points, at unit length if the clustering is spherical."""
+
+    def __init__(self, points: Points, sample_weight: Any, spherical: bool) -> None:
+        if points.rows == 0:
+            raise ValueError("X has no rows")
+        self.spherical = _checks.flag("spherical", spherical)
+        self.points = points.on_sphere() if spherical else points
+        weights = row_weights(sample_weight, points.rows)
+        self._heaviest = weights.max()
+        self._weights = weights / self._heaviest
+
+    def _start(self, count: int, init: Any, rng: np.random.Generator) -> Array:
+        points, weights = self.points, self._weights
+        if not isinstance(init, str):
+            given = Points.of(points.matching("init", init))
+            _checks.require_shape("init", given.values, (count, points.columns))
+            return (given.on_sphere() if self.spherical else given).values
+        if _checks.choice("init", init, ("k-means++", "random")) == "random":
+            too_few = np.count_nonzero(weights) < count
+            return points.take(rng.choice(points.rows, count, too_few, weights / weights.sum()))
+        trials = 2 + int(math.log(count))
+        return points.take(
+            _core.choose_seeds(points, weights, count, trials, _checks.draw_seed(rng))
+        )
+
+    def improve(
+        self, centres: Array, masses: Array, steps: int, tol: float = 0, prune: bool = True
+    ) -> Clustering:
+        """Lloyd's steps. Each centre also stands for earlier points, which weigh `masses`."""
+        centres, labels, distances, masses, steps = _core.lloyd(
+            self.points,
+            centres,
+            self._weights,
+            masses / self._heaviest,
+            steps,
+            tol,
+            self.spherical,
+            prune,
+        )
+        inertia = float((distances * self._weights).sum() * self._heaviest)
+        return Clustering(centres, labels, inertia, masses * self._heaviest, steps)
+
+    def solve(
+        self, n_clusters: int, init: Any, n_init: int | str, max_iter: int, tol: float, seed: Seed
+    ) -> Clustering:
+        """The run with the least inertia. `init` may be a function of a generator."""
+        count = _checks.integer("n_clusters", n_clusters, 1, MOST_CLUSTERS)
+        if count > self.points.rows:
+            raise ValueError(f"n_clusters is {count}, but X has only n_samples={self.points.rows}")
+        steps, tol = _checks.integer("max_iter", max_iter, 1), _checks.number("tol", tol, 0)
+        is_fixed = not (isinstance(init, str) or callable(init))
+        if n_init == "auto":
+            n_init = 1 if is_fixed or init == "k-means++" else 10
+        runs = _checks.integer("n_init", n_init, 1)
+        rng = np.random.default_rng(_checks.draw_seed(seed))
+        starts = (
+            self._start(count, init(rng) if callable(init) else init, rng)
+            for _ in range(1 if is_fixed else runs)
+        )
+        results = (self.improve(start, np.zeros(count), steps, tol) for start in starts)
+        return min(results, key=lambda result: result.inertia)
+
+
+def warn_of_empty_clusters(result: Clustering, category: type[Warning]) -> None:
+    found, wanted = np.count_nonzero(np.bincount(result.labels)), len(result.centres)
+    if found < wanted:
+        message = f"only {found} of {wanted} clusters have points: X may have too few distinct rows"
+        warnings.warn(message, category, stacklevel=3)
+
+
+def kmeans(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    init: Any = "k-means++",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    spherical: bool = False,
+    seed: Seed = None,
+) -> tuple[Array, Array, float]:
+    """Cluster the rows of a dense or sparse X, and return (centers, labels, inertia).
+
+    `init` is "k-means++" (greedy), "random", or the first centres. The best of `n_init` runs is
+    kept; "auto" is 10 for "random" and otherwise 1. A run stops when no label changes, or when the
+    centres' squared shifts sum to `tol` times the columns' mean variance. `spherical` clusters by
+    cosine: rows and centres are scaled to unit length.
+    """
+    problem = Problem(Points.of(X), sample_weight, spherical)
+    result = problem.solve(n_clusters, init, n_init, max_iter, tol, seed)
+    warn_of_empty_clusters(result, RuntimeWarning)
+    return result.centres, result.labels, result.inertia

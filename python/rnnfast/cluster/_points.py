@@ -1,0 +1,127 @@
+"""Dense and sparse matrices in the form that the kernels read. SciPy is never imported."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast import _checks
+from rnnfast._checks import Array
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def common_dtype(*matrices: Any) -> np.dtype[Any]:
+    """float32 if they all are, and otherwise float64."""
+    arrays = (m if hasattr(m, "dtype") or isinstance(m, list) else np.asarray(m) for m in matrices)
+    single = all(getattr(array, "dtype", None) == np.float32 for array in arrays)
+    return np.dtype(np.float32 if single else np.float64)
+
+
+def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or shape[1] == 0:
+        raise ValueError(f"{name} has shape {shape}, but must be (rows, at least one column)")
+
+
+def dense_matrix(name: str, matrix: Any, dtype: np.dtype[Any]) -> Array:
+    array = _checks.reals(name, matrix.toarray() if is_sparse(matrix) else matrix, dtype)
+    _require_matrix(name, array.shape)
+    return array
+
+
+class Points(NamedTuple):
+    """A dense matrix is its `values`. The other arrays are those of a CSR matrix."""
+
+    values: Array
+    starts: Array | None
+    indices: Array | None
+    columns: int
+
+    @classmethod
+    def of(cls, X: Any, dtype: np.dtype[Any] | None = None) -> Points:
+        dtype = common_dtype(X) if dtype is None else dtype
+        if not is_sparse(X):
+            values = dense_matrix("X", X, dtype)
+            return cls(values, None, None, values.shape[1])
+        _require_matrix("X", X.shape)
+        X = X.tocsr()
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        # Clipped, so that the cast cannot turn a wrong index into one that passes.
+        indices = X.indices if X.indices.dtype == np.int32 else X.indices.clip(-1, 2**31 - 1)
+        return cls(
+            _checks.reals("X", X.data, dtype),
+            _checks.integers("X.indptr", X.indptr),
+            np.require(indices, np.int32, ("C", "A")),
+            X.shape[1],
+        )
+
+    @property
+    def rows(self) -> int:
+        return len(self.values) if self.starts is None else len(self.starts) - 1
+
+    def take(self, rows: Any) -> Array:
+        """These rows, dense."""
+        if self.starts is None or self.indices is None:
+            return np.asarray(self.values[rows])
+        taken = np.zeros((len(rows), self.columns), self.values.dtype)
+        for to, row in zip(taken, rows, strict=True):
+            entries = slice(*self.starts[row : row + 2])
+            to[self.indices[entries]] = self.values[entries]
+        return taken
+
+    def matching(self, name: str, centres: Any) -> Array:
+        """The centres, dense, with these points' dtype and width."""
+        array = dense_matrix(name, centres, self.values.dtype)
+        if len(array) == 0 or array.shape[1] != self.columns:
+            raise ValueError(
+                f"{name} has shape {array.shape}, but must have at least one row and, as X has, "
+                f"{self.columns} columns"
+            )
+        return array
+
+    def on_sphere(self) -> Points:
+        """Each row at unit length; a row of zeros stays so."""
+        values = self.values
+        # Two steps, so that no square overflows. A NaN stays in its row, to be reported there.
+        with np.errstate(invalid="ignore"):
+            for norm in (self._row_peaks, self._row_lengths):
+                divisors = norm(values)
+                values = values / np.where(divisors == 0, 1, divisors)
+        return self._replace(values=values)
+
+    def _per_row(self, operation: np.ufunc, values: Array) -> Array:
+        """A reduction of each row, shaped to divide its values."""
+        if self.starts is None:
+            return np.asarray(operation.reduce(values, axis=1, keepdims=True))
+        sizes = np.diff(self.starts)
+        return np.repeat(operation.reduceat(values, self.starts[:-1][sizes > 0]), sizes[sizes > 0])
+
+    def _row_peaks(self, values: Array) -> Array:
+        return self._per_row(np.maximum, np.abs(values))
+
+    def _row_lengths(self, values: Array) -> Array:
+        return np.asarray(np.sqrt(self._per_row(np.add, values * values)))
+
+
+def row_weights(sample_weight: Any, rows: int) -> Array:
+    """None weighs every row 1, and a number weighs them all alike."""
+    given = 1 if sample_weight is None else sample_weight
+    weights = _checks.reals("sample_weight", given, np.dtype(np.float64))
+    if isinstance(given, numbers.Real):
+        weights = np.full(rows, weights.item())
+    _checks.require_shape("sample_weight", weights, (rows,))
+    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if wrong.size:
+        raise ValueError(
+            f"sample_weight is {weights[wrong[0]]} in row {wrong[0]}, but must be finite and "
+            "not negative"
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row: at least one must be above zero")
+    return weights
