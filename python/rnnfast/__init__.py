@@ -10,7 +10,10 @@ from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
 
 if TYPE_CHECKING:
     from rnnfast import lm, reference, training
+    from rnnfast import text as text
     from rnnfast.cluster._estimator import KMeans as KMeans
+    from rnnfast.cluster._networks import RBFClassifier as RBFClassifier
+    from rnnfast.cluster._networks import RBFRegressor as RBFRegressor
 
 __version__ = "0.1.0"
 
@@ -32,13 +35,17 @@ __all__ = [
     "training",
 ]
 # These need an extra, so `import *` leaves them out.
-_OPTIONAL = {"KMeans": "cluster._estimator"}
+_OPTIONAL = {
+    "KMeans": "cluster._estimator",
+    "RBFClassifier": "cluster._networks",
+    "RBFRegressor": "cluster._networks",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, which keeps `import rnnfast` to NumPy and the extension.
     if name in _OPTIONAL:
         return getattr(importlib.import_module(f"rnnfast.{_OPTIONAL[name]}"), name)
-    if name in __all__:
+    if name in (*__all__, "text"):
         return importlib.import_module(f"rnnfast.{name}")
     raise AttributeError(f"module 'rnnfast' has no attribute {name!r}")

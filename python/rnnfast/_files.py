@@ -18,7 +18,8 @@ _PACKAGES = {
     "Embedding": "rnnfast.training",
     "Linear": "rnnfast.training",
     "LanguageModel": "rnnfast.lm",
-    "KMeans": "rnnfast",
+    **dict.fromkeys(("KMeans", "RBFClassifier", "RBFRegressor"), "rnnfast"),
+    "TextClassifier": "rnnfast.text",
 }
 WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
 
