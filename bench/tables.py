@@ -24,19 +24,19 @@ from rnnfast._bench._timing import Timing
 Compared = Sequence[tuple[Row, Comparison]]
 
 
-def hardware(threads: int) -> str:
+def hardware(threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxruntime")) -> str:
     names = [platform.processor() or platform.machine()]
     with contextlib.suppress(OSError):
         processors = Path("/proc/cpuinfo").read_text(encoding="utf-8")
         names = re.findall(r"model name\s*: (.+)", processors) + names
-    peers = [f"{name} {metadata.version(name)}" for name in ("numpy", "torch", "onnxruntime")]
+    peers = [f"{name} {metadata.version(name)}" for name in packages]
     return (
         f"{names[0]} ({_core.current_target()}), threads: up to {threads}; float32; "
         f"Python {platform.python_version()}, rnnfast {rnnfast.__version__}, {', '.join(peers)}."
     )
 
 
-def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+def table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     """The first column is text and the rest are figures."""
     widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
@@ -89,7 +89,7 @@ def comparisons(results: Compared) -> str:
         mean = geometric_mean(result.speedup(NUMPY) for _, result in results)
         summary += [f"{mean:.1f}× the NumPy reference"]
     means = f"\n\nGeometric mean: {'; '.join(summary)}." if summary else ""
-    return _table(header, lines) + means
+    return table(header, lines) + means
 
 
 def costs(results: Sequence[tuple[Row, Cost]]) -> str:
@@ -106,7 +106,7 @@ def costs(results: Sequence[tuple[Row, Cost]]) -> str:
         ]
         for row, cost in results
     ]
-    return _table(header, lines)
+    return table(header, lines)
 
 
 def growth(results: Sequence[tuple[Row, Growth]]) -> str:
@@ -122,7 +122,7 @@ def growth(results: Sequence[tuple[Row, Growth]]) -> str:
         for row, usages in results
         for size, usage in zip(("1×", f"{FACTOR}× T", f"{FACTOR}× N"), usages, strict=True)
     ]
-    return _table(["Row", "Size", "ms", "Time", "Peak MB", "Memory"], lines)
+    return table(["Row", "Size", "ms", "Time", "Peak MB", "Memory"], lines)
 
 
 def latencies(results: Sequence[tuple[Row, dict[str, Timing]]]) -> str:
@@ -136,7 +136,7 @@ def latencies(results: Sequence[tuple[Row, dict[str, Timing]]]) -> str:
             for text in (f"{timing.seconds * 1e6:.1f} ({_how(timing)})", f"{timing.tail * 1e6:.1f}")
         ]
         lines.append([row.name, *figures, f"{theirs.seconds / ours.seconds:.2f}×"])
-    return _table(header, lines)
+    return table(header, lines)
 
 
 def footprints(results: Sequence[tuple[Row, Footprint]]) -> str:
@@ -151,4 +151,4 @@ def footprints(results: Sequence[tuple[Row, Footprint]]) -> str:
         ]
         for row, used in results
     ]
-    return _table(header, lines)
+    return table(header, lines)
