@@ -1,0 +1,10 @@
+"""Text classification, in Chinese or English, with a K-means RBF network. See docs/text.md."""
+
+from rnnfast._extras import require
+
+for _module in ("sklearn", "rjieba", "opencc", "stopwordsiso", "rbloom"):
+    require(_module, "text")
+
+from rnnfast.text._classifier import TextClassifier  # noqa: E402
+
+__all__ = ["TextClassifier"]

@@ -1,0 +1,53 @@
+"""Cuts folded text into words: Chinese by rjieba, and other scripts at spaces and punctuation."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+import rjieba
+
+HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+HAN_RUN = re.compile(f"[{HAN}]+")
+# \w leaves out combining marks, such as the vowels of Hindi.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
+_LETTER = rf"[^\W_{HAN}]"
+_EMOJI = "[\u2600-\u27bf\U0001f300-\U0001faff]"
+# Within a word: marks, the apostrophe of "don't", the point of "3.5". After it: the end of "c++".
+_JOINT = rf"[{_MARKS}]+|'(?={_LETTER})|(?<=\d)\.(?=\d)"
+_WORD = rf"{_LETTER}+(?:(?:{_JOINT}){_LETTER}*)*(?:(?<=[a-z])(?:\+\+|#)(?![a-z\d]))?"
+_PIECES = re.compile(f"([{HAN}]+)|({_WORD}|{_EMOJI})")
+
+
+def _whole(phrase: str) -> str:
+    """A pattern that does not match inside a longer word, except in Chinese."""
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, phrase[0]) else ""
+    after = f"(?!{_LETTER})" if re.match(_LETTER, phrase[-1]) else ""
+    return before + r"\s+".join(map(re.escape, phrase.split())) + after
+
+
+class Segmenter:
+    def __init__(self, user_words: list[str]) -> None:
+        chinese = set(filter(HAN_RUN.fullmatch, user_words))
+        # A dictionary of its own, as other models and the user's code share rjieba's.
+        jieba = rjieba.Jieba() if chinese else rjieba
+        # Shortest first: each gets just the frequency that it needs to beat its parts.
+        for word in sorted(chinese, key=lambda word: (len(word), word)):
+            jieba.add_word(word, None, None)
+        self._cut = jieba.cut
+        # rjieba sees only runs of Chinese, so entries like "a股" and "new york" are found first.
+        phrases = sorted(set(user_words) - chinese, key=len, reverse=True)
+        self._phrases = re.compile(f"({'|'.join(map(_whole, phrases))})") if phrases else None
+
+    def __call__(self, text: str) -> list[str]:
+        words: list[str] = []
+        for index, part in enumerate(self._phrases.split(text) if self._phrases else [text]):
+            if index % 2:
+                words.append(" ".join(part.split()))
+                continue
+            for chinese, other in _PIECES.findall(part):
+                if chinese:
+                    words += self._cut(chinese)
+                else:
+                    words.append(other)
+        return words
