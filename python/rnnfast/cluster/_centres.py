@@ -1,0 +1,87 @@
+"""Where a network's units lie. Wide sparse rows give sparse centres."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rnnfast._checks import Array
+from rnnfast.cluster._kmeans import Problem
+from rnnfast.cluster._points import Points
+from rnnfast.cluster._samples import Samples, dense, is_wide_and_sparse
+
+_MOST_AUTOMATIC = 1000
+# The output layer makes up for centres that have not quite settled.
+_LLOYD_STEPS = 10
+
+
+def automatic_count(rows: int) -> int:
+    return min(round(10 * math.sqrt(rows)), _MOST_AUTOMATIC)
+
+
+def _apportion(count: int, masses: list[float], limits: list[int]) -> list[int]:
+    """One for each group, and the rest in proportion to mass (Sainte-Laguë) up to its limit."""
+    counts = [1] * len(masses)
+    claims = [(-mass / 3, group) for group, mass in enumerate(masses) if limits[group] > 1]
+    heapq.heapify(claims)
+    for _ in range(min(count, sum(limits)) - len(masses)):
+        _, group = heapq.heappop(claims)
+        counts[group] += 1
+        if counts[group] < limits[group]:
+            heapq.heappush(claims, (-masses[group] / (2 * counts[group] + 1), group))
+    return counts
+
+
+def _places(samples: Samples, rows: Array) -> tuple[Array, Array]:
+    """One of these rows for each distinct point, and the weight there."""
+    _, firsts, merged = np.unique(
+        samples.fingerprints[rows], return_index=True, return_inverse=True
+    )
+    return rows[firsts], np.bincount(merged, samples.weights[rows])
+
+
+def _means(X: Any, weights: Array, count: int, spherical: bool, rng: np.random.Generator) -> Any:
+    def of(rows: Any) -> Array:
+        problem = Problem(Points.of(rows), weights, spherical)
+        return problem.solve(count, "k-means++", 1, _LLOYD_STEPS, 1e-4, rng).centres
+
+    if count == X.shape[0] or (is_wide_and_sparse(X) and X.nnz == 0):
+        return X
+    if not is_wide_and_sparse(X):
+        return of(X)
+    # K-means keeps its centres dense, so it gets only the columns that these rows use.
+    used = np.flatnonzero(np.bincount(X.indices)).astype(X.indices.dtype)
+    narrow = sparse.csr_array(of(X[:, used]))
+    return sparse.csr_array((narrow.data, used[narrow.indices], narrow.indptr), (count, X.shape[1]))
+
+
+def choose_centres(
+    samples: Samples, method: str, count: int, spherical: bool, rng: np.random.Generator
+) -> Any:
+    """At most one for each distinct point (of each class, for "per_class")."""
+    X = samples.X
+    if count == 0:
+        return np.empty((0, X.shape[1]), X.dtype)
+    labels = samples.classes if method == "per_class" else np.zeros(samples.rows)
+    groups = [_places(samples, np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    rows, weights = groups[0]
+    if method == "all":
+        parts = [X[rows]]
+    elif method == "random":
+        # A weighted draw without replacement: the first to arrive in an exponential race.
+        arrivals = np.log(rng.exponential(size=len(rows))) - np.log(weights)
+        parts = [X[rows[np.argsort(arrivals)[:count]]]]
+    else:
+        sizes = [len(rows) for rows, _ in groups]
+        counts = _apportion(count, [samples.given_weights[rows].sum() for rows, _ in groups], sizes)
+        parts = [
+            _means(X[rows], weights, share, spherical, rng)
+            for (rows, weights), share in zip(groups, counts, strict=True)
+        ]
+    if is_wide_and_sparse(X):
+        return sparse.csr_array(sparse.vstack(parts))
+    return np.vstack([dense(part) for part in parts])

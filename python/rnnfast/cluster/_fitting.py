@@ -1,0 +1,149 @@
+"""Fits a network, after trials on held-out rows for what was left to "auto"."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast._checks import Array
+from rnnfast.cluster._centres import choose_centres
+from rnnfast.cluster._krylov import DualEquations
+from rnnfast.cluster._ridge import Layer, NormalEquations
+from rnnfast.cluster._samples import Samples, chunks, is_wide_and_sparse
+from rnnfast.cluster._units import activations, distances, gaussians
+from rnnfast.cluster._widths import candidate_widths, spread_of, widths_by_rule
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 500
+# These bound the trials' time and memory, whatever the size of the final network.
+_MOST_TRIAL_ROWS = 10_000
+_MOST_TRIAL_CENTRES = 1500
+_MOST_DENSE_DIRECT_COLUMNS = 2048
+# Per unit of a row's mean weight. The iterative solver would be slow to reach the smallest.
+_ALPHAS = np.logspace(-9, 4, 27)
+_ITERATIVE_ALPHAS = np.logspace(-0.5, 2, 6)
+
+
+class Settings(NamedTuple):
+    method: str
+    count: int
+    width: str | float
+    width_scale: float
+    alpha: float | None
+    direct: bool
+    spherical: bool
+
+
+class Choice(NamedTuple):
+    width: str | float
+    alpha: float
+    rows: Array  # that were held out
+    scores: Array  # of those, from networks that never saw them
+
+
+class _Trial(NamedTuple):
+    train: Samples
+    held_out: Samples
+    centres: Any
+    train_distances: Array
+    held_out_distances: Array
+
+
+class Fitting:
+    def __init__(self, samples: Samples, settings: Settings, seed: int) -> None:
+        self._samples, self._settings = samples, settings
+        # Apart, so that the centres do not depend on whether there were trials.
+        self._trial_rng, self._final_rng = np.random.default_rng(seed).spawn(2)
+        self._spread = spread_of(samples)
+        # Beside units, which lie between 0 and 1, the direct inputs must have no scale of their own.
+        self._direct_scale = settings.direct / (self._spread if settings.count else 1)
+        self._is_iterative = settings.direct and (
+            is_wide_and_sparse(samples.X) or samples.X.shape[1] > _MOST_DENSE_DIRECT_COLUMNS
+        )
+
+    def _centres(self, samples: Samples, count: int, rng: np.random.Generator) -> Any:
+        return choose_centres(samples, self._settings.method, count, self._settings.spherical, rng)
+
+    def _widths(self, width: str | float, centres: Any, samples: Samples) -> Array:
+        if centres.shape[0] == 0:
+            return np.empty(0)
+        return self._settings.width_scale * widths_by_rule(width, centres, samples, self._spread)
+
+    def _splits(self) -> list[tuple[Array, Array]]:
+        """As many stratified folds as it takes to hold out enough rows."""
+        most = _MOST_TRIAL_CENTRES if self._settings.method == "all" else _MOST_TRIAL_ROWS
+        rows = self._trial_rng.permutation(self._samples.rows)[:most]
+        if len(rows) == 1:
+            return [(rows, rows)]
+        rows = rows[np.argsort(self._samples.classes[rows], kind="stable")]
+        folds = np.arange(len(rows)) % _FOLDS
+        needed = min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(rows)), _FOLDS, len(rows))
+        return [(rows[folds != fold], rows[folds == fold]) for fold in range(needed)]
+
+    def _trial(self, train_rows: Array, held_out_rows: Array) -> _Trial:
+        """With centres of its own: the final ones have seen the held-out rows and their classes."""
+        train, held_out = self._samples.take(train_rows), self._samples.take(held_out_rows)
+        count = min(self._settings.count, _MOST_TRIAL_CENTRES)
+        centres = self._centres(train, count, self._trial_rng)
+        lengths = distances(train.X, centres), distances(held_out.X, centres)
+        return _Trial(train, held_out, centres, *lengths)
+
+    def _alphas(self, iterative: bool) -> Array:
+        if self._settings.alpha is not None:
+            return np.array([self._settings.alpha])
+        scale = self._samples.weights.mean() * (1 if self._settings.count else self._spread**2)
+        return np.asarray(scale * (_ITERATIVE_ALPHAS if iterative else _ALPHAS))
+
+    def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Array:
+        """(alphas, held-out rows, outputs). Direct weights that need iteration are left out
+        unless `iterative`."""
+        widths, alphas = self._widths(width, trial.centres, trial.train), self._alphas(iterative)
+        hidden = gaussians(trial.train_distances, widths)
+        if iterative:
+            layers = DualEquations(trial.train, hidden, self._direct_scale).solve_roughly(alphas)
+        else:
+            scale = 0 if self._is_iterative else self._direct_scale
+            equations = NormalEquations(trial.train, hidden.__getitem__, len(widths), scale)
+            layers = equations.solve(alphas)
+        hidden = gaussians(trial.held_out_distances, widths).astype(np.float64)
+        return np.array([layer.scores(hidden, trial.held_out.X) for layer in layers])
+
+    def choose(self) -> Choice:
+        """The width and alpha with the least weighted squared error on held-out rows."""
+        splits = self._splits()
+        trials = [self._trial(*split) for split in splits]
+        rows = np.concatenate([held_out for _, held_out in splits])
+        targets, shares = self._samples.targets[rows], self._samples.shares[rows]
+
+        def attempt(width: str | float, iterative: bool = False) -> tuple[float, Choice]:
+            scores = np.concatenate([self._scores(trial, width, iterative) for trial in trials], 1)
+            errors = np.square(scores - targets).sum(2) @ shares
+            best = errors.argmin()
+            return errors[best], Choice(width, self._alphas(iterative)[best], rows, scores[best])
+
+        width = self._settings.width
+        if width == "auto" and self._settings.count:
+            candidates = candidate_widths(trials[0].held_out_distances, self._spread)
+            _, choice = min(map(attempt, candidates), key=lambda result: result[0])
+            if not self._is_iterative:
+                return choice
+            width = choice.width
+        return attempt(width, self._is_iterative)[1]
+
+    def finish(self, width: str | float, alpha: float) -> tuple[Any, Array, Layer]:
+        """The centres, their widths and the output layer, from all the rows."""
+        samples = self._samples
+        centres = self._centres(samples, self._settings.count, self._final_rng)
+        widths = self._widths(width, centres, samples)
+
+        def hidden(rows: slice) -> Array:
+            return activations(samples.X[rows], centres, widths)
+
+        equations: DualEquations | NormalEquations
+        if self._is_iterative:
+            whole = np.vstack([hidden(part) for part in chunks(samples.rows, len(widths))])
+            equations = DualEquations(samples, whole, self._direct_scale)
+        else:
+            equations = NormalEquations(samples, hidden, len(widths), self._direct_scale)
+        return centres, widths, equations.solve(np.array([alpha]))[0]

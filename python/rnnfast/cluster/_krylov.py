@@ -1,0 +1,117 @@
+"""The output layer where X is too wide for the normal equations: block Lanczos on the dual."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from rnnfast._checks import Array
+from rnnfast.cluster._points import is_sparse
+from rnnfast.cluster._ridge import Layer
+from rnnfast.cluster._samples import Samples, chunks
+
+_MOST_OUTPUTS_AT_ONCE = 32
+_MOST_DIRECTIONS = 2048
+
+
+def _orthonormal(rows: Array, negligible: float) -> Array:
+    """A basis of the rows, without the directions whose squared length is negligible."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    kept = values > max(negligible, 1e-10 * values[-1])
+    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T @ rows)
+
+
+def _shifted_solutions(
+    multiply: Callable[[Array], Array], sides: Array, alphas: Array, tolerance: float
+) -> tuple[Array, bool]:
+    """Solves a (K + alpha I) = side for every row of `sides` and every alpha, in one subspace.
+
+    The rows share their search directions, which takes far fewer passes over X than conjugate
+    gradients on each. Also says whether the residuals came within the tolerance.
+    """
+    lengths = np.linalg.norm(sides, axis=1)
+    block = start = _orthonormal(sides / np.where(lengths > 0, lengths, 1)[:, None], 0)
+    if len(block) == 0:
+        return np.zeros((len(alphas), *sides.shape)), True
+    basis = np.empty((_MOST_DIRECTIONS, sides.shape[1]))  # pages come only as they are written
+    projected = np.zeros((_MOST_DIRECTIONS, _MOST_DIRECTIONS))
+    size = checked = 0
+
+    def coordinates(alpha: float) -> Array:
+        small_sides = np.pad(start @ sides.T, ((0, size - len(start)), (0, 0)))
+        return np.linalg.solve(projected[:size, :size] + alpha * np.eye(size), small_sides).T
+
+    while True:
+        newest = slice(size, size := size + len(block))
+        basis[newest] = block
+        rest = multiply(block)
+        overlaps = rest @ basis[:size].T
+        projected[newest, :size], projected[:size, newest] = overlaps, overlaps.T
+        rest -= overlaps @ basis[:size]
+        block = _orthonormal(rest, 1e-14 * np.square(overlaps).sum())
+        if len(block):  # once more, as the first pass leaves its rounding behind
+            block = _orthonormal(block - block @ basis[:size].T @ basis[:size], 0.25)
+        is_last = len(block) == 0 or size + len(block) > _MOST_DIRECTIONS
+        if is_last or size > 1.1 * checked:
+            checked = size
+            residuals = np.linalg.norm(coordinates(alphas.min())[:, newest] @ rest, axis=1)
+            converged = len(block) == 0 or bool((residuals <= tolerance * lengths).all())
+            if is_last or converged:
+                return np.array([coordinates(alpha) @ basis[:size] for alpha in alphas]), converged
+
+
+class DualEquations:
+    """The problem of `NormalEquations`, with an unknown for each row instead of each input."""
+
+    def __init__(self, samples: Samples, hidden: Array, direct_scale: float) -> None:
+        self._samples, self._direct_scale = samples, direct_scale
+        self._roots = np.sqrt(samples.shares)
+        self._hidden_mean, self._mean = samples.shares @ hidden, samples.mean()
+        self._hidden = hidden - self._hidden_mean.astype(hidden.dtype)
+        X = samples.X
+        self._X = X if is_sparse(X) else X - self._mean.astype(X.dtype)
+
+    def _centred(self, duals: Array) -> Array:
+        """This stands for taking out the columns' means, which would fill a sparse X."""
+        return np.asarray(duals - np.outer(duals @ self._roots, self._roots))
+
+    def _primal(self, duals: Array) -> tuple[Array, Array]:
+        weighted = np.ascontiguousarray((self._centred(duals) * self._roots).T, self._X.dtype)
+        direct = self._X.T @ (weighted * self._direct_scale)
+        direct *= self._direct_scale
+        return self._hidden.T @ weighted, direct
+
+    def _multiply(self, duals: Array) -> Array:
+        units, direct = self._primal(duals)
+        return self._centred((self._hidden @ units + self._X @ direct).T * self._roots)
+
+    def _duals(self, alphas: Array, tolerance: float) -> tuple[Array, bool]:
+        samples = self._samples
+        sides = (samples.targets - samples.shares @ samples.targets).T * self._roots
+        penalties = alphas / samples.weights.sum()
+        results = [
+            _shifted_solutions(self._multiply, sides[part], penalties, tolerance)
+            for part in chunks(len(sides), 1, _MOST_OUTPUTS_AT_ONCE)
+        ]
+        duals, converged = zip(*results, strict=True)
+        return np.concatenate(duals, axis=1), all(converged)
+
+    def _layer(self, duals: Array) -> Layer:
+        units, direct = self._primal(duals)
+        bias = self._samples.shares @ self._samples.targets
+        bias -= self._hidden_mean @ units + self._mean @ direct
+        return Layer(units.astype(np.float64), direct, bias)
+
+    def solve_roughly(self, alphas: Array) -> list[Layer]:
+        """Well enough to compare the alphas."""
+        return [self._layer(duals) for duals in self._duals(alphas, 0.1)[0]]
+
+    def solve(self, alphas: Array) -> list[Layer]:
+        solutions, converged = self._duals(alphas, 1e-2 if self._X.dtype == np.float32 else 1e-6)
+        if not converged:
+            message = "the direct weights did not converge: raise alpha, or scale X's columns"
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        return [self._layer(duals) for duals in solutions]

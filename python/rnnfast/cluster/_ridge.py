@@ -1,0 +1,79 @@
+"""The output layer by the normal equations, summed over chunks of rows."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from rnnfast._checks import Array
+from rnnfast.cluster._samples import Samples, chunks, dense
+
+
+class Layer(NamedTuple):
+    unit_weights: Array  # (units, outputs)
+    direct_weights: Array  # (columns, outputs), or (0, outputs)
+    bias: Array
+
+    def scores(self, hidden: Array, X: Any) -> Array:
+        scores = hidden @ self.unit_weights + self.bias
+        return np.asarray(scores + X @ self.direct_weights if len(self.direct_weights) else scores)
+
+
+class NormalEquations:
+    """Minimises Σ weight · |target - score|² + alpha · |weights|², with a free bias.
+
+    `hidden` gives the units' values for a slice of rows. The direct inputs are X times
+    `direct_scale`; 0 leaves them out.
+    """
+
+    def __init__(
+        self, samples: Samples, hidden: Callable[[slice], Array], units: int, direct_scale: float
+    ) -> None:
+        self._units, self._direct_scale = units, direct_scale
+        size = units + (samples.X.shape[1] if direct_scale else 0)
+        shares, self._mass = samples.shares, samples.weights.sum()
+        self._target_mean = shares @ samples.targets
+        self._gram = np.zeros((size, size))
+        self._moments = np.zeros((size, samples.targets.shape[1]))
+        origin, shift = None, np.zeros(size)
+        # A chunk shorter than it is wide would spend its time on adding to the Gram matrix.
+        for part in chunks(samples.rows, min(size, 2048)):
+            inputs = np.empty((part.stop - part.start, size))
+            inputs[:, :units] = hidden(part)
+            if direct_scale:
+                inputs[:, units:] = dense(samples.X[part])
+                inputs[:, units:] *= direct_scale
+            # Sums about a point near the mean do not cancel when the mean is taken out.
+            if origin is None:
+                origin = np.average(inputs, 0, samples.weights[part])
+            inputs -= origin
+            shift += shares[part] @ inputs
+            roots = np.sqrt(shares[part, None])
+            inputs *= roots
+            self._gram += inputs.T @ inputs
+            self._moments += inputs.T @ (roots * (samples.targets[part] - self._target_mean))
+        self._gram -= np.outer(shift, shift)
+        self._mean = origin + shift
+
+    def _layer(self, solution: Array) -> Layer:
+        direct = solution[self._units :] * self._direct_scale
+        return Layer(solution[: self._units], direct, self._target_mean - self._mean @ solution)
+
+    def solve(self, alphas: Array) -> list[Layer]:
+        penalties = alphas / self._mass
+        if len(alphas) == 1 and penalties[0] > 1e-14 * self._gram.trace():
+            shifted = self._gram.copy()
+            shifted[np.diag_indices_from(shifted)] += penalties[0]
+            with contextlib.suppress(linalg.LinAlgError):
+                factor = linalg.cho_factor(shifted.T, overwrite_a=True)
+                return [self._layer(linalg.cho_solve(factor, self._moments))]
+        values, vectors = np.linalg.eigh(self._gram)
+        # Directions that hold only rounding get no weight, however small alpha is.
+        kept = values > 1e-15 * max(values[-1], 0)
+        values, vectors = values[kept, None], vectors[:, kept]
+        moments = vectors.T @ self._moments
+        return [self._layer(vectors @ (moments / (values + penalty))) for penalty in penalties]
