@@ -46,12 +46,15 @@ class Assignment<T>::Chunk {
   void operator()(Index first, Index end) {
     const bool bounded = owner_.bounds_ && !drifts_.empty();
     const GroupSet all = ~GroupSet{0} >> (kMostGroups - groups_);
-    for (Index point = first; point < end; ++point) {
-      open_[point - first] = bounded ? open_groups(point) : all;
+    bounded ? loosen(first, end) : void(std::ranges::fill(open_, all));
+    Index count = list(first, end, all);
+    for (Index index = 0; index < count && bounded && groups_ > 1; ++index) {
+      constexpr Index kAhead = 4;
+      if (index + kAhead < count) owner_.points_.prefetch(listed_[index + kAhead]);
+      open_[listed_[index] - first] = tighten(listed_[index]);
     }
-    Index count = 0;
     for (Index group = 0; group < groups_; ++group) {
-      count = list(first, end, GroupSet{1} << group);
+      if (groups_ > 1) count = list(first, end, GroupSet{1} << group);
       rank(first, count, group);
     }
     if (groups_ > 1) count = list(first, end, all);
@@ -65,24 +68,34 @@ class Assignment<T>::Chunk {
     return owner_.bounds_.get() + point * (groups_ + 1);
   }
 
-  // Moves the point's bounds with the centres, and returns the groups that they cannot rule out.
-  GroupSet open_groups(Index point) {
-    T& upper = *bounds(point);
-    T* const lower = bounds(point) + 1;
-    const std::int32_t label = owner_.labels_[point];
-    upper = (upper + drifts_[label] * (1 + rounding_)) * (1 + kEpsilon);
-    T least = std::numeric_limits<T>::infinity();
-    for (Index group = 0; group < groups_; ++group) {
-      lower[group] = (lower[group] - group_drifts_[group] * (1 + rounding_)) * (1 - kEpsilon);
-      least = std::min(least, lower[group]);
+  // Moves the bounds with the centres, and opens the points whose bounds then overlap.
+  void loosen(Index first, Index end) {
+    const Index groups = groups_;
+    T* upper = bounds(first);
+    for (Index point = first; point < end; ++point, upper += groups + 1) {
+      const T raised = *upper = (*upper + drifts_[owner_.labels_[point]]) * (1 + kEpsilon);
+      GroupSet overlap = 0;
+      for (Index group = 0; group < groups; ++group) {
+        T& lower = upper[1 + group];
+        lower = (lower - group_drifts_[group]) * (1 - kEpsilon);
+        overlap |= GroupSet{lower <= raised};
+      }
+      open_[point - first] = overlap;
     }
-    if (groups_ == 1 || least > upper) return least > upper ? 0 : 1;
+  }
 
+  // Measures the distance to the point's own centre, and returns the groups still not ruled out.
+  GroupSet tighten(Index point) {
+    T& upper = *bounds(point);
+    const T* const lower = bounds(point) + 1;
+    const std::int32_t label = owner_.labels_[point];
     upper = std::sqrt(static_cast<T>(owner_.centres_.distance(point, label)) * (1 + rounding_));
     GroupSet open = 0;
     for (Index group = 0; group < groups_; ++group)
       open |= GroupSet{lower[group] <= upper} << group;
-    return open == 0 ? 0 : open | GroupSet{1} << (label / owner_.group_width_);
+    return open == 0
+               ? 0
+               : open | GroupSet{1} << (label / static_cast<std::int32_t>(owner_.group_width_));
   }
 
   Index list(Index first, Index end, GroupSet groups) {

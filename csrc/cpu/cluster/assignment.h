@@ -16,8 +16,8 @@ class Assignment {
   // `labels` has an entry for each point. Without `prune`, no bounds are kept.
   Assignment(const Centres<T>& centres, std::int32_t* labels, bool prune);
 
-  // `drifts` holds how far each centre has moved since the last call, and is empty in the first.
-  // Of equally near centres, the first wins.
+  // `drifts` holds at least how far each centre has moved since the last call, and is empty in the
+  // first. Of equally near centres, the first wins.
   void update(std::span<const T> drifts);
   // After the caller has changed a point's label.
   void forget(Index point);

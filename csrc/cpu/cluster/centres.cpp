@@ -34,17 +34,17 @@ void Centres<T>::prepare() {
     }
     std::ranges::transform(mean, origin_.begin(), [](double x) { return static_cast<T>(x); });
   }
-  repack(std::vector<std::uint8_t>(count_, 1));
+  repack(std::vector<double>(count_, 1));
 }
 
 template <class T>
-void Centres<T>::repack(std::span<const std::uint8_t> changed) {
+void Centres<T>::repack(std::span<const double> shifts) {
   constexpr Index kPiece = 256;
   const Index columns = points_.columns;
   parallel_for(ceil_div(count_, kStrip<T>), kStrip<T> * columns * kElementWork, [&](Index strip) {
     const Index first = strip * kStrip<T>;
     const Index rows = std::min(kStrip<T>, count_ - first);
-    if (std::ranges::count(changed.subspan(first, rows), 0) == rows) return;
+    if (std::ranges::count(shifts.subspan(first, rows), 0) == rows) return;
     std::fill_n(&exact_norms_[first], rows, 0);
     std::array<T, kStrip<T> * kPiece> piece;
     for (Index column = 0; column < columns; column += kPiece) {

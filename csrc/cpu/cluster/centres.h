@@ -24,8 +24,8 @@ class Centres {
   [[nodiscard]] T* row(Index centre) const { return values_.get() + centre * points_.columns; }
 
   void prepare();
-  // After a change to the rows that are marked. It keeps the origin.
-  void repack(std::span<const std::uint8_t> changed);
+  // After a change to the rows whose shift is not 0. It keeps the origin.
+  void repack(std::span<const double> shifts);
 
   // Squared, and free of cancellation.
   [[nodiscard]] double distance(Index point, Index centre) const;

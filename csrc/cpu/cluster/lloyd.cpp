@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "cpu/cluster/assignment.h"
 
@@ -20,12 +21,12 @@ class Lloyd {
         arrays_(arrays),
         assignment_(centres, arrays.labels, settings.prune),
         sums_(allocate<double>(count_, columns_)),
-        members_(count_),
-        changed_(count_),
-        summed_as_(points_.rows, -1) {
+        tallies_(count_),
+        summed_as_(points_.rows, -1),
+        moves_(ceil_div(points_.rows, kScannedRows)) {
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
       const double mass = arrays.masses[centre];
-      members_[centre] = mass > 0 ? 1 : 0;
+      tallies_[centre] = {mass, mass > 0 ? 1 : 0, false};
       std::transform(centres.row(centre), centres.row(centre) + columns_, sum(centre),
                      [&](T value) { return mass * value; });
     });
@@ -39,57 +40,84 @@ class Lloyd {
     while (steps < settings_.most_steps) {
       ++steps;
       assignment_.update(drifts);
-      std::ranges::fill(changed_, 0);
       follow_labels();
       fill_empty_clusters();
-      settled = std::ranges::count(changed_, 1) == 0;
+      settled = std::ranges::none_of(tallies_, &Tally::changed);
       if (settled) break;
       if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
       if (move_centres(drifts) <= enough) break;
     }
     if (!settled) assignment_.update(drifts);
     assignment_.measure(arrays_.distances);
+    std::ranges::transform(tallies_, arrays_.masses, &Tally::mass);
     return steps;
   }
 
  private:
+  struct Move {
+    Index point;
+    std::int32_t from;
+    std::int32_t to;
+  };
+  // A line of its own, as neighbouring clusters may be different threads'.
+  struct alignas(kLineBytes) Tally {
+    double mass;
+    Index members;  // with weight; earlier batches count as one
+    bool changed;
+  };
+  static constexpr Index kScannedRows = 16384;
+
   [[nodiscard]] double* sum(Index centre) const { return sums_.get() + centre * columns_; }
 
   void add(Index point, Index centre, int sign) {
     const double weight = sign * arrays_.weights[point];
     if (weight == 0) return;
-    changed_[centre] = 1;
-    members_[centre] += sign;
-    arrays_.masses[centre] += weight;
+    Tally& tally = tallies_[centre];
+    tally = {tally.mass + weight, tally.members + sign, true};
     points_.add_row(point, weight, sum(centre));
-    if (members_[centre] > 0) return;
-    arrays_.masses[centre] = 0;
+    if (tally.members > 0) return;
+    tally.mass = 0;
     std::fill_n(sum(centre), columns_, 0);
   }
 
   void follow_labels() {
-    moved_.clear();
-    for (Index point = 0; point < points_.rows; ++point) {
-      if (arrays_.labels[point] != summed_as_[point]) moved_.push_back(point);
-    }
+    parallel_for(std::ssize(moves_), kScannedRows * kElementWork, [&](Index part) {
+      std::vector<Move> moves = std::move(moves_[part]);
+      moves.clear();
+      const std::int32_t* const labels = arrays_.labels;
+      std::int32_t* const summed_as = summed_as_.data();
+      const Index end = std::min((part + 1) * kScannedRows, points_.rows);
+      for (Index point = part * kScannedRows; point < end; ++point) {
+        if (labels[point] == summed_as[point]) continue;
+        moves.push_back({point, std::exchange(summed_as[point], labels[point]), labels[point]});
+      }
+      moves_[part] = std::move(moves);
+    });
+    Index count = 0;
+    for (const auto& moves : moves_) count += std::ssize(moves);
+
     const Index work = points_.depth() * kElementWork;
-    parallel(threads_for(std::ssize(moved_) * work), [&](Worker& worker) {
+    parallel(threads_for(count * work), [&](Worker& worker) {
       const Index first = count_ * worker.rank() / worker.size();
       const Index end = count_ * (worker.rank() + 1) / worker.size();
-      for (const Index point : moved_) {
-        const Index from = summed_as_[point];
-        const Index to = arrays_.labels[point];
-        if (first <= from && from < end) add(point, from, -1);
-        if (first <= to && to < end) add(point, to, 1);
-        worker.did(work);
+      for (const auto& moves : moves_) {
+        for (std::size_t index = 0; index < moves.size(); ++index) {
+          constexpr std::size_t kAhead = 8;
+          const Move& soon = moves[std::min(index + kAhead, moves.size() - 1)];
+          points_.prefetch(soon.point);
+          __builtin_prefetch(arrays_.weights + soon.point);
+          const auto [point, from, to] = moves[index];
+          if (first <= from && from < end) add(point, from, -1);
+          if (first <= to && to < end) add(point, to, 1);
+          worker.did(work);
+        }
       }
     });
-    for (const Index point : moved_) summed_as_[point] = arrays_.labels[point];
   }
 
   // Each takes one of the points farthest from their centres.
   void fill_empty_clusters() {
-    if (std::ranges::count(members_, 0) == 0) return;
+    if (std::ranges::count(tallies_, 0, &Tally::members) == 0) return;
     double* const distances = arrays_.distances;
     assignment_.measure(distances);
     // A point that is its centre, but for the mean's rounding, would only change places with it.
@@ -107,11 +135,11 @@ class Lloyd {
     }
     std::ranges::make_heap(farthest);
     for (std::int32_t centre = 0; centre < count_; ++centre) {
-      while (members_[centre] == 0 && !farthest.empty()) {
+      while (tallies_[centre].members == 0 && !farthest.empty()) {
         std::ranges::pop_heap(farthest);
         const Index point = farthest.back().second;
         farthest.pop_back();
-        if (members_[summed_as_[point]] < 2) continue;
+        if (tallies_[summed_as_[point]].members < 2) continue;
         add(point, summed_as_[point], -1);
         add(point, centre, 1);
         summed_as_[point] = arrays_.labels[point] = centre;
@@ -124,12 +152,12 @@ class Lloyd {
   double move_centres(std::vector<T>& drifts) {
     std::vector<double> shifts(count_);
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
-      if (changed_[centre] == 0) return;
+      if (!std::exchange(tallies_[centre].changed, false)) return;
       const double* const total = sum(centre);
       const double divisor =
           settings_.spherical
               ? std::sqrt(kernels<double>().sum_of_squares(total, columns_)) / points_.scale
-              : arrays_.masses[centre];
+              : tallies_[centre].mass;
       if (divisor <= 0) return;
       T* const row = centres_.row(centre);
       double shift = 0;
@@ -141,15 +169,16 @@ class Lloyd {
       }
       shifts[centre] = shift;
     });
-    centres_.repack(changed_);
+    centres_.repack(shifts);
     drifts.resize(count_);
     std::ranges::transform(shifts, drifts.begin(),
-                           [](double x) { return static_cast<T>(std::sqrt(x)); });
+                           [](double x) { return static_cast<T>(std::sqrt(x) * (1 + 1e-6)); });
     return std::accumulate(shifts.begin(), shifts.end(), 0.0);
   }
 
   double mean_variance() {
-    const double mass = std::accumulate(arrays_.masses, arrays_.masses + count_, 0.0);
+    double mass = 0;
+    for (const Tally& tally : tallies_) mass += tally.mass;
     std::vector<double> total(columns_);
     for (Index centre = 0; centre < count_; ++centre) {
       kernels<double>().distance.add_in_double(sum(centre), 1 / mass, columns_, total.data());
@@ -173,10 +202,9 @@ class Lloyd {
   const LloydArrays& arrays_;
   Assignment<T> assignment_;
   Memory<double> sums_;
-  std::vector<Index> members_;  // with weight; earlier batches count as one
-  std::vector<std::uint8_t> changed_;
+  std::vector<Tally> tallies_;
   std::vector<std::int32_t> summed_as_;
-  std::vector<Index> moved_;
+  std::vector<std::vector<Move>> moves_;
 };
 
 }  // namespace

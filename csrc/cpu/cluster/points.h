@@ -30,6 +30,14 @@ struct Points {
     if (!is_sparse()) return {values + index * columns, nullptr, columns};
     return {values + starts[index], indices + starts[index], starts[index + 1] - starts[index]};
   }
+  // Pruning reads rows in an order that the processor does not foresee.
+  void prefetch(Index index) const {
+    constexpr Index kMostLines = 16;
+    const auto [from, at, size] = row(index);
+    for (Index entry = 0; entry < std::min(size, kMostLines * kStrip<T>); entry += kStrip<T>) {
+      __builtin_prefetch(from + entry);
+    }
+  }
   // Writes the scaled row, with its zeros.
   void copy_row(Index index, T* to) const;
   // sums += weight * the scaled row

@@ -33,6 +33,10 @@ void centre_rows(Matrix<const T> from, const Index* rows, Index count, Index col
                  const T* origin, Matrix<T> to, T* squared_norms) {
   for (Index index = 0; index < count; ++index) {
     const T* const source = from.data + rows[index] * from.stride;
+    if (constexpr Index kAhead = 16; index + kAhead < count) {
+      prefetch(from.data, rows[index + kAhead] * from.stride);
+      prefetch(from.data, rows[index + kAhead] * from.stride + columns - 1);
+    }
     T* target = to.data + index * to.stride;
     Vec<T> sum = 0;
     for_each_vector<T>(columns, [&](auto load, auto) {
