@@ -66,7 +66,8 @@ def test_a_saved_model_goes_on_as_the_original(tmp_path, options):
     loaded = rf.load(tmp_path / "m")
     np.testing.assert_equal(vars(loaded), vars(model))
     np.testing.assert_array_equal(
-        loaded.partial_fit(frame[:9]).transform(frame), model.partial_fit(frame[:9]).transform(frame)
+        loaded.partial_fit(frame[:9]).transform(frame),
+        model.partial_fit(frame[:9]).transform(frame),
     )
 
 

@@ -54,7 +54,9 @@ def test_extreme_widths_give_the_limits(form, dtype):
 def test_a_rows_result_does_not_depend_on_its_batch():
     X = np.random.default_rng(0).normal(size=(600, 30)).astype(np.float32)
     X[0] *= 1000
-    np.testing.assert_array_equal(rf.rbf_kernel(X, X[1:50], 4)[7:8], rf.rbf_kernel(X[7:8], X[1:50], 4))
+    np.testing.assert_array_equal(
+        rf.rbf_kernel(X, X[1:50], 4)[7:8], rf.rbf_kernel(X[7:8], X[1:50], 4)
+    )
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def assert_same_bits(found, expected):
 
 @given(
     columns=st.sampled_from([2, 7, 16, 33, 70]),
-    count=st.sampled_from([1, 2, 15, 17, 40, 70]),
+    count=st.sampled_from([1, 2, 15, 17, 70, 100]),
     seed=st.integers(0, 99),
     as_sparse=st.booleans(),
     weighted=st.booleans(),
@@ -67,7 +67,7 @@ def test_a_run_matches_scikit_learn(kmeans, tol):
 
 @given(
     columns=st.sampled_from([1, 3, 24, 100]),
-    count=st.sampled_from([2, 20, 70, 150]),
+    count=st.sampled_from([2, 20, 130, 300]),
     seed=st.integers(0, 99),
     dtype=st.sampled_from([np.float32, np.float64]),
     with_ties=st.booleans(),
@@ -89,7 +89,7 @@ def test_the_thread_count_changes_no_bit(form):
     results = []
     for threads in (1, 2, 8):
         rf.set_num_threads(threads)
-        results.append(rf.kmeans(X, 70, seed=3))
+        results.append(rf.kmeans(X, 140, seed=3))
     for result in results[1:]:
         assert_same_bits(result, results[0])
 
@@ -171,7 +171,10 @@ def test_untidy_sparse_input_equals_dense(spherical):
     tidy = sparse.csr_array(X)
     rows = np.split(np.arange(tidy.nnz), tidy.indptr[1:-1])
     twice_reversed = np.concatenate([np.tile(row[::-1], 2) for row in rows])
-    indices, starts = tidy.indices[twice_reversed].astype(np.int64), 2 * tidy.indptr.astype(np.int64)
+    indices, starts = (
+        tidy.indices[twice_reversed].astype(np.int64),
+        2 * tidy.indptr.astype(np.int64),
+    )
     untidy = sparse.csr_array((tidy.data[twice_reversed] / 2, indices, starts), X.shape)
     expected = rf.kmeans(X, 5, seed=0, spherical=spherical)
     for matrix in (untidy, tidy.tocoo(), sparse.csc_matrix(X)):

@@ -1,6 +1,5 @@
 #include "cpu/cluster/assignment.h"
 
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -12,17 +11,12 @@ constexpr Index kMostGroups = std::numeric_limits<GroupSet>::digits;
 
 template <class T>
 Index group_width(const Centres<T>& centres, bool prune) {
-  // A narrower group would starve the product, and a shallower one is cheaper than its bound.
-  constexpr Index kNarrowest = 2 * kStrip<T>;
+  // Narrower or shallower groups prune more, but their bookkeeping costs more than that saves.
+  constexpr Index kNarrowest = 4 * kStrip<T>;
   constexpr Index kDepthPerGroup = 8;
   const Index most =
       prune ? std::min(centres.count() / kNarrowest, centres.points().depth() / kDepthPerGroup) : 1;
   return round_up(ceil_div(centres.count(), std::clamp<Index>(most, 1, kMostGroups)), kStrip<T>);
-}
-
-template <class Body>
-void for_each_group(GroupSet groups, const Body& body) {
-  for (; groups != 0; groups &= groups - 1) body(Index{std::countr_zero(groups)});
 }
 
 }  // namespace
@@ -38,10 +32,10 @@ class Assignment<T>::Chunk {
         group_drifts_(group_drifts),
         scorer_(owner.centres_, rows, owner.group_width_),
         open_(rows),
-        norms_(rows),
         listed_(rows),
         fresh_(rows),
-        rankings_(rows * groups_) {}
+        leaders_(rows),
+        seconds_(rows * groups_) {}
 
   void operator()(Index first, Index end) {
     const bool bounded = owner_.bounds_ && !drifts_.empty();
@@ -53,6 +47,7 @@ class Assignment<T>::Chunk {
       if (index + kAhead < count) owner_.points_.prefetch(listed_[index + kAhead]);
       open_[listed_[index] - first] = tighten(listed_[index]);
     }
+    std::ranges::fill(leaders_, Leader{});
     for (Index group = 0; group < groups_; ++group) {
       if (groups_ > 1) count = list(first, end, GroupSet{1} << group);
       rank(first, count, group);
@@ -63,6 +58,16 @@ class Assignment<T>::Chunk {
 
  private:
   static constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
+  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+  // A point's nearest centre in the groups so far. Distances are squared.
+  struct Leader {
+    T least = kInfinity;
+    T second = kInfinity;
+    T norm = 0;
+    std::int32_t centre = 0;
+    std::int32_t group = 0;
+  };
 
   [[nodiscard]] T* bounds(Index point) const {
     return owner_.bounds_.get() + point * (groups_ + 1);
@@ -113,53 +118,53 @@ class Assignment<T>::Chunk {
     const Index width = std::min(owner_.group_width_, owner_.centres_.padded_count() - begin);
     scorer_.load(std::span(listed_).first(count));
     kernel_.distance.rank_rows(scorer_.scores(begin, width), count, width, fresh_.data());
+    const bool bounded = owner_.bounds_ != nullptr;
     for (Index index = 0; index < count; ++index) {
-      const Index slot = listed_[index] - first;
-      const T norm = norms_[slot] = scorer_.norm(index);
-      const auto [least, second, column] = fresh_[index];
-      rankings_[slot * groups_ + group] = {least + norm, second + norm,
-                                           static_cast<std::int32_t>(begin + column)};
+      Leader& leader = leaders_[listed_[index] - first];
+      const T norm = leader.norm = scorer_.norm(index);
+      const T least = fresh_[index].least + norm;
+      if (bounded) bounds(listed_[index])[1 + group] = lower_bound(least, norm);
+      const T second = fresh_[index].second + norm;
+      // Masks, as a branch here would often be mispredicted.
+      const std::int32_t leads = -static_cast<std::int32_t>(least < leader.least);
+      const auto pick = [&](std::int32_t next, std::int32_t kept) {
+        return (next & leads) | (kept & ~leads);
+      };
+      leader.centre = pick(static_cast<std::int32_t>(begin + fresh_[index].index), leader.centre);
+      leader.group = pick(static_cast<std::int32_t>(group), leader.group);
+      leader.second = std::min({leader.second, second, std::max(leader.least, least)});
+      leader.least = std::min(leader.least, least);
+      seconds_[(listed_[index] - first) * groups_ + group] = second;
     }
+  }
+
+  [[nodiscard]] T lower_bound(T squared, T norm) const {
+    return std::sqrt(std::max(squared * (1 - rounding_) - rounding_ * norm, T{0}));
   }
 
   void settle(Index point, Index slot) {
-    const Ranking<T>* const rankings = &rankings_[slot * groups_];
-    Ranking<T> best{std::numeric_limits<T>::infinity(), std::numeric_limits<T>::infinity(), 0};
-    for_each_group(open_[slot], [&](Index group) {
-      const auto [least, second, centre] = rankings[group];
-      best.second = std::min({best.second, second, std::max(best.least, least)});
-      best.index = least < best.least ? centre : best.index;
-      best.least = std::min(best.least, least);
-    });
-    const T error = rounding_ * (norms_[slot] + std::abs(best.least));
-    if (const T reach = best.least + 2 * error; best.second <= reach) {
-      best.index = nearest_directly(point, open_[slot], rankings, reach);
-    }
-    owner_.labels_[point] = best.index;
+    const Leader& leader = leaders_[slot];
+    const T error = rounding_ * (leader.norm + std::abs(leader.least));
+    const T reach = leader.least + 2 * error;
+    const bool clear = leader.second > reach;
+    owner_.labels_[point] = clear ? leader.centre : nearest_directly(point, open_[slot], reach);
     if (!owner_.bounds_) return;
-
-    *bounds(point) = std::sqrt(std::max(best.least + error, T{0}));
-    for_each_group(open_[slot], [&](Index group) {
-      const auto [least, second, centre] = rankings[group];
-      const T other = centre == best.index ? second : least;
-      bounds(point)[1 + group] =
-          std::sqrt(std::max(other * (1 - rounding_) - rounding_ * norms_[slot], T{0}));
-    });
+    *bounds(point) = std::sqrt(std::max(leader.least + error, T{0}));
+    if (clear)
+      bounds(point)[1 + leader.group] =
+          lower_bound(seconds_[slot * groups_ + leader.group], leader.norm);
   }
 
-  std::int32_t nearest_directly(Index point, GroupSet open, const Ranking<T>* rankings, T reach) {
-    std::pair<double, Index> best{std::numeric_limits<double>::infinity(), 0};
-    for_each_group(open, [&](Index group) {
-      const Ranking<T>& ranking = rankings[group];
-      if (ranking.least > reach) return;
-      const bool alone = ranking.second > reach;
-      const Index begin = alone ? ranking.index : group * owner_.group_width_;
-      const Index end =
-          std::min(begin + (alone ? 1 : owner_.group_width_), owner_.centres_.count());
-      for (Index centre = begin; centre < end; ++centre) {
+  std::int32_t nearest_directly(Index point, GroupSet open, T reach) {
+    std::pair<double, Index> best{kInfinity, 0};
+    for (Index group = 0; group < groups_; ++group) {
+      const T lower = owner_.bounds_ ? bounds(point)[1 + group] : 0;
+      if ((open >> group & 1) == 0 || lower * lower > reach) continue;
+      const Index end = std::min((group + 1) * owner_.group_width_, owner_.centres_.count());
+      for (Index centre = group * owner_.group_width_; centre < end; ++centre) {
         best = std::min(best, {owner_.centres_.distance(point, centre), centre});
       }
-    });
+    }
     return static_cast<std::int32_t>(best.second);
   }
 
@@ -172,10 +177,10 @@ class Assignment<T>::Chunk {
   std::span<const T> group_drifts_;
   Scorer<T> scorer_;
   std::vector<GroupSet> open_;
-  std::vector<T> norms_;
   std::vector<Index> listed_;
   std::vector<Ranking<T>> fresh_;
-  std::vector<Ranking<T>> rankings_;  // for each point and group, as squared distances
+  std::vector<Leader> leaders_;
+  std::vector<T> seconds_;  // for each point and group
 };
 
 template <class T>
