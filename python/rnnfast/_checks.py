@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Seed: TypeAlias = "int | np.random.Generator | None"
 _Choice = TypeVar("_Choice")
+_Item = TypeVar("_Item")
 MAX_WIDTH = 2**22  # the engine's limit
 
 
@@ -55,6 +56,12 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
     return bool(value)
+
+
+def sequence(name: str, value: Iterable[_Item]) -> tuple[_Item, ...]:
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list or tuple, got {reprlib.repr(value)}")
+    return tuple(value)
 
 
 def choice(name: str, value: _Choice, choices: Collection[object]) -> _Choice:

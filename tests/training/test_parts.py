@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnnfast as rf
-from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout, squared_error
+from rnnfast.training import SGD, Embedding, Linear, Model, cross_entropy, dropout, squared_error
 from support import TOLERANCE, assert_close, assert_same_bits, normal
 
 torch = pytest.importorskip("torch")
@@ -88,6 +88,24 @@ def test_a_model_names_each_weight_once():
     assert model.num_parameters == 8
 
 
+def test_a_model_finds_layers_in_any_nest():
+    model = Model()
+    model.heads = {"tags": Embedding(1, 1)}
+    model.blocks = [None, (Embedding(1, 1), np.tanh)]
+    model.words, model.nothing = {"a": 0}, [[]]
+    assert list(model.state_dict()) == ["heads.tags.weight", "blocks.1.0.weight"]
+
+
+def test_a_layer_that_two_submodels_share_keeps_its_update():
+    model = Model()
+    model.encoder, model.decoder = Model(), Model()
+    model.encoder.table = model.decoder.table = Embedding(1, 1, scale=0)
+    model.decoder.parent = model
+    SGD(1).step(model, {"encoder.table.weight": [[-1]]})
+    assert model.num_parameters == 1
+    assert model.decoder.table(0) == 1
+
+
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 @given(axes=leading_axes, classes=st.integers(2, 100), scale=st.sampled_from([1, 1000]))
@@ -151,6 +169,7 @@ def test_dropout(shared_axes):
         (lambda: squared_error(np.zeros((2, 1)), np.zeros(2)), r"targets has shape \(2,\)"),
         (lambda: dropout(np.zeros(2), 1.5), "rate must be from 0 to 1"),
         (lambda: dropout(np.zeros(2), 0.5, shared_axes=[1]), "shared_axes must be at most 0"),
+        (lambda: dropout(np.zeros(2), 0.5, shared_axes=0), "shared_axes must be a list or tuple"),
     ],
 )
 def test_bad_arguments(call, message):

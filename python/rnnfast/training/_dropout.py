@@ -27,7 +27,7 @@ def dropout(
     rate = _checks.rate("rate", rate)
     seed = _checks.draw_seed(rng, "rng")
     mask_shape = list(shape)
-    for axis in shared_axes:
+    for axis in _checks.sequence("shared_axes", shared_axes):
         mask_shape[_checks.integer("shared_axes", axis, -len(shape), len(shape) - 1)] = 1
 
     def drop(array: Array) -> Array:

@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from rnnfast._checks import Array
-from rnnfast._module import Module
+from rnnfast._module import Layer, Module
+
+
+def _holds_modules(value: object) -> bool:
+    """One item decides, so that a long list of words or batches costs nothing at each step."""
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return _holds_modules(next((item for item in items if item is not None), None))
+    return isinstance(value, Module)
+
+
+def _layers(holder: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Module]]:
+    seen.add(id(holder))
+    inside = vars(holder) if isinstance(holder, Model) else holder
+    for key, value in inside.items() if isinstance(inside, dict) else enumerate(inside):
+        if id(value) in seen or not _holds_modules(value):
+            continue
+        if isinstance(value, Layer):
+            seen.add(id(value))
+            yield f"{prefix}{key}", value
+        else:
+            yield from _layers(value, f"{prefix}{key}.", seen)
 
 
 class Model(Module):
     """The base of a composed model. Its weights are those of its attributes that are modules.
 
-    A weight is named "attribute.name", or "attribute.0.name" in a list or tuple of modules.
-    A module that is held twice counts once, under its first name.
+    A weight is named "attribute.name", or "attribute.key.name" in a list, tuple or dict of modules.
+    A module that is held twice, at any depth, counts once, under its first name.
     """
 
     def _children(self) -> dict[str, Module]:
-        named: dict[int, tuple[str, Module]] = {}
-        for name, value in vars(self).items():
-            if isinstance(value, Module):
-                named.setdefault(id(value), (name, value))
-            # Only the first item decides, so that a long list of words costs nothing at each step.
-            elif isinstance(value, list | tuple) and value and isinstance(value[0], Module):
-                for index, item in enumerate(value):
-                    if isinstance(item, Module):
-                        named.setdefault(id(item), (f"{name}.{index}", item))
-        return dict(named.values())
+        return dict(_layers(self, "", set()))
 
     def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
         return {
