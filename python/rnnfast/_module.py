@@ -27,15 +27,15 @@ class Gradients(NamedTuple):
     params: dict[str, Array]
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     ordered = sorted(map(str, names))
     more = f" and {len(ordered) - 12} more" if len(ordered) > 12 else ""
-    return ", ".join(ordered[:12]) + more
+    return ", ".join(ordered[:12]) + more or "none"
 
 
 def require_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> None:
     faults = [
-        f"{label}: {_listed(names)}"
+        f"{label}: {listed(names)}"
         for label, names in (("unused", {*given} - {*wanted}), ("missing", {*wanted} - {*given}))
         if names
     ]

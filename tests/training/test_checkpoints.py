@@ -84,3 +84,11 @@ def test_a_model_file_is_not_a_checkpoint(tmp_path):
     rf.save(rf.GRU(1, 1), tmp_path / "model")
     with pytest.raises(ValueError, match="is a saved GRU, not a checkpoint"):
         train(Echo(), checkpoint=tmp_path / "model", resume=True)
+
+
+def test_a_new_run_overwrites_no_file(tmp_path):
+    path = tmp_path / "model"
+    rf.save(rf.GRU(1, 1), path)
+    with pytest.raises(FileExistsError, match="resume=True"):
+        train(Echo(), checkpoint=path)
+    assert isinstance(rf.load(path), rf.GRU)

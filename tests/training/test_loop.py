@@ -36,14 +36,15 @@ def test_state_is_carried_within_an_epoch_and_batches_are_shuffled():
 @pytest.mark.parametrize(("keep_best", "kept"), [(True, 1), (False, 3)])
 def test_early_stopping_and_the_best_model(keep_best, kept):
     model, weights = Echo(), []
-    history = train(
-        model,
-        epochs=9,
-        validate=iter([3, 1, np.nan, 2, 0]).__next__,
-        patience=2,
-        keep_best=keep_best,
-        callbacks=[lambda _: weights.append(model.state_dict())],
-    )
+    with pytest.warns(RuntimeWarning, match="epoch 3 has a validation loss of nan"):
+        history = train(
+            model,
+            epochs=9,
+            validate=iter([3, 1, np.nan, 2, 0]).__next__,
+            patience=2,
+            keep_best=keep_best,
+            callbacks=[lambda _: weights.append(model.state_dict())],
+        )
     assert (len(history.epochs), history.best_epoch) == (4, 2)
     assert_same_bits(model.state_dict(), weights[kept])
 
@@ -51,6 +52,7 @@ def test_early_stopping_and_the_best_model(keep_best, kept):
 def test_a_callback_stops_the_run_only_with_true():
     callbacks = [lambda _: "written", lambda epoch: epoch.number == 2]
     assert len(train(Echo(), epochs=5, callbacks=callbacks).epochs) == 2
+    assert len(train(Echo(), epochs=5, callbacks=iter(callbacks)).epochs) == 2
 
 
 def test_progress_goes_to_stderr(capsys):
@@ -93,6 +95,11 @@ def test_a_run_that_has_diverged_ends():
         ({"resume": True}, "resume needs checkpoint"),
         ({"batches": []}, "batches is empty"),
         ({"batches": iter(BATCHES)}, "batches must have a length"),
+        ({"batches": {"x": BATCHES}}, "indexed by position, got dict"),
+        ({"callbacks": print}, "callbacks must be a list"),
+        ({"shuffle": "no"}, "shuffle must be True or False"),
+        ({"validate": lambda: (0.5, None)}, "validate's result must be one number"),
+        ({"train_step": lambda *_: (np.ones(2), {}, None)}, "loss must be one number"),
         ({"optimizer": "sgd"}, "optimizer must be"),
         ({"validate": BATCHES[:0]}, "take functions"),
         ({"train_step": lambda *_: (0.0, {})}, r"must return \(loss, gradients, state\)"),

@@ -106,10 +106,11 @@ def test_a_schedule_is_asked_for_each_step():
     ("call", "message"),
     [
         (lambda: SGD(-1), "lr must be at least 0"),
+        (lambda: AdamW(Linear(1, 1)), "the model goes to step or fit"),
         (lambda: SGD(1, clip_norm=0), "clip_norm must be above 0"),
         (lambda: AdamW(betas=(0.9, 1)), "betas must be below 1"),
         (lambda: SGD(lambda _: np.nan).step(Linear(1, 1), {}), "lr must be finite"),
-        (lambda: SGD(1).step(Linear(1, 1), {"wait": [1]}), "gradient for wait"),
+        (lambda: SGD(1).step(Linear(1, 1), {"wait": [1]}), "for wait.*has bias, weight"),
         (lambda: SGD(1).step(Linear(1, 1), {"bias": [1, 2]}), r"bias has shape \(2,\)"),
         (lambda: SGD(1).step(Linear(1, 1), [1]), "must map names to arrays"),
         (lambda: SGD(1).step({}, {}), "model must be a layer"),

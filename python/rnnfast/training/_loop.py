@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import reprlib
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,14 +56,20 @@ def fit(
     require_module(model)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"optimizer must be an SGD or AdamW, got {type(optimizer).__name__}")
-    if not (hasattr(batches, "__len__") and hasattr(batches, "__getitem__")):
-        raise TypeError(f"batches must have a length and be indexed, got {type(batches).__name__}")
+    indexed = hasattr(batches, "__getitem__") and not isinstance(batches, Mapping)
+    if not (indexed and hasattr(batches, "__len__")):
+        raise TypeError(
+            f"batches must have a length and be indexed by position, got {type(batches).__name__}"
+        )
     if len(batches) == 0:
         raise ValueError("batches is empty")
+    callbacks = _checks.sequence("callbacks", callbacks)
     for function in (train_step, *callbacks, *([] if validate is None else [validate])):
         if not callable(function):
             raise TypeError(f"train_step, validate and callbacks take functions, got {function!r}")
     epochs = _checks.integer("epochs", epochs, 1)
+    shuffle, keep_best = _checks.flag("shuffle", shuffle), _checks.flag("keep_best", keep_best)
+    resume = _checks.flag("resume", resume)
     if patience is not None:
         patience = _checks.integer("patience", patience, 1)
         if validate is None:
@@ -72,7 +80,11 @@ def fit(
     file = None
     if checkpoint is not None:
         require_writable(checkpoint)
-        identity = {**(settings or {}), "batches": len(batches), "shuffle": bool(shuffle)}
+        if not resume and Path(checkpoint).exists():
+            raise FileExistsError(
+                f"{checkpoint} exists: pass resume=True, or delete it to start afresh"
+            )
+        identity = {**(settings or {}), "batches": len(batches), "shuffle": shuffle}
         file = Checkpoint(checkpoint, model, optimizer, identity)
         remove_partials(checkpoint)
     if file is not None and resume:
@@ -97,6 +109,13 @@ def fit(
     if keep_best and run.now.best is not None:
         model._replace(run.now.best)
     return History(run.now.epochs, np.array(losses))
+
+
+def _as_loss(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be one number, got {reprlib.repr(value)}") from error
 
 
 @dataclass
@@ -161,7 +180,10 @@ class _Run:
     ) -> None:
         taken = [loss for loss in self.losses[self._epoch_start :] if not math.isnan(loss)]
         train_loss = math.fsum(taken) / len(taken) if taken else math.nan
-        valid_loss = None if validate is None else float(validate())
+        valid_loss = None if validate is None else _as_loss("validate's result", validate())
+        if valid_loss is not None and not math.isfinite(valid_loss):
+            message = f"epoch {len(self.now.epochs) + 1} has a validation loss of {valid_loss}"
+            warnings.warn(f"{message}, so it cannot be the best", RuntimeWarning, stacklevel=3)
         shown = "" if valid_loss is None else f", validation {valid_loss:.4f}"
         bar.set_postfix_str(f"loss {train_loss:.4f}{shown}", refresh=False)
 
@@ -188,13 +210,13 @@ class _Run:
         result = self.train_step(batch, copy_state(now.state), self._rng(_STEP_STREAM, now.steps))
         if not isinstance(result, tuple) or len(result) != 3:
             raise TypeError("train_step must return (loss, gradients, state); state may be None")
-        loss, gradients, state = result
+        loss, gradients, state = _as_loss("train_step's loss", result[0]), result[1], result[2]
         if math.isfinite(loss) and self.optimizer.step(self.model, gradients):
             self._skips_in_a_row = 0
         else:
             self._report_skip()
             loss, state = math.nan, None
-        self.losses.append(float(loss))
+        self.losses.append(loss)
         self.now = now._replace(
             steps=now.steps + 1,
             state=state,

@@ -11,7 +11,7 @@ import numpy as np
 
 from rnnfast import _checks, _core
 from rnnfast._checks import Array
-from rnnfast._module import Module
+from rnnfast._module import Module, listed
 from rnnfast.training._schedules import Schedule
 
 Groups = list[list[Array]]  # for each parameter: its weight, then its moments
@@ -41,7 +41,7 @@ def _flatten(gradients: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
         if name not in weights:
             raise ValueError(
                 f"there is a gradient for {name}, but no such weight: "
-                "key each child's `.params` by the child's attribute name"
+                f"key each child's `.params` by the child's name; the model has {listed(weights)}"
             )
         label = f"the gradient of {name}"
         array = _checks.reals(label, value, weights[name].dtype)
@@ -56,6 +56,8 @@ class Optimizer(ABC):
     _moment_count: int
 
     def __init__(self, lr: float | Schedule, weight_decay: float, clip_norm: float | None) -> None:
+        if isinstance(lr, Module):
+            raise TypeError("lr must be a number or a schedule: the model goes to step or fit")
         self.lr = lr if callable(lr) else _checks.number("lr", lr, 0)
         self._weight_decay = _checks.number("weight_decay", weight_decay, 0)
         self._clip_norm = None if clip_norm is None else _checks.positive("clip_norm", clip_norm)
