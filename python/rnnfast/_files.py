@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def describe(model: object) -> dict[str, Any] | None:
 
 def save(model: Module, path: PathLike) -> None:
     """Write a layer or model as safetensors. The file is replaced whole, or not at all."""
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("save takes the model first, then the path")
     header = describe(model)
     if header is None:
         raise TypeError(

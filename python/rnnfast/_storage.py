@@ -38,6 +38,9 @@ def require_writable(path: PathLike) -> None:
         raise OSError(f"{path} is not a regular file: name another")
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(f"{path}: the folder {target.parent} is not writable")
+    # A rename would replace it all the same.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"{path} is read-only: name another file")
 
 
 def _partial_name(target: Path, tag: str) -> str:
@@ -65,6 +68,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             partial.chmod(target.stat().st_mode)
         partial.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # A full disk names no file, and other faults name the hidden one.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 

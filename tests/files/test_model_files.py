@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import subprocess
@@ -86,16 +87,25 @@ def test_files_of_other_kinds(path):
 
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     def full_disk(_):
-        raise OSError("no space left")
+        raise OSError(errno.ENOSPC, "no space left")
 
     before = path.read_bytes()
     with pytest.raises(TypeError, match="got Echo"):
         rf.save(Echo(), path)
+    with pytest.raises(TypeError, match="the model first"):
+        rf.save(path, rf.GRU(1, 1))
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(OSError, match=r"no space.*/model'"):
         rf.save(rf.GRU(1, 1), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda name, _: name != path)  # root may write any file
+    with pytest.raises(PermissionError, match="model is read-only"):
+        rf.save(rf.GRU(1, 1), path)
+    assert isinstance(rf.load(path), rf.LSTM)
 
 
 def test_a_process_killed_while_saving(path):
