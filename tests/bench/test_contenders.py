@@ -33,6 +33,10 @@ def test_pytorch_agrees_on_packed_and_projected_sequences(training):
     assert entered(pytorch_variants, layer, training=training, ragged=True)
 
 
+def test_gradients_that_vanish_in_a_deep_stack_still_agree():
+    assert entered(numpy_variants, rf.LSTM(5, 8, 100, seed=0), training=True)
+
+
 def test_pytorch_stays_out_of_what_it_cannot_do():
     assert not entered(pytorch_variants, rf.LSTM(5, 7, zoneout=0.5, seed=0), training=True)
     assert not entered(pytorch_variants, rf.RHN(5, 7, seed=0), training=True, ragged=True)

@@ -3,9 +3,16 @@ import sys
 
 import pytest
 
+from rnnfast._bench._compare import BLAS_OVERRIDES
 from rnnfast.cli import main
 
 QUICK = ["bench", "--seconds", "0", "--threads", "1"]
+
+
+@pytest.fixture(autouse=True)
+def no_blas_overrides(monkeypatch):
+    for name in BLAS_OVERRIDES:
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
@@ -35,11 +42,12 @@ def test_a_size_overrides_the_named_shape_and_torch_is_optional(capsys, no_torch
     assert [line.split()[0] for line in (header, *rows)] == ["inference", "rnnfast", "NumPy"]
 
 
+@pytest.mark.filterwarnings("default")
 def test_a_blas_override_is_pointed_out(capsys, monkeypatch, no_torch):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
     assert main([*QUICK, "--shape", "step", "--mode", "training", "--json"]) == 0
     out, err = capsys.readouterr()
-    assert "OPENBLAS_CORETYPE" in err
+    assert err.startswith("rnnfast: warning: unset OPENBLAS_CORETYPE")
     assert "inference" not in json.loads(out)
 
 

@@ -54,7 +54,10 @@ def _difference(found: dict[str, Array], expected: dict[str, Array]) -> str | No
         if found[name].shape != wanted.shape:
             return f"{name} has shape {found[name].shape}, not {wanted.shape}"
         error, largest = np.abs(found[name] - wanted).max(), np.abs(wanted).max()
-        if not (np.isfinite(error) and error <= TOLERANCE[wanted.dtype.name] * largest):
+        # The kernels flush subnormal numbers to zero, so a vanished gradient has no exact digits.
+        limits = np.finfo(wanted.dtype)
+        allowed = max(TOLERANCE[wanted.dtype.name] * largest, limits.tiny / limits.eps)
+        if not (np.isfinite(error) and error <= allowed):
             return f"{name} differs by {error:.2g}, on values up to {largest:.2g}"
     return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from rnnfast import _checks, _core
@@ -101,9 +101,8 @@ def run(args: argparse.Namespace) -> None:
     shape = _shape(args)
     layer = _layer(args, shape)
     require_memory(layer, shape.steps, shape.rows, training=args.mode != "inference")
-    for name in BLAS_OVERRIDES:
-        if name in os.environ:
-            print(f"{name} can slow the other contenders: unset it to be fair", file=sys.stderr)
+    if overrides := " and ".join(name for name in BLAS_OVERRIDES if name in os.environ):
+        warnings.warn(f"unset {overrides}, which can slow the other contenders", stacklevel=1)
 
     threads = thread_counts()
     others = {PYTORCH: pytorch_variants, NUMPY: numpy_variants}
