@@ -26,7 +26,7 @@ def train(text=TEXT, **options):
     ids=str,
 )
 def test_a_sentence_is_learnt(options):
-    result = train(**options)
+    result = train(valid=TEXT[: 3 * 44], **options)
     assert result.score.bits_per_token < 0.5
     assert "lazy dog\nthe quick" in result.model.sample("the quick", length=50, temperature=0)
 
@@ -37,8 +37,8 @@ def test_the_state_is_carried_from_window_to_window():
     assert result.history.epochs[-1].train_loss < 0.05
 
 
-def test_the_tail_is_held_out_and_not_trained_on():
-    result = train("ab" * 450 + "z" * 100, holdout=0.1, epochs=1)
+def test_the_middle_of_a_short_text_is_held_out_and_not_trained_on():
+    result = train("ab" * 225 + "z" * 100 + "ab" * 225, holdout=0.1, epochs=1)
     assert "z" not in result.model.tokens
     assert result.score == result.model.evaluate("z" * 100)
     assert result.score.unknown == 100
@@ -51,6 +51,15 @@ def test_patience_stops_and_the_best_epoch_is_kept():
     assert len(result.history.epochs) == result.history.best_epoch + 2 < 20
     assert result.score == result.model.evaluate(valid)
     assert result.score.loss < result.history.epochs[-1].valid_loss
+
+
+@pytest.mark.parametrize("holdout", [0, 0.1])
+def test_a_useless_model_is_pointed_out(holdout):
+    with pytest.warns(RuntimeWarning, match="worse than a blind guess"):
+        train(lr=100, epochs=1, holdout=holdout)
+    unspaced = " ".join(f"第{number}句没有空格。" * 20 for number in range(200))
+    with pytest.warns(UserWarning, match="lacks 100% of the words"):
+        train(unspaced, unit="word", epochs=1, holdout=holdout)
 
 
 def test_the_seed_decides_the_model():
@@ -87,7 +96,7 @@ def test_a_checkpoint_is_resumed_only_by_the_same_run(tmp_path):
         ({"text": " \n"}, "text is empty"),
         ({"text": "input.txt"}, "too short"),
         ({"valid": ""}, "valid is empty"),
-        ({"text": "a " * 50 + "b" * 50, "unit": "word"}, "no token to validate on"),
+        ({"text": "a " * 20 + "b" * 80 + " a" * 20, "unit": "word"}, "no token to validate on"),
         ({"holdout": 0, "patience": 1}, "patience needs"),
         ({"momentum": 0.9}, "momentum does not apply to adamw"),
         ({"decay_after": 2}, "decay_after does not apply"),

@@ -92,8 +92,14 @@ def test_ptb_has_its_published_counts(data):
 
 
 def test_holding_out_splits_no_word():
-    assert hold_out("one twotwo three", 0.5, "word") == ("one twotwo", " three")
-    assert hold_out("one twotwo three", 0.5, "char") == ("one twot", "wo three")
+    assert hold_out("oneone twotwo three", 0.4, "word") == ("oneone three", " twotwo")
+    assert hold_out("abcdefgh", 0.5, "char") == ("abgh", "cdef")
+
+
+def test_every_part_of_a_long_text_is_both_trained_on_and_held_out():
+    rest, held = hold_out("".join(letter * 10_000 for letter in "abcdefghij"), 0.1, "char")
+    assert rest == "".join(letter * 9000 for letter in "abcdefghij")
+    assert held == "".join(letter * 1000 for letter in "abcdefghij")
 
 
 def test_each_window_continues_its_rows():

@@ -86,7 +86,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "weight_decay": (_NUMBER, f"(default: {_per_optimizer(WEIGHT_DECAYS)})"),
         "clip_norm": (_NUMBER, "the largest gradient norm, or 0 for any"),
         "patience": (_COUNT, "stop after this many epochs with no better validation score"),
-        "holdout": (_RATE, "without --valid, the share of the text's end to validate on"),
+        "holdout": (_RATE, "without --valid, the share of the text to validate on"),
     },
 }
 

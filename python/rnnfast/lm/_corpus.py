@@ -1,13 +1,16 @@
-"""Divides a text: into a training part and a held-out tail, and into batches."""
+"""Divides a text: into a training part and a held-out one, and into batches."""
 
 from __future__ import annotations
 
-import math
+import itertools
 
 import numpy as np
 
 from rnnfast._checks import Array
 from rnnfast.lm._vocabulary import token_boundary
+
+_MOST_PASSAGES = 20
+_SHORTEST_PASSAGE = 1000  # characters; each begins without its context
 
 
 class ShortTextError(ValueError):
@@ -15,8 +18,12 @@ class ShortTextError(ValueError):
 
 
 def hold_out(text: str, share: float, unit: str) -> tuple[str, str]:
-    cut = token_boundary(text, math.floor(len(text) * (1 - share)), unit)
-    return text[:cut], text[cut:]
+    """(The rest, some evenly spaced passages.) A text's end alone may be all of its last topic."""
+    passages = min(max(int(len(text) * share) // _SHORTEST_PASSAGE, 1), _MOST_PASSAGES)
+    edges = [(index + 0.5 + side * share / 2) for index in range(passages) for side in (-1, 1)]
+    cuts = [token_boundary(text, round(len(text) * edge / passages), unit) for edge in edges]
+    pieces = [text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)])]
+    return "".join(pieces[::2]), "".join(pieces[1::2])
 
 
 class Windows:

@@ -54,7 +54,7 @@ class Architecture:
 class Recipe:
     """How a model is trained. None for `lr` or `weight_decay` means the optimiser's default."""
 
-    epochs: int = 4
+    epochs: int = 5
     batch_size: int = 32
     window: int = 64
     optimizer: str = "adamw"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from rnnfast.lm._model import LanguageModel
 from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe, split_options
 from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
 from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
+
+_FAR_WORSE = 1.5  # times the loss of a uniform guess
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,13 @@ def train(
 ) -> Result:
     """Build a model for `text` and train it. The options are described in docs/language-models.md.
 
-    After each epoch the model is scored on `valid`, or else on the end of `text`, which it is
+    After each epoch the model is scored on `valid`, or else on passages of `text`, which it is
     then not trained on.
     """
     recipe, model_options = split_options(Recipe, options)
     # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
     unit = LanguageModel((), **model_options).unit
     rng = np.random.default_rng(_checks.draw_seed(seed))
-    if checkpoint is not None and not resume and Path(checkpoint).is_file():
-        raise FileExistsError(
-            f"{checkpoint} exists: pass resume=True, or delete it to start afresh"
-        )
 
     text, valid = _divide(text, valid, recipe, unit)
     counts = count_tokens(text, unit)
@@ -66,7 +65,9 @@ def train(
     held_out = None if valid is None else model._vocabulary.encode(valid)
     batches: Any = Windows(ids, model._vocabulary.line_end_id, recipe.batch_size, recipe.window)
     if held_out is not None and len(held_out.ids) == 0:
-        raise ShortTextError("the text's end holds no token to validate on: hold out more of it")
+        raise ShortTextError("the held-out part has no token to validate on: hold out more")
+    if unit == "word":
+        _warn_of_unknown_words(held_out or Encoded(ids, unknown))
     _start_at_frequencies(model, counts, unknown)
 
     history = fit(
@@ -91,7 +92,9 @@ def train(
         seed=rng,
         progress=progress,
     )
-    return Result(model, history, _best_score(history, held_out))
+    result = Result(model, history, _best_score(history, held_out))
+    _warn_of_divergence(result)
+    return result
 
 
 def _divide(text: str, valid: str | None, recipe: Recipe, unit: str) -> tuple[str, str | None]:
@@ -111,6 +114,23 @@ def _require_text(name: str, text: str) -> str:
     if not cleaned or cleaned.isspace():
         raise ValueError(f"{name} is empty, or only white space")
     return cleaned
+
+
+def _warn_of_unknown_words(text: Encoded) -> None:
+    if 2 * text.unknown > len(text.ids):
+        warnings.warn(
+            f"the vocabulary lacks {text.unknown / len(text.ids):.0%} of the words, so a score "
+            "means little: give more text, or use characters for a script without spaces",
+            stacklevel=3,
+        )
+
+
+def _warn_of_divergence(result: Result) -> None:
+    """A rate that is far too high can ruin a model and still leave every loss finite."""
+    kept = result.history.epochs[(result.history.best_epoch or 0) - 1]
+    if kept.train_loss > _FAR_WORSE * math.log(len(result.model.tokens)):
+        message = "the model fits its text far worse than a blind guess: lower the learning rate"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _start_at_frequencies(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
