@@ -37,7 +37,7 @@ void scatter(Matrix<const T> from, const Position* positions, Index rows, Index 
 template <class T>
 void sum_rows(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
               bool add) {
-  for_each_vector<T>(columns, [&](auto load, auto store) {
+  for_each_vector<T>(columns, [&](auto load, auto store) __attribute__((always_inline)) {
     // Four chains hide the latency of the additions.
     std::array<Vec<T>, 4> sums{0, 0, 0, 0};
     const auto add_row = [&](Index row, Vec<T>& sum) __attribute__((always_inline)) {
