@@ -12,6 +12,7 @@ from support import (
     assert_close,
     assert_same_bits,
     every_cell,
+    every_engine,
     every_maker,
     leaves,
     make,
@@ -69,6 +70,28 @@ def test_very_large_and_very_small_inputs(target, cell, maker, scale):
     results = run(layer, x)
     assert all(np.isfinite(leaf).all() for leaf in leaves(results))
     assert_close(results, run_reference(exact, x), 1e-4, floor=1e-2)
+
+
+@every_engine
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("power", [0.6, 1], ids=["squares", "sum"])
+def test_layer_norm_of_a_row_that_overflows(target, vjp, dtype, power):
+    layer = rf.RNN(1, 515, layer_norm=True, dtype=dtype, seed=0)
+    weights = layer.state_dict()
+    weights["weight_ih_l0"] = np.random.default_rng(0).uniform(0.05, 0.1, (515, 1))
+    layer.load_state_dict(weights)
+    huge = np.array([1, 0, -1, 0, 1]).reshape(1, 5, 1) * np.finfo(dtype).max ** power
+    y, _, grads = run(layer, huge, vjp=vjp)
+    expected_y, _, expected = run(layer, np.sign(huge) * 1e12, vjp=vjp)
+    assert_close(y, expected_y, TOLERANCE[dtype])
+    assert_close(grads.params["gain_ih_l0"], expected.params["gain_ih_l0"], TOLERANCE[dtype])
+    assert all(np.isfinite(leaf).all() for leaf in leaves(grads))
+
+
+@every_engine
+def test_layer_norm_of_a_huge_constant_row_is_zero(target, vjp):
+    layer = set_weights(rf.RNN(1, 32, layer_norm=True), weight_ih_l0=1, gain_ih_l0=1)
+    assert not vjp(layer, [[2.0**126]])[0].any()
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

@@ -9,6 +9,8 @@
 namespace rnnfast::RNNFAST_TARGET {
 
 constexpr int kNormRows = 4;
+template <class T>
+constexpr T kNormEpsilon = 1e-5;
 
 template <class T>
 RNNFAST_INLINE T* row_of(Matrix<T> matrix, Index row) {
@@ -37,30 +39,33 @@ RNNFAST_INLINE std::array<T, kCount> means_over_parts(const NormArgs<T>& args, T
   return means;
 }
 
-// For a row whose squares overflow: takes them in smaller units.
+// For a row whose sum or squares overflow: takes them again, in smaller units.
 template <class T>
-[[gnu::noinline]] T scale_of_huge_row(const NormArgs<T>& args, Index row, T mean) {
+[[gnu::noinline]] void measure_huge_row(const NormArgs<T>& args, Index row, T& mean, T& scale) {
   constexpr T kUnit = Vec<T>::kSingle ? 0x1p-80 : 0x1p-600;
+  const T small_mean = means_over_parts<1>(args, [&](int, const auto& part, auto load) {
+    return load(row_of(part.input, row)) * kUnit;
+  })[0];
+  mean = small_mean / kUnit;
   const auto [variance] = means_over_parts<1>(args, [&](int, const auto& part, auto load) {
-    const Vec<T> deviation = (load(row_of(part.input, row), mean) - mean) * kUnit;
+    const Vec<T> deviation = load(row_of(part.input, row), mean) * kUnit - small_mean;
     return deviation * deviation;
   });
-  return kUnit / std::sqrt(variance);
+  scale = variance == 0 ? 1 / std::sqrt(kNormEpsilon<T>) : kUnit / std::sqrt(variance);
 }
 
 template <int kRows, class T>
 void norm_rows_forward(const NormArgs<T>& args, Index row) {
   using V = Vec<T>;
-  constexpr T kEpsilon = 1e-5;
-  const auto means = means_over_parts<kRows>(
+  auto means = means_over_parts<kRows>(
       args, [&](int r, const auto& part, auto load) { return load(row_of(part.input, row + r)); });
   auto scales = means_over_parts<kRows>(args, [&](int r, const auto& part, auto load) {
     const V deviation = load(row_of(part.input, row + r), means[r]) - means[r];
     return deviation * deviation;
   });
   for (int r = 0; r < kRows; ++r) {
-    scales[r] = 1 / std::sqrt(scales[r] + kEpsilon);
-    if (scales[r] == 0) scales[r] = scale_of_huge_row(args, row + r, means[r]);
+    scales[r] = 1 / std::sqrt(scales[r] + kNormEpsilon<T>);
+    if (!(scales[r] > 0)) measure_huge_row(args, row + r, means[r], scales[r]);
     if (args.write_scale) *row_of(args.scale, row + r) = scales[r];
   }
 

@@ -84,8 +84,10 @@ class Weights:
         if gain not in self:
             return piece
         value, back_piece = piece
-        inverse = 1 / np.sqrt(value.var(1, keepdims=True) + 1e-5)
-        unit = (value - value.mean(1, keepdims=True)) * inverse
+        size = np.abs(value).max(1, keepdims=True, initial=1)
+        small = value / size  # so that neither its sum nor its squares overflow
+        inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, 1e-5**0.5)
+        unit = (small - small.mean(1, keepdims=True)) * size * inverse
         result, back_gain = self.scale(gain, unit, rows)
 
         def back(gradient: Array) -> Array:
