@@ -2,10 +2,14 @@ import copy
 import dataclasses
 import multiprocessing
 import pickle
+import platform
+import shutil
 import signal
+import subprocess
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnnfast as rf
-from support import TOLERANCE, assert_same_bits, cases, every_cell, make, normal
+from support import TOLERANCE, assert_same_bits, cases, every_cell, make, normal, run_python
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -115,6 +119,32 @@ def test_a_step_into_out_makes_no_array():
     assert peak(out=out) < 512
 
 
+@pytest.mark.unsanitized
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or not shutil.which("cc"), reason="needs glibc and cc"
+)
+def test_a_step_into_out_never_calls_malloc(tmp_path):
+    counter, source = tmp_path / "counter.so", Path(__file__).with_name("count_allocations.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
+    code = """
+        import ctypes, numpy as np, rnnfast as rf
+        allocations = ctypes.CDLL(None).allocations
+        rf.set_num_threads(2)
+        for layer, count, rows in [
+            (rf.LSTM(40, 64, 2, layer_norm=True, skip="highway", zoneout=0.1), 2, np.array([9, 1])),
+            (rf.LSTM(40, 1024), 1, np.array([0])),  # threads share the columns
+            (rf.GRU(40, 96), 128, None),  # or the rows
+        ]:
+            stream, x = layer.stream(128), np.ones((count, 40), "float32")
+            out = stream.step(x, rows)
+            before = allocations()
+            for _ in range(20):
+                stream.step(x, rows, out)
+            assert allocations() == before > 0, layer
+    """
+    run_python(code, LD_PRELOAD=str(counter), PYTHONMALLOC="pymalloc")
+
+
 X = normal(2, 7)
 READ_ONLY = np.zeros((2, 7), "float32")
 READ_ONLY.flags.writeable = False
@@ -140,6 +170,9 @@ READ_ONLY.flags.writeable = False
         (lambda s: s.run(X), r"chunk has shape \(2, 7\), but must be \(T, 2, 7\)"),
         (lambda s: s.run(normal(3, 1, 7)), r"chunk has shape \(3, 1, 7\)"),
         (lambda s: s.reset([0, 5]), "rows holds 5"),
+        (lambda s: s.reset(np.ones(2, "uint8")), "rows holds 1 twice; a mask must be boolean"),
+        (lambda s: s.reset([[0], [0, 1]]), "rows must be a flat list"),
+        (lambda s: s.reset(slice(2)), r"rows must be an array of integers, got slice\("),
         (lambda s: setattr(s, "state", (normal(2, 2, 7), X)), r"state\[1\] has shape"),
         (lambda _: make("GRU", bidirectional=True).stream(), "bidirectional"),
         (lambda _: make("GRU").stream(0), "batch_size must be at least 1"),

@@ -80,19 +80,26 @@ class Stream:
         outside = chosen[(chosen < 0) | (chosen >= self._rows)]
         if outside.size:
             raise ValueError(f"rows holds {outside[0]}, but must be from 0 to {self._rows - 1}")
+        # A mask of zeros and ones would otherwise reset rows 0 and 1.
+        repeated = np.flatnonzero(np.bincount(chosen) > 1)
+        if repeated.size:
+            raise ValueError(f"rows holds {repeated[0]} twice; a mask must be boolean")
         with self._lock:
             for array in self._states:
                 array[:, chosen] = 0
 
     def _indices(self, rows: ArrayLike) -> Array:
-        given = np.asarray(rows)
+        try:
+            given = np.asarray(rows)
+        except ValueError as error:
+            raise ValueError("rows must be a flat list of indices, or a boolean mask") from error
         if given.dtype == np.bool_:
             return np.flatnonzero(_checks.require_shape("rows", given, (self._rows,)))
         if given.ndim > 1:
             raise ValueError(f"rows has shape {given.shape}, but must be a list of indices")
         if given.ndim == 1 and given.dtype == np.int64 and given.flags.carray:
             return given
-        return _checks.integers("rows", given.ravel())
+        return _checks.integers("rows", rows).ravel()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._layer, self._rows), (None, {"state": self.state})
