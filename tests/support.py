@@ -63,8 +63,9 @@ def make_elaborate(cell, input_size=5, hidden_size=9, num_layers=2, **options):
     """A layer with the options that give its cell the most stages. It draws no masks."""
     lstm = {"proj_size": hidden_size - 1, "peephole": True}
     own = {"RNN": {"order": 2}, "GRU": {"reset_after": False}, "RHN": {"coupled": False}}
+    own |= dict.fromkeys(lstm_cells, lstm)
     shared = {"layer_norm": True, "skip": "highway", "skip_coupled": False}
-    return make(cell, input_size, hidden_size, num_layers, **shared | own.get(cell, lstm) | options)
+    return make(cell, input_size, hidden_size, num_layers, **shared | own.get(cell, {}) | options)
 
 
 every_maker = [make, make_elaborate]
@@ -148,7 +149,9 @@ def _cell_options(draw, cell, widths):
         return {"reset_after": draw(st.booleans())}
     if cell == "RHN":
         return {"depth": draw(st.integers(1, 4)), "coupled": draw(st.booleans())}
-    return {"proj_size": draw(st.just(0) | widths), "peephole": draw(st.booleans())}
+    if cell in lstm_cells:
+        return {"proj_size": draw(st.just(0) | widths), "peephole": draw(st.booleans())}
+    return {}
 
 
 def _shared_options(draw, cell):

@@ -70,7 +70,7 @@ def test_a_value_that_breaks_its_conversion_is_named(name, value):
 
 @pytest.mark.parametrize("cell", every_cell)
 def test_another_cells_option_is_refused(cell):
-    for name in {name for own in OWN.values() for name in own} - set(OWN[cell]):
+    for name in {name for own in OWN.values() for name in own} - set(OWN.get(cell, ())):
         with pytest.raises(TypeError, match=name):
             build(cell, **{name: 1})
 
