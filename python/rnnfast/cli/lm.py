@@ -43,7 +43,7 @@ def _add_train_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("text", metavar="TEXT", help="the text file to learn from")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--valid", metavar="FILE", help="a text to validate on (default: the end of TEXT)")
+    add("--valid", metavar="FILE", help="a text to validate on (default: passages of TEXT)")
     add("--plot", metavar="FILE", help="draw the learning curve, as .png, .svg or .pdf")
     add("--resume", action="store_true", help=f"go on from MODEL{CHECKPOINT_SUFFIX}")
     add(
