@@ -3,7 +3,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnnfast as rf
-from support import TOLERANCE, assert_close, cases, every_cell, make, normal, run, run_reference
+from support import (
+    TOLERANCE,
+    assert_close,
+    assert_same_bits,
+    cases,
+    every_cell,
+    make,
+    normal,
+    run,
+    run_reference,
+)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -33,17 +43,38 @@ def test_awkward_widths(target, cell, width):
     assert_close(run(layer, x), run_reference(layer, x), 1e-4)
 
 
+@pytest.mark.parametrize("layer_norm", [False, True])
 @pytest.mark.parametrize("cell", every_cell)
 @pytest.mark.parametrize(
     ("steps", "rows", "input_size", "hidden"),
     [(150, 19, 6, 24), (400, 1, 3, 200), (45, 21, 30, 330), (2, 3, 2100, 20), (2, 2, 4, 1100)],
     ids=["shards", "one row", "team", "deep input", "deep state"],
 )
-def test_long_and_wide_enough_for_blocks_and_threads(cell, steps, rows, input_size, hidden):
+def test_long_and_wide_enough_for_blocks_and_threads(
+    cell, layer_norm, steps, rows, input_size, hidden
+):
     rf.set_num_threads(3)
-    layer = make(
-        cell, input_size, hidden, dtype="float64", bidirectional=hidden < 1000, dropout=0.2
+    options = {"bidirectional": hidden < 1000, "dropout": 0.2, "layer_norm": layer_norm}
+    layer = make(cell, input_size, hidden, dtype="float64", **options)
+    # At full gain, layer norm makes the recurrence chaotic, and rounding grows with every step.
+    layer.load_state_dict(
+        {name: w * 0.1 if "gain" in name else w for name, w in layer.state_dict().items()}
     )
     x = normal(steps, rows, input_size)
     arguments = {"lengths": [steps - 7 * row % steps for row in range(rows)], "rng": 0}
     assert_close(run(layer, x, **arguments), run_reference(layer, x, **arguments), 1e-10)
+
+
+# Such weights take more rows for each shard than smaller ones, and 15 rows are too few for two.
+@pytest.mark.parametrize("rows", [15, 16, 33])
+@pytest.mark.parametrize("cache_kib", [256, 512, 1024, 2048])
+def test_weights_that_nearly_fill_an_l2_cache(cache_kib, rows):
+    hidden = round((0.9 * cache_kib * 1024 / (3 * 8)) ** 0.5)
+    layer, x = make("GRU", 5, hidden, 1, dtype="float64"), normal(6, rows, 5)
+    lengths = [row % 7 for row in range(rows)]
+    results = []
+    for threads in (1, 2, 5):
+        rf.set_num_threads(threads)
+        results.append((layer(x, lengths=lengths), run(layer, x, lengths=lengths)))
+    assert_same_bits(results[1:], [results[0]] * 2)
+    assert_close(results[0][1], run_reference(layer, x, lengths=lengths), 1e-10)
