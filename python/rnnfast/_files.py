@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +61,8 @@ def save(model: Module | Fitted, path: PathLike) -> None:
         config, tensors = model._to_file()
         write_tensors(path, {"kind": type(model).__name__, "config": config}, tensors)
         return
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("save takes the model first, then the path")
     header = describe(model)
     if header is None or not isinstance(model, Module):
         raise TypeError(
