@@ -49,7 +49,7 @@ sanitize: $(SANITIZED)/extension .venv/group-test
 	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
 	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
 	$(SANITIZED_PYTHON) -m pytest --capture=sys -m 'not unsanitized' \
-	  tests/layers tests/training $(ARGS)
+	  tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
 
 clean:
 	rm -rf .venv build dist .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
