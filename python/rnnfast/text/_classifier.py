@@ -1,22 +1,52 @@
-"""The text classifier."""
+"""The text classifier: a vocabulary and an RBF network, as one scikit-learn estimator."""
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
-import rnnfast as rf
+from rnnfast import _checks
 from rnnfast._checks import Array
-from rnnfast._files import Fitted
-from rnnfast.text import _features
+from rnnfast._estimators import Estimator
+from rnnfast.cluster._networks import RBFClassifier
+from rnnfast.text._features import SELECTIONS
 from rnnfast.text._folding import strings
-from rnnfast.text._terms import Analyser, Analysis, choose_analysis
+from rnnfast.text._terms import choose_recipe
+from rnnfast.text._vocabulary import Vocabulary
+
+_AUTOMATIC_FEATURES = 100_000
+_MOST_AUTOMATIC_CENTRES = 200
+_NETWORK = "network."  # begins the names of its tensors in a file
 
 
-class TextClassifier(ClassifierMixin, Fitted, BaseEstimator):  # type: ignore[misc]
+def _checked_labels(labels: Any, count: int) -> Array:
+    if np.ndim(labels) == 0 or len(labels) != count:
+        found = len(labels) if np.ndim(labels) else repr(labels)
+        raise ValueError(f"labels must hold one label for each of the {count} texts, got {found}")
+    # NumPy would turn a missing label among strings into the class "nan".
+    for index, label in enumerate(np.array(labels, object).ravel()):
+        if not isinstance(label, str | int | float | np.generic) or label != label:
+            raise ValueError(f"labels[{index}] must be a string or a number, got {label!r}")
+    checked = np.asarray(column_or_1d(labels))
+    check_classification_targets(checked)
+    if len(found_labels := np.unique(checked).tolist()) < 2:
+        raise ValueError(f"labels must hold at least two classes, got {found_labels}")
+    return checked
+
+
+class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Classifies strings: terms, mutual information, TF-IDF, an RBF network. See docs/text.md.
+
+    `tokens` is "words", "chars", "both" or a function from a string to its words. `stop_words` is
+    a language code, a list or None. `preset="paper"` keeps only Chinese words that are not stop
+    words. The arguments from `n_centers` on are `RBFClassifier`'s.
+    """
+
     def __init__(
         self,
         *,
@@ -50,38 +80,87 @@ class TextClassifier(ClassifierMixin, Fitted, BaseEstimator):  # type: ignore[mi
         self.class_weight = class_weight
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.sparse = tags.input_tags.two_d_array = False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    @property
+    def classes_(self) -> Array:
+        return self.network_.classes_
+
+    @property
+    def vocabulary_(self) -> dict[str, int]:
+        """Each selected term's column in `transform`."""
+        return self._vocabulary.columns
+
     def fit(self, texts: Any, labels: Any) -> Self:
-        rows = self._fit_features(texts, labels)
-        self.network_ = self._network().fit(rows, labels)
+        vocabulary, rows, labels = self._learn(texts, labels)
+        network = self._network().fit(rows, labels)
+        # Kept only now, so that a fit that fails leaves the earlier model whole.
+        self._vocabulary: Vocabulary = vocabulary
+        self.network_: RBFClassifier = network
+        self._class_sizes: Array = np.unique(labels, return_counts=True)[1]
         return self
 
-    def _fit_features(self, texts: Any, labels: Any) -> Any:
-        texts = strings("texts", texts)
-        self.classes_, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        self._priors = sizes / sizes.sum()
-        self._analyser = Analyser(
-            choose_analysis(
-                texts,
-                self.tokens,
-                self.ngrams,
-                self.user_words,
-                self.stop_words,
-                self.stop_filter,
-                self.preset,
-            )
-        )
-        counts, terms = _features.count_all(map(self._analyser, texts))
-        most = {"auto": 30000, None: len(terms)}.get(self.n_features, self.n_features)
-        ranked = _features.rankings(counts, classes, self.selection, most)
-        kept = _features.in_turn(ranked, most)
-        self._top = [[terms[i] for i in r[:100]] for r in ranked]
-        self.vocabulary_ = {terms[index]: column for column, index in enumerate(kept)}
-        counts = counts[:, kept]
-        self.idf_ = _features.inverse_frequencies(counts)
-        return _features.tf_idf(counts, self.idf_)
+    def transform(self, texts: Any) -> Any:
+        """A sparse TF-IDF row for each text, of unit length unless it has no known term."""
+        check_is_fitted(self, "vocabulary_")
+        return self._vocabulary.vectors("texts", texts)
 
-    def _network(self) -> Any:
-        return rf.RBFClassifier(
+    def predict(self, texts: Any) -> Array:
+        """A text with no known term gets the commonest class of the training set."""
+        best = self.predict_proba(texts).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def predict_proba(self, texts: Any) -> Array:
+        """A text with no known term gets the classes' shares of the training set."""
+        check_is_fitted(self)
+        rows = self.transform(texts)
+        chances = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
+        if (known := rows.getnnz(axis=1) > 0).any():
+            chances[known] = self.network_.predict_proba(rows[known])
+        return chances
+
+    def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
+        """The selected terms that score highest for each class, best first."""
+        check_is_fitted(self)
+        n, terms = _checks.integer("n", n, 1), self._vocabulary.terms
+        ranked = zip(self.classes_.tolist(), self._vocabulary.ranked, strict=True)
+        return {label: [terms[column] for column in columns[:n]] for label, columns in ranked}
+
+    def nearest(self, texts: Any, documents: Any, n: int = 5) -> tuple[Array, Array]:
+        """For each text, the indices of the n documents most like it, and their cosines."""
+        check_is_fitted(self)
+        return self._vocabulary.nearest(texts, documents, _checks.integer("n", n, 1))
+
+    def _learn(self, texts: Any, labels: Any) -> tuple[Vocabulary, Any, Array]:
+        """The vocabulary, the texts' vectors and the checked labels."""
+        texts = strings("texts", texts)
+        labels = _checked_labels(labels, len(texts))
+        selection = _checks.choice("selection", self.selection, SELECTIONS)
+        if isinstance(self.n_features, str | None):
+            is_all = _checks.choice("n_features", self.n_features, ("auto", None)) is None
+            most = 2**31 - 1 if is_all else _AUTOMATIC_FEATURES
+        else:
+            most = _checks.integer("n_features", self.n_features, 1)
+        words = self.user_words, self.stop_words, self.stop_filter
+        recipe = choose_recipe(texts, self.tokens, self.ngrams, *words, self.preset)
+        classes = np.unique(labels, return_inverse=True)[1]
+        return *Vocabulary.learn(recipe, texts, classes, selection, most), labels
+
+    def _fit_features(self, texts: Any, labels: Any) -> Any:
+        """Enough of `fit` for `transform`, so that other classifiers can have the same rows."""
+        self._vocabulary, rows, _ = self._learn(texts, labels)
+        vars(self).pop("network_", None)
+        return rows
+
+    def _network(self) -> RBFClassifier:
+        return RBFClassifier(
             self.n_centers,
             centers=self.centers,
             alpha=self.alpha,
@@ -91,42 +170,33 @@ class TextClassifier(ClassifierMixin, Fitted, BaseEstimator):  # type: ignore[mi
             random_state=self.random_state,
         )
 
-    def transform(self, texts: Any) -> Any:
-        documents = map(self._analyser, strings("texts", texts))
-        return _features.tf_idf(_features.count_known(documents, self.vocabulary_), self.idf_)
-
-    def predict(self, texts: Any) -> Array:
-        return self.classes_[self.predict_proba(texts).argmax(axis=1)]
-
-    def predict_proba(self, texts: Any) -> Array:
-        rows = self.transform(texts)
-        chances = self.network_.predict_proba(rows)
-        chances[rows.getnnz(axis=1) == 0] = self._priors
-        return chances
-
-    def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
-        return {c: t[:n] for c, t in zip(self.classes_.tolist(), self._top)}
-
-    def nearest(self, texts: Any, documents: Any, n: int = 5) -> tuple[Array, Array]:
-        cosines = (self.transform(texts) @ self.transform(documents).T).toarray()
-        indices = np.argsort(-cosines, axis=1, kind="stable")[:, :n]
-        return indices, np.take_along_axis(cosines, indices, 1)
-
     def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        network, tensors = self.network_._to_file()
-        return {
-            "network": network,
-            "analysis": dataclasses.asdict(self._analyser.analysis),
-            "terms": list(self.vocabulary_),
-            "top": self._top,
-        }, {**tensors, "idf": self.idf_, "priors": self._priors}
+        check_is_fitted(self)
+        config, tensors = self._vocabulary.to_file()
+        config["network"], network_tensors = self.network_._to_file()
+        config["parameters"] = parameters = self._parameters_for_file()
+        del parameters["class_weight"]  # the network keeps it, with its keys' types
+        for name in ("user_words", "stop_words"):
+            if not isinstance(parameters[name], str | None):
+                parameters[name] = config["recipe"][name]
+        if not isinstance(self.ngrams, str | None):
+            parameters["ngrams"] = config["recipe"]["ngrams"]
+        tensors |= {_NETWORK + name: tensor for name, tensor in network_tensors.items()}
+        return config, tensors | {"class_sizes": self._class_sizes}
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        model = cls()
-        model.idf_, model._priors = tensors.pop("idf"), tensors.pop("priors")
-        model.network_ = rf.RBFClassifier._from_file(config["network"], tensors)
-        model.classes_, model._top = model.network_.classes_, config["top"]
-        model._analyser = Analyser(Analysis(**config["analysis"]))
-        model.vocabulary_ = {term: column for column, term in enumerate(config["terms"])}
+        own = {n.removeprefix(_NETWORK): t for n, t in tensors.items() if n.startswith(_NETWORK)}
+        network = RBFClassifier._from_file(config["network"], own)
+        model = cls(**config["parameters"], class_weight=network.class_weight)
+        if isinstance(model.ngrams, list):
+            model.ngrams = tuple(model.ngrams)
+        sizes = _checks.integers("class_sizes", tensors["class_sizes"])
+        model._class_sizes = _checks.require_shape("class_sizes", sizes, network.classes_.shape)
+        for size in sizes:
+            _checks.integer("class_sizes", size, 1)
+        model._vocabulary = Vocabulary.from_file(config, tensors, len(sizes))
+        if len(model.vocabulary_) != network.n_features_in_:
+            raise ValueError("its terms do not match its network's inputs")
+        model.network_ = network
         return model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,58 +14,59 @@ from sklearn.preprocessing import normalize
 from rnnfast._checks import Array
 
 SELECTIONS = ("weighted", "pointwise")
+# A letter or digit alone is mostly a piece of a formula or a list, which a few documents repeat
+# hundreds of times. At full score, these would crowd the words out of a short selection.
+_LONE_CHARACTER_SHARE = 0.1
 
 
-def _counts(documents: Iterable[Iterable[int]], columns: Mapping[str, int]) -> Any:
-    """How often each document holds each column. `columns` may grow as they are read."""
-    indices, counts = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+def _counts(documents: Iterable[list[str]], column_of: Callable[[str], int]) -> tuple[Array, ...]:
+    """A CSR matrix's arrays. Documents are read one by one, so their terms never pile up."""
+    columns, counts = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
     for document in map(Counter, documents):
-        document.pop(None, None)  # type: ignore[call-overload]
-        indices.append(np.fromiter(document, np.int32, len(document)))
+        columns.append(np.fromiter(map(column_of, document), np.int32, len(document)))
         counts.append(np.fromiter(document.values(), np.float32, len(document)))
-    starts = np.cumsum([len(row) for row in counts])
-    return sparse.csr_matrix(
-        (np.concatenate(counts), np.concatenate(indices), starts), (len(starts) - 1, len(columns))
-    )
+    return np.concatenate(counts), np.concatenate(columns), np.cumsum(list(map(len, counts)))
 
 
 def count_all(documents: Iterable[list[str]]) -> tuple[Any, list[str]]:
-    """The counts of every term, and the terms."""
+    """How often each document holds each term, and the terms."""
     columns: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    counts = _counts((map(columns.__getitem__, terms) for terms in documents), columns)
-    return counts, list(columns)
+    arrays = _counts(documents, columns.__getitem__)
+    return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns))), list(columns)
 
 
 def count_known(documents: Iterable[list[str]], columns: Mapping[str, int]) -> Any:
-    return _counts((map(columns.get, terms) for terms in documents), columns)  # type: ignore[arg-type]
+    known = (list(filter(columns.__contains__, terms)) for terms in documents)
+    arrays = _counts(known, columns.__getitem__)
+    return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
 
 
-def mutual_information(counts: Any, classes: Array, selection: str) -> Iterable[Array]:
-    """Each class's score for each term. `classes` holds each document's class, from 0."""
+def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> list[Array]:
+    """The columns that each class uses, best first. `classes` numbers the rows' classes from 0."""
 
-    def smoothed(rows: Any) -> Array:
-        totals = 1 + np.bincount(rows.indices, rows.data, rows.shape[1])
-        return np.asarray(totals / totals.sum())
+    def totals(rows: Any) -> Array:
+        return np.bincount(rows.indices, rows.data, len(terms))
 
-    overall = smoothed(counts)
-    for index in range(classes.max() + 1):
-        within = smoothed(counts[classes == index])
-        pointwise = np.log(within / overall)
-        yield within * pointwise if selection == "weighted" else pointwise
+    def smoothed(totals: Array) -> Array:
+        return np.asarray((1 + totals) / (len(totals) + totals.sum()))
 
-
-def rankings(counts: Any, classes: Array, selection: str, most: int) -> list[Array]:
+    overall = smoothed(totals(counts))
+    is_lone = np.array([len(term) == 1 and term.isascii() for term in terms])
     ranked = []
-    for index, scores in enumerate(mutual_information(counts, classes, selection)):
-        # Smoothing gives a small class high scores for rare terms that it has never used.
-        used = np.flatnonzero(counts[classes == index].getnnz(axis=0))
-        ranked.append(used[np.argsort(-scores[used], kind="stable")[:most]])
+    for index in range(classes.max() + 1):
+        in_class = totals(counts[classes == index])
+        # Smoothing would give a small class high scores for rare terms that it has never used.
+        used = np.flatnonzero(in_class)
+        within = smoothed(in_class)[used]
+        scores = np.log(within / overall[used]) * (within if selection == "weighted" else 1)
+        scores[is_lone[used]] *= _LONE_CHARACTER_SHARE
+        ranked.append(used[np.argsort(-scores, kind="stable")])
     return ranked
 
 
 def in_turn(ranked: list[Array], most: int) -> Array:
     """Each class's best term, then each one's second best, and so on, with no repeats."""
-    places = np.concatenate([np.arange(len(terms)) for terms in ranked])
+    places = np.concatenate([np.arange(len(columns)) for columns in ranked])
     queue = np.concatenate(ranked)[np.argsort(places, kind="stable")]
     return np.asarray(queue[np.sort(np.unique(queue, return_index=True)[1])[:most]])
 

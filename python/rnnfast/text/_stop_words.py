@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import rbloom
@@ -14,18 +14,26 @@ from rnnfast.text._folding import folded_words
 
 FILTERS = ("set", "bloom", "list")
 _BLOOM_ERROR_RATE = 0.01
-_NEGATION_OR_DIGIT = re.compile(r"[不没无非未别否莫勿毋\d]")
+_NEGATION_OR_NUMBER = re.compile(r"[不没无非未别否莫勿毋]|^[\d零一二三四五六七八九]$")
+# Short words that can decide a class: good, big, small, many, very, most, only, but, up, down.
+_JUDGEMENTS = "好大小多很最只但上下"
+# The published English list holds words like "computer", "good" and "interest".
+_ENGLISH = "an and are as at be by for from in is of on or that the this to was were with"
 
 
-def stop_list(stop_words: Any) -> list[str]:
-    """The folded words of "auto", a language code, a list or None."""
-    if isinstance(stop_words, str):
-        _checks.choice("stop_words", stop_words, ("auto", *sorted(stopwordsiso.langs())))
-        if stop_words == "auto":
-            # The English list is left out, as it holds words like "computer" and "interest".
-            return [word for word in stop_list("zh") if not _NEGATION_OR_DIGIT.search(word)]
-        stop_words = stopwordsiso.stopwords(stop_words)
-    return [] if stop_words is None else folded_words("stop_words", stop_words)
+def stop_list(stop_words: Any, spared: Collection[str] = ()) -> list[str]:
+    """The folded words of "auto", a language code, a list or None.
+
+    `spared` words are taken out of a stock list, but not out of the user's own.
+    """
+    if not isinstance(stop_words, str):
+        return [] if stop_words is None else folded_words("stop_words", stop_words)
+    if _checks.choice("stop_words", stop_words, ("auto", *sorted(stopwordsiso.langs()))) == "auto":
+        chinese = {word for word in stop_list("zh") if not _NEGATION_OR_NUMBER.search(word)}
+        words = chinese.difference(_JUDGEMENTS).union(_ENGLISH.split())
+    else:
+        words = set(stop_list(stopwordsiso.stopwords(stop_words)))
+    return sorted(words.difference(spared))
 
 
 def remover(stop_words: list[str], kind: str) -> Callable[[Iterable[str]], list[str]]:

@@ -2,66 +2,151 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
+import reprlib
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from rnnfast import _checks
 from rnnfast.text._folding import fold, folded_words, strings
 from rnnfast.text._stop_words import FILTERS, remover, stop_list
 from rnnfast.text._words import HAN, HAN_RUN, Segmenter
 
-LONGEST_NGRAM = 8
-_SAMPLE = 500  # documents that decide the defaults
+_LONGEST_NGRAM = 8
+_SAMPLE = 500  # about as many documents decide the defaults
 _SHORT = 200  # characters
+# Thai, Lao, Myanmar, Khmer and kana: written without spaces, and unknown to rjieba.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff"
 
 
-@dataclasses.dataclass
-class Analysis:
-    """The settings, with nothing left to choose. JSON can hold them, bar a user's tokeniser."""
+class Recipe(NamedTuple):
+    """The arguments, with nothing left to choose. JSON can hold them, bar a user's tokeniser."""
 
     tokens: str | Callable[[str], Iterable[str]]
-    ngrams: Sequence[int]
+    ngrams: tuple[int, int]
     user_words: list[str]
     stop_words: list[str]
     stop_filter: str
     chinese_only: bool
 
 
+def _ngram_range(ngrams: Any) -> tuple[int, int]:
+    if not isinstance(ngrams, tuple | list) or len(ngrams) != 2:
+        raise TypeError(f"ngrams must be a pair (shortest, longest), got {reprlib.repr(ngrams)}")
+    shortest = _checks.integer("ngrams[0]", ngrams[0], 1, _LONGEST_NGRAM)
+    return shortest, _checks.integer("ngrams[1]", ngrams[1], shortest, _LONGEST_NGRAM)
+
+
+def _suitable_tokens(texts: list[str]) -> str:
+    sample = texts[:: len(texts) // _SAMPLE + 1]
+    text = fold(" ".join(document[: 5 * _SHORT] for document in sample))
+
+    def share(characters: str) -> float:
+        return len(re.findall(f"[{characters}]", text)) / (1 + len(re.findall(r"\w", text)))
+
+    if share(_UNSPACED) > 0.2:
+        return "chars"
+    # A headline has too few words for most of them to have been seen in training.
+    is_short = statistics.median(map(len, sample)) < _SHORT
+    return "both" if is_short and share(HAN) > 0.2 else "words"
+
+
+def choose_recipe(
+    texts: list[str],
+    tokens: Any,
+    ngrams: Any,
+    user_words: Any,
+    stop_words: Any,
+    stop_filter: str,
+    preset: str | None,
+) -> Recipe:
+    is_paper = _checks.choice("preset", preset, (None, "paper")) == "paper"
+    if not callable(tokens):
+        _checks.choice("tokens", tokens, ("auto", "words", "chars", "both"))
+    if tokens == "auto":
+        tokens = "words" if is_paper else _suitable_tokens(texts)
+    has_characters = tokens in ("chars", "both")
+    if ngrams is None or (isinstance(ngrams, str) and ngrams == "auto"):
+        ngrams = (1, 2 if has_characters else 1)
+    if isinstance(stop_words, str) and stop_words == "auto":
+        stop_words = "zh" if is_paper else "auto" if tokens == "words" else None
+    if _checks.choice("stop_filter", stop_filter, ("auto", *FILTERS)) == "auto":
+        stop_filter = "bloom" if is_paper else "set"
+    user_words = [] if user_words is None else folded_words("user_words", user_words)
+    if user_words and callable(tokens):
+        raise ValueError("user_words cannot reach a tokeniser of your own: leave one of them out")
+    stop_words = stop_list(stop_words, spared=user_words)
+    return Recipe(tokens, _ngram_range(ngrams), user_words, stop_words, stop_filter, is_paper)
+
+
+def recipe_from_file(saved: dict[str, Any]) -> Recipe:
+    return Recipe(
+        _checks.choice("tokens", saved["tokens"], ("words", "chars", "both")),
+        _ngram_range(saved["ngrams"]),
+        strings("user_words", saved["user_words"]),
+        strings("stop_words", saved["stop_words"]),
+        _checks.choice("stop_filter", saved["stop_filter"], FILTERS),
+        _checks.flag("chinese_only", saved["chinese_only"]),
+    )
+
+
 class Analyser:
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis = analysis
-        self._segment = (
-            analysis.tokens if callable(analysis.tokens) else Segmenter(analysis.user_words)
-        )
-        self._without_stop_words = remover(analysis.stop_words, analysis.stop_filter)
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._segment = Segmenter(recipe.user_words)
+        self._without_stop_words = remover(recipe.stop_words, recipe.stop_filter)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Analyser, (self.analysis,)
+        # Neither rjieba's dictionary nor the Bloom filter can be pickled.
+        return Analyser, (self.recipe,)
 
     def __call__(self, text: str) -> list[str]:
-        low, high = self.analysis.ngrams
-        text = fold(text)
-        if self.analysis.tokens == "chars":
-            return [text[i : i + n] for n in range(low, high + 1) for i in range(len(text) - n + 1)]
-        words = self._without_stop_words(self._segment(text))
-        if self.analysis.chinese_only:
-            words = list(filter(HAN_RUN.fullmatch, words))
-        return words
+        recipe, text = self.recipe, fold(text)
+        if recipe.tokens not in ("chars", "both"):
+            return self._word_ngrams(self._filtered(self._words(text)))
+        is_filtered = recipe.stop_words or recipe.chinese_only
+        words = self._words(text) if is_filtered or recipe.tokens == "both" else []
+        kept = self._filtered(words)
+        pieces = self._between_dropped(text, words, set(kept)) if is_filtered else [text]
+        return self._character_ngrams(pieces) + (kept if recipe.tokens == "both" else [])
 
+    def _words(self, text: str) -> list[str]:
+        if callable(self.recipe.tokens):
+            return strings("tokens(text)", self.recipe.tokens(text))
+        return self._segment(text)
 
-def choose_analysis(texts, tokens, ngrams, user_words, stop_words, stop_filter, preset) -> Analysis:
-    if tokens == "auto":
-        sample = texts[:: len(texts) // _SAMPLE + 1]
-        short = statistics.median(map(len, sample)) < _SHORT and HAN_RUN.search("".join(sample))
-        tokens = "chars" if short and not preset else "words"
-    return Analysis(
-        tokens,
-        (1, 2) if tokens == "chars" else (1, 1),
-        folded_words("user_words", user_words or []),
-        stop_list(stop_words),
-        "set" if stop_filter == "auto" else stop_filter,
-        preset == "paper",
-    )
+    def _filtered(self, words: list[str]) -> list[str]:
+        words = self._without_stop_words(words)
+        return list(filter(HAN_RUN.fullmatch, words)) if self.recipe.chinese_only else words
+
+    def _between_dropped(self, text: str, words: list[str], kept: set[str]) -> list[str]:
+        """The text, cut at each dropped word so that no n-gram spans one."""
+        text = " ".join(text.split())
+        pieces, start, end = [], 0, 0
+        for word in words:
+            at = text.index(word, end)
+            end = at + len(word)
+            if word not in kept:
+                pieces.append(text[start:at])
+                start = end
+        pieces.append(text[start:])
+        return HAN_RUN.findall(" ".join(pieces)) if self.recipe.chinese_only else pieces
+
+    def _word_ngrams(self, words: list[str]) -> list[str]:
+        shortest, longest = self.recipe.ngrams
+        if longest == 1:
+            return words
+        sizes = range(shortest, longest + 1)
+        return [" ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)]
+
+    def _character_ngrams(self, pieces: list[str]) -> list[str]:
+        shortest, longest = self.recipe.ngrams
+        ngrams = [
+            piece[i : i + n]
+            for piece in (" ".join(piece.split()) for piece in pieces)
+            for n in range(shortest, longest + 1)
+            for i in range(len(piece) - n + 1)
+        ]
+        # A space alone would make any two unknown words a known document.
+        return [ngram for ngram in ngrams if ngram != " "]
