@@ -19,8 +19,6 @@ from rnnfast.text._folding import strings
 from rnnfast.text._terms import choose_recipe
 from rnnfast.text._vocabulary import Vocabulary
 
-_AUTOMATIC_FEATURES = 100_000
-_MOST_AUTOMATIC_CENTRES = 200
 _NETWORK = "network."  # begins the names of its tensors in a file
 
 
@@ -96,7 +94,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     @property
     def vocabulary_(self) -> dict[str, int]:
         """Each selected term's column in `transform`."""
-        return self._vocabulary.columns
+        return self._vocabulary.features
 
     def fit(self, texts: Any, labels: Any) -> Self:
         vocabulary, rows, labels = self._learn(texts, labels)
@@ -108,9 +106,9 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     def transform(self, texts: Any) -> Any:
-        """A sparse TF-IDF row for each text, of unit length unless it has no known term."""
+        """A sparse TF-IDF row for each text, of unit length unless it has no selected term."""
         check_is_fitted(self, "vocabulary_")
-        return self._vocabulary.vectors("texts", texts)
+        return self._vocabulary.vectors("texts", texts)[0]
 
     def predict(self, texts: Any) -> Array:
         """A text with no known term gets the commonest class of the training set."""
@@ -120,17 +118,17 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict_proba(self, texts: Any) -> Array:
         """A text with no known term gets the classes' shares of the training set."""
         check_is_fitted(self)
-        rows = self.transform(texts)
+        rows, known = self._vocabulary.vectors("texts", texts)
         chances = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
-        if (known := rows.getnnz(axis=1) > 0).any():
+        if known.any():
             chances[known] = self.network_.predict_proba(rows[known])
         return chances
 
     def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
-        """The selected terms that score highest for each class, best first."""
+        """Up to n terms that each class uses more than the corpus does, best first."""
         check_is_fitted(self)
         n, terms = _checks.integer("n", n, 1), self._vocabulary.terms
-        ranked = zip(self.classes_.tolist(), self._vocabulary.ranked, strict=True)
+        ranked = zip(self.classes_.tolist(), self._vocabulary.typical, strict=True)
         return {label: [terms[column] for column in columns[:n]] for label, columns in ranked}
 
     def nearest(self, texts: Any, documents: Any, n: int = 5) -> tuple[Array, Array]:
@@ -145,7 +143,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         selection = _checks.choice("selection", self.selection, SELECTIONS)
         if isinstance(self.n_features, str | None):
             is_all = _checks.choice("n_features", self.n_features, ("auto", None)) is None
-            most = 2**31 - 1 if is_all else _AUTOMATIC_FEATURES
+            most = 2**31 - 1 if is_all else None
         else:
             most = _checks.integer("n_features", self.n_features, 1)
         words = self.user_words, self.stop_words, self.stop_filter

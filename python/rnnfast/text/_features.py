@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -41,8 +41,13 @@ def count_known(documents: Iterable[list[str]], columns: Mapping[str, int]) -> A
     return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
 
 
-def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> list[Array]:
-    """The columns that each class uses, best first. `classes` numbers the rows' classes from 0."""
+class Ranking(NamedTuple):
+    columns: Array  # that a class uses, best first
+    typical: Array  # those that it uses more than the corpus does
+
+
+def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> list[Ranking]:
+    """One for each class. `classes` numbers the rows' classes from 0."""
 
     def totals(rows: Any) -> Array:
         return np.bincount(rows.indices, rows.data, len(terms))
@@ -60,7 +65,8 @@ def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> l
         within = smoothed(in_class)[used]
         scores = np.log(within / overall[used]) * (within if selection == "weighted" else 1)
         scores[is_lone[used]] *= _LONE_CHARACTER_SHARE
-        ranked.append(used[np.argsort(-scores, kind="stable")])
+        columns = used[np.argsort(-scores, kind="stable")]
+        ranked.append(Ranking(columns, columns[: np.count_nonzero(scores > 0)]))
     return ranked
 
 

@@ -30,6 +30,10 @@ class Recipe(NamedTuple):
     stop_filter: str
     chinese_only: bool
 
+    @property
+    def is_single_words(self) -> bool:
+        return self.tokens not in ("chars", "both") and self.ngrams == (1, 1)
+
 
 def _ngram_range(ngrams: Any) -> tuple[int, int]:
     if not isinstance(ngrams, tuple | list) or len(ngrams) != 2:

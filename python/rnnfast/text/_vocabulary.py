@@ -13,44 +13,54 @@ from rnnfast.text._folding import strings
 from rnnfast.text._terms import Analyser, Recipe, recipe_from_file
 
 _MOST_COSINES_AT_ONCE = 2**22
+# Automatic numbers of features. Single words gain nothing from more; n-grams are each too rare.
+_USUAL_WORDS, _USUAL_NGRAMS = 30_000, 200_000
 
 
 class Vocabulary:
-    """`ranked` holds the columns that each class uses, best first."""
+    """The first len(idf) terms are the features. `typical` indexes each class's best terms.
+
+    The other terms serve to tell a text that lacks the few selected features, which says something
+    of its class, from one in which nothing is known.
+    """
 
     def __init__(
-        self, analyser: Analyser, terms: list[str], idf: Array, ranked: list[Array]
+        self, analyser: Analyser, terms: list[str], idf: Array, typical: list[Array]
     ) -> None:
-        self.analyser, self.terms, self.idf, self.ranked = analyser, terms, idf, ranked
-        self.columns = {term: column for column, term in enumerate(terms)}
+        self.analyser, self.terms, self.idf, self.typical = analyser, terms, idf, typical
+        self._columns = {term: column for column, term in enumerate(terms)}
+        self.features = dict(zip(terms, range(len(idf)), strict=False))
 
     @classmethod
     def learn(
-        cls, recipe: Recipe, texts: list[str], classes: Array, selection: str, most: int
+        cls, recipe: Recipe, texts: list[str], classes: Array, selection: str, most: int | None
     ) -> tuple[Self, Any]:
-        """The vocabulary, and the texts' vectors."""
+        """The vocabulary, and the texts' vectors. Without `most`, the recipe decides."""
         analyser = Analyser(recipe)
         counts, terms = _features.count_all(map(analyser, texts))
         if not terms:
-            cause = "stop words and punctuation"
-            if recipe.chinese_only:
-                cause += ", and the preset drops all but Chinese"
-            raise ValueError(f"the texts have no terms: they hold only {cause}")
+            dropped = "all but Chinese words" if recipe.chinese_only else "punctuation"
+            raise ValueError(f"the texts have no terms, once stop words and {dropped} are dropped")
+        usual = _USUAL_WORDS if recipe.is_single_words else _USUAL_NGRAMS
+        most = most or usual
         ranked = _features.rankings(counts, terms, classes, selection)
-        kept = _features.in_turn(ranked, most)
-        new_columns = np.full(len(terms), -1, np.int32)
-        new_columns[kept] = np.arange(len(kept))
-        ranked = [columns[columns >= 0] for columns in map(new_columns.take, ranked)]
-        counts = counts[:, kept]
+        known = _features.in_turn([ranking.columns for ranking in ranked], max(most, usual))
+        places = np.full(len(terms), -1, np.int32)
+        places[known] = np.arange(len(known))
+        typical = [places[ranking.typical] for ranking in ranked]
+        counts = counts[:, known[:most]]
         idf = _features.inverse_frequencies(counts)
-        return cls(analyser, [terms[i] for i in kept], idf, ranked), _features.tf_idf(counts, idf)
+        vocabulary = cls(analyser, [terms[i] for i in known], idf, [t[t >= 0] for t in typical])
+        return vocabulary, _features.tf_idf(counts, idf)
 
-    def vectors(self, name: str, texts: Any) -> Any:
-        documents = map(self.analyser, strings(name, texts))
-        return _features.tf_idf(_features.count_known(documents, self.columns), self.idf)
+    def vectors(self, name: str, texts: Any) -> tuple[Any, Array]:
+        """Also whether each text has a known term."""
+        counts = _features.count_known(map(self.analyser, strings(name, texts)), self._columns)
+        return _features.tf_idf(counts[:, : len(self.idf)], self.idf), counts.getnnz(axis=1) > 0
 
     def nearest(self, texts: Any, documents: Any, count: int) -> tuple[Array, Array]:
-        rows, others = self.vectors("texts", texts), self.vectors("documents", documents).T.tocsr()
+        rows = self.vectors("texts", texts)[0]
+        others = self.vectors("documents", documents)[0].T.tocsr()
         shape = rows.shape[0], min(count, others.shape[1])
         indices, cosines = np.empty(shape, np.int64), np.empty(shape, np.float32)
         step = 1 + _MOST_COSINES_AT_ONCE // (1 + others.shape[1])
@@ -64,9 +74,9 @@ class Vocabulary:
     def to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
         if callable(self.analyser.recipe.tokens):
             raise TypeError("tokens is a function, and a model file holds no code: use pickle")
-        ranked = {f"ranked.{index}": columns for index, columns in enumerate(self.ranked)}
+        typical = {f"typical.{index}": columns for index, columns in enumerate(self.typical)}
         config = {"recipe": self.analyser.recipe._asdict(), "terms": self.terms}
-        return config, {"idf": self.idf, **ranked}
+        return config, {"idf": self.idf, **typical}
 
     @classmethod
     def from_file(cls, config: dict[str, Any], tensors: dict[str, Array], classes: int) -> Self:
@@ -74,12 +84,12 @@ class Vocabulary:
         if len(set(terms)) < len(terms):
             raise ValueError("its terms repeat")
         idf = _checks.reals("idf", tensors["idf"], np.dtype(np.float32))
-        _checks.require_shape("idf", idf, (len(terms),))
+        _checks.require_shape("idf", idf, (min(idf.size, len(terms)),))
         if not ((idf >= 1) & (idf < 100)).all():
             raise ValueError("idf must lie from 1 to 100")
-        ranked = [tensors[f"ranked.{index}"] for index in range(classes)]
-        for columns in ranked:
+        typical = [tensors[f"typical.{index}"] for index in range(classes)]
+        for columns in typical:
             is_list = columns.ndim == 1 and columns.dtype == np.int32
             if not (is_list and ((columns >= 0) & (columns < len(terms))).all()):
-                raise ValueError("ranked must list the columns of its terms")
-        return cls(Analyser(recipe_from_file(config["recipe"])), terms, idf, ranked)
+                raise ValueError("typical must list the columns of its terms")
+        return cls(Analyser(recipe_from_file(config["recipe"])), terms, idf, typical)
