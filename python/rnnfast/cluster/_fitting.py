@@ -22,7 +22,7 @@ _MOST_TRIAL_CENTRES = 1500
 _MOST_DENSE_DIRECT_COLUMNS = 2048
 # Per unit of a row's mean weight. The iterative solver would be slow to reach the smallest.
 _ALPHAS = np.logspace(-9, 4, 27)
-_ITERATIVE_ALPHAS = np.logspace(-0.5, 2, 6)
+_ITERATIVE_ALPHAS = np.logspace(-0.5, 1.5, 9)
 
 
 class Settings(NamedTuple):
@@ -56,7 +56,7 @@ class Fitting:
         # Apart, so that the centres do not depend on whether there were trials.
         self._trial_rng, self._final_rng = np.random.default_rng(seed).spawn(2)
         self._spread = spread_of(samples)
-        # Beside units, which lie between 0 and 1, the direct inputs must have no scale of their own.
+        # Beside units, the direct inputs must have no scale of their own.
         self._direct_scale = settings.direct / (self._spread if settings.count else 1)
         self._is_iterative = settings.direct and (
             is_wide_and_sparse(samples.X) or samples.X.shape[1] > _MOST_DENSE_DIRECT_COLUMNS
@@ -114,7 +114,10 @@ class Fitting:
         splits = self._splits()
         trials = [self._trial(*split) for split in splits]
         rows = np.concatenate([held_out for _, held_out in splits])
-        targets, shares = self._samples.targets[rows], self._samples.shares[rows]
+        samples = self._samples
+        # Class weights count by half: alone, they leave the choice to a few rows of rare classes.
+        shares = (samples.shares + samples.given_weights / samples.given_weights.sum())[rows]
+        targets = samples.targets[rows]
 
         def attempt(width: str | float, iterative: bool = False) -> tuple[float, Choice]:
             scores = np.concatenate([self._scores(trial, width, iterative) for trial in trials], 1)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._checks import Array
 from rnnfast.cluster._points import is_sparse
-from rnnfast.cluster._ridge import Layer
+from rnnfast.cluster._ridge import Layer, unit_scale
 from rnnfast.cluster._samples import Samples, chunks
 
 _MOST_OUTPUTS_AT_ONCE = 32
@@ -71,6 +71,7 @@ class DualEquations:
         self._roots = np.sqrt(samples.shares)
         self._hidden_mean, self._mean = samples.shares @ hidden, samples.mean()
         self._hidden = hidden - self._hidden_mean.astype(hidden.dtype)
+        self._unit_scale = unit_scale(samples.shares @ np.square(self._hidden).sum(1))
         X = samples.X
         self._X = X if is_sparse(X) else X - self._mean.astype(X.dtype)
 
@@ -82,7 +83,7 @@ class DualEquations:
         weighted = np.ascontiguousarray((self._centred(duals) * self._roots).T, self._X.dtype)
         direct = self._X.T @ (weighted * self._direct_scale)
         direct *= self._direct_scale
-        return self._hidden.T @ weighted, direct
+        return self._hidden.T @ weighted * self._unit_scale**2, direct
 
     def _multiply(self, duals: Array) -> Array:
         units, direct = self._primal(duals)

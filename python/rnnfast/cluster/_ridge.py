@@ -23,6 +23,14 @@ class Layer(NamedTuple):
         return np.asarray(scores + X @ self.direct_weights if len(self.direct_weights) else scores)
 
 
+def unit_scale(variance: float) -> float:
+    """Beside direct inputs, the units are scaled to a total variance of 1, as those are.
+
+    Otherwise wide units, which vary little, would be penalised into silence.
+    """
+    return float(variance**-0.5) if variance > 1e-12 else 1.0
+
+
 class NormalEquations:
     """Minimises Σ weight · |target - score|² + alpha · |weights|², with a free bias.
 
@@ -33,7 +41,7 @@ class NormalEquations:
     def __init__(
         self, samples: Samples, hidden: Callable[[slice], Array], units: int, direct_scale: float
     ) -> None:
-        self._units, self._direct_scale = units, direct_scale
+        self._units = units
         size = units + (samples.X.shape[1] if direct_scale else 0)
         shares, self._mass = samples.shares, samples.weights.sum()
         self._target_mean = shares @ samples.targets
@@ -58,8 +66,15 @@ class NormalEquations:
             self._moments += inputs.T @ (roots * (samples.targets[part] - self._target_mean))
         self._gram -= np.outer(shift, shift)
         self._mean = origin + shift
+        self._direct_scale, self._scales = direct_scale, np.ones((size, 1))
+        if direct_scale:
+            self._scales[:units] = unit_scale(self._gram[:units, :units].trace())
+            for factor in self._scales, self._scales.T:
+                self._gram *= factor
+            self._moments *= self._scales
 
     def _layer(self, solution: Array) -> Layer:
+        solution = solution * self._scales
         direct = solution[self._units :] * self._direct_scale
         return Layer(solution[: self._units], direct, self._target_mean - self._mean @ solution)
 

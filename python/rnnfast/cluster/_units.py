@@ -12,25 +12,37 @@ from rnnfast._checks import Array
 from rnnfast.cluster._kernel import rbf_kernel
 from rnnfast.cluster._points import Points, common_dtype, is_sparse
 
+# A column that more than this share of the centres use is quicker in the dense kernel.
+_COMMON = 1 / 16
+
 
 def _squared_lengths(X: Any) -> Array:
     return np.asarray(sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape).sum(axis=1))
+
+
+def _distances_to_sparse(X: Any, centres: Any) -> Array:
+    is_common = np.bincount(centres.indices, minlength=X.shape[1]) > _COMMON * centres.shape[0]
+    common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
+    # In float64, the expanded square loses little to cancellation.
+    rare_X, rare_centres = (rows[:, rare].astype(np.float64) for rows in (X, centres))
+    squares = (rare_X @ rare_centres.T).toarray()
+    squares *= -2
+    squares += _squared_lengths(rare_X)[:, None]
+    squares += _squared_lengths(rare_centres)
+    squares.clip(0, out=squares)
+    if len(common):
+        squares += np.square(distances(X[:, common], centres[:, common].toarray()), dtype=float)
+    return np.asarray(np.sqrt(squares, out=squares))
 
 
 def distances(X: Any, centres: Any) -> Array:
     dtype = common_dtype(X, centres)
     if centres.shape[0] == 0:
         return np.empty((X.shape[0], 0), dtype)
-    if not is_sparse(centres):
-        points = Points.of(X, dtype)
-        return _core.pairwise(points, points.matching("centers", centres), None)
-    # The kernel would need these centres dense. In float64, little is lost to cancellation.
-    X, centres = sparse.csr_array(X, dtype=np.float64), sparse.csr_array(centres, dtype=np.float64)
-    squares = (X @ centres.T).toarray()
-    squares *= -2
-    squares += _squared_lengths(X)[:, None]
-    squares += _squared_lengths(centres)
-    return np.asarray(np.sqrt(squares.clip(0, out=squares), out=squares), dtype)
+    if is_sparse(centres):
+        return _distances_to_sparse(sparse.csr_array(X), centres).astype(dtype, copy=False)
+    points = Points.of(X, dtype)
+    return _core.pairwise(points, points.matching("centers", centres), None)
 
 
 def gaussians(lengths: Array, widths: Array) -> Array:
