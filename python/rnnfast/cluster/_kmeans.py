@@ -42,7 +42,7 @@ class Problem:
             _checks.require_shape("init", given.values, (count, points.columns))
             return (given.on_sphere() if self.spherical else given).values
         if _checks.choice("init", init, ("k-means++", "random")) == "random":
-            too_few = np.count_nonzero(weights) < count
+            too_few = bool(np.count_nonzero(weights) < count)
             return points.take(rng.choice(points.rows, count, too_few, weights / weights.sum()))
         trials = 2 + int(math.log(count))
         return points.take(
