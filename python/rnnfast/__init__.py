@@ -10,7 +10,9 @@ from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
 
 if TYPE_CHECKING:
     from rnnfast import lm, reference, training
+    from rnnfast import onnx as onnx
     from rnnfast import text as text
+    from rnnfast import torch as torch
     from rnnfast.cluster._estimator import KMeans as KMeans
     from rnnfast.cluster._networks import RBFClassifier as RBFClassifier
     from rnnfast.cluster._networks import RBFRegressor as RBFRegressor
@@ -46,6 +48,6 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, which keeps `import rnnfast` to NumPy and the extension.
     if name in _OPTIONAL:
         return getattr(importlib.import_module(f"rnnfast.{_OPTIONAL[name]}"), name)
-    if name in (*__all__, "text"):
+    if name in (*__all__, "onnx", "text", "torch"):
         return importlib.import_module(f"rnnfast.{name}")
     raise AttributeError(f"module 'rnnfast' has no attribute {name!r}")
