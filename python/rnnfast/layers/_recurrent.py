@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -126,8 +126,15 @@ class Recurrent(Options, EngineLayer):
         """`batch_size` independent sequences, to be fed a step or a chunk at a time."""
         return Stream(self, batch_size)
 
-    def _mask_seed(self, training: bool, rng: Seed) -> int | None:
-        """The seed of a call's masks, or None if it has none."""
+    def _twin(self, arrays: dict[str, Array]) -> Self:
+        """A layer with the same options and plans, on these arrays, which nobody may write."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._replace(arrays)
+        return twin
+
+    @property
+    def _has_masks(self) -> bool:
         rates = (
             self.dropout * (self.num_layers > 1),
             self.input_dropout,
@@ -136,7 +143,11 @@ class Recurrent(Options, EngineLayer):
             getattr(self, "highway_dropout", 0),
             *self._zoneout,
         )
-        if flag("training", training) and any(rates):
+        return any(rates)
+
+    def _mask_seed(self, training: bool, rng: Seed) -> int | None:
+        """The seed of a call's masks, or None if it has none."""
+        if flag("training", training) and self._has_masks:
             return draw_seed(rng, "rng")
         if rng is not None and not isinstance(rng, np.random.Generator):
             integer("rng", rng, 0, 2**64 - 1)  # unused, but a wrong one is a mistake all the same

@@ -1,0 +1,64 @@
+"""One call of a module: tensors in, the native layer, tensors out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import PackedSequence
+
+from rnnfast.layers._recurrent import Recurrent
+from rnnfast.layers._segments import checked_interval
+from rnnfast.torch._autograd import attach
+from rnnfast.torch._packed import Padding
+from rnnfast.torch._tensors import as_array, as_mask, leaves, mapped, with_dtype
+
+
+def run(
+    layer: Recurrent,
+    weights: Sequence[torch.Tensor],
+    given: Any,
+    hx: Any,
+    lengths: Any,
+    resets: Any,
+    *,
+    training: bool,
+    return_cells: bool,
+    checkpoint_every: int | None,
+) -> tuple[Any, Any]:
+    """`layer` holds the values of `weights`, which receive its gradients."""
+    every = checked_interval(checkpoint_every)
+    dtype = weights[0].dtype
+    padding = None
+    if isinstance(given, PackedSequence):
+        if lengths is not None:
+            raise ValueError("lengths cannot go with a PackedSequence, which has its own")
+        data = with_dtype("input", given.data, dtype)
+        padding = Padding(given, layer.batch_first)
+        x, lengths = padding.pad(data), padding.lengths
+    else:
+        x = with_dtype("input", given, dtype)
+    if hx is not None:
+        hx = mapped(lambda part: with_dtype("hx", part, dtype), hx)
+    states = [] if hx is None else leaves(hx)
+
+    arguments = (
+        # Checkpoints read x again in `backward`, so its memory must stay where it is.
+        as_array(x) if every is None else x.numpy(force=True),
+        None if hx is None else mapped(as_array, hx),
+        as_mask("lengths", lengths),
+        as_mask("resets", resets),
+    )
+    seed = (
+        int(torch.randint(2**63 - 1, (), device="cpu")) if training and layer._has_masks else None
+    )
+    needs_gradients = torch.is_grad_enabled() and any(
+        tensor.requires_grad for tensor in (*weights, x, *states)
+    )
+    if needs_gradients or seed is not None:
+        y, state, backward = layer.vjp(*arguments, training, seed, every, return_cells=return_cells)
+    else:
+        (y, state), backward = layer(*arguments, return_cells=return_cells), None
+    y, state = attach((y, state), backward, x, states, weights)
+    return y if padding is None else mapped(padding.pack, y), state

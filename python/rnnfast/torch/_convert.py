@@ -1,0 +1,78 @@
+"""Modules from torch's own layers and from native ones."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TypeVar
+
+import torch
+from torch import nn
+from torch.nn.utils.parametrize import type_before_parametrizations
+
+from rnnfast.layers._cells import CELLS
+from rnnfast.layers._recurrent import Recurrent
+from rnnfast.torch._cells import MODULES
+from rnnfast.torch._module import RecurrentModule
+from rnnfast.torch._tensors import numpy_dtype, require_cpu
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+_SHARED_OPTIONS = ("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout")
+_OWN_OPTIONS = {nn.RNN: ("nonlinearity",), nn.GRU: (), nn.LSTM: ("proj_size",)}
+# torch's lists of its weights, which would keep replaced ones alive.
+_BOOKKEEPING = ("_flat_weights", "_flat_weight_refs", "mode")
+
+
+def convert(model: _Model) -> _Model:
+    """Make each torch.nn.RNN, GRU and LSTM in `model` rnnfast's, in place, and return `model`.
+
+    The layers stay the same objects, with their Parameters, hooks and parametrizations, so an
+    optimiser goes on as before. After an error, none has changed.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    found = []
+    for path, module in model.named_modules(prefix="model"):
+        kind = type_before_parametrizations(module)
+        if kind in _OWN_OPTIONS:
+            found.append((module, _native_options(path, module, kind)))
+        elif isinstance(module, nn.RNNBase) and not isinstance(module, RecurrentModule):
+            warnings.warn(
+                f"{path} is left as it is: {kind.__name__} may not compute what torch's layer "
+                "does. Derive it from rnnfast.torch's instead",
+                stacklevel=2,
+            )
+    for module, layer in found:
+        _swap_class(module, layer)
+    return model
+
+
+def _native_options(path: str, module: nn.Module, kind: type) -> Recurrent:
+    for name, parameter in module.named_parameters(prefix=path):
+        if not parameter.is_meta:
+            require_cpu(name, parameter.device)
+        numpy_dtype(name, parameter.dtype)
+    options = {name: getattr(module, name) for name in _SHARED_OPTIONS + _OWN_OPTIONS[kind]}
+    return CELLS[kind.__name__](**options, bidirectional=bool(module.bidirectional))
+
+
+def _swap_class(module: nn.Module, layer: Recurrent) -> None:
+    old, new = type(module), MODULES[layer._cell]
+    if old is not type_before_parametrizations(module):
+        # parametrize keeps its properties on a subclass made for this one module.
+        new = type(old.__name__, (new,), dict(vars(old)))
+    module.__class__ = new
+    for name in _BOOKKEEPING:
+        vars(module).pop(name, None)
+    module._take_options(layer)
+
+
+def from_native(layer: Recurrent) -> RecurrentModule:
+    """A module with the layer's options and a copy of its weights. It draws no random numbers."""
+    if not isinstance(layer, Recurrent):
+        kind = f"{type(layer).__module__}.{type(layer).__name__}"
+        raise TypeError(f"layer must be one of rnnfast's recurrent layers, got {kind}")
+    module = MODULES[layer._cell](**layer._config() | {"device": "meta"})
+    weights = {name: torch.from_numpy(array) for name, array in layer.state_dict().items()}
+    module.load_state_dict(weights, assign=True)
+    return module
