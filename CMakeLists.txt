@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(rnnfast LANGUAGES CXX)
 
+option(RNNFAST_PYTHON "Build the Python extension" ${PROJECT_IS_TOP_LEVEL})
 option(RNNFAST_WERROR "Treat warnings as errors" OFF)
 option(RNNFAST_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -12,7 +13,6 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(OpenMP COMPONENTS CXX)
-find_package(pybind11 CONFIG REQUIRED)
 
 include_directories(csrc)
 # Multiply-adds are fused only where the code says so: a row must round alike in every loop.
@@ -26,10 +26,14 @@ if(RNNFAST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-file(GLOB engine_sources CONFIGURE_DEPENDS csrc/plan/*.cpp csrc/cpu/*.cpp csrc/cpu/cluster/*.cpp)
-add_library(engine STATIC ${engine_sources})
+file(GLOB engine_sources CONFIGURE_DEPENDS
+     csrc/plan/*.cpp csrc/cpu/*.cpp csrc/cpu/cluster/*.cpp csrc/rnnfast/*.cpp)
+add_library(rnnfast_engine STATIC ${engine_sources})
+add_library(rnnfast::rnnfast ALIAS rnnfast_engine)
+target_include_directories(rnnfast_engine INTERFACE csrc)
+target_compile_features(rnnfast_engine INTERFACE cxx_std_20)
 if(OpenMP_CXX_FOUND)
-  target_link_libraries(engine PRIVATE OpenMP::OpenMP_CXX)
+  target_link_libraries(rnnfast_engine PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
 # The kernels are one source, compiled for each instruction set into a namespace of its own.
@@ -37,17 +41,20 @@ function(add_kernels name)
   add_library(kernels_${name} OBJECT csrc/cpu/target/table.cpp)
   target_compile_definitions(kernels_${name} PRIVATE RNNFAST_TARGET=${name})
   target_compile_options(kernels_${name} PRIVATE ${ARGN})
-  target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+  target_sources(rnnfast_engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 
 add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(engine PRIVATE RNNFAST_X86_TARGETS)
+  target_compile_definitions(rnnfast_engine PRIVATE RNNFAST_X86_TARGETS)
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprefer-vector-width=512)
 endif()
 
-file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
-pybind11_add_module(_core NO_EXTRAS ${binding_sources})
-target_link_libraries(_core PRIVATE engine)
-install(TARGETS _core DESTINATION rnnfast)
+if(RNNFAST_PYTHON)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  target_link_libraries(_core PRIVATE rnnfast_engine)
+  install(TARGETS _core DESTINATION rnnfast)
+endif()

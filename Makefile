@@ -15,7 +15,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find csrc)
 EXTENSION := .venv/extension-werror-$(WERROR)
 
-.PHONY: build demo test bench lint sanitize clean
+.PHONY: build demo test bench wheel example lint sanitize clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -29,12 +29,24 @@ test: build .venv/group-test
 bench: build .venv/group-bench
 	$(BIN)/python bench/report.py $(ARGS)
 
+# The wheel is built from the sdist, which shows that the sdist is whole.
+wheel: .venv/group-wheel
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+
+example: build
+	$(BIN)/cmake -S examples/stream_gru -B build/example -G Ninja -DCMAKE_BUILD_TYPE=Release
+	$(BIN)/cmake --build build/example
+	$(BIN)/python examples/stream_gru/check.py build/example/stream_gru
+
 # clang-tidy ships no omp.h, so it borrows the compiler's.
 lint: build .venv/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	find csrc -name '*.h' -o -name '*.cpp' | xargs $(BIN)/clang-format --dry-run --Werror
+	find csrc examples -name '*.h' -o -name '*.cpp' | xargs $(BIN)/clang-format --dry-run --Werror
 	bash .ci/check-kernel-symbols $(RELEASE)
 	$(BIN)/python $(BIN)/run-clang-tidy.py -p $(RELEASE) -quiet -hide-progress \
 	  -extra-arg=-Wno-error -extra-arg=-idirafter"$$($(CXX) -print-file-name=include)"

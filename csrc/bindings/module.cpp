@@ -4,6 +4,7 @@
 #include "bindings/support.h"
 #include "cpu/kernels.h"
 #include "cpu/peak.h"
+#include "cpu/quota.h"
 #include "cpu/threads.h"
 
 namespace rnnfast {
@@ -44,6 +45,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_THREADS") = kMaxThreads;
   module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
+  module.def("cpu_quota", cpu_quota);
   module.def("has_openmp", has_openmp);
   module.def("current_target", current_target);
   module.def("available_targets", available_targets);

@@ -3,11 +3,13 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <chrono>
+#include <cmath>
+#include <cstdlib>
 #include <exception>
 #include <stdexcept>
 #include <thread>
 
+#include "cpu/quota.h"
 #include "simd/processor.h"
 
 #ifdef _OPENMP
@@ -16,8 +18,6 @@
 
 namespace rnnfast {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 std::atomic<int> chosen_threads{0};
 std::atomic<Poll> host_poll{nullptr};
@@ -29,6 +29,13 @@ struct Stopped : std::exception {};
 // libgomp's threads do not survive a fork, and the child would wait for them for ever.
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+// Read as the library loads. A count that the user names wins.
+// NOLINTNEXTLINE(concurrency-mt-unsafe)
+const int kQuotaThreads =
+    std::getenv("OMP_NUM_THREADS") != nullptr
+        ? kMaxThreads
+        : static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
 #endif
 
 }  // namespace
@@ -52,7 +59,7 @@ void set_thread_count(int count) {
 int thread_count() {
 #ifdef _OPENMP
   const int chosen = chosen_threads;
-  return chosen > 0 ? chosen : std::min(omp_get_max_threads(), kMaxThreads);
+  return chosen > 0 ? chosen : std::clamp(omp_get_max_threads(), 1, std::max(kQuotaThreads, 1));
 #else
   return 1;
 #endif
@@ -72,7 +79,9 @@ int threads_for(Index work) {
   // About 10 µs of arithmetic, a few times the cost of starting a region.
   constexpr Index kWorkPerThread = Index{1} << 20;
   if (work < 2 * kWorkPerThread) return 1;
-  return static_cast<int>(std::min<Index>(work / kWorkPerThread, thread_count()));
+  const int most =
+      chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncrowded_threads());
+  return static_cast<int>(std::min<Index>(work / kWorkPerThread, most));
 }
 
 void Worker::check() {
@@ -93,15 +102,17 @@ void Worker::check() {
 void Worker::wait_for(const std::atomic<Index>& counter, Index value) {
   // After some tens of microseconds, the thread awaited has probably lost its core.
   constexpr int kSpins = 2000;
-  for (int spins = 0; counter.load(std::memory_order_acquire) < value;) {
-    if (spins < kSpins) {
-      ++spins;
-      spin_hint();
-    } else {
-      check();
-      std::this_thread::yield();
-    }
+  const auto is_reached = [&] { return counter.load(std::memory_order_acquire) >= value; };
+  for (int spins = 0; spins < kSpins; ++spins) {
+    if (is_reached()) return;
+    spin_hint();
   }
+  const Clock::time_point start = Clock::now();
+  while (!is_reached()) {
+    check();
+    std::this_thread::yield();
+  }
+  waited_ += Clock::now() - start;
 }
 
 void run_region(int threads, void (*body)(const void*, Worker&), const void* context) {
@@ -117,13 +128,22 @@ void run_region(int threads, void (*body)(const void*, Worker&), const void* con
     } catch (const std::exception&) {
       if (!region.stopping.exchange(true)) region.failure = std::current_exception();
     }
+    return worker.waited();
   };
   if (threads <= 1 || !has_openmp()) {
     work(0, 1);
   } else {
 #ifdef _OPENMP
+    const Clock::time_point start = Clock::now();
+    Clock::duration working{};
 #pragma omp parallel num_threads(threads)
-    work(omp_get_thread_num(), omp_get_num_threads());
+    {
+      const Clock::time_point begun = Clock::now();
+      const Clock::duration waited = work(omp_get_thread_num(), omp_get_num_threads());
+      if (omp_get_thread_num() == 0) working = Clock::now() - begun - waited;
+    }
+    const Clock::duration took = Clock::now() - start;
+    report_region(threads, took, took - working);
 #endif
   }
   if (region.failure) std::rethrow_exception(region.failure);

@@ -4,13 +4,15 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cpu/crowding.h"
 #include "plan/program.h"
 
 namespace rnnfast {
 
 constexpr int kMaxThreads = 1024;
 
-// 0 gives the choice back to OpenMP, which follows the affinity mask and OMP_NUM_THREADS.
+// 0 restores the default: OpenMP's count, which follows the affinity mask and OMP_NUM_THREADS,
+// within any cgroup quota. Only the default gives way to other processes.
 void set_thread_count(int count);
 int thread_count();
 bool has_openmp();
@@ -37,6 +39,8 @@ class Worker {
   }
   // Spins, then yields, until `counter` reaches `value`. Throws if the region is stopping.
   void wait_for(const std::atomic<Index>& counter, Index value);
+  // The time in waits that outlasted their spinning.
+  [[nodiscard]] Clock::duration waited() const { return waited_; }
 
  private:
   void check();
@@ -45,6 +49,7 @@ class Worker {
   int rank_;
   int size_;
   Index work_ = 0;
+  Clock::duration waited_{};
 };
 
 // The threads that share one piece of work. Waiting on OpenMP's own barrier could not be
