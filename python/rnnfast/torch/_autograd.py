@@ -3,40 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
+import numpy as np
 import torch
+from torch.autograd import forward_ad
 
+from rnnfast._checks import Array
 from rnnfast._module import Gradients
-from rnnfast.torch._tensors import as_array, filled, leaves, mapped
+from rnnfast.torch._tensors import as_kept_array, filled, leaves, mapped
+
+_EMPTY = np.empty(0, np.float32)
 
 
-class _Call(NamedTuple):
-    results: Any  # (y, state), as arrays
-    backward: Callable[..., Gradients] | None
-    has_state: bool
+@dataclass(slots=True)
+class _Blank:
+    """The zero gradient of a result that the loss does not use."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def or_given(self, gradient: torch.Tensor | None) -> Array:
+        return np.zeros(self.shape, self.dtype) if gradient is None else as_kept_array(gradient)
 
 
 class _Sweep(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, call: _Call, *_inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        # Not the results themselves: they would live as long as the graph.
-        ctx.call = call._replace(results=mapped(lambda _: None, call.results))
-        # An empty output stands for this node. Saving a real input or output would forbid
-        # writing to it, though the native `backward` has its own copies.
-        anchor = torch.empty(0, device="cpu")
-        ctx.save_for_backward(anchor)
-        return anchor, *map(torch.from_numpy, leaves(call.results))
+    """Its outputs are an empty anchor, then y's parts, then the state's."""
 
     @staticmethod
-    def backward(ctx: Any, _: torch.Tensor, *given: torch.Tensor) -> tuple[Any, ...]:
+    def forward(ctx: Any, call: Any, *_inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results, ctx.native_backward, ctx.has_state = call
+        # Not the results themselves: they would live as long as the graph.
+        ctx.layout = mapped(lambda array: _Blank(array.shape, array.dtype), results)
+        ctx.set_materialize_grads(False)
+        # The anchor stands for this node. Saving a real input or output would forbid writing
+        # to it, though the native `backward` has its own copies.
+        anchor = torch.from_numpy(_EMPTY)
+        ctx.save_for_backward(anchor)
+        return anchor, *map(torch.from_numpy, leaves(results))
+
+    @staticmethod
+    def backward(ctx: Any, _: None, *given: torch.Tensor | None) -> tuple[Any, ...]:
         (anchor,) = ctx.saved_tensors  # raises torch's own error if the graph has been freed
-        call = ctx.call
-        found = call.backward(*filled(call.results, map(as_array, given)))
+        remaining = iter(given)
+        dy, dstate = mapped(lambda blank: blank.or_given(next(remaining)), ctx.layout)
+        found = ctx.native_backward(dy, dstate)
         # torch frees only saved tensors, and a loss that is kept for a log keeps its graph.
         if not torch._C._autograd._get_current_graph_task_keep_graph():
-            del ctx.call
-        states = leaves(found.state) if call.has_state else []
+            del ctx.native_backward
+        states = leaves(found.state) if ctx.has_state else []
         arrays = [found.x, *states, *found.params.values()]
         if torch.is_grad_enabled():
             return None, *_FirstOrder.apply(arrays, anchor, *given)
@@ -68,6 +84,9 @@ def attach(
     states: Sequence[torch.Tensor],
     weights: Sequence[torch.Tensor],
 ) -> Any:
-    """(y, state) as tensors. A call without `backward` comes too, so that forward mode raises."""
-    call = _Call(results, backward, bool(states))
+    """(y, state) as tensors. `backward` is None where no gradient is wanted."""
+    # In forward mode a node is needed all the same: it raises, where a tangent would be lost.
+    if backward is None and forward_ad._current_level < 0:
+        return mapped(torch.from_numpy, results)
+    call = results, backward, bool(states)
     return filled(results, _Sweep.apply(call, x, *states, *weights)[1:])

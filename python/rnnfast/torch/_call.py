@@ -12,7 +12,7 @@ from rnnfast.layers._recurrent import Recurrent
 from rnnfast.layers._segments import checked_interval
 from rnnfast.torch._autograd import attach
 from rnnfast.torch._packed import Padding
-from rnnfast.torch._tensors import as_array, as_mask, leaves, mapped, with_dtype
+from rnnfast.torch._tensors import as_array, as_kept_array, as_mask, leaves, mapped, with_dtype
 
 
 def run(
@@ -45,7 +45,7 @@ def run(
 
     arguments = (
         # Checkpoints read x again in `backward`, so its memory must stay where it is.
-        as_array(x) if every is None else x.numpy(force=True),
+        as_array(x) if every is None else as_kept_array(x),
         None if hx is None else mapped(as_array, hx),
         as_mask("lengths", lengths),
         as_mask("resets", resets),

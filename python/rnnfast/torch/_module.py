@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, ClassVar, Self
 
 import torch
@@ -65,7 +66,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         if torch.jit.is_tracing():
             # A trace would record this call's results as constants.
             raise RuntimeError("rnnfast.torch cannot be traced: export with rf.onnx.export instead")
-        weights = self._flat_weights
+        weights = self._weights()
         return run(
             self._mirror.layer(weights, self._frozen),
             weights,
@@ -86,7 +87,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         self._mirror.forget()
         # Hooks such as prune's compute a weight just before a call: the next one takes it then.
         if not self._forward_pre_hooks:
-            self._mirror.layer(self._flat_weights)
+            self._mirror.layer(self._weights())
         self._frozen = True
         return self
 
@@ -97,12 +98,12 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
 
     def to_native(self) -> Recurrent:
         """A native layer with these options and a copy of the weights."""
-        layer = self._mirror.layer(self._flat_weights, self._frozen)
+        layer = self._mirror.layer(self._weights(), self._frozen)
         return layer._twin(layer._parameters())
 
     def reset_parameters(self) -> None:
         """Draw new weights from torch's generator, by the native layer's rules."""
-        first = self._flat_weights[0]
+        first = self._weights()[0]
         generator: Any = TorchGenerator(first.dtype)
         self._copy_in(self._mirror.blank._initial(generator))
 
@@ -119,21 +120,19 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         return list(groups.values())
 
     def extra_repr(self) -> str:
-        blank = self._mirror.blank
         # As in torch, the dtype belongs to the parameters and is not shown.
-        shown = repr(type(blank)(**blank._config() | {"dtype": None}))
+        shown = repr(dataclasses.replace(self._mirror.blank, dtype=None))
         return shown.removeprefix(f"{self._cell}(").removesuffix(")")
 
-    @property
-    def _flat_weights(self) -> list[torch.Tensor]:
+    def _weights(self) -> list[torch.Tensor]:
         # By attribute, since weight_norm, parametrize and functional_call put others there.
         return [getattr(self, name) for name in self._mirror.blank._shapes()]
 
     def _take_options(self, layer: Recurrent) -> None:
         options = layer._config()
-        vars(self)["_mirror"] = Mirror(self._cell, options)
+        self._mirror = Mirror(self._cell, options)
         del options["dtype"], options["device"]
-        vars(self).update(options, _option_names=tuple(options))
+        self.__dict__.update(options, _option_names=tuple(options))
 
     def _copy_in(self, arrays: dict[str, Any]) -> None:
         with torch.no_grad():
@@ -147,7 +146,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
             nn.Module.__setattr__(self, name, value)
             return
         old = self._mirror.blank
-        new = type(old)(**old._config() | {name: value})
+        new = dataclasses.replace(old, **{name: value})
         if new._shapes() != old._shapes():
             raise ValueError(f"{name}={value!r} needs other parameters: make a new module")
         self._take_options(new)
@@ -160,5 +159,6 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         self._mirror.forget()
         nn.Module._load_from_state_dict(self, *args, **options)
 
+    _flat_weights = property(_weights)  # for torch's `check_input`
     __getstate__ = nn.Module.__getstate__
     __setstate__ = nn.Module.__setstate__

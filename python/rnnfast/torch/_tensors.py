@@ -10,7 +10,15 @@ import torch
 
 from rnnfast._checks import Array
 
-DTYPES = {torch.float32: np.dtype("float32"), torch.float64: np.dtype("float64")}
+_BRANCHES = tuple, list
+_NO_MEMORY = (
+    "rnnfast.torch needs dense tensors with memory of their own: it takes no sparse ones, "
+    "and does not run under torch.export or torch.func's transforms"
+)
+_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
+    torch.float32: np.dtype("float32"),
+    torch.float64: np.dtype("float64"),
+}
 
 
 def require_cpu(name: str, device: torch.device) -> None:
@@ -22,9 +30,9 @@ def require_cpu(name: str, device: torch.device) -> None:
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> np.dtype[Any]:
-    if dtype not in DTYPES:
+    if dtype not in _DTYPES:
         raise ValueError(f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64")
-    return DTYPES[dtype]
+    return _DTYPES[dtype]
 
 
 def require_tensor(name: str, value: Any) -> torch.Tensor:
@@ -48,8 +56,20 @@ def with_dtype(name: str, value: Any, dtype: torch.dtype) -> torch.Tensor:
 
 
 def as_array(tensor: torch.Tensor) -> Array:
-    """A view for the length of one call. `numpy()` would forbid resizing the tensor for ever."""
-    return np.from_dlpack(tensor.detach().resolve_neg())
+    """A view for the length of one call. The caller can still resize the tensor afterwards."""
+    try:
+        return np.from_dlpack(tensor.detach().resolve_neg())
+    except (BufferError, RuntimeError) as error:
+        raise RuntimeError(_NO_MEMORY) from error
+
+
+def as_kept_array(tensor: torch.Tensor) -> Array:
+    """A view that is quicker to make and safe to keep: torch never resizes that memory again."""
+    try:
+        array: Array = tensor.numpy(force=True)
+    except (TypeError, RuntimeError) as error:
+        raise RuntimeError(_NO_MEMORY) from error
+    return array
 
 
 def as_mask(name: str, value: Any) -> Any:
@@ -62,13 +82,13 @@ def as_mask(name: str, value: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _BRANCHES):
         return [leaf for branch in tree for leaf in leaves(branch)]
     return [tree]
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if not isinstance(tree, tuple | list):
+    if not isinstance(tree, _BRANCHES):
         return function(tree)
     branches = [mapped(function, branch) for branch in tree]
     return branches if isinstance(tree, list) else tuple(branches)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+import weakref
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +14,21 @@ import torch
 from rnnfast._checks import Array, require_shape
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._recurrent import Recurrent
-from rnnfast.torch._tensors import as_array, numpy_dtype, require_tensor
+from rnnfast.torch._tensors import as_kept_array, numpy_dtype, require_tensor
 
 
 class _Snapshot(NamedTuple):
     layer: Recurrent
-    buffers: list[bytearray]  # the memory of its weights
+    memory: bytearray  # its weights, end to end
+
+    def holds(self, arrays: list[Array]) -> bool:
+        # `startswith` is memcmp: several times as fast as torch.equal, and NaN equals itself.
+        start = 0
+        for array in arrays:
+            if not self.memory.startswith(array.data, start):
+                return False
+            start += array.nbytes
+        return start == len(self.memory)
 
 
 class Mirror:
@@ -28,50 +40,55 @@ class Mirror:
 
     def __init__(self, cell: str, options: dict[str, Any]) -> None:
         self.blank = CELLS[cell](**options)  # its own weights are never drawn
-        self._snapshot: _Snapshot | None = None
+        self.forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mirror, (self.blank._cell, self.blank._config())
 
     def forget(self) -> None:
-        self._snapshot = None
+        self._snapshot: _Snapshot | None = None
+        self._spare: deque[bytearray] = deque(maxlen=1)
 
     def layer(self, tensors: Sequence[torch.Tensor], frozen: bool = False) -> Recurrent:
         """A layer with the tensors' values; if `frozen`, with any that it has already."""
         snapshot = self._snapshot  # read once: another thread may replace it
         if frozen and snapshot is not None:
             return snapshot.layer
-        blank = self.blank_for(tensors[0])
-        shapes = blank._shapes()
-        views = [
-            _bytes_of(name, tensor, shape, tensors[0].dtype)
-            for (name, shape), tensor in zip(shapes.items(), tensors, strict=True)
-        ]
-        # A bytearray compares with memcmp: several times as fast as torch.equal, and NaN is equal.
-        if snapshot is None or snapshot.buffers != views:
-            buffers = [bytearray(view) for view in views]
-            arrays = {
-                name: np.frombuffer(buffer, blank.dtype).reshape(shape)
-                for (name, shape), buffer in zip(shapes.items(), buffers, strict=True)
-            }
-            snapshot = self._snapshot = _Snapshot(blank._twin(arrays), buffers)
+        arrays = self._checked_arrays(tensors)
+        if snapshot is None or not snapshot.holds(arrays):
+            snapshot = self._snapshot = None  # first, so that the new one can have its memory
+            snapshot = self._snapshot = self._copy(arrays)
         return snapshot.layer
 
-    def blank_for(self, first: torch.Tensor) -> Recurrent:
-        """The options, with the dtype of the module's first weight."""
-        blank = self.blank
-        name = next(iter(blank._shapes()))
-        dtype = numpy_dtype(name, require_tensor(name, first).dtype)
-        if dtype != blank.dtype:
-            blank = self.blank = type(blank)(**blank._config() | {"dtype": dtype})
-        return blank
+    def _checked_arrays(self, tensors: Sequence[torch.Tensor]) -> list[Array]:
+        arrays: list[Array] = []
+        for (name, shape), tensor in zip(self.blank._shapes().items(), tensors, strict=True):
+            dtype = numpy_dtype(name, require_tensor(name, tensor).dtype)
+            if dtype != self.blank.dtype:
+                if arrays:
+                    first = tensors[0].dtype
+                    raise ValueError(f"{name} has dtype {tensor.dtype}, but others have {first}")
+                self.blank = dataclasses.replace(self.blank, dtype=dtype)
+            arrays.append(np.ascontiguousarray(require_shape(name, as_kept_array(tensor), shape)))
+        return arrays
 
-
-def _bytes_of(name: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype) -> memoryview:
-    tensor = require_tensor(name, value)
-    if tensor.dtype is not dtype:
-        raise ValueError(f"{name} has dtype {tensor.dtype}, but the first weight has {dtype}")
-    return np.ascontiguousarray(require_shape(name, as_array(tensor), shape)).data
+    def _copy(self, arrays: list[Array]) -> _Snapshot:
+        size = sum([array.nbytes for array in arrays])
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = bytearray()
+        if len(memory) != size:
+            memory = bytearray(size)
+        flat = np.frombuffer(memory, self.blank.dtype)
+        # Fresh pages cost more than the copy. These are free once no layer or `backward` has them.
+        weakref.finalize(flat, self._spare.append, memory)
+        copies, start = {}, 0
+        for name, array in zip(self.blank._shapes(), arrays, strict=True):
+            copies[name] = flat[start : start + array.size].reshape(array.shape)
+            copies[name][...] = array
+            start += array.size
+        return _Snapshot(self.blank._twin(copies), memory)
 
 
 class TorchGenerator:
