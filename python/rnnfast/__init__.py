@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._files import load, save
+from rnnfast._imports import from_torch
+from rnnfast._imports_keras import from_keras
 from rnnfast._threads import get_num_threads, set_num_threads
 from rnnfast.cluster import kmeans, rbf_kernel
 from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
@@ -26,6 +28,8 @@ __all__ = [
     "RNN",
     "HighwayLSTM",
     "ResidualLSTM",
+    "from_keras",
+    "from_torch",
     "get_num_threads",
     "kmeans",
     "lm",

@@ -1,0 +1,116 @@
+"""Layers from other libraries' weights: what all sources share, and PyTorch's state dicts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rnnfast._checks import Array, floats
+from rnnfast._module import listed
+from rnnfast.layers._cells import CELLS
+from rnnfast.layers._recurrent import Recurrent
+
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+SUFFIXES = ("_l0", "_l0_reverse")
+_FIRST_WEIGHT = re.compile(r"(?:(.*)\.)?weight_ih(?:_l0)?")
+
+
+def weight_array(name: str, value: Any) -> Array:
+    """An array or a tensor as float32 or float64. Narrower floats widen without loss."""
+    if hasattr(value, "detach"):
+        if not value.is_floating_point():
+            raise TypeError(f"{name} must hold floating-point numbers, got {value.dtype}")
+        if value.is_meta:
+            raise ValueError(f"{name} is on the meta device, which holds no values")
+        # NumPy has no bfloat16.
+        value = (value if value.element_size() == 8 else value.float()).detach().cpu().numpy()
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        if "float" not in dtype.name:
+            # Quantised weights mean nothing without their scales.
+            raise TypeError(f"{name} must hold floating-point numbers, got {dtype}")
+        value = np.asarray(value, np.float32 if dtype.itemsize <= 4 else np.float64)
+    return floats(name, value)
+
+
+def matrix_shape(name: str, array: Array) -> tuple[int, int]:
+    if array.ndim != 2 or array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}, but must be a matrix")
+    return array.shape[0], array.shape[1]
+
+
+def cell_of(name: str, array: Array, gate_axis: int) -> str:
+    """The cell whose recurrent weights have this shape."""
+    shape = matrix_shape(name, array)
+    for cell, gates in GATES.items():
+        if shape[gate_axis] == gates * shape[1 - gate_axis]:
+            return cell
+    raise ValueError(f"{name} has shape {shape}, which fits no RNN, GRU or LSTM")
+
+
+def reordered(array: Array, order: tuple[int, ...]) -> Array:
+    """The gates' blocks of rows, in this order."""
+    blocks = np.split(array, len(order))
+    return np.concatenate([blocks[gate] for gate in order])
+
+
+def build(cell: str, weights: dict[str, Array], /, **options: Any) -> Recurrent:
+    """The layer that holds these weights, which have our names and layout."""
+    rows, input_size = matrix_shape("weight_ih_l0", weights["weight_ih_l0"])
+    if rows % GATES[cell]:
+        raise ValueError(f"weight_ih_l0 has shape {rows, input_size}, which fits no {cell}")
+    options.setdefault("dtype", np.result_type(*{array.dtype for array in weights.values()}))
+    layer = CELLS[cell](
+        input_size=input_size,
+        hidden_size=rows // GATES[cell],
+        num_layers=sum(f"weight_ih_l{level}" in weights for level in range(len(weights))),
+        bias="bias_ih_l0" in weights,
+        bidirectional="weight_ih_l0_reverse" in weights,
+        **options,
+    )
+    layer.load_state_dict(weights)
+    return layer
+
+
+def from_torch(state_dict: Mapping[str, Any], prefix: str = "", **options: Any) -> Recurrent:
+    """The torch.nn RNN, GRU or LSTM, or their cell, that a state dict holds under `prefix`.
+
+    Values are tensors or arrays. The cell, sizes and dtype come from them. `options` go to the
+    layer's constructor, for what a state dict lacks: `batch_first`, or an RNN's `nonlinearity`.
+    """
+    weights = _under_prefix(state_dict, prefix)
+    if "weight_hh_l0" not in weights:
+        raise ValueError(f"the state dict lacks weight_hh_l0; it has {listed(weights)}")
+    if "weight_hr_l0" in weights:
+        projection = matrix_shape("weight_hr_l0", weights["weight_hr_l0"])[0]
+        return build("LSTM", weights, proj_size=projection, **options)
+    cell = cell_of("weight_hh_l0", weights["weight_hh_l0"], gate_axis=0)
+    if cell == "RNN" and "nonlinearity" not in options:
+        raise ValueError(
+            "a state dict does not record an RNN's nonlinearity: pass nonlinearity='tanh' or 'relu'"
+        )
+    return build(cell, weights, **options)
+
+
+def _under_prefix(state_dict: Mapping[str, Any], prefix: str) -> dict[str, Array]:
+    """The module's weights, named as a layer's even where it is a cell."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"state_dict must map names to tensors, got {type(state_dict).__name__}")
+    if not isinstance(prefix, str):
+        raise TypeError(f"prefix must be a string, got {type(prefix).__name__}")
+    names = [name for name in state_dict if isinstance(name, str)]
+    modules = {match[1] or "" for match in map(_FIRST_WEIGHT.fullmatch, names) if match}
+    module = prefix.removesuffix(".")
+    if module not in modules:
+        hint = f"use one of {listed(map(repr, modules))}" if modules else f"it has {listed(names)}"
+        raise ValueError(f"the state dict has no weight_ih under prefix {prefix!r}; {hint}")
+    start = module + "." * bool(module)
+    suffix = "" if f"{start}weight_ih_l0" in state_dict else "_l0"
+    return {
+        name.removeprefix(start) + suffix: weight_array(name, state_dict[name])
+        for name in names
+        if name.startswith(start)
+    }
