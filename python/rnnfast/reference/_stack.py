@@ -25,16 +25,16 @@ def _between_layers_mask(batch: Batch, level: int, x: Array) -> Any:
     return (mask * dropout_scale(rate)).astype(x.dtype)
 
 
-def _skip(
-    batch: Batch, weights: Weights, x: Array, fresh: Array
+def skip(
+    layer: Any, weights: Weights, x: Array, fresh: Array
 ) -> tuple[Array, Callable[[Array], tuple[Any, Array]]]:
     """The layer's output, and a backward that gives the gradients of (x, fresh)."""
-    if weights.layer == 0 or batch.layer.skip is None:
+    if weights.layer == 0 or layer.skip is None:
         return fresh, lambda dy: (0, dy)
-    if batch.layer.skip == "residual":
+    if layer.skip == "residual":
         return x + fresh, lambda dy: (dy, dy)
 
-    flat = x.reshape(-1, x.shape[2])
+    flat = x.reshape(-1, x.shape[-1])
 
     def gate(name: str) -> tuple[Array, Callable[[Array], Array]]:
         a, back = weights.biased(f"bias_{name}", weights.product(f"weight_{name}", flat))
@@ -42,7 +42,7 @@ def _skip(
         return value, lambda d: back((d * value * (1 - value)).reshape(flat.shape)).reshape(x.shape)
 
     t, back_t = gate("transform")
-    if batch.layer.skip_coupled:
+    if layer.skip_coupled:
         y = fresh * t + x * (1 - t)
         return y, lambda dy: (dy * (1 - t) + back_t(dy * (fresh - x)), dy * t)
     c, back_c = gate("carry")
@@ -74,7 +74,7 @@ def run_stack(
         ]
         cells = [sequences[-1] for sequences, _, _ in passes]
         fresh = np.concatenate([sequences[0] for sequences, _, _ in passes], axis=2)
-        x, back_skip = _skip(batch, Weights(values, gradients, level), x, fresh)
+        x, back_skip = skip(batch.layer, Weights(values, gradients, level), x, fresh)
         final.append([state for _, state, _ in passes])
         tape.append((mask, passes, back_skip))
 

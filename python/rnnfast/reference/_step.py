@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from rnnfast.reference._masks import Stream, dropout_scale, kept
 
 Back = Callable[[Array], Array]
 ALL = slice(None)
+EPSILON = 1e-5  # of layer norm
 
 
+@singledispatch  # the ONNX export runs the cells on values of its own
 def sigmoid(x: Array) -> Array:
     with np.errstate(over="ignore"):
         result: Array = 1 / (1 + np.exp(-x))
@@ -86,7 +89,7 @@ class Weights:
         value, back_piece = piece
         size = np.abs(value).max(1, keepdims=True, initial=1)
         small = value / size  # so that neither its sum nor its squares overflow
-        inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, 1e-5**0.5)
+        inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, EPSILON**0.5)
         unit = (small - small.mean(1, keepdims=True)) * size * inverse
         result, back_gain = self.scale(gain, unit, rows)
 

@@ -1,0 +1,10 @@
+"""Recurrent layers from and to ONNX files. See docs/weights.md."""
+
+from rnnfast._extras import require
+
+require("onnx", "onnx")
+
+from rnnfast.onnx._export import export  # noqa: E402
+from rnnfast.onnx._load import load  # noqa: E402
+
+__all__ = ["export", "load"]

@@ -1,0 +1,82 @@
+"""The values that a file stores, and those that its nodes only rearrange from them."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from rnnfast._checks import Array
+
+DOMAINS = ("", "ai.onnx")
+# Exporters leave these between a framework's weights and the operator, to reorder the gates.
+_REARRANGING = {"Cast", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
+_REARRANGING |= {"Concat", "Unsqueeze"}
+_MAX_BYTES = 2**31
+
+
+class NotStoredError(ValueError):
+    """A value that is known only when the model runs."""
+
+
+class Constants:
+    """Looks names up in one graph, then in those around it."""
+
+    def __init__(self, graph: Any, opset: int, outer: Constants | None = None) -> None:
+        self.opset = opset
+        sources = {value.name: None for value in graph.input}
+        sources |= {name: node for node in graph.node for name in node.output}
+        sources |= {tensor.name: tensor for tensor in graph.initializer}
+        self._sources: ChainMap[str, Any] = (
+            outer._sources.new_child(sources) if outer else ChainMap(sources)
+        )
+        self._known: dict[str, Array] = {}
+        self._bytes = 0
+
+    def value(self, name: str) -> Array:
+        if name not in self._known:
+            source = self._sources.get(name)
+            if source is None:
+                raise NotStoredError(f"{name!r} is not stored in the file")
+            if hasattr(source, "op_type"):
+                self._known.update(zip(source.output, self._evaluate(source), strict=True))
+            else:
+                self._known[name] = numpy_helper.to_array(source)
+        return self._known[name]
+
+    def repeated(self, name: str) -> Array | None:
+        """The stored values that a tensor is, or is spread from to fit a batch. Else None."""
+        try:
+            return self.value(name)
+        except NotStoredError:
+            node = self._sources.get(name)
+        if node is None:
+            return None
+        if node.op_type == "ConstantOfShape":
+            return numpy_helper.to_array(node.attribute[0].t) if node.attribute else None
+        if node.op_type == "Gather" and self.repeated(node.input[1]) is None:
+            return None  # an embedding, looked up by an input
+        spreads = node.op_type in {"Expand", "Gather", "Tile"} | _REARRANGING - {"Concat"}
+        return self.repeated(node.input[0]) if spreads else None
+
+    def _evaluate(self, node: Any) -> list[Array]:
+        if node.op_type not in {"Constant", *_REARRANGING} or node.domain not in DOMAINS:
+            raise NotStoredError(f"{node.output[0]!r} is computed by a {node.op_type} node")
+        feeds = {name: self.value(name) for name in node.input if name}
+        if node.op_type == "Concat":
+            # A few nodes that each join a value to itself could otherwise fill any memory.
+            self._bytes += sum(feeds[name].nbytes for name in node.input)
+            if self._bytes > _MAX_BYTES:
+                raise ValueError(f"joining its parts takes over {_MAX_BYTES:,} bytes")
+        alone = helper.make_graph(
+            [node],
+            "constant",
+            [helper.make_empty_tensor_value_info(name) for name in feeds],
+            [helper.make_empty_tensor_value_info(name) for name in node.output],
+        )
+        alone.node[0].domain = ""
+        results = ReferenceEvaluator(alone, opsets={"": self.opset}).run(None, feeds)
+        return [np.asarray(result) for result in results]

@@ -1,0 +1,93 @@
+"""Finds the recurrent nodes of an ONNX file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import helper, inliner
+
+from rnnfast._imports import GATES, weight_array
+from rnnfast._storage import FileFormatError, PathLike
+from rnnfast.layers._recurrent import Recurrent
+from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
+from rnnfast.onnx._operators import layer_of
+
+_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
+
+
+def load(path: PathLike) -> list[Recurrent]:
+    """A layer for each RNN, GRU and LSTM node, in graph order. The other nodes are left out.
+
+    A node that no layer computes exactly raises ValueError, which names the node and the cause.
+    """
+    contents = Path(path).read_bytes()
+    layers = []
+    # Here and below, onnx and protobuf raise errors of many kinds for a damaged file.
+    try:
+        model = onnx.load_model_from_string(contents)
+        opset = next((one.version for one in model.opset_import if one.domain in DOMAINS), None)
+        if opset is None or not model.HasField("graph"):
+            raise ValueError("it has no graph or no operator set")
+        if model.functions:
+            model = inliner.inline_local_functions(model)
+        onnx.load_external_data_for_model(model, os.fspath(Path(path).parent))
+        found = list(_recurrent_nodes(model.graph, Constants(model.graph, opset)))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise FileFormatError(
+            f"{path} is cut short, damaged or not an ONNX file ({error})"
+        ) from error
+    for number, (node, constants) in enumerate(found):
+        try:
+            layers.append(_layer(node, constants))
+        except MemoryError:
+            raise
+        except Exception as error:
+            label = repr(node.name) if node.name else f"number {number}"
+            raise FileFormatError(f"{path}: {node.op_type} node {label}: {error}") from error
+    if not layers:
+        raise FileFormatError(f"{path} has no RNN, GRU or LSTM node")
+    return layers
+
+
+def _recurrent_nodes(graph: Any, constants: Constants) -> Iterator[tuple[Any, Constants]]:
+    for node in graph.node:
+        # Vendors' variants too, such as DynamicQuantizeLSTM: they are refused, not passed over.
+        if any(cell in node.op_type for cell in GATES):
+            yield node, constants
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                inner = Constants(attribute.g, constants.opset, constants)
+                yield from _recurrent_nodes(attribute.g, inner)
+
+
+def _layer(node: Any, constants: Constants) -> Recurrent:
+    if node.op_type not in GATES or node.domain not in DOMAINS:
+        raise ValueError(f"rnnfast has no equivalent of this operator of {node.domain!r}")
+    if len(node.input) > (8 if node.op_type == "LSTM" else 6):
+        raise ValueError(f"it has {len(node.input)} inputs, which is too many")
+    tensors = {}
+    for role, name in zip(_INPUTS, node.input, strict=False):
+        if name and role in ("W", "R", "B", "P"):
+            try:
+                tensors[role] = weight_array(role, constants.value(name))
+            except NotStoredError as error:
+                raise ValueError(f"its input {role} must be constant, but {error}") from error
+        elif name and role != "X" and (stored := constants.repeated(name)) is not None:
+            # These are arguments of a call. Zeros and full lengths are its defaults.
+            default = stored.max(initial=0) if role == "sequence_lens" else 0
+            if (stored != default).any():
+                raise ValueError(f"the file stores its {role}, which a layer cannot hold")
+    attributes = {one.name: _decoded(helper.get_attribute_value(one)) for one in node.attribute}
+    return layer_of(node.op_type, attributes, tensors)
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(item) for item in value]
+    return value.decode() if isinstance(value, bytes) else value

@@ -1,0 +1,125 @@
+"""ONNX's own RNN, GRU and LSTM: a layer's weights and options as theirs, and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rnnfast._checks import Array, require_shape
+from rnnfast._imports import GATES, SUFFIXES, build, reordered
+from rnnfast._module import listed
+from rnnfast.layers._recurrent import Recurrent
+
+# Which of our gates ONNX has in each place: z, r, n and i, o, f, g.
+_ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}
+_PEEPHOLES = ("weight_ci", "weight_co", "weight_cf")
+_ACTIVATIONS = {
+    "RNN": [["tanh"], ["relu"], ["sigmoid"]],
+    "GRU": [["sigmoid", "tanh"]],
+    "LSTM": [["sigmoid", "tanh", "tanh"]],
+}
+# None of those activations takes an alpha or a beta; `output_sequence` only omits an output.
+_WITHOUT_EFFECT = ("activation_alpha", "activation_beta", "output_sequence")
+
+
+def fits(layer: Any) -> bool:
+    """Whether an operator computes this cell. ONNX Runtime has them in float32 only."""
+    extras = (layer.layer_norm, *layer._zoneout, getattr(layer, "proj_size", 0))
+    plain = not any(extras) and getattr(layer, "order", 1) == 1
+    return layer._cell in GATES and plain and layer.dtype == np.float32
+
+
+def attributes_of(layer: Any, level: int) -> dict[str, Any]:
+    attributes = {
+        "hidden_size": layer._widths[level],
+        "direction": "bidirectional" if layer.bidirectional else "forward",
+    }
+    if layer._cell == "RNN":
+        attributes["activations"] = [layer.nonlinearity.title()] * (1 + layer.bidirectional)
+    if layer._cell == "GRU":
+        attributes["linear_before_reset"] = int(layer.reset_after)
+    return attributes
+
+
+def tensors_of(layer: Any, weights: dict[str, Array], level: int) -> dict[str, Array]:
+    """W and R, with B and P if the layer has them."""
+    suffixes = [f"_l{level}", f"_l{level}_reverse"][: 1 + layer.bidirectional]
+
+    def stacked(*names: str, order: tuple[int, ...] = _ORDERS[layer._cell]) -> Array:
+        return np.stack(
+            [
+                np.concatenate([reordered(weights[name + suffix], order) for name in names])
+                for suffix in suffixes
+            ]
+        )
+
+    tensors = {"W": stacked("weight_ih"), "R": stacked("weight_hh")}
+    if layer.bias:
+        tensors["B"] = stacked("bias_ih", "bias_hh")
+    if getattr(layer, "peephole", False):
+        tensors["P"] = stacked(*_PEEPHOLES, order=(0,))
+    return tensors
+
+
+def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -> Recurrent:
+    """The layer for a node. Raises ValueError for what no layer computes."""
+    left = {name: value for name, value in attributes.items() if name not in _WITHOUT_EFFECT}
+    directions = 1 + (_take(left, "direction", "forward", "bidirectional") == "bidirectional")
+    activations = _activations(cell, left.pop("activations", None), directions)
+    options: dict[str, Any] = {"batch_first": bool(_take(left, "layout", 0, 1))}
+    if cell == "RNN":
+        options["nonlinearity"] = activations[0]
+    elif cell == "GRU":
+        options["reset_after"] = bool(left.pop("linear_before_reset", 0))
+    else:
+        _take(left, "input_forget", 0)
+        options["peephole"] = "P" in tensors
+    _require_shapes(GATES[cell], directions, left.pop("hidden_size", None), tensors)
+    if left:
+        raise ValueError(f"rnnfast has no equivalent of its attribute {listed(left)}")
+
+    order = tuple(np.argsort(_ORDERS[cell]))
+    names = {"W": ["weight_ih"], "R": ["weight_hh"], "B": ["bias_ih", "bias_hh"], "P": _PEEPHOLES}
+    weights = {
+        name + suffix: part if key == "P" else reordered(part, order)
+        for key, tensor in tensors.items()
+        for suffix, array in zip(SUFFIXES, tensor, strict=False)
+        for name, part in zip(names[key], np.split(array, len(names[key])), strict=True)
+    }
+    return build(cell, weights, **options)
+
+
+def _take(attributes: dict[str, Any], name: str, *allowed: object) -> Any:
+    """Remove an attribute, whose default is the first value allowed."""
+    value = attributes.pop(name, allowed[0])
+    if value not in allowed:
+        raise ValueError(f"rnnfast has no equivalent of {name}={value!r}")
+    return value
+
+
+def _activations(cell: str, given: list[str] | None, directions: int) -> list[str]:
+    if given is None:
+        return _ACTIVATIONS[cell][0]
+    names = [str(name).lower() for name in given]
+    for allowed in _ACTIVATIONS[cell]:
+        # The specification's default for an RNN lists two, whatever the direction.
+        if names == allowed * directions or (cell == "RNN" and names == allowed * 2):
+            return allowed
+    raise ValueError(f"rnnfast has no equivalent of activations={given}")
+
+
+def _require_shapes(gates: int, directions: int, hidden: Any, tensors: dict[str, Array]) -> None:
+    for name in "WR":
+        if name not in tensors or tensors[name].ndim != 3:
+            raise ValueError(f"it needs an input {name} with three axes")
+    width = tensors["R"].shape[2] if hidden is None else hidden
+    rows = gates * width
+    shapes = {
+        "W": (rows, tensors["W"].shape[2]),
+        "R": (rows, width),
+        "B": (2 * rows,),
+        "P": (3 * width,),
+    }
+    for name, tensor in tensors.items():
+        require_shape(name, tensor, (directions, *shapes[name]))
