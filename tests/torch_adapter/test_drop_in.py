@@ -187,7 +187,7 @@ def test_autocast_keeps_the_layer_in_its_own_precision():
     assert_close(found, theirs(x.float()))
 
 
-def test_a_callers_tensors_can_still_be_resized():
-    x, h = torch.zeros(2, 3, 5), torch.zeros(1, 3, 7)
-    rf.torch.GRU(5, 7)(x, h)
-    assert x.resize_(100).shape == h.resize_(100).shape == (100,)
+def test_an_input_buffer_can_still_be_resized():
+    x = torch.zeros(2, 3, 5)
+    rf.torch.GRU(5, 7)(x)
+    assert x.resize_(100).shape == (100,)

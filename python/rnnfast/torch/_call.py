@@ -46,7 +46,7 @@ def run(
     arguments = (
         # Checkpoints read x again in `backward`, so its memory must stay where it is.
         as_array(x) if every is None else as_kept_array(x),
-        None if hx is None else mapped(as_array, hx),
+        None if hx is None else mapped(as_kept_array, hx),
         as_mask("lengths", lengths),
         as_mask("resets", resets),
     )
