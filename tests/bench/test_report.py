@@ -69,7 +69,8 @@ def test_a_selection_of_no_rows_is_refused():
 
 
 @pytest.mark.parametrize("script", ["report", "lm_race", "conftest"])
-def test_the_blas_overrides_are_unset_before_numpy_loads(script):
+def test_the_blas_overrides_are_unset_before_numpy_loads(script, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
     code = f"import {script}, os; print(os.environ.get('OPENBLAS_L2_SIZE'))"
     assert python("-c", code, OPENBLAS_L2_SIZE="256").stdout == "None\n"
     late = python("-c", "import numpy; " + code, OPENBLAS_L2_SIZE="256")

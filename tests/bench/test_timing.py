@@ -52,7 +52,8 @@ def test_each_contender_gets_the_median_of_its_best_variant(clock):
         "b": [clock.variant("b", 1, 0.004), clock.variant("b", 2, 0.009)],
     }
     timings, peak = race(contenders, 10, threads=1)
-    assert timings == {"a": (pytest.approx(0.002), 2, ""), "b": (pytest.approx(0.004), 1, "")}
+    assert timings["a"] == pytest.approx((0.002, 2, "", 0.02))
+    assert timings["b"] == pytest.approx((0.004, 1, "", 0.004))
     assert peak == 1e9
     assert 7 < clock.now < 11
     turns = [who for who, _ in itertools.groupby(clock.calls)]
