@@ -85,10 +85,12 @@ def choose_recipe(
 
 
 def recipe_from_file(saved: dict[str, Any]) -> Recipe:
+    if not all(word.strip() for word in strings("user_words", saved["user_words"])):
+        raise ValueError("user_words holds a blank word")
     return Recipe(
         _checks.choice("tokens", saved["tokens"], ("words", "chars", "both")),
         _ngram_range(saved["ngrams"]),
-        strings("user_words", saved["user_words"]),
+        saved["user_words"],
         strings("stop_words", saved["stop_words"]),
         _checks.choice("stop_filter", saved["stop_filter"], FILTERS),
         _checks.flag("chinese_only", saved["chinese_only"]),
