@@ -66,7 +66,7 @@ def test_version(shell):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("", "demo,info,add,bench,lm"),
+        ("", "demo,info,add,bench,lm,text"),
         ("lm", "train,eval,sample"),
         ("lm train text.txt", "--output"),
         ("lm train text.txt -o m --epochs many", "--epochs"),

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from rnnfast import __version__
 from rnnfast._extras import MissingExtraError
-from rnnfast.cli import add, bench, demo, info, lm
+from rnnfast.cli import add, bench, demo, info, lm, text
 from rnnfast.cli._lm_options import flag_of
 
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
     parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    for command in (demo, info, add, bench, lm):
+    for command in (demo, info, add, bench, lm, text):
         command.register(commands)
     return parser
 

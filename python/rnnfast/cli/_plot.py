@@ -1,4 +1,4 @@
-"""Draws a language model's learning curve."""
+"""Saves figures, and draws a language model's learning curve."""
 
 from __future__ import annotations
 
@@ -58,5 +58,9 @@ def learning_curve(result: Result) -> Any:
 
 
 def save_learning_curve(result: Result, path: str) -> None:
+    save_figure(learning_curve(result), path)
+
+
+def save_figure(figure: Any, path: str) -> None:
     with replacing(path) as partial:
-        learning_curve(result).savefig(partial, format=_format_of(path), dpi=150)
+        figure.savefig(partial, format=_format_of(path), dpi=150)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from pathlib import Path
 
+STDIN = "-"
 _NUL_STANDS_FOR = {"replace": "\N{REPLACEMENT CHARACTER}", "ignore": ""}
+_ENCODINGS = "such as gb18030, cp1252, utf-16 or utf-16-le"
 
 
 def add_encoding(parser: argparse._ActionsContainer) -> None:
@@ -20,27 +23,46 @@ def add_encoding(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def read_text(path: str, args: argparse.Namespace, limit: int = -1) -> str:
-    """The file's first `limit` characters, or all. However it ends, this ends in one newline."""
-    cure = (
-        "name its encoding with --encoding (such as gb18030, cp1252, utf-16 or utf-16-le), "
-        "or get past damage with --encoding-errors replace"
-    )
+def name_of(path: str | Path) -> str:
+    return "stdin" if path == STDIN else str(path)
+
+
+def decode(
+    path: str | Path, encoding: str, errors: str | None, flag: str = "--encoding", limit: int = -1
+) -> str:
+    """The first `limit` characters, or all, with \\n for every line end and no byte-order mark.
+
+    `errors` is None for a file that --encoding-errors does not apply to.
+    """
+    cure = f"name its encoding with {flag} ({_ENCODINGS})"
+    if errors is not None:
+        cure += ", or get past damage with --encoding-errors replace"
+    refusal = f"{name_of(path)} is not {encoding} text"
+    source = sys.stdin.fileno() if path == STDIN else path
     try:
-        with Path(path).open(encoding=args.encoding, errors=args.encoding_errors) as file:
+        with open(source, encoding=encoding, errors=errors, closefd=path != STDIN) as file:
             text = file.read(limit).removeprefix("\ufeff")
     except LookupError as error:
-        raise ValueError(f"--encoding {args.encoding} is not a known text encoding") from error
+        raise ValueError(f"{flag} {encoding} is not a known text encoding") from error
     except UnicodeError as error:
         fault = getattr(error, "reason", error)
-        raise ValueError(f"{path} is not {args.encoding} text ({fault}): {cure}") from error
+        if isinstance(error, UnicodeDecodeError) and limit < 0:  # so the error holds every byte
+            line = error.object[: error.start].decode(encoding, "ignore").count("\n") + 1
+            fault = f"line {line}: {fault}"
+        raise ValueError(f"{refusal} ({fault}): {cure}") from error
     # UTF-16 without a byte-order mark can be valid UTF-8, with a NUL beside each letter.
     if "\0" in text:
-        if args.encoding_errors == "strict":
-            raise ValueError(f"{path} is not {args.encoding} text (it holds NULs): {cure}")
-        text = text.replace("\0", _NUL_STANDS_FOR[args.encoding_errors])
+        if errors not in _NUL_STANDS_FOR:
+            raise ValueError(f"{refusal} (it holds NULs): {cure}")
+        text = text.replace("\0", _NUL_STANDS_FOR[errors])
+    return text
+
+
+def read_text(path: str, args: argparse.Namespace, limit: int = -1) -> str:
+    """The file's first `limit` characters, or all. However it ends, this ends in one newline."""
+    text = decode(path, args.encoding, args.encoding_errors, limit=limit)
     if not text or text.isspace():
-        raise ValueError(f"{path} is empty, or only white space")
+        raise ValueError(f"{name_of(path)} is empty, or only white space")
     if text.endswith("\n") and not text.endswith("\n\n"):
         return text  # spares a large text two copies
     return text.rstrip("\n") + "\n"

@@ -1,0 +1,51 @@
+"""`rnnfast text train`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from rnnfast.cli._common import one_line, print_json, print_table
+from rnnfast.cli._outputs import require_outputs
+from rnnfast.cli.text import _documents, _options
+from rnnfast.cli.text._duplicates import fingerprints
+from rnnfast.cli.text._model_file import save_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s DATA -o MODEL [options]"
+    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
+    )
+    _documents.add_input_flags(parser, labelled=True)
+    _options.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    for path in (args.data, *_options.word_files(args)):
+        require_outputs({"the model": args.output}, {"an input": path})
+    model = _options.classifier(args)
+    documents = _documents.read_labelled(args.data, args)
+    _documents.require_classes(documents, args.data)
+    started = time.perf_counter()
+    model.fit(documents.texts, documents.labels)
+    seconds = time.perf_counter() - started
+    trained_on = fingerprints(documents)
+    save_model(model, trained_on, args.output)
+
+    count, features = len(trained_on), len(model.vocabulary_)
+    copies = count - len(set(trained_on))
+    if args.json:
+        result = {"documents": count, "duplicates": copies, "features": features}
+        print_json({**result, "labels": model.classes_.tolist(), "seconds": seconds})
+        return
+    repeats = f" ({copies:,} repeat another)" if copies else ""
+    print_table(
+        {
+            "model": one_line(args.output),
+            "documents": f"{count:,} in {len(model.classes_):,} classes{repeats}",
+            "features": f"{features:,}",
+            "training": f"{seconds:.1f} s",
+        }
+    )
