@@ -36,7 +36,7 @@ def confusion_matrix(counts: Array, labels: Sequence[str]) -> Any:
     figure = require("matplotlib.figure", "plot").Figure((side + 1, side), layout="constrained")
     axes = figure.subplots()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     figure.colorbar(image, shrink=0.7, label="share of the true class")
     as_text = {"fontfamily": families, "parse_math": False, "usetex": False}
     ticks = range(len(names))
