@@ -154,7 +154,8 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _fit_features(self, texts: Any, labels: Any) -> Any:
         """Enough of `fit` for `transform`, so that other classifiers can have the same rows."""
         self._vocabulary, rows, _ = self._learn(texts, labels)
-        vars(self).pop("network_", None)
+        if self.__sklearn_is_fitted__():
+            del self.network_
         return rows
 
     def _network(self) -> RBFClassifier:
