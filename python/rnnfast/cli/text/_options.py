@@ -27,7 +27,7 @@ def add_options(
 ) -> None:
     add = parser.add_argument_group("terms (the defaults suit the corpus)").add_argument
     add("--preset", choices=("paper",), help="filter the words as the paper does")
-    add("--tokens", choices=("words", "chars"), help="what a document is cut into")
+    add("--tokens", choices=("words", "chars", "both"), help="what a document is cut into")
     add("--ngrams", type=int, nargs=2, metavar=("LOW", "HIGH"), help="the tokens in a term")
     add("--user-words", action="append", metavar="FILE", help="a dictionary of words to keep whole")
     stop = parser.add_argument_group("stop words")
