@@ -15,6 +15,8 @@ from toy_task import Echo, train
 
 SAVED = Path(__file__).with_name("saved")
 VERSIONS = range(1, FORMAT_VERSION + 1)
+# These have tests of their own.
+ELSEWHERE = ("Checkpoint-custom", "KMeans", "RBF", "TextClassifier")
 TEXT = "the cat sat on the mat\n猫 sat too\n" * 8
 LM_RUN = {"hidden_size": 3, "embedding_size": 2, "window": 8, "batch_size": 2, "epochs": 2}
 LM_RUN |= {"num_layers": 1, "lr": 0.01, "dropout": 0.1, "seed": 0, "progress": False}
@@ -49,7 +51,7 @@ def expected(version, name):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_models_give_the_same_outputs(version):
-    paths = [p for p in SAVED.glob(f"v{version}/*.safetensors") if p.stem != "Checkpoint-custom"]
+    paths = [p for p in SAVED.glob(f"v{version}/*.safetensors") if not p.stem.startswith(ELSEWHERE)]
     assert paths
     for path in paths:
         assert_close(outputs_of(rf.load(path)), expected(version, path.stem), 1e-4)
