@@ -6,20 +6,19 @@ import blas_defaults  # noqa: F401
 
 # isort: split
 import argparse
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Mapping
 from functools import partial
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
 import tables
 from scaling import FACTOR, in_fresh_process, status_bytes
-from threadpoolctl import threadpool_limits
 
 import rnnfast as rf
 from rnnfast._bench._contenders import NUMPY, RNNFAST
-from rnnfast._bench._timing import Timing, Variant, race, rnnfast_threads, thread_counts
+from rnnfast._bench._timing import thread_counts, wait_until_idle
 from rnnfast._checks import Array
 
 SKLEARN, FAISS = "scikit-learn", "faiss"
@@ -45,21 +44,18 @@ def _inertia(X: Array, centres: Array) -> float:
     return float((pairwise_distances_argmin_min(X.astype(float), centres)[1] ** 2).sum())
 
 
-@contextlib.contextmanager
-def _threads(count: int) -> Iterator[None]:
-    with threadpool_limits(count), rnnfast_threads(count):
-        yield
-
-
-def _race(calls: Calls, seconds: float) -> dict[str, Timing]:
-    """On all the cores: at these sizes, every contender is fastest there."""
-    most = thread_counts()[-1]
-    contenders = {
-        name: [Variant(most, partial(_threads, most), call, dict)] for name, call in calls.items()
-    }
-    slow = {name: contenders.pop(name) for name in (NUMPY,) if name in contenders}
-    timings = race(contenders, seconds, most).timings
-    return timings | (race(slow, 0, most, 1).timings if slow else {})
+def _in_turn(calls: Calls, rounds: int) -> tuple[dict[str, float], dict[str, Any]]:
+    """Median seconds and results, on all the cores. The slow reference runs only once."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    results = {}
+    for done in range(rounds):
+        for name in (name for name in calls if name != NUMPY or done == 0):
+            results[name] = None  # frees the last result first
+            wait_until_idle()
+            start = time.perf_counter()
+            results[name] = calls[name]()
+            times[name].append(time.perf_counter() - start)
+    return {name: median(seconds) for name, seconds in times.items()}, results
 
 
 def _lloyd(X: Array, count: int) -> Calls:
@@ -110,12 +106,12 @@ def _comparison(suite: str, args: argparse.Namespace) -> str:
         calls = dict({"fit": _fit, "kernel": _kernel}.get(suite, _lloyd)(X, shape[2]))
         if args.no_reference:
             del calls[NUMPY]
-        ours, theirs = calls[RNNFAST](), calls[SKLEARN]()
+        seconds, results = _in_turn(calls, args.rounds)
+        ours, theirs = results[RNNFAST], results[SKLEARN]
         if suite == "kernel":
             gap = f"{np.abs(ours - theirs).max():.0e}"
         else:
             gap = f"{_inertia(X, ours) / _inertia(X, theirs) - 1:+.3%}"
-        seconds = {name: timing.seconds for name, timing in _race(calls, args.seconds).items()}
         ratios.append(min(seconds[SKLEARN], seconds.get(FAISS, np.inf)) / seconds[RNNFAST])
         times = [f"{seconds[name]:.3g}" for name in calls]
         lines.append([" × ".join(f"{size:,}" for size in shape), *times, f"{ratios[-1]:.1f}×", gap])
@@ -130,7 +126,7 @@ def _usage(rows: int, columns: int, count: int) -> tuple[float, int]:
     call = partial(rf.kmeans, X, count, max_iter=_STEPS, tol=0, seed=0)
     call()
     peak = status_bytes("VmHWM") - before
-    return _race({RNNFAST: call}, 0)[RNNFAST].seconds, peak
+    return _in_turn({RNNFAST: call}, 1)[0][RNNFAST], peak
 
 
 def _growth() -> str:
@@ -148,7 +144,7 @@ def main() -> None:
     suites = ["lloyd", "unclustered", "fit", "kernel", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", nargs="+", choices=suites, default=suites)
-    parser.add_argument("--seconds", type=float, default=3, help="timing per row (default: 3)")
+    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, metavar="1..9")
     parser.add_argument("--no-reference", action="store_true", help="do not time NumPy")
     args = parser.parse_args()
     print(tables.hardware(thread_counts()[-1], ("numpy", "scikit-learn", "faiss-cpu")))
