@@ -1,6 +1,8 @@
+import contextlib
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 import unicodedata
@@ -21,7 +23,7 @@ TOPICS = {
     "=财经": ["股票", "银行", "市场", "基金", "利率", "投资"],
     "-1": ["电脑", "软件", "网络", "芯片", "程序", "手机"],
 }
-TRAIN = "text train train.csv --tokens words"
+TRAIN = "text train train.csv --tokens words --quiet"
 
 
 def corpus(seed, size, ending, noise=0):
@@ -44,12 +46,20 @@ def write_csv(name, rows):
         csv.writer(file).writerows([("text", "label"), *rows])
 
 
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    write_csv(folder / "train.csv", TRAINING)
+    with contextlib.chdir(folder), contextlib.redirect_stdout(None):
+        assert _main.main(f"{TRAIN} -o model".split()) == 0
+    return folder / "model"
+
+
 @pytest.fixture
-def trained(shell):
+def trained(shell, model_file):
     write_csv("train.csv", TRAINING)
     write_csv("test.csv", TEST)
-    shell.output(f"{TRAIN} -o model")
-    return rf.load("model")
+    return rf.load(shutil.copy(model_file, "model"))
 
 
 def test_training_is_the_librarys(shell, trained):
@@ -66,11 +76,11 @@ def test_each_flag_reaches_its_argument(shell):
     given = (
         "text train d -o m --preset paper --tokens chars --ngrams 2 3 --user-words words --seed 4 "
         "--stop-language en --stop-filter bloom --n-features all --selection pointwise --alpha 2 "
-        "--n-centers 0 --centers random --no-direct --class-weight none"
+        "--n-centers 9 --centers random --no-direct --class-weight none"
     )
     expected = dict(preset="paper", tokens="chars", ngrams=(2, 3), user_words=["云计算"])  # noqa: C408
     expected |= {"stop_words": "en", "stop_filter": "bloom", "n_features": None, "alpha": 2}
-    expected |= {"selection": "pointwise", "n_centers": 0, "centers": "random", "direct": False}
+    expected |= {"selection": "pointwise", "n_centers": 9, "centers": "random", "direct": False}
     expected |= {"class_weight": None, "random_state": 4}
     parameters = _options.classifier(_main.build_parser().parse_args(given.split())).get_params()
     assert {name: parameters[name] for name in expected} == expected
@@ -79,7 +89,7 @@ def test_each_flag_reaches_its_argument(shell):
 def test_word_lists_have_their_own_encoding(shell, trained):
     Path("gbk.csv").write_bytes(Path("train.csv").read_text("utf-8").encode("gbk"))
     Path("stop").write_text("足球 \n", "utf-8-sig")
-    shell.output("text train gbk.csv --tokens words -o m --encoding gbk --stop-words stop")
+    shell.output("text train gbk.csv --quiet --tokens words -o m --encoding gbk --stop-words stop")
     assert set(trained.vocabulary_) - set(rf.load("m").vocabulary_) == {"足球"}
 
 
@@ -115,6 +125,7 @@ def test_a_model_from_python_may_have_numbers_for_labels(shell, trained):
     assert (result["accuracy"], list(result["classes"])) == (1, ["8", "9", "10"])
 
 
+@pytest.mark.filterwarnings("ignore:no known term")
 def test_predictions_stay_text_in_a_spreadsheet(shell, trained):
     texts = ["=股票+基金", " @足球\n比赛", "-软件", "＋", ""]
     write_csv("+new.csv", [(text, "x") for text in texts])
@@ -127,6 +138,44 @@ def test_predictions_stay_text_in_a_spreadsheet(shell, trained):
     assert (sources[0], labels[:3]) == ("'+new.csv:2", ("'=财经", "体育", "-1"))
     assert shell.output("text predict model +new.csv -o out.csv") == ""
     assert Path("out.csv").read_bytes() == printed.encode("utf-8-sig")
+
+
+@pytest.mark.filterwarnings("always::UserWarning")
+def test_predict_counts_the_documents_with_no_known_term(shell, trained):
+    shell.output(f"{TRAIN} -o model --n-features 1")  # the other terms are still known
+    Path("new").write_text("足球\nzebra\n股票\n电脑\n鲸鱼", "utf-8")
+    status, out, err = shell.run("text predict model new --format lines --json")
+    assert (status, json.loads(out)["unknown"]) == (0, 2)
+    assert "no known term in 2 of the 5 documents, such as new:2:" in err
+
+
+def test_training_shows_that_it_is_working(shell, trained, monkeypatch):
+    assert shell.run("text train train.csv -o m")[2] == "rnnfast: training on 36 documents\n"
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "training on 36 documents [00:00]" in shell.run("text train train.csv -o m")[2]
+    shell.output(f"{TRAIN} -o model")
+
+
+@pytest.mark.parametrize(
+    ("flags", "direct"), [("", True), ("--preset paper", False), ("--preset paper --direct", True)]
+)
+def test_the_papers_networks_have_no_direct_weights(shell, trained, monkeypatch, flags, direct):
+    networks = []
+    monkeypatch.setattr(
+        "rnnfast.text._compare._classifier", lambda _, made: networks.append(made) or LinearSVC()
+    )
+    out = shell.output(f"text compare train.csv --method rbf-kmeans {flags}")
+    assert [network.direct for network in networks] == [direct]
+    assert ("no direct weights" in out) != direct
+
+
+@pytest.mark.parametrize("command", ["train d", "predict model d"])
+def test_an_output_never_replaces_a_document_in_a_folder(shell, trained, command):
+    for path in map(Path, ("d/a/1", "d/a/2", "d/b/1", "d/b/2")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("足球", "utf-8")
+    assert "both the output and a document" in shell.error(f"text {command} -o d/b/1")
+    assert Path("d/b/1").read_text("utf-8") == "足球"
 
 
 def test_stdin_has_a_document_a_line(trained):
@@ -186,6 +235,11 @@ def test_the_rbf_networks_differ_only_in_their_centres():
         ("train one.csv -o model", "one.csv has only the class 'x'"),
         ("train train.csv -o model --n-features 0", "--n-features must"),
         ("train train.csv -o model --n-centers -1", "--n-centers must"),
+        ("train missing -o model --n-features many", "must be a count or all"),
+        ("compare missing --alpha 0", "--alpha must"),
+        ("compare missing --preset paper --n-centers 0", "--n-centers 0 needs --direct"),
+        ("predict model new.xlsx --encoding-errors replace", "not plain text: save it as CSV"),
+        ("predict model test.csv -o out.xlsx", "end its name in .csv"),
         ("train train.csv -o model --ngrams 3 1", "--ngrams"),
         ("train train.csv -o model --seed -1", "--seed must"),
         ("train train.csv -o model --stop-language xx", "--stop-language must"),

@@ -49,6 +49,7 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
     [
         ({"d/a.txt": "x"}, "", "d holds no folders"),
         ({"d/a/1": "", "d/b/1": ""}, "", "d holds no documents"),
+        ({"d/a/1.PDF": "x"}, "--encoding-errors replace", "no documents .skipped 1 not plain text"),
         ({"d/train/a/1": "x", "d/test/a/1": "y"}, "", "splits, not classes: .* d/train"),
         ({"d/\udcd6\udcd0/1": "x"}, "", "in another encoding"),
         ({"d/a/1": "中文".encode("gbk")}, "", "d/a/1 is not utf-8 text .*--encoding"),

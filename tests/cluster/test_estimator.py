@@ -98,3 +98,8 @@ rnnfast.KMeans
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "2.0\n"
     assert "rnnfast[sklearn]" in done.stderr.splitlines()[-1]
+
+
+def test_first_centres_given_as_a_list_of_rows_are_saved(tmp_path):
+    rf.save(rf.KMeans(2, init=[X[0], X[1]]).fit(X), tmp_path / "model")
+    np.testing.assert_array_equal(rf.load(tmp_path / "model").init, X[:2])

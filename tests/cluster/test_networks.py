@@ -16,18 +16,13 @@ from scipy import sparse
 from sklearn import datasets, metrics, model_selection, pipeline, preprocessing, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from rnnfast.cluster._blas import one_blas_thread
 
 X, y = datasets.make_blobs(120, 4, centers=3, cluster_std=3, random_state=0)
 KINDS = [rf.RBFClassifier, rf.RBFRegressor]
 WIDTHS = ["auto", "max_distance", "nearest", "radius"]
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_blas_thread():
-    """On busy cores, BLAS's spinning threads make these small fits many times slower."""
-    with threadpool_limits(1, "blas"):
-        yield
 
 
 @parametrize_with_checks([kind() for kind in KINDS])
@@ -119,14 +114,45 @@ def test_float32_of_any_offset_or_scale(scale, offset, direct):
 
 
 def test_one_seed_gives_the_same_bits_on_any_threads_and_in_any_row_order():
-    X, y = datasets.make_blobs(3000, 30, cluster_std=20, random_state=0)
+    X, y = datasets.make_blobs(2500, 30, cluster_std=20, random_state=0)
     found = []
     for threads in 1, 2, 8:
         rf.set_num_threads(threads)
         order = np.random.default_rng(threads).permutation(len(y))
-        found.append(rf.RBFClassifier(48, random_state=0).fit(X[order], y[order]).predict_proba(X))
+        with threadpool_limits(min(threads, 2), "blas"):
+            model = rf.RBFClassifier(130, random_state=0).fit(X[order], y[order])
+            found.append(model.predict_proba(X))
     np.testing.assert_array_equal(found[0], found[1])
     np.testing.assert_array_equal(found[0], found[2])
+
+
+def test_the_last_of_overlapping_calls_gives_blas_its_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() <= {1}
+        assert threads() == before
+
+
+@pytest.mark.parametrize("kind", [*KINDS, rf.KMeans])
+def test_a_fit_that_fails_leaves_the_earlier_model(kind):
+    model = kind(3).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(np.full((len(y), 7), np.nan), y)
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+@pytest.mark.parametrize("labels", [["a", "b"], [0.0, 1.0]])
+def test_a_missing_label_is_named_by_its_row(labels, gap):
+    with pytest.raises(ValueError, match=f"y is {gap} in row 2"):
+        rf.RBFClassifier().fit(X[:3], [*labels, gap])
 
 
 @pytest.mark.parametrize("width", WIDTHS)

@@ -121,3 +121,13 @@ def test_a_spherical_network_sees_only_directions():
     expected = units(model, unit) @ model.coef_.T + unit @ model.direct_coef_.T + model.intercept_
     found = model.decision_function(X * np.arange(1, 201)[:, None])
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_gram_matrix_of_several_tiles_gives_the_ridge_on_any_threads(monkeypatch):
+    monkeypatch.setattr("rnnfast.cluster._ridge._TILE", 8)
+    model, found = rf.RBFRegressor(20, width=3, alpha=0.1, random_state=0), []
+    for threads in 1, 3:
+        rf.set_num_threads(threads)
+        found.append(model.fit(X, y).coef_[0])
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], linear_model.Ridge(0.1).fit(units(model, X), y).coef_)

@@ -58,7 +58,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return hasattr(self, "cluster_centers_")
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self._keep(result := self._solve(X, sample_weight, self.max_iter))
+        with self._all_or_nothing():
+            self._keep(result := self._solve(X, sample_weight, self.max_iter))
         warn_of_empty_clusters(result, ConvergenceWarning)
         return self
 
@@ -120,6 +121,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         points = Points.of(X, common_dtype(X, self.cluster_centers_))
         centres = points.matching("cluster_centers_", self.cluster_centers_)
         return points.on_sphere() if self.spherical else points, centres
+
+    def _parameters_for_file(self) -> dict[str, Any]:
+        parameters = super()._parameters_for_file()
+        if isinstance(self.init, list | tuple):  # its rows may be arrays, which JSON cannot hold
+            parameters["init"] = np.asarray(self.init)
+        return parameters
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         tensors = {"centers": self.cluster_centers_, "labels": self.labels_, "masses": self._masses}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast._checks import Array
+from rnnfast.cluster._blas import side_by_side
 from rnnfast.cluster._centres import choose_centres
 from rnnfast.cluster._krylov import DualEquations
 from rnnfast.cluster._ridge import Layer, NormalEquations
@@ -19,6 +20,8 @@ _ENOUGH_HELD_OUT = 500
 # These bound the trials' time and memory, whatever the size of the final network.
 _MOST_TRIAL_ROWS = 10_000
 _MOST_TRIAL_CENTRES = 1500
+_MOST_WIDTHS_AT_ONCE = 4
+_FEWEST_CENTRES_FOR_THREADS = 128
 _MOST_DENSE_DIRECT_COLUMNS = 2048
 # Per unit of a row's mean weight. The iterative solver would be slow to reach the smallest.
 _ALPHAS = np.logspace(-9, 4, 27)
@@ -27,7 +30,7 @@ _ITERATIVE_ALPHAS = np.logspace(-0.5, 1.5, 9)
 
 class Settings(NamedTuple):
     method: str
-    count: int
+    units: int
     width: str | float
     width_scale: float
     alpha: float | None
@@ -57,7 +60,7 @@ class Fitting:
         self._trial_rng, self._final_rng = np.random.default_rng(seed).spawn(2)
         self._spread = spread_of(samples)
         # Beside units, the direct inputs must have no scale of their own.
-        self._direct_scale = settings.direct / (self._spread if settings.count else 1)
+        self._direct_scale = settings.direct / (self._spread if settings.units else 1)
         self._is_iterative = settings.direct and (
             is_wide_and_sparse(samples.X) or samples.X.shape[1] > _MOST_DENSE_DIRECT_COLUMNS
         )
@@ -84,7 +87,7 @@ class Fitting:
     def _trial(self, train_rows: Array, held_out_rows: Array) -> _Trial:
         """With centres of its own: the final ones have seen the held-out rows and their classes."""
         train, held_out = self._samples.take(train_rows), self._samples.take(held_out_rows)
-        count = min(self._settings.count, _MOST_TRIAL_CENTRES)
+        count = min(self._settings.units, _MOST_TRIAL_CENTRES)
         centres = self._centres(train, count, self._trial_rng)
         lengths = distances(train.X, centres), distances(held_out.X, centres)
         return _Trial(train, held_out, centres, *lengths)
@@ -92,7 +95,7 @@ class Fitting:
     def _alphas(self, iterative: bool) -> Array:
         if self._settings.alpha is not None:
             return np.array([self._settings.alpha])
-        scale = self._samples.weights.mean() * (1 if self._settings.count else self._spread**2)
+        scale = self._samples.weights.mean() * (1 if self._settings.units else self._spread**2)
         return np.asarray(scale * (_ITERATIVE_ALPHAS if iterative else _ALPHAS))
 
     def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Array:
@@ -126,9 +129,13 @@ class Fitting:
             return errors[best], Choice(width, self._alphas(iterative)[best], rows, scores[best])
 
         width = self._settings.width
-        if width == "auto" and self._settings.count:
+        if width == "auto" and self._settings.units:
             candidates = candidate_widths(trials[0].held_out_distances, self._spread)
-            _, choice = min(map(attempt, candidates), key=lambda result: result[0])
+            is_small = trials[0].centres.shape[0] < _FEWEST_CENTRES_FOR_THREADS
+            results = side_by_side(
+                attempt, list(candidates), 1 if is_small else _MOST_WIDTHS_AT_ONCE
+            )
+            _, choice = min(results, key=lambda result: result[0])
             if not self._is_iterative:
                 return choice
             width = choice.width
@@ -137,7 +144,7 @@ class Fitting:
     def finish(self, width: str | float, alpha: float) -> tuple[Any, Array, Layer]:
         """The centres, their widths and the output layer, from all the rows."""
         samples = self._samples
-        centres = self._centres(samples, self._settings.count, self._final_rng)
+        centres = self._centres(samples, self._settings.units, self._final_rng)
         widths = self._widths(width, centres, samples)
 
         def hidden(rows: slice) -> Array:

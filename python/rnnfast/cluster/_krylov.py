@@ -114,5 +114,5 @@ class DualEquations:
         solutions, converged = self._duals(alphas, 1e-2 if self._X.dtype == np.float32 else 1e-6)
         if not converged:
             message = "the direct weights did not converge: raise alpha, or scale X's columns"
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
         return [self._layer(duals) for duals in solutions]

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
+from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._centres import automatic_count
 from rnnfast.cluster._fitting import Choice, Fitting, Settings
 from rnnfast.cluster._kmeans import MOST_CLUSTERS
@@ -78,7 +79,7 @@ class Network(Estimator):
             _checks.flag("direct", self.direct),
             self.spherical,
         )
-        if settings.count == 0 and not settings.direct:
+        if settings.units == 0 and not settings.direct:
             raise ValueError("n_centers=0 needs direct=True, or the network has no inputs")
         if settings.width not in RULES:
             return settings._replace(width_scale=1.0)
@@ -88,16 +89,16 @@ class Network(Estimator):
         settings = self._settings(samples)
         fitting = Fitting(samples, settings, seed_of(self.random_state))
         width, alpha, choice = settings.width, settings.alpha, None
-        if needs_trials or alpha is None or (width == "auto" and settings.count):
+        if needs_trials or alpha is None or (width == "auto" and settings.units):
             choice = fitting.choose()
             width, alpha = choice.width, choice.alpha
         self._keep(*fitting.finish(width, alpha), alpha)
-        if self.n_centers != "auto" and len(self.widths_) < settings.count:
+        if self.n_centers != "auto" and len(self.widths_) < settings.units:
             message = (
-                f"n_centers is {settings.count}, but X has distinct rows for only "
+                f"n_centers is {settings.units}, but X has distinct rows for only "
                 f"{len(self.widths_)}"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return choice
 
     def _keep(self, centres: Any, widths: Array, layer: Layer, alpha: float) -> None:
@@ -110,9 +111,9 @@ class Network(Estimator):
         layer = Layer(self.coef_.T, self.direct_coef_.T, self.intercept_)
         width = len(self.widths_) + (0 if is_sparse(X) else X.shape[1])
         parts = (X[part] for part in chunks(X.shape[0], width))
-        return np.vstack(
-            [layer.scores(activations(part, self.centers_, self.widths_), part) for part in parts]
-        )
+        units = self.centers_, self.widths_
+        with one_blas_thread():
+            return np.vstack([layer.scores(activations(part, *units), part) for part in parts])
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         centres = self.centers_

@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnfast import _checks, _estimators  # noqa: F401 (it names the extra, if that is missing)
 from rnnfast._checks import Array
+from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
 from rnnfast.cluster._network import Network
 from rnnfast.cluster._points import row_weights
@@ -21,6 +22,15 @@ from sklearn.utils.multiclass import check_classification_targets
 
 # The dtypes of `classes_` that a file may name. "str" takes its length from the labels.
 _LABEL_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdUO"}
+
+
+def _require_no_gaps(y: Any) -> None:
+    """Among strings, NumPy would turn a NaN into the class "nan"."""
+    if y is None or getattr(getattr(y, "dtype", None), "kind", "O") not in "fO":
+        return
+    for row, label in enumerate(np.atleast_1d(np.asarray(y, object))):
+        if label is None or (isinstance(label, float | np.floating) and not np.isfinite(label)):
+            raise ValueError(f"y is {label} in row {row}, but must be a label")
 
 
 def _class_weights(class_weight: Any, labels: list[Any], masses: Array) -> Array:
@@ -72,6 +82,11 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._all_or_nothing(), one_blas_thread():
+            return self._learn(X, y, sample_weight)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        _require_no_gaps(y)
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
         labels, classes = np.unique(y, return_inverse=True)
@@ -158,6 +173,10 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._all_or_nothing(), one_blas_thread():
+            return self._learn(X, y, sample_weight)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if y is not None:  # checked here, as scikit-learn's message would not name the row
             y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
             require_finite("y", y)

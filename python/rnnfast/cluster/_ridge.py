@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,10 @@ import numpy as np
 from scipy import linalg
 
 from rnnfast._checks import Array
+from rnnfast.cluster._blas import side_by_side
 from rnnfast.cluster._samples import Samples, chunks, dense
+
+_TILE = 512  # fixed, so that the sums do not depend on the threads
 
 
 class Layer(NamedTuple):
@@ -31,6 +35,20 @@ def unit_scale(variance: float) -> float:
     return float(variance**-0.5) if variance > 1e-12 else 1.0
 
 
+def _add_products(gram: Array, inputs: Array) -> None:
+    """gram += inputs.T @ inputs"""
+
+    def add(tile: tuple[slice, slice]) -> None:
+        rows, columns = tile
+        gram[tile] += inputs[:, rows].T @ inputs[:, columns]
+        if rows != columns:
+            gram[columns, rows] = gram[tile].T
+
+    tiles = list(itertools.combinations_with_replacement(chunks(len(gram), 1, _TILE), 2))
+    # Those on the diagonal take half the time, so they go last.
+    side_by_side(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]), len(tiles))
+
+
 class NormalEquations:
     """Minimises Σ weight · |target - score|² + alpha · |weights|², with a free bias.
 
@@ -47,7 +65,7 @@ class NormalEquations:
         self._target_mean = shares @ samples.targets
         self._gram = np.zeros((size, size))
         self._moments = np.zeros((size, samples.targets.shape[1]))
-        origin, shift = None, np.zeros(size)
+        origin, shift = np.zeros((2, size))
         # A chunk shorter than it is wide would spend its time on adding to the Gram matrix.
         for part in chunks(samples.rows, min(size, 2048)):
             inputs = np.empty((part.stop - part.start, size))
@@ -56,13 +74,13 @@ class NormalEquations:
                 inputs[:, units:] = dense(samples.X[part])
                 inputs[:, units:] *= direct_scale
             # Sums about a point near the mean do not cancel when the mean is taken out.
-            if origin is None:
+            if part.start == 0:
                 origin = np.average(inputs, 0, samples.weights[part])
             inputs -= origin
             shift += shares[part] @ inputs
             roots = np.sqrt(shares[part, None])
             inputs *= roots
-            self._gram += inputs.T @ inputs
+            _add_products(self._gram, inputs)
             self._moments += inputs.T @ (roots * (samples.targets[part] - self._target_mean))
         self._gram -= np.outer(shift, shift)
         self._mean = origin + shift

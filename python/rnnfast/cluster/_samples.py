@@ -66,7 +66,8 @@ def _scrambled(values: Array, columns: Array) -> Array:
     for odd in (0x9E3779B97F4A7C15, 2 * columns.astype(np.uint64) + 1, 0xBF58476D1CE4E5B9):
         bits ^= bits >> np.uint64(31)
         bits *= np.asarray(odd, np.uint64)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def _fingerprints(X: Any) -> Array:
@@ -77,7 +78,7 @@ def _fingerprints(X: Any) -> Array:
     sums = np.zeros(X.nnz + 1, np.uint64)
     for part in chunks(X.nnz, 1, 2**16):
         sums[1:][part] = _scrambled(X.data[part], X.indices[part])
-    return np.diff(sums.cumsum()[X.indptr])
+    return np.asarray(np.diff(sums.cumsum()[X.indptr]))
 
 
 class Samples(NamedTuple):

@@ -44,7 +44,7 @@ def _by_nearest(centres: Any) -> Array:
         np.partition(distances(centres[part], centres), others)[:, : others + 1].sum(1, np.float64)
         for part in chunks(count, count)
     ]
-    return np.concatenate(sums) / max(others, 1)
+    return np.asarray(np.concatenate(sums) / max(others, 1))
 
 
 def _by_radius(centres: Any, samples: Samples, spread: float) -> Array:

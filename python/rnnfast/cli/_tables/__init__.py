@@ -4,6 +4,6 @@ A command names the columns that it needs by role, such as "text". Each role has
 `--text-column`, and is by default the column of that name.
 """
 
-from rnnfast.cli._tables._table import FORMAT_OF_SUFFIX, Table, add_columns, read_table
+from rnnfast.cli._tables._table import FORMAT_OF_SUFFIX, WORKBOOKS, Table, add_columns, read_table
 
-__all__ = ["FORMAT_OF_SUFFIX", "Table", "add_columns", "read_table"]
+__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "add_columns", "read_table"]

@@ -18,7 +18,7 @@ FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
-_SPREADSHEETS = (".xlsx", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xls", ".ods")
 _SAMPLE_ROWS = 200  # that show the separator, the header and the width
 
 
@@ -48,7 +48,7 @@ def read_table(
 ) -> Table:
     """`kind` is "table" or "jsonl". By default the file's suffix tells."""
     name, suffix = name_of(path), Path(path).suffix.lower()
-    if suffix in _SPREADSHEETS:
+    if suffix in WORKBOOKS:
         raise ValueError(f"{name} is a workbook: save the sheet as CSV")
     columns = {role: _columns.parse(role, getattr(args, f"{role}_column")) for role in roles}
     text = read_text(path, args).replace("\n\ufeff", "\n")  # as in files that were joined

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rnnfast.cli._tables import FORMAT_OF_SUFFIX, Table, add_columns, read_table
+from rnnfast.cli._tables import FORMAT_OF_SUFFIX, WORKBOOKS, Table, add_columns, read_table
 from rnnfast.cli._text import STDIN, add_encoding, decode, name_of
-from rnnfast.cli.text._folders import Skipped, class_folders, files_in, report
+from rnnfast.cli.text._folders import NOT_TEXT, Skipped, class_folders, counted, files_in, report
 
 DATA_HELP = "a folder with a folder for each class, or a CSV, TSV or JSON Lines file"
 _ROWS_THAT_REPEAT_A_LABEL = 20  # a shorter table may have few of each class
@@ -61,7 +61,8 @@ def read_labelled(path: str, args: argparse.Namespace) -> Documents:
             else:
                 skipped["with no text"] += 1
     if not documents.texts:
-        raise ValueError(f"{name_of(path)} holds no documents")
+        reasons = f" (skipped {counted(skipped)})" if skipped else ""
+        raise ValueError(f"{name_of(path)} holds no documents{reasons}")
     report(skipped, name_of(path))
     _warn_of_respelt_labels(documents)
     return documents
@@ -133,7 +134,12 @@ def _texts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
         yield from _folder_texts(Path(path), args, skipped)
         report(skipped, name)
         return
-    kind = args.format or FORMAT_OF_SUFFIX.get(Path(path).suffix.lower())
+    suffix = Path(path).suffix.lower()
+    if suffix in NOT_TEXT:
+        raise ValueError(
+            f"{name} is not plain text: save it as {'CSV' if suffix in WORKBOOKS else 'text'}"
+        )
+    kind = args.format or FORMAT_OF_SUFFIX.get(suffix)
     if kind is None and args.text_column is not None:
         kind = "table"
     if kind in ("table", "jsonl"):
@@ -146,6 +152,14 @@ def _texts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
         yield from ((f"{name}:{number}", line) for number, line in lines if line)
     else:
         yield name, content.strip()
+
+
+def require_not_among(documents: Documents, output: str | None) -> None:
+    """An output may not replace a document that was found in a folder."""
+    if output is not None and Path(output).exists():
+        for source in map(Path, documents.sources):
+            if source.name == Path(output).name and source.exists() and source.samefile(output):
+                raise ValueError(f"{output} is both the output and a document: name another file")
 
 
 def require_classes(documents: Documents, path: str) -> None:

@@ -17,7 +17,9 @@ _PASSED_ON = ("tokens", "ngrams", "stop_filter", "selection", "preset")
 _PASSED_ON_TO_THE_NETWORK = ("n_centers", "centers", "direct", "alpha")
 
 
-def count_or_all(given: str) -> int | str:
+def _count_or_all(given: str) -> int | str:
+    if given != "all" and not given.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a count or all, got {given!r}")
     return given if given == "all" else int(given)
 
 
@@ -42,7 +44,7 @@ def add_options(
         metavar="NAME",
         help="of --user-words and --stop-words (default: utf-8)",
     )
-    add("--n-features", type=count_or_all, metavar="N", help="the terms to keep, or all")
+    add("--n-features", type=_count_or_all, metavar="N", help="the terms to keep, or all")
     add("--selection", choices=("weighted", "pointwise"), help="the mutual-information score")
 
     add = parser.add_argument_group("network").add_argument
@@ -58,9 +60,22 @@ def word_files(args: argparse.Namespace) -> list[str]:
     return [*(args.stop_words or ()), *(args.user_words or ())]
 
 
+def _check_numbers(args: argparse.Namespace) -> None:
+    """The library would tell only after the slow work on the documents."""
+    if isinstance(args.n_features, int):
+        _checks.integer("n_features", args.n_features, 1)
+    if args.alpha is not None:
+        _checks.positive("alpha", args.alpha)
+    if args.n_centers is not None:
+        _checks.integer("n_centers", args.n_centers, 0)
+    if args.n_centers == 0 and args.direct is False:
+        raise ValueError("--n-centers 0 needs --direct, or the network has no inputs")
+
+
 def classifier(args: argparse.Namespace) -> TextClassifier:
     from rnnfast.text import TextClassifier
 
+    _check_numbers(args)
     given = {name: getattr(args, name) for name in (*_PASSED_ON, *_PASSED_ON_TO_THE_NETWORK)}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if args.ngrams:

@@ -49,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
 
     if not 0 < args.holdout < 1:
         raise ValueError(f"--holdout must be between 0 and 1, got {args.holdout}")
+    if args.preset == "paper" and args.direct is None:
+        args.direct = False  # the paper has none, and they would hide what the centres do
     model = _options.classifier(args)
     train, test = _split(args)
     methods = [method for method in _METHODS if method in (args.method or _METHODS)]
@@ -64,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         _print_json(result, len(train.texts), len(test.texts))
     else:
-        _print_comparison(result, len(train.texts), len(test.texts))
+        _print_comparison(result, len(train.texts), len(test.texts), model.direct)
 
 
 def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
@@ -101,10 +103,11 @@ def _print_json(result: Comparison, trained: int, tested: int) -> None:
     )
 
 
-def _print_comparison(result: Comparison, trained: int, tested: int) -> None:
+def _print_comparison(result: Comparison, trained: int, tested: int, direct: bool) -> None:
     print(
         f"{trained:,} training and {tested:,} test documents; {result.features:,} features, "
         f"made in {result.feature_seconds:.1f} s for all methods\n"
+        f"The RBF networks have {'' if direct else 'no '}direct weights.\n"
     )
     rows = [["method", "accuracy", "precision", "recall", "F1", "training ms", "prediction ms"]]
     for method, outcome in result.outcomes.items():

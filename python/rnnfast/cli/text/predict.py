@@ -7,13 +7,15 @@ import csv
 import re
 import sys
 import time
+import warnings
 from typing import Any, TextIO
 
 from rnnfast._storage import replacing
 from rnnfast.cli._common import one_line, print_json, shortened
 from rnnfast.cli._outputs import require_outputs
+from rnnfast.cli._tables import WORKBOOKS
 from rnnfast.cli._text import STDIN
-from rnnfast.cli.text._documents import add_input_flags, read_unlabelled
+from rnnfast.cli.text._documents import add_input_flags, read_unlabelled, require_not_among
 from rnnfast.cli.text._model_file import load_model
 
 _EXCERPT = 100  # characters
@@ -34,8 +36,11 @@ def run(args: argparse.Namespace) -> None:
     paths = args.files or [STDIN]
     for path in (args.model, *paths):
         require_outputs({"the output": args.output}, {"an input": path})
+    if args.output is not None and args.output.lower().endswith(WORKBOOKS):
+        raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
     model = load_model(args.model)
     documents = read_unlabelled(paths, args)
+    require_not_among(documents, args.output)
     started = time.perf_counter()
     chances: Any = model.predict_proba(documents.texts) if documents.texts else []
     labels = model.classes_.tolist()
@@ -49,6 +54,15 @@ def run(args: argparse.Namespace) -> None:
         for source, text, row in zip(documents.sources, documents.texts, chances, strict=True)
     ]
     seconds = time.perf_counter() - started
+    # Such a text gets exactly what the empty one does, so none need be cut into terms again.
+    guess = model.predict_proba([""])[0]
+    unknown = [s for s, row in zip(documents.sources, chances, strict=True) if (row == guess).all()]
+    if unknown:
+        warnings.warn(
+            f"no known term in {len(unknown):,} of the {len(predictions):,} documents, such as "
+            f"{unknown[0]}: they get the commonest class",
+            stacklevel=1,
+        )
     if args.output is not None:
         # Excel reads UTF-8 only after a byte-order mark. A file's name may be undecodable.
         with (
@@ -57,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
         ):
             _write_csv(predictions, file)
     if args.json:
-        print_json({"predictions": predictions, "seconds": seconds})
+        print_json({"predictions": predictions, "unknown": len(unknown), "seconds": seconds})
     elif args.output is None:
         _write_csv(predictions, sys.stdout)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import argparse
 import time
 
-from rnnfast.cli._common import one_line, print_json, print_table
+from rnnfast.cli._common import add_quiet, one_line, print_json, print_table
 from rnnfast.cli._outputs import require_outputs
 from rnnfast.cli.text import _documents, _options
 from rnnfast.cli.text._duplicates import fingerprints
 from rnnfast.cli.text._model_file import save_model
+from rnnfast.cli.text._progress import working
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
     )
+    add_quiet(parser)
     _documents.add_input_flags(parser, labelled=True)
     _options.add_options(parser)
 
@@ -28,8 +30,10 @@ def run(args: argparse.Namespace) -> None:
     model = _options.classifier(args)
     documents = _documents.read_labelled(args.data, args)
     _documents.require_classes(documents, args.data)
+    _documents.require_not_among(documents, args.output)
     started = time.perf_counter()
-    model.fit(documents.texts, documents.labels)
+    with working(f"training on {len(documents.texts):,} documents", args.quiet):
+        model.fit(documents.texts, documents.labels)
     seconds = time.perf_counter() - started
     trained_on = fingerprints(documents)
     save_model(model, trained_on, args.output)
