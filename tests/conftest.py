@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 import rnnfast as rf
 from rnnfast import _core
@@ -24,6 +25,13 @@ def target(request):
     _core.use_target(request.param)
     yield request.param
     _core.use_target(before)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    # On busy cores, the reference's spinning BLAS threads make it a hundred times slower.
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(autouse=True)
