@@ -1,5 +1,6 @@
 """From a string to its terms."""
 
+import re
 import unicodedata
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnfast.text import _stop_words
+from rnnfast.text._features import count_all
 from rnnfast.text._folding import fold
 from rnnfast.text._terms import Analyser, choose_recipe
 
@@ -113,3 +115,26 @@ def test_no_filter_loses_a_content_word(kind):
 )
 def test_the_default_follows_script_and_length(text, tokens):
     assert choose_recipe([text], **DEFAULTS | {"tokens": "auto"}).tokens == tokens
+
+
+@given(st.text("南京市长江大桥的〇\U00030000,。、;:?!()《》“”.%-+& \r\n"))
+def test_punctuation_ends_chinese_words_and_is_dropped(text):
+    runs = re.findall(r"\w+", text)
+    assert terms(text, stop_words=None) == [word for run in runs for word in rjieba.cut(run)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"preset": "paper"}, {"user_words": ["!"]}, {"ngrams": (1, 2)}, {"tokens": str.split}],
+)
+def test_a_corpus_is_counted_as_its_texts_are_one_by_one(options):
+    texts = ["我们的手机，手机!\r\n“电脑” the GPU", "", "的。", "电脑 , 天气!好!"]
+    analyser = Analyser(choose_recipe(texts, **DEFAULTS | options))
+    counts, found = count_all(map(analyser.candidates, texts), analyser.terms_among)
+    expected = [analyser(text) for text in texts]
+    assert found == list(dict.fromkeys(term for document in expected for term in document))
+    assert counts.toarray().tolist() == [list(map(document.count, found)) for document in expected]
+
+
+def test_punctuation_can_be_a_user_word():
+    assert terms("天气!很热。", user_words=["!"])[:2] == ["天气", "!"]

@@ -28,11 +28,15 @@ def _counts(documents: Iterable[list[str]], column_of: Callable[[str], int]) -> 
     return np.concatenate(counts), np.concatenate(columns), np.cumsum(list(map(len, counts)))
 
 
-def count_all(documents: Iterable[list[str]]) -> tuple[Any, list[str]]:
-    """How often each document holds each term, and the terms."""
+def count_all(
+    documents: Iterable[list[str]], keep: Callable[[list[str]], list[str]]
+) -> tuple[Any, list[str]]:
+    """How often each document holds each term that `keep` returns, and those terms."""
     columns: defaultdict[str, int] = defaultdict(itertools.count().__next__)
     arrays = _counts(documents, columns.__getitem__)
-    return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns))), list(columns)
+    counts = sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
+    terms = keep(list(columns))
+    return counts[:, [columns[term] for term in terms]], terms
 
 
 def count_known(documents: Iterable[list[str]], columns: Mapping[str, int]) -> Any:

@@ -45,9 +45,10 @@ def _ngram_range(ngrams: Any) -> tuple[int, int]:
 def _suitable_tokens(texts: list[str]) -> str:
     sample = texts[:: len(texts) // _SAMPLE + 1]
     text = fold(" ".join(document[: 5 * _SHORT] for document in sample))
+    letters = 1 + len(re.findall(r"\w", text))
 
     def share(characters: str) -> float:
-        return len(re.findall(f"[{characters}]", text)) / (1 + len(re.findall(r"\w", text)))
+        return len(re.findall(f"[{characters}]", text)) / letters
 
     if share(_UNSPACED) > 0.2:
         return "chars"
@@ -102,6 +103,8 @@ class Analyser:
         self.recipe = recipe
         self._segment = Segmenter(recipe.user_words)
         self._without_stop_words = remover(recipe.stop_words, recipe.stop_filter)
+        # N-grams depend on which of their neighbours are dropped.
+        self._filters_late = recipe.tokens == "words" and recipe.is_single_words
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Neither rjieba's dictionary nor the Bloom filter can be pickled.
@@ -116,6 +119,15 @@ class Analyser:
         kept = self._filtered(words)
         pieces = self._between_dropped(text, words, set(kept)) if is_filtered else [text]
         return self._character_ngrams(pieces) + (kept if recipe.tokens == "both" else [])
+
+    def candidates(self, text: str) -> list[str]:
+        """The terms, among others that `terms_among` can drop once for a whole corpus."""
+        return self._segment.with_pauses(fold(text)) if self._filters_late else self(text)
+
+    def terms_among(self, candidates: list[str]) -> list[str]:
+        if not self._filters_late:
+            return candidates
+        return self._filtered(self._segment.without_pauses(candidates))
 
     def _words(self, text: str) -> list[str]:
         if callable(self.recipe.tokens):

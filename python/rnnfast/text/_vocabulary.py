@@ -37,7 +37,7 @@ class Vocabulary:
     ) -> tuple[Self, Any]:
         """The vocabulary, and the texts' vectors. Without `most`, the recipe decides."""
         analyser = Analyser(recipe)
-        counts, terms = _features.count_all(map(analyser, texts))
+        counts, terms = _features.count_all(map(analyser.candidates, texts), analyser.terms_among)
         if not terms:
             dropped = "all but Chinese words" if recipe.chinese_only else "punctuation"
             raise ValueError(f"the texts have no terms, once stop words and {dropped} are dropped")
@@ -55,7 +55,8 @@ class Vocabulary:
 
     def vectors(self, name: str, texts: Any) -> tuple[Any, Array]:
         """Also whether each text has a known term."""
-        counts = _features.count_known(map(self.analyser, strings(name, texts)), self._columns)
+        documents = map(self.analyser.candidates, strings(name, texts))
+        counts = _features.count_known(documents, self._columns)
         return _features.tf_idf(counts[:, : len(self.idf)], self.idf), counts.getnnz(axis=1) > 0
 
     def nearest(self, texts: Any, documents: Any, count: int) -> tuple[Array, Array]:

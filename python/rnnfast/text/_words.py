@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 
@@ -16,7 +17,9 @@ _EMOJI = "[\u2600-\u27bf\U0001f300-\U0001faff]"
 # Within a word: marks, the apostrophe of "don't", the point of "3.5". After it: the end of "c++".
 _JOINT = rf"[{_MARKS}]+|'(?={_LETTER})|(?<=\d)\.(?=\d)"
 _WORD = rf"{_LETTER}+(?:(?:{_JOINT}){_LETTER}*)*(?:(?<=[a-z])(?:\+\+|#)(?![a-z\d]))?"
-_PIECES = re.compile(f"([{HAN}]+)|({_WORD}|{_EMOJI})")
+# rjieba ends a word at each of these, so one call can take many clauses.
+_PAUSES = ",。、;:?!()《》“” \r\n"
+_PIECES = re.compile(f"([{HAN}][{HAN}{_PAUSES}]*)|({_WORD}|{_EMOJI})")
 
 
 def _whole(phrase: str) -> str:
@@ -35,11 +38,19 @@ class Segmenter:
         for word in sorted(chinese, key=lambda word: (len(word), word)):
             jieba.add_word(word, None, None)
         self._cut = jieba.cut
-        # rjieba sees only runs of Chinese, so entries like "a股" and "new york" are found first.
+        # rjieba sees only Chinese, so entries like "a股" and "new york" are found first.
         phrases = sorted(set(user_words) - chinese, key=len, reverse=True)
         self._phrases = re.compile(f"({'|'.join(map(_whole, phrases))})") if phrases else None
+        self._pauses = {*_PAUSES, "\r\n"}.difference(phrases)
 
     def __call__(self, text: str) -> list[str]:
+        return self.without_pauses(self.with_pauses(text))
+
+    def without_pauses(self, words: list[str]) -> list[str]:
+        return list(itertools.filterfalse(self._pauses.__contains__, words))
+
+    def with_pauses(self, text: str) -> list[str]:
+        """The words, among some of the punctuation and spaces."""
         words: list[str] = []
         for index, part in enumerate(self._phrases.split(text) if self._phrases else [text]):
             if index % 2:
