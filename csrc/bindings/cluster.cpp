@@ -76,9 +76,14 @@ struct Problem : CheckedPoints<T> {
     without_gil([&] {
       const FloatMode mode(FloatMode::kKernels);
       Points<T>& points = this->points;
-      const T largest = largest_magnitude(points, "X");
-      points.scale = scale_for(
-          std::max(largest, largest_magnitude<T>({count, points.columns, given}, "centers")));
+      T largest = 0;
+      try {
+        largest = largest_magnitude<T>({count, points.columns, given}, "centers");
+      } catch (const std::invalid_argument&) {
+        largest_magnitude(points, "X");  // centres taken from X share its fault: name X's row
+        throw;
+      }
+      points.scale = scale_for(std::max(largest, largest_magnitude(points, "X", largest)));
       Centres<T> centres(points, count, given);
       body(centres);
     });

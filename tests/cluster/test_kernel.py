@@ -51,6 +51,16 @@ def test_extreme_widths_give_the_limits(form, dtype):
     np.testing.assert_array_equal(rf.rbf_kernel(form(X), X, 1e300), 1)
 
 
+def test_a_marker_for_missing_data_is_refused_before_it_spoils_other_rows():
+    X = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    expected = rf.rbf_kernel(X, X[:5])
+    X[9, 2] = -1e20
+    np.testing.assert_allclose(rf.rbf_kernel(X, X[:5])[:9], expected[:9], atol=1e-6)
+    X[9, 2] = -3.4e38
+    with pytest.raises(ValueError, match="out of all proportion to the centres in row 9"):
+        rf.rbf_kernel(X, X[:5])
+
+
 def test_a_rows_result_does_not_depend_on_its_batch():
     X = np.random.default_rng(0).normal(size=(600, 30)).astype(np.float32)
     X[0] *= 1000

@@ -6,6 +6,10 @@
 
 namespace rnnfast {
 
+// The largest value is scaled to about 2^30, which leaves room to sum squares, and as much as can
+// be for small differences.
+constexpr int kTarget = 30;
+
 template <class T>
 void Points<T>::copy_row(Index index, T* to) const {
   const auto [from, at, size] = row(index);
@@ -27,7 +31,11 @@ void Points<T>::add_row(Index index, double weight, double* sums) const {
 }
 
 template <class T>
-T largest_magnitude(const Points<T>& points, const char* name) {
+T largest_magnitude(const Points<T>& points, const char* name, T largest_centre) {
+  using Limits = std::numeric_limits<T>;
+  constexpr int kSpan = kTarget + Limits::max_exponent / 2 - Limits::digits;
+  const T limit = largest_centre > 0 ? std::min(std::ldexp(largest_centre, kSpan), Limits::max())
+                                     : Limits::max();
   constexpr Index kRows = 1024;
   const auto of_rows = [&](Index first, Index end) {
     const T* const from = points.row(first).values;
@@ -40,10 +48,13 @@ T largest_magnitude(const Points<T>& points, const char* name) {
   });
   T largest = 0;
   for (Index chunk = 0; chunk < std::ssize(found); ++chunk) {
-    if (!std::isfinite(found[chunk])) {
+    if (!(found[chunk] <= limit)) {
       Index row = chunk * kRows;
-      while (row + 1 < points.rows && std::isfinite(of_rows(row, row + 1))) ++row;
-      throw std::invalid_argument(std::string(name) + " contains NaN or infinity in row " +
+      while (row + 1 < points.rows && of_rows(row, row + 1) <= limit) ++row;
+      const char* const fault = std::isfinite(of_rows(row, row + 1))
+                                    ? "a value out of all proportion to the centres"
+                                    : "NaN or infinity";
+      throw std::invalid_argument(std::string(name) + " contains " + fault + " in row " +
                                   std::to_string(row));
     }
     largest = std::max(largest, found[chunk]);
@@ -53,9 +64,7 @@ T largest_magnitude(const Points<T>& points, const char* name) {
 
 template <class T>
 T scale_for(T largest) {
-  // The largest value goes to about 2^30, which leaves room to sum squares, and as much as can be
-  // for small differences. The limit keeps the scale and its inverse normal numbers.
-  constexpr int kTarget = 30;
+  // Keeps the scale and its inverse normal numbers.
   constexpr int kLimit = std::numeric_limits<T>::max_exponent - 8;
   if (largest == 0) return 1;
   return std::ldexp(T{1}, std::clamp(kTarget - std::ilogb(largest), -kLimit, kLimit));
@@ -63,8 +72,8 @@ T scale_for(T largest) {
 
 template struct Points<float>;
 template struct Points<double>;
-template float largest_magnitude(const Points<float>&, const char*);
-template double largest_magnitude(const Points<double>&, const char*);
+template float largest_magnitude(const Points<float>&, const char*, float);
+template double largest_magnitude(const Points<double>&, const char*, double);
 template float scale_for(float);
 template double scale_for(double);
 

@@ -44,9 +44,10 @@ struct Points {
   void add_row(Index index, double weight, double* sums) const;
 };
 
-// Throws std::invalid_argument, with the name and the row, for a NaN or an infinity.
+// Throws std::invalid_argument, with the name and the row, for a NaN or an infinity, or for a value
+// so far beyond the centres' largest that no one scale could serve both.
 template <class T>
-T largest_magnitude(const Points<T>& points, const char* name);
+T largest_magnitude(const Points<T>& points, const char* name, T largest_centre = 0);
 
 template <class T>
 T scale_for(T largest);
