@@ -1,6 +1,7 @@
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +72,14 @@ def test_a_saved_model_goes_on_as_the_original(tmp_path, options):
     )
 
 
+def test_a_file_of_format_1_opens_whole():
+    model = rf.load(Path(__file__).parents[1] / "files/saved/v1/KMeans.safetensors")
+    assert model.get_params() == rf.KMeans(2, tol=0.5, random_state=4).get_params()
+    np.testing.assert_array_equal(model.cluster_centers_[model.labels_], [[1, 0], [1, 0], [9, 9]])
+    assert model.inertia_ == 2
+    assert [2, 0] in model.partial_fit([[4, 0]]).cluster_centers_.tolist()
+
+
 def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(NotFittedError):
         rf.save(rf.KMeans(), tmp_path / "m")
@@ -89,3 +98,8 @@ rnnfast.KMeans
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "2.0\n"
     assert "rnnfast[sklearn]" in done.stderr.splitlines()[-1]
+
+
+def test_first_centres_given_as_a_list_of_rows_are_saved(tmp_path):
+    rf.save(rf.KMeans(2, init=[X[0], X[1]]).fit(X), tmp_path / "model")
+    np.testing.assert_array_equal(rf.load(tmp_path / "model").init, X[:2])
