@@ -43,7 +43,7 @@ def test_awkward_widths(target, cell, width):
     assert_close(run(layer, x), run_reference(layer, x), 1e-4)
 
 
-@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize("layer_norm", [pytest.param(False, marks=pytest.mark.unsanitized), True])
 @pytest.mark.parametrize("cell", every_cell)
 @pytest.mark.parametrize(
     ("steps", "rows", "input_size", "hidden"),
