@@ -47,7 +47,7 @@ def _inertia(X: Array, centres: Array) -> float:
 def _in_turn(calls: Calls, rounds: int) -> tuple[dict[str, float], dict[str, Any]]:
     """Median seconds and results, on all the cores. The slow reference runs only once."""
     times: dict[str, list[float]] = {name: [] for name in calls}
-    results = {}
+    results: dict[str, Any] = {}
     for done in range(rounds):
         for name in (name for name in calls if name != NUMPY or done == 0):
             results[name] = None  # frees the last result first
