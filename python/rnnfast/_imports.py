@@ -57,20 +57,29 @@ def reordered(array: Array, order: tuple[int, ...]) -> Array:
     return np.concatenate([blocks[gate] for gate in order])
 
 
-def build(cell: str, weights: dict[str, Array], /, **options: Any) -> Recurrent:
-    """The layer that holds these weights, which have our names and layout."""
+def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known: Any) -> Recurrent:
+    """The layer that holds these weights, which have our names and layout.
+
+    The caller's `options` may repeat what is `known` from the source, but not contradict it.
+    """
     rows, input_size = matrix_shape("weight_ih_l0", weights["weight_ih_l0"])
     if rows % GATES[cell]:
         raise ValueError(f"weight_ih_l0 has shape {rows, input_size}, which fits no {cell}")
-    options.setdefault("dtype", np.result_type(*{array.dtype for array in weights.values()}))
-    layer = CELLS[cell](
+    known.update(
         input_size=input_size,
         hidden_size=rows // GATES[cell],
         num_layers=sum(f"weight_ih_l{level}" in weights for level in range(len(weights))),
         bias="bias_ih_l0" in weights,
         bidirectional="weight_ih_l0_reverse" in weights,
-        **options,
     )
+    for name, value in known.items():
+        if options.get(name, value) != value:
+            raise ValueError(
+                f"{name}={options[name]!r} was passed, but the imported layer has {name}={value!r}"
+            )
+    dtype = np.result_type(*{array.dtype for array in weights.values()})
+    known.update(dtype=options.get("dtype", dtype))
+    layer = CELLS[cell](**options | known)
     layer.load_state_dict(weights)
     return layer
 
@@ -86,19 +95,22 @@ def from_torch(state_dict: Mapping[str, Any], prefix: str = "", **options: Any) 
         raise ValueError(f"the state dict lacks weight_hh_l0; it has {listed(weights)}")
     if "weight_hr_l0" in weights:
         projection = matrix_shape("weight_hr_l0", weights["weight_hr_l0"])[0]
-        return build("LSTM", weights, proj_size=projection, **options)
+        return build("LSTM", weights, options, proj_size=projection)
     cell = cell_of("weight_hh_l0", weights["weight_hh_l0"], gate_axis=0)
     if cell == "RNN" and "nonlinearity" not in options:
         raise ValueError(
             "a state dict does not record an RNN's nonlinearity: pass nonlinearity='tanh' or 'relu'"
         )
-    return build(cell, weights, **options)
+    return build(cell, weights, options)
 
 
 def _under_prefix(state_dict: Mapping[str, Any], prefix: str) -> dict[str, Array]:
     """The module's weights, named as a layer's even where it is a cell."""
     if not isinstance(state_dict, Mapping):
-        raise TypeError(f"state_dict must map names to tensors, got {type(state_dict).__name__}")
+        raise TypeError(
+            f"state_dict must map names to tensors, got {type(state_dict).__name__}: "
+            "pass the result of model.state_dict() or torch.load"
+        )
     if not isinstance(prefix, str):
         raise TypeError(f"prefix must be a string, got {type(prefix).__name__}")
     names = [name for name in state_dict if isinstance(name, str)]

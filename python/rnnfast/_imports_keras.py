@@ -14,6 +14,7 @@ from rnnfast.layers._recurrent import Recurrent
 
 # Where Keras has each of our gates: its GRU's are z, r, n.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 1, 2, 3)}
+_KERAS_NAMES = {"nonlinearity": "activation", "reset_after": "reset_after"}
 _Config = Mapping[str, Any]
 
 
@@ -35,11 +36,16 @@ def from_keras(weights: Sequence[Any], config: _Config | None = None, **options:
     cell = cell_of("weights[1], the recurrent kernel,", arrays[1], gate_axis=1)
     bias = arrays[2] if count == 3 else None
     configs = _directions(_unwrapped({} if config is None else config), len(arrays) > count)
-    settings = [_settings(cell, one, bias, bool(index)) for index, one in enumerate(configs)]
+    told = {theirs: options[ours] for ours, theirs in _KERAS_NAMES.items() if ours in options}
+    settings = [
+        _settings(cell, {**told, **one}, bias, bool(index)) for index, one in enumerate(configs)
+    ]
     if settings[0] != settings[-1]:
         raise ValueError(f"backward_layer has {settings[-1]}, unlike layer's {settings[0]}")
 
     units, width = arrays[1].shape
+    for one in configs:
+        _require(one, "units", units)  # another layer's config would hide this one's activations
     shapes: list[tuple[int, ...]]
     shapes = [(matrix_shape("weights[0]", arrays[0])[0], width), (units, width)]
     shapes.append((2, width) if settings[0].get("reset_after") else (width,))
@@ -51,7 +57,7 @@ def from_keras(weights: Sequence[Any], config: _Config | None = None, **options:
         for name, array in _named(*arrays[direction * count :][:count]).items()
     }
     options.setdefault("batch_first", not configs[0].get("time_major", False))
-    return build(cell, named, **settings[0], **options)
+    return build(cell, named, options, **settings[0])
 
 
 def _named(kernel: Array, recurrent: Array, bias: Array | None = None) -> dict[str, Array]:

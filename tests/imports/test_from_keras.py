@@ -48,7 +48,7 @@ KINDS = [
     ("GRU", 3, 1, {"reset_after": False}),
     ("GRU", 3, 0, {}),
     ("GRU", 3, 0, {"reset_after": False}),
-    ("LSTM", 4, 1, {"recurrent_activation": "sigmoid", "go_backwards": False}),
+    ("LSTM", 4, 1, {"recurrent_activation": "sigmoid", "go_backwards": False, "units": 4}),
     ("LSTM", 4, 0, {"use_bias": False}),
 ]
 
@@ -74,6 +74,13 @@ def test_time_major_and_options():
     assert repr(layer) == "LSTM(3, 4, dtype='float64')"
 
 
+def test_options_supply_what_the_config_lacks_but_cannot_contradict_it():
+    assert rf.from_keras(weights_of(1), nonlinearity="relu").nonlinearity == "relu"
+    assert not rf.from_keras(weights_of(3, 0), reset_after=False).reset_after
+    with pytest.raises(ValueError, match="nonlinearity='relu' was passed"):
+        rf.from_keras(weights_of(1), {"activation": "tanh"}, nonlinearity="relu")
+
+
 LSTM, RNN = weights_of(4), weights_of(1)
 
 
@@ -86,6 +93,7 @@ LSTM, RNN = weights_of(4), weights_of(1)
         (LSTM, {"cell": {"class_name": "PeepholeLSTMCell", "config": {}}}, "PeepholeLSTMCell"),
         (LSTM, {"go_backwards": True}, "go_backwards=True"),
         (LSTM, {"use_bias": False}, "use_bias=False"),
+        (LSTM, {"units": 9}, "units=9.* only with 4"),
         (LSTM, {"layer": {}}, "Bidirectional, but"),
         (LSTM, {"layers": []}, "describes a model"),
         (LSTM, "tanh", "config must be the dict"),

@@ -98,6 +98,15 @@ def test_refusals(weights, message):
         rf.from_torch(weights)
 
 
+def test_options_may_repeat_the_constructors_arguments_but_not_contradict_them():
+    arguments = {"input_size": 2, "hidden_size": 4, "num_layers": 2, "proj_size": 3, "bias": False}
+    weights = torch.nn.LSTM(**arguments).state_dict()
+    assert repr(rf.from_torch(weights, **arguments)) == repr(rf.LSTM(**arguments))
+    for name in [*arguments, "bidirectional"]:
+        with pytest.raises(ValueError, match=f"{name}=1 was passed, but .* has {name}="):
+            rf.from_torch(weights, **{name: 1})
+
+
 def test_torch_is_not_imported():
     code = (
         "import sys, rnnfast as rf; rf.from_torch(rf.GRU(2, 3).state_dict()); print(*sys.modules)"

@@ -170,3 +170,9 @@ def test_a_refused_export_keeps_the_old_file(layer, options, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         rf.onnx.export(layer, target, **options)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_torch_module_is_refused_with_the_cure(tmp_path):
+    module = pytest.importorskip("torch").nn.GRU(2, 3)
+    with pytest.raises(TypeError, match=r"pass rf\.torch\.convert\(layer\)\.to_native\(\)"):
+        rf.onnx.export(module, tmp_path / "m.onnx")

@@ -213,6 +213,25 @@ def test_refusals_name_the_file_the_node_and_the_cause(cause, load, monkeypatch)
         load(REFUSED[cause])
 
 
+@pytest.mark.parametrize("operator", ["Add", "Concat"])
+def test_a_stored_state_is_followed_through_sums_and_joins(operator, load):
+    def model(state, other):
+        names = ["first", *map(str, range(40)), "initial_h"]
+        axis = {"axis": 0} if operator == "Concat" else {}
+        return preceded(
+            model_of(extra={"initial_h": state}),
+            make_node("ConstantOfShape", ["batch"], ["zeros"]),
+            make_node(operator, [other, "initial_h_stored"], ["first"], **axis),
+            *(make_node(operator, [a, a], [b], **axis) for a, b in itertools.pairwise(names)),
+            renamed=["initial_h"],
+        )
+
+    learnt = normal(1, 1, 4)
+    with pytest.raises(ValueError, match="stores its initial_h"):
+        load(model(learnt, "zeros"))
+    assert load(model(0 * learnt, "zeros")) and load(model(learnt, "X"))
+
+
 def test_a_state_that_is_looked_up_is_the_callers_to_pass(load):
     model = model_of(extra={"initial_h": normal(9, 1, 4)})
     lookup = make_node("Gather", ["initial_h_stored", "speaker"], ["initial_h"])

@@ -166,6 +166,28 @@ def test_replaced_weights_train_as_in_torch(replacement, converted):
     assert_close(*outputs)
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
+@pytest.mark.parametrize("replacement", REPLACEMENTS)
+def test_reset_parameters_reaches_what_replaced_weights_come_from(replacement):
+    module = rf.torch.GRU(5, 7, seed=0)
+    REPLACEMENTS[replacement](module, "weight_hh_l0")
+    before = [parameter.clone() for parameter in module.parameters()]
+    torch.manual_seed(0)
+    module.reset_parameters()
+    assert not any(map(torch.equal, before, module.parameters()))
+
+
+def test_bidirectional_may_be_an_integer_as_in_torch():
+    for module in rf.torch.GRU(5, 7, bidirectional=1), nn.GRU(5, 7, bidirectional=1):
+        assert rf.torch.convert(module)(X)[0].shape == (6, 4, 14)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_layer_is_left_with_a_warning():
+    with pytest.warns(UserWarning, match=r"model\.0 is left as it is: it is TorchScript"):
+        rf.torch.convert(nn.Sequential(torch.jit.script(nn.GRU(5, 7))))
+
+
 def test_a_converted_parametrization_can_be_copied_and_removed():
     module = parametrizations.weight_norm(nn.GRU(5, 7), "weight_hh_l0")
     expected = module(X)

@@ -34,6 +34,7 @@ class Constants:
             outer._sources.new_child(sources) if outer else ChainMap(sources)
         )
         self._known: dict[str, Array] = {}
+        self._repeated: dict[str, Array | None] = {}
         self._bytes = 0
 
     def value(self, name: str) -> Array:
@@ -48,7 +49,12 @@ class Constants:
         return self._known[name]
 
     def repeated(self, name: str) -> Array | None:
-        """The stored values that a tensor is, or is spread from to fit a batch. Else None."""
+        """The stored values that make a tensor, perhaps spread to fit a batch. Else None."""
+        if name not in self._repeated:
+            self._repeated[name] = self._traced(name)
+        return self._repeated[name]
+
+    def _traced(self, name: str) -> Array | None:
         try:
             return self.value(name)
         except NotStoredError:
@@ -56,10 +62,14 @@ class Constants:
         if node is None:
             return None
         if node.op_type == "ConstantOfShape":
-            return numpy_helper.to_array(node.attribute[0].t) if node.attribute else None
+            return numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.zeros(1)
         if node.op_type == "Gather" and self.repeated(node.input[1]) is None:
             return None  # an embedding, looked up by an input
-        spreads = node.op_type in {"Expand", "Gather", "Tile"} | _REARRANGING - {"Concat"}
+        if node.op_type in ("Add", "Concat"):  # adding zeros is one way to spread a state
+            parts = [part for part in map(self.repeated, node.input) if part is not None]
+            whole = len(parts) == len(node.input)
+            return np.unique(np.concatenate(parts, axis=None)) if whole else None
+        spreads = node.op_type in {"Expand", "Gather", "Tile", *_REARRANGING}
         return self.repeated(node.input[0]) if spreads else None
 
     def _evaluate(self, node: Any) -> list[Array]:

@@ -38,7 +38,8 @@ def export(
         raise TypeError("export takes the layer first, then the path")
     if not isinstance(layer, Recurrent):
         kind = f"{type(layer).__module__}.{type(layer).__name__}"
-        raise TypeError(f"layer must be a recurrent layer such as rnnfast.LSTM, got {kind}")
+        cure = ": pass rf.torch.convert(layer).to_native()" * hasattr(layer, "flatten_parameters")
+        raise TypeError(f"layer must be a recurrent layer such as rnnfast.LSTM, got {kind}{cure}")
     if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
         raise ValueError(f"{layer._cell} has no cell state to return")
     if (size := layer.num_parameters * layer.dtype.itemsize) > _MAX_BYTES:

@@ -87,7 +87,7 @@ def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -
         for suffix, array in zip(SUFFIXES, tensor, strict=False)
         for name, part in zip(names[key], np.split(array, len(names[key])), strict=True)
     }
-    return build(cell, weights, **options)
+    return build(cell, weights, options)
 
 
 def _take(attributes: dict[str, Any], name: str, *allowed: object) -> Any:

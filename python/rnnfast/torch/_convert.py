@@ -42,6 +42,8 @@ def convert(model: _Model) -> _Model:
                 "does. Derive it from rnnfast.torch's instead",
                 stacklevel=2,
             )
+        elif isinstance(module, torch.jit.ScriptModule) and module.original_name in MODULES:
+            warnings.warn(f"{path} is left as it is: it is TorchScript", stacklevel=2)
     for module, layer in found:
         _swap_class(module, layer)
     return model

@@ -35,6 +35,8 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         dtype = torch.get_default_dtype() if dtype is None else dtype
         if isinstance(dtype, torch.dtype):
             dtype = numpy_dtype("the new module", dtype)
+        if options.get("bidirectional") in (0, 1):  # the one flag that torch takes as an integer
+            options["bidirectional"] = bool(options["bidirectional"])
         layer = CELLS[self._cell](*args, dtype=dtype, **options)
         self._take_options(layer)
         for name, shape in layer._shapes().items():
@@ -105,7 +107,15 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         """Draw new weights from torch's generator, by the native layer's rules."""
         first = self._weights()[0]
         generator: Any = TorchGenerator(first.dtype)
-        self._copy_in(self._mirror.blank._initial(generator))
+        blank = self._mirror.blank
+        self._copy_in(blank._initial(generator))
+        # weight_norm, prune and the like compute a weight from others, which get torch's rule.
+        bound = blank._widths[0] ** -0.5
+        for name, parameter in self.named_parameters():
+            if name not in blank._shapes() and name.startswith(
+                ("parametrizations.", "weight_", "bias_")
+            ):
+                nn.init.uniform_(parameter, -bound, bound)
 
     def flatten_parameters(self) -> None:
         """Does nothing, as torch's does on the CPU."""
