@@ -26,7 +26,7 @@ void retreat(int threads, Clock::duration lost) {
       std::max(again ? std::min(2 * before, kLongestRetreat) : Clock::duration{},
                std::min(8 * lost, kLongestRetreat));
   last_retreat = length;
-  fewer_threads = std::max(threads / 2, 1);
+  fewer_threads = std::max(std::min(threads, uncrowded_threads()) / 2, 1);
   retreat_end = now + length;
 }
 

@@ -9,6 +9,7 @@ namespace rnnfast {
 using Clock = std::chrono::steady_clock;
 
 // After a region: how long it took, and for how much of that its caller waited for the others.
+// `threads` is the count that holds on idle cores.
 void report_region(int threads, Clock::duration took, Clock::duration waited);
 
 // The most threads that pay at present.

@@ -30,12 +30,13 @@ struct Stopped : std::exception {};
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
-// Read as the library loads. A count that the user names wins.
-// NOLINTNEXTLINE(concurrency-mt-unsafe)
-const int kQuotaThreads =
-    std::getenv("OMP_NUM_THREADS") != nullptr
-        ? kMaxThreads
-        : static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
+// A count that the user names wins over the quota.
+int quota_threads() {
+  const char* const named = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
+  if (named != nullptr && std::strtol(named, nullptr, 10) > 0) return kMaxThreads;
+  return static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
+}
+const int kQuotaThreads = quota_threads();  // 0 until the library has loaded
 #endif
 
 }  // namespace
@@ -143,7 +144,7 @@ void run_region(int threads, void (*body)(const void*, Worker&), const void* con
       if (omp_get_thread_num() == 0) working = Clock::now() - begun - waited;
     }
     const Clock::duration took = Clock::now() - start;
-    report_region(threads, took, took - working);
+    if (chosen_threads == 0) report_region(thread_count(), took, took - working);
 #endif
   }
   if (region.failure) std::rethrow_exception(region.failure);

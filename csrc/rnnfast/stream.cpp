@@ -1,5 +1,8 @@
 #include "rnnfast/stream.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <optional>
 #include <stdexcept>
 
 #include "cpu/driver.h"

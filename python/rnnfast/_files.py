@@ -63,6 +63,8 @@ def save(model: Module | Fitted, path: PathLike) -> None:
         return
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, then the path")
+    if hasattr(model, "to_native"):
+        raise TypeError("save takes no PyTorch module: pass its to_native()")
     header = describe(model)
     if header is None or not isinstance(model, Module):
         raise TypeError(
