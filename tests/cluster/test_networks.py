@@ -196,6 +196,15 @@ def test_wide_sparse_rows_and_their_centres_stay_sparse(centers):
     assert sparse.issparse(model.centers_)
 
 
+@pytest.mark.parametrize(
+    ("columns", "direct", "count"), [(600, True, 200), (600, False, 250), (500, True, 250)]
+)
+def test_direct_weights_on_wide_rows_get_fewer_units(columns, direct, count):
+    rows = sparse.random(625, columns, 0.05, "csr", random_state=np.random.default_rng(0))
+    model = rf.RBFRegressor(centers="random", width="radius", alpha=1.0, direct=direct)
+    assert model.fit(rows, np.arange(625)).centers_.shape[0] == count
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -15,12 +15,16 @@ from rnnfast.cluster._points import Points
 from rnnfast.cluster._samples import Samples, dense, is_wide_and_sparse
 
 _MOST_AUTOMATIC = 1000
+# Direct weights on wide rows do most of the work: more units than this cost time and add nothing.
+_MOST_BESIDE_WIDE_WEIGHTS = 200
 # The output layer makes up for centres that have not quite settled.
 _LLOYD_STEPS = 10
 
 
-def automatic_count(rows: int) -> int:
-    return min(round(10 * math.sqrt(rows)), _MOST_AUTOMATIC)
+def automatic_count(samples: Samples, direct: bool) -> int:
+    is_wide = direct and is_wide_and_sparse(samples.X)
+    most = _MOST_BESIDE_WIDE_WEIGHTS if is_wide else _MOST_AUTOMATIC
+    return min(round(10 * math.sqrt(samples.rows)), most)
 
 
 def _apportion(count: int, masses: list[float], limits: list[int]) -> list[int]:

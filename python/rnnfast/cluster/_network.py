@@ -56,7 +56,7 @@ class Network(Estimator):
     def _count(self, samples: Samples) -> int:
         if isinstance(self.n_centers, str):
             _checks.choice("n_centers", self.n_centers, ("auto",))
-            count = automatic_count(samples.rows)
+            count = automatic_count(samples, _checks.flag("direct", self.direct))
         else:
             count = _checks.integer("n_centers", self.n_centers, 0, MOST_CLUSTERS)
         if count and self.centers == "all":
