@@ -14,7 +14,7 @@ constexpr Clock::duration kWindow = milliseconds(30);
 constexpr Clock::duration kLongestRetreat = milliseconds(8000);
 
 std::atomic<int> fewer_threads{1};
-std::atomic<Clock::time_point> retreat_end{};
+std::atomic<Clock::time_point> retreat_end{Clock::time_point::min()};
 std::atomic<Clock::duration> last_retreat{};
 
 void retreat(int threads, Clock::duration lost) {

@@ -31,7 +31,7 @@ struct Stopped : std::exception {};
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
 // A count that the user names wins over the quota.
-int quota_threads() {
+int quota_threads() noexcept {
   const char* const named = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
   if (named != nullptr && std::strtol(named, nullptr, 10) > 0) return kMaxThreads;
   return static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
