@@ -86,6 +86,30 @@ def rows_of(tree, rows):
     return map_tree(lambda leaf: leaf[:, rows], tree)
 
 
+# A start for `run_python`'s code: `is_interrupted(call)` presses Ctrl-C inside the call.
+IS_INTERRUPTED = """
+    import itertools, signal
+
+    # A shell starts its background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def is_interrupted(call):
+        # Alarms that wait for a call to end count as one: the second must be handled inside it.
+        alarms = itertools.count(1)
+        signal.signal(
+            signal.SIGALRM, lambda *_: next(alarms) == 2 and signal.raise_signal(signal.SIGINT)
+        )
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+            call()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            return True
+        return False
+"""
+
+
 def run_python(code, **environment):
     """What the code prints in a process of its own, where a crash or a hang fails one test."""
     result = subprocess.run(

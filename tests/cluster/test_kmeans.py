@@ -1,8 +1,3 @@
-import os
-import signal
-import threading
-import time
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +7,7 @@ import rnnfast as rf
 from rnnfast import _core
 from rnnfast.cluster._kmeans import Problem
 from rnnfast.cluster._points import Points
+from support import IS_INTERRUPTED, run_python
 
 sparse = pytest.importorskip("scipy.sparse")
 cluster = pytest.importorskip("sklearn.cluster")
@@ -235,10 +231,23 @@ def test_a_sparse_index_outside_the_matrix_is_refused(index):
 
 
 @pytest.mark.unsanitized
-def test_ctrl_c_stops_a_long_fit():
+@pytest.mark.parametrize(
+    "call",
+    [
+        "_core.choose_seeds(points, weights, len(start), 8, 0)",
+        "_core.lloyd(points, start, weights, masses, 100, 0, False, True)",
+    ],
+    ids=["seeding", "lloyd"],
+)
+def test_ctrl_c_stops_a_long_fit(call):
+    # The kernels are called directly: any Python between two of them would take the signal.
+    code = f"""
+    import numpy as np
+    from rnnfast import _core
+    from rnnfast.cluster._points import Points
+
     X = np.random.default_rng(0).random((200_000, 32), np.float32)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    start = time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
-        rf.kmeans(X, 20_000, init=X[:20_000], max_iter=10**6, tol=0)
-    assert time.monotonic() - start < 10
+    points, start, weights, masses = Points.of(X), X[:20_000], np.ones(len(X)), np.zeros(20_000)
+    print(is_interrupted(lambda: {call}))
+    """
+    assert run_python(IS_INTERRUPTED + code) == "True"

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from support import ALL_MASKS, assert_same_bits, every_cell, make, normal, run, run_python
+from support import (
+    ALL_MASKS,
+    IS_INTERRUPTED,
+    assert_same_bits,
+    every_cell,
+    make,
+    normal,
+    run,
+    run_python,
+)
 
 
 @pytest.mark.parametrize("cell", every_cell)
@@ -46,26 +55,8 @@ def test_a_call_never_mixes_old_and_new_weights():
 
 
 INTERRUPT = """
-    import itertools, signal
     import numpy as np
     import rnnfast as rf
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def is_interrupted(call):
-        # Alarms that wait for a call to end count as one: the second must be handled inside it.
-        alarms = itertools.count(1)
-        signal.signal(
-            signal.SIGALRM, lambda *_: next(alarms) == 2 and signal.raise_signal(signal.SIGINT)
-        )
-        try:
-            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
-            call()
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        except KeyboardInterrupt:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            return True
-        return False
 
     def backward(x):
         y, _, back = layer.vjp(x)
@@ -88,7 +79,7 @@ INTERRUPT = """
     ids=["alone", "columns", "rows"],
 )
 def test_ctrl_c_ends_a_long_call_and_leaves_the_layer_usable(threads, steps, rows, hidden):
-    code = INTERRUPT.format(steps=steps, rows=rows, hidden=hidden)
+    code = IS_INTERRUPTED + INTERRUPT.format(steps=steps, rows=rows, hidden=hidden)
     assert run_python(code, OMP_NUM_THREADS=str(threads)).split() == ["True"] * 5
 
 
