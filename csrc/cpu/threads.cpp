@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "cpu/quota.h"
-#include "simd/processor.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -42,8 +41,7 @@ const int kQuotaThreads = quota_threads();  // 0 until the library has loaded
 }  // namespace
 
 struct Worker::Region {
-  std::uint64_t host_mode = FloatMode::current();
-  Clock::time_point last_poll;
+  Poller poller;
   std::atomic<bool> stopping{false};
   std::exception_ptr failure;
   std::atomic<Index> finished{0};
@@ -85,19 +83,23 @@ int threads_for(Index work) {
   return static_cast<int>(std::min<Index>(work / kWorkPerThread, most));
 }
 
-void Worker::check() {
+void Poller::poll_if_due() {
   constexpr auto kPollInterval = std::chrono::milliseconds(50);
-  work_ = 0;
-  if (region_.stopping.load(std::memory_order_relaxed)) throw Stopped();
   const Poll poll = host_poll;
-  if (rank_ != 0 || poll == nullptr) return;
+  if (poll == nullptr) return;
 
   const Clock::time_point now = Clock::now();
-  if (region_.last_poll == Clock::time_point()) region_.last_poll = now;
-  if (now - region_.last_poll < kPollInterval) return;
-  region_.last_poll = now;
-  const FloatMode mode(region_.host_mode);
+  if (last_poll_ == Clock::time_point()) last_poll_ = now;
+  if (now - last_poll_ < kPollInterval) return;
+  last_poll_ = now;
+  const FloatMode mode(host_mode_);
   poll();
+}
+
+void Worker::check() {
+  work_ = 0;
+  if (region_.stopping.load(std::memory_order_relaxed)) throw Stopped();
+  if (rank_ == 0) region_.poller.poll_if_due();
 }
 
 void Worker::wait_for(const std::atomic<Index>& counter, Index value) {

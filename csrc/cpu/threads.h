@@ -6,6 +6,7 @@
 
 #include "cpu/crowding.h"
 #include "plan/program.h"
+#include "simd/processor.h"
 
 namespace rnnfast {
 
@@ -20,6 +21,16 @@ bool has_openmp();
 // Called now and then, on the calling thread, during long work. It throws to stop the work.
 using Poll = void (*)();
 void set_poll(Poll poll);
+
+// Spaces out the polls. Each region has its own, so a loop over short regions needs one too.
+class Poller {
+ public:
+  void poll_if_due();
+
+ private:
+  std::uint64_t host_mode_ = FloatMode::current();
+  Clock::time_point last_poll_;
+};
 
 // One thread's view of a parallel region.
 class Worker {

@@ -232,14 +232,15 @@ def test_a_sparse_index_outside_the_matrix_is_refused(index):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    "call",
+    ("count", "call"),
     [
-        "_core.choose_seeds(points, weights, len(start), 8, 0)",
-        "_core.lloyd(points, start, weights, masses, 100, 0, False, True)",
+        (20_000, "choose_seeds(points, weights, count, 8, 0)"),
+        (20_000, "lloyd(points, X[:count], weights, np.zeros(count), 100, 0, False, True)"),
+        (64, "lloyd(points, X[:count], weights, np.zeros(count), 10**6, 0, False, False)"),
     ],
-    ids=["seeding", "lloyd"],
+    ids=["seeding", "long steps", "many short steps"],
 )
-def test_ctrl_c_stops_a_long_fit(call):
+def test_ctrl_c_stops_a_long_fit(count, call):
     # The kernels are called directly: any Python between two of them would take the signal.
     code = f"""
     import numpy as np
@@ -247,7 +248,7 @@ def test_ctrl_c_stops_a_long_fit(call):
     from rnnfast.cluster._points import Points
 
     X = np.random.default_rng(0).random((200_000, 32), np.float32)
-    points, start, weights, masses = Points.of(X), X[:20_000], np.ones(len(X)), np.zeros(20_000)
-    print(is_interrupted(lambda: {call}))
+    points, weights, count = Points.of(X), np.ones(len(X)), {count}
+    print(is_interrupted(lambda: _core.{call}))
     """
     assert run_python(IS_INTERRUPTED + code) == "True"

@@ -37,7 +37,9 @@ class Lloyd {
     double enough = 0;
     Index steps = 0;
     bool settled = false;
+    Poller poller;
     while (steps < settings_.most_steps) {
+      poller.poll_if_due();
       ++steps;
       assignment_.update(drifts);
       follow_labels();

@@ -57,7 +57,9 @@ class Seeder {
     accept(0);
     next_ = pool_.count();
 
+    Poller poller;
     while (std::ssize(chosen) < count) {
+      poller.poll_if_due();
       std::vector<Index> slots = take_trials();
       if (std::ssize(slots) < trials_) {
         if (!draw_pool()) break;
