@@ -39,7 +39,7 @@ def score(true: Sequence[str], predicted: Sequence[str]) -> Report:
     labels = sorted({*true, *predicted}, key=_numbers_first)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of there being one label
         *rates, sizes = precision_recall_fscore_support(
-            true, predicted, labels=labels, zero_division=0.0
+            true, predicted, labels=labels, average=None, zero_division=0.0
         )
         confusion = confusion_matrix(true, predicted, labels=labels)
     precision, recall, f1 = (column.tolist() for column in rates)
