@@ -46,6 +46,8 @@ function(add_kernels name)
     # AddressSanitizer still sees every load and store of a buffer.
     target_compile_options(kernels_${name} PRIVATE -O2 -fno-sanitize-address-use-after-scope
                            -fno-sanitize=null,alignment,object-size,pointer-overflow)
+    # GCC 14 moves locals to a fake stack without the alignment that its AVX-512 stores assume.
+    target_compile_options(kernels_${name} PRIVATE --param=asan-use-after-return=0)
   endif()
   target_sources(rnnfast_engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
