@@ -88,7 +88,7 @@ def rows_of(tree, rows):
 
 # A start for `run_python`'s code: `is_interrupted(call)` presses Ctrl-C inside the call.
 IS_INTERRUPTED = """
-    import itertools, signal
+    import itertools, signal, sys
 
     # A shell starts its background jobs with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -96,9 +96,13 @@ IS_INTERRUPTED = """
     def is_interrupted(call):
         # Alarms that wait for a call to end count as one: the second must be handled inside it.
         alarms = itertools.count(1)
-        signal.signal(
-            signal.SIGALRM, lambda *_: next(alarms) == 2 and signal.raise_signal(signal.SIGINT)
-        )
+
+        def on_alarm(*_):
+            assert sys.float_info.min / 4 > 0, "a handler ran in the kernels' floating-point mode"
+            if next(alarms) == 2:
+                signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGALRM, on_alarm)
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
             call()

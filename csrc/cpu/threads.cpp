@@ -92,7 +92,7 @@ void Poller::poll_if_due() {
   if (last_poll_ == Clock::time_point()) last_poll_ = now;
   if (now - last_poll_ < kPollInterval) return;
   last_poll_ = now;
-  const FloatMode mode(host_mode_);
+  const FloatMode mode(FloatMode::host());
   poll();
 }
 

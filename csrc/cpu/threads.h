@@ -28,7 +28,6 @@ class Poller {
   void poll_if_due();
 
  private:
-  std::uint64_t host_mode_ = FloatMode::current();
   Clock::time_point last_poll_;
 };
 
