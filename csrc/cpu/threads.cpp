@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "cpu/quota.h"
+#include "simd/processor.h"
 
 #ifdef _OPENMP
 #include <omp.h>

@@ -6,7 +6,6 @@
 
 #include "cpu/crowding.h"
 #include "plan/program.h"
-#include "simd/processor.h"
 
 namespace rnnfast {
 
