@@ -2,7 +2,8 @@
 // dense matrix is its values, with None for the next two.
 #include <cmath>
 
-#include "bindings/support.h"
+#include "bindings/clustering.h"
+#include "bindings/core.h"
 #include "cpu/cluster/assignment.h"
 #include "cpu/cluster/lloyd.h"
 #include "cpu/cluster/pairwise.h"
@@ -14,27 +15,12 @@ namespace {
 
 using PointArrays = std::tuple<py::array, py::object, py::object, Index>;
 
-// A centre's number must be exact as a float.
-constexpr Index kMostCentres = Index{1} << 22;
-
-void require(bool holds, const char* message) {
-  if (!holds) throw py::value_error(message);
-}
-
-// A copy, as another thread could change the array after it has been checked.
-template <class T>
-std::vector<T> copy_of(py::handle object, const char* name) {
-  const Array<T> array = as_array<T>(object, name);
-  return {array.data(), array.data() + array.size()};
-}
-
 template <class T>
 class CheckedPoints {
  public:
   explicit CheckedPoints(const PointArrays& arrays) {
     const auto& [values, starts, indices, columns] = arrays;
-    require(columns > 0 && columns <= INT32_MAX, "X must have from 1 to 2**31 - 1 columns");
-    points.columns = columns;
+    points.columns = checked_columns(columns);
     if (starts.is_none()) {
       points.rows = values.ndim() > 0 ? values.shape(0) : 0;
       points.values = as_array<T>(values, "X", {points.rows, columns}).data();
@@ -65,10 +51,8 @@ template <class T>
 struct Problem : CheckedPoints<T> {
   Problem(const PointArrays& arrays, const py::array& centres)
       : CheckedPoints<T>(arrays),
-        count(centres.ndim() > 0 ? centres.shape(0) : 0),
-        given(as_array<T>(centres, "centers", {count, this->points.columns}).data()) {
-    require(count > 0 && count <= kMostCentres, "there must be from 1 to 2**22 centres");
-  }
+        count(checked_centre_count(centres.ndim() > 0 ? centres.shape(0) : 0)),
+        given(as_array<T>(centres, "centers", {count, this->points.columns}).data()) {}
 
   // Runs body(centres) without the GIL, once all values are known to be finite.
   template <class Body>
@@ -98,15 +82,6 @@ struct Problem : CheckedPoints<T> {
   Index count;
   const T* given;
 };
-
-std::vector<double> checked_weights(py::handle object, Index rows) {
-  std::vector<double> weights = copy_of<double>(object, "weights");
-  require(std::ssize(weights) == rows &&
-              std::ranges::all_of(weights, [](double x) { return x >= 0 && x <= 1; }) &&
-              std::ranges::count(weights, 1) > 0,
-          "there must be a weight for each row, from 0 to 1, and one of 1");
-  return weights;
-}
 
 py::object nearest(const PointArrays& arrays, const py::array& given) {
   return with_type_of(given, [&]<class T>(T) -> py::object {
@@ -167,8 +142,8 @@ std::vector<Index> seeds(const PointArrays& arrays, py::handle point_weights, In
     CheckedPoints<T> checked(arrays);
     Points<T>& points = checked.points;
     const std::vector<double> weights = checked_weights(point_weights, points.rows);
-    require(count > 0 && count <= kMostCentres && trials > 0,
-            "there must be from 1 to 2**22 centres, and a trial for each");
+    checked_centre_count(count);
+    require(trials > 0, "there must be a trial for each centre");
     return without_gil([&] {
       const FloatMode mode(FloatMode::kKernels);
       points.scale = scale_for(largest_magnitude(points, "X"));

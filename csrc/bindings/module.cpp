@@ -1,7 +1,7 @@
 // The extension module, and its process-wide settings.
 #include <pthread.h>
 
-#include "bindings/support.h"
+#include "bindings/core.h"
 #include "cpu/kernels.h"
 #include "cpu/peak.h"
 #include "cpu/quota.h"

@@ -4,69 +4,28 @@
 namespace rnnfast {
 namespace {
 
-// A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
-class Call : public Layout {
- public:
-  Call(const Stack& stack, const py::array& x, const py::object& lengths, const py::object& resets,
-       std::uint64_t seed, Index first_step) {
-    if (x.ndim() != 3) throw py::value_error("x must have three axes");
-    if (first_step < 0 || first_step >> 62 != 0)
-      throw py::value_error("first_step is out of range");
-    batch_first = stack.batch_first;
-    steps = x.shape(batch_first ? 1 : 0);
-    rows = x.shape(batch_first ? 0 : 1);
-    batch = {.steps = steps, .rows = rows, .seed = seed, .first_step = first_step};
-    if (!lengths.is_none()) keep_lengths(as_array<Index>(lengths, "lengths", {batch.rows}));
-    if (!resets.is_none()) {
-      const auto given = as_array<bool>(resets, "resets", {x.shape(0), x.shape(1)});
-      const auto* bytes = reinterpret_cast<const std::uint8_t*>(given.data());
-      resets_.assign(bytes, bytes + given.size());
-      batch.resets = view<const std::uint8_t>(resets_.data(), 1);
-    }
+// New arrays that start as copies of `given`, or as zeros, for the driver to update.
+template <class T>
+py::list working_states(const Plan& plan, Index rows, const py::object& given, const char* name,
+                        std::vector<T*>& data) {
+  if (!given.is_none() && py::len(given) != plan.states.size()) {
+    throw py::value_error(std::string(name) + " has the wrong number of arrays");
   }
-
-  // New arrays that start as copies of `given`, or as zeros, for the driver to update.
-  template <class T>
-  py::list working_states(const Plan& plan, const py::object& given, const char* name,
-                          std::vector<T*>& data) const {
-    if (!given.is_none() && py::len(given) != plan.states.size()) {
-      throw py::value_error(std::string(name) + " has the wrong number of arrays");
+  py::list states;
+  for (const auto& [slots, width] : plan.states) {
+    const Shape state_shape{slots, rows, width};
+    Array<T> state = new_array<T>(state_shape);
+    if (given.is_none()) {
+      std::fill_n(state.mutable_data(), state.size(), T{0});
+    } else {
+      const py::object from = given[py::int_(states.size())];
+      std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(), state.mutable_data());
     }
-    py::list states;
-    for (const auto& [slots, width] : plan.states) {
-      const Shape state_shape{slots, batch.rows, width};
-      Array<T> state = new_array<T>(state_shape);
-      if (given.is_none()) {
-        std::fill_n(state.mutable_data(), state.size(), T{0});
-      } else {
-        const py::object from = given[py::int_(states.size())];
-        std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(),
-                    state.mutable_data());
-      }
-      data.push_back(state.mutable_data());
-      states.append(state);
-    }
-    return states;
+    data.push_back(state.mutable_data());
+    states.append(state);
   }
-
-  Batch batch;
-
- private:
-  void keep_lengths(const Array<Index>& lengths) {
-    lengths_.assign(lengths.data(), lengths.data() + lengths.size());
-    for (Index row = 0; row < batch.rows; ++row) {
-      if (lengths_[row] < 0 || lengths_[row] > batch.steps) {
-        throw py::value_error("lengths[" + std::to_string(row) + "] is " +
-                              std::to_string(lengths_[row]) + ", but must be from 0 to " +
-                              std::to_string(batch.steps) + ", the number of steps in x");
-      }
-    }
-    batch.lengths = lengths_;
-  }
-
-  std::vector<Index> lengths_;
-  std::vector<std::uint8_t> resets_;
-};
+  return states;
+}
 
 template <class T>
 struct Recording {
@@ -102,15 +61,15 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
                       bool cells, bool record, std::optional<std::uint64_t> seed,
                       Index first_step) {
   const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
-  Recording<T> recording{bound, &plan,
-                         Call(*bound->stack, x, lengths, resets, seed.value_or(0), first_step),
-                         record ? std::make_unique<Tape<T>>() : nullptr};
+  Recording<T> recording{
+      bound, &plan, Call(*bound->stack, shape_of(x), lengths, resets, seed.value_or(0), first_step),
+      record ? std::make_unique<Tape<T>>() : nullptr};
   const Call& call = recording.call;
 
   Arrays<T> arrays;
   arrays.sequences[kInputArray] = call.source<T>(x, "x", plan.widths[kInputArray]);
   std::vector<T*> state_data;
-  const py::list final_states = call.working_states(plan, states, "state", state_data);
+  const py::list final_states = working_states(plan, call.rows, states, "state", state_data);
   arrays.states = state_data;
   const auto result = [&](int array) -> py::object {
     if (plan.widths[array] == 0) return py::none();
@@ -141,7 +100,7 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
     arrays.sequences[kCellsArray] = call.source<T>(d_cells, "dy[1]", plan.widths[kCellsArray]);
   }
   std::vector<T*> state_data;
-  const py::list d_initial = call.working_states(plan, d_states, "dstate", state_data);
+  const py::list d_initial = working_states(plan, call.rows, d_states, "dstate", state_data);
   arrays.states = state_data;
   Array<T> d_x = new_array<T>(call.shape(plan.widths[kInputArray]));
   arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
@@ -151,7 +110,7 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
   });
   const T* const data = gradients.get();
   const py::capsule owner = owner_of(std::move(gradients));
-  const std::vector<Index> starts = gradient_starts(plan.catalogue);
+  const std::vector<Index> starts = parameter_starts(plan.catalogue);
   py::list d_parameters;
   for (const Parameter& parameter : plan.catalogue.parameters) {
     d_parameters.append(Array<T>(parameter.shape, data + starts[d_parameters.size()], owner));
@@ -167,39 +126,6 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
            py::arg("seed"), py::arg("first_step") = 0);
   sealed_class<Recording<T>>(module, "Recording" + bits)
       .def("backward", run_backward<T>, py::pos_only());
-}
-
-Spec read_spec(const py::dict& fields) {
-  Spec spec;
-  const auto read = [&]<class Field>(const char* name, Field& field) {
-    try {
-      if (fields.contains(name)) field = fields[name].template cast<Field>();
-    } catch (const py::cast_error&) {
-      throw py::type_error(std::string(name) + " has the wrong type");
-    }
-  };
-  read("cell", spec.cell);
-  read("input_size", spec.input_size);
-  read("hidden_sizes", spec.hidden_sizes);
-  read("state_per_layer", spec.state_per_layer);
-  read("bias", spec.bias);
-  read("bidirectional", spec.bidirectional);
-  read("layer_norm", spec.layer_norm);
-  read("skip", spec.skip);
-  read("skip_coupled", spec.skip_coupled);
-  read("dropout", spec.dropout);
-  read("input_dropout", spec.input_dropout);
-  read("recurrent_dropout", spec.recurrent_dropout);
-  read("zoneout", spec.zoneout);
-  read("nonlinearity", spec.nonlinearity);
-  read("order", spec.order);
-  read("reset_after", spec.reset_after);
-  read("proj_size", spec.proj_size);
-  read("peephole", spec.peephole);
-  read("highway_dropout", spec.highway_dropout);
-  read("depth", spec.depth);
-  read("coupled", spec.coupled);
-  return spec;
 }
 
 py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list& arrays) {

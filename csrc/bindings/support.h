@@ -1,4 +1,4 @@
-// What every binding needs: array types, shape checks, pooled results and releasing the GIL.
+// What every binding needs: array types, shape checks and releasing the GIL.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -10,7 +10,7 @@
 #include <span>
 #include <thread>
 
-#include "cpu/memory.h"
+#include "plan/maths.h"
 
 namespace rnnfast {
 
@@ -20,11 +20,6 @@ using Shape = std::vector<py::ssize_t>;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
-
-void bind_cluster(py::module_& module);
-void bind_stack(py::module_& module);
-void bind_stream(py::module_& module);
-void bind_training(py::module_& module);
 
 inline Shape shape_of(const py::array& array) {
   return {array.shape(), array.shape() + array.ndim()};
@@ -60,29 +55,6 @@ Array<T> as_array(py::handle object, const char* name, const Extents& shape) {
   Array<T> array = as_array<T>(object, name);
   require_shape(array, name, shape);
   return array;
-}
-
-// A Python object that gives the memory back when the last array on it goes.
-template <class T>
-py::capsule owner_of(Memory<T> memory) {
-  auto held = std::make_unique<Memory<T>>(std::move(memory));
-  py::capsule owner(held.get(), [](void* data) { delete static_cast<Memory<T>*>(data); });
-  [[maybe_unused]] const auto* now_the_capsules = held.release();
-  return owner;
-}
-
-// Uninitialised. Large arrays come from the pool, whose pages are already mapped.
-template <class T>
-Array<T> new_array(const Shape& shape) {
-  constexpr Index kFewestPooled = 8192;
-  Index size = 1;
-  for (const py::ssize_t extent : shape) {
-    if (__builtin_mul_overflow(size, extent, &size)) throw std::bad_alloc();
-  }
-  if (size < kFewestPooled) return Array<T>(shape);
-  Memory<T> memory = allocate<T>(size);
-  const T* const data = memory.get();
-  return Array<T>(shape, data, owner_of(std::move(memory)));
 }
 
 // Takes the GIL back. While the interpreter exits, CPython ends a daemon thread here by unwinding

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "bindings/support.h"
+#include "bindings/core.h"
 
 namespace rnnfast {
 namespace {
@@ -147,7 +147,7 @@ py::array drop(const py::array& given, double rate, std::uint64_t seed, std::uin
     if (width > INT32_MAX) throw py::value_error("x has too many columns");
     Array<T> to = new_array<T>({rows, width});
     T* const written = to.mutable_data();
-    const Mask mask{Mask::Kind::kPerCall, rate, rate < 1 ? 1 / (1 - rate) : 0, stream};
+    const Mask mask = dropout_mask(rate, stream);
     if (width > 0)
       without_gil([&] { Training<T>::drop(from.data(), rows, width, mask, seed, written); });
     return to;

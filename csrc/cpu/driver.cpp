@@ -1,7 +1,5 @@
 #include "cpu/driver.h"
 
-#include <numeric>
-
 #include "cpu/pass.h"
 
 namespace rnnfast {
@@ -114,20 +112,10 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
       });
 }
 
-std::vector<Index> gradient_starts(const Catalogue& catalogue) {
-  std::vector<Index> starts{0};
-  for (const Parameter& parameter : catalogue.parameters) {
-    starts.push_back(std::accumulate(parameter.shape.begin(), parameter.shape.end(), Index{1},
-                                     std::multiplies<>()) +
-                     starts.back());
-  }
-  return starts;
-}
-
 template <class T>
 Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
                    Arrays<T> arrays, const Tape<T>& tape) {
-  const std::vector<Index> starts = gradient_starts(plan.catalogue);
+  const std::vector<Index> starts = parameter_starts(plan.catalogue);
   const std::span<const Shard> shards = tape.schedule.shards();
   std::vector<Memory<T>> gradients(std::max<std::size_t>(shards.size(), 1));
   for (std::size_t index = 0; index < gradients.size(); ++index) {

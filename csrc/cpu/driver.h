@@ -1,7 +1,7 @@
 // Runs a whole stack, forward or back through time.
 #pragma once
 
-#include "cpu/call.h"
+#include "cpu/schedule.h"
 #include "cpu/weights.h"
 
 namespace rnnfast {
@@ -28,10 +28,7 @@ template <class T>
 void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
              Workspace<T>& workspace, Tape<T>* tape);
 
-// Where each parameter's gradient starts in BPTT's result; the last entry is the total.
-std::vector<Index> gradient_starts(const Catalogue& catalogue);
-
-// Reads the gradients of the outputs and writes the input's. Returns the parameters'.
+// Reads the gradients of the outputs and writes the input's. Returns the parameters', end to end.
 template <class T>
 Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
                    Arrays<T> arrays, const Tape<T>& tape);

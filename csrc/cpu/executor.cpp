@@ -131,12 +131,13 @@ void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
   const Matrix<T> to = frame.at(op.target, range.begin);
   if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
-    kernel_.draw_mask(op.mask, masks.seed, masks.first_step, masks.positions, frame.rows,
-                      range.begin, range.size(), to);
+    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, masks.positions,
+                      frame.rows, range.begin, range.size(), to);
     return;
   }
   for (Index row = 0; row < frame.rows; ++row) {
-    const bool cut = op.mask.kind == Mask::Kind::kResets && masks.is_cut(masks.positions[row]);
+    const bool cut = op.mask.kind == Mask::Kind::kResets &&
+                     masks.batch->is_cut(masks.positions[row], masks.reverse);
     std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(cut ? 0 : op.mask.kept));
   }
 }

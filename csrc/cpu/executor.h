@@ -28,20 +28,9 @@ struct Frame {
 
 // What masks are made from.
 struct MaskSource {
-  std::uint64_t seed = 0;
-  Index first_step = 0;
+  const Batch* batch = nullptr;
   const Position* positions = nullptr;  // of the block's rows
-  Sequence<const std::uint8_t> resets;
-  Index steps = 0;
-  std::span<const Index> lengths;
   bool reverse = false;
-
-  // A reset at step t lies between t - 1 and t, so a reversed pass meets it on reaching t - 1.
-  [[nodiscard]] bool is_cut(Position position) const {
-    const Index step = position.step + (reverse ? 1 : 0);
-    return step < (lengths.empty() ? steps : lengths[position.row]) &&
-           resets.data[step * resets.step_stride + position.row * resets.row_stride] != 0;
-  }
 };
 
 template <class T>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/program.h"
+#include "plan/call.h"
 
 namespace rnnfast {
 
@@ -73,20 +73,6 @@ struct NormArgs {
   std::array<Part, kMaxNormParts> parts;
   Matrix<T> scale;
   bool write_scale;
-};
-
-// Where a row of a block lies in the caller's sequence.
-struct Position {
-  Index step;
-  Index row;
-};
-
-// Element (step, row, column) is data[step * step_stride + row * row_stride + column].
-template <class T>
-struct Sequence {
-  T* data = nullptr;
-  Index step_stride = 0;
-  Index row_stride = 0;
 };
 
 template <class T>

@@ -22,8 +22,7 @@ PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch
   frame_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
   frame_.block_rows = shard.block_rows();
   frame_.batch = shard.batch();
-  executor_.masks = {batch.seed,   batch.first_step, positions_,
-                     batch.resets, batch.steps,      batch.lengths};
+  executor_.masks = {&batch, positions_};
 }
 
 template <class T>

@@ -1,7 +1,6 @@
 // The time loop: one thread's part in one pass over one shard.
 #pragma once
 
-#include "cpu/call.h"
 #include "cpu/executor.h"
 
 namespace rnnfast {

@@ -70,47 +70,11 @@ int largest_team(const Load& load, Index rows, Index work) {
 
 }  // namespace
 
-void Shard::assign(std::span<const Position> ends, Index stride, Index most_block_rows) {
-  ends_.clear();
-  for (Index index = 0; index < std::ssize(ends); index += stride) ends_.push_back(ends[index]);
-  const Index longest = ends_.empty() ? 0 : length(0);
-  rows_before_.resize(longest + 1);
-  for (Index step = 0, rows = batch(); step < longest; ++step) {
-    while (length(rows - 1) <= step) --rows;
-    rows_before_[step + 1] = rows_before_[step] + rows;
-  }
-
-  // Blocks of even size, each of whole steps.
-  const Index total = rows_before_.back();
-  const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, most_block_rows));
-  block_starts_.assign(1, 0);
-  block_rows_ = 0;
-  for (Index step = 1; step <= longest; ++step) {
-    const Index rows = rows_before(step) - rows_before(block_starts_.back());
-    if (rows < wanted && step < longest) continue;
-    block_starts_.push_back(step);
-    block_rows_ = std::max(block_rows_, rows);
-  }
-}
-
-void Shard::locate(Index block, bool reverse, Position* positions) const {
-  for (Index step = steps(block).begin; step < steps(block).end; ++step) {
-    const Index rows = active(step);
-    for (Index index = 0; index < rows; ++index) {
-      *positions++ = {reverse ? length(index) - 1 - step : step, row(index)};
-    }
-  }
-}
-
 void Schedule::assign(const Plan& plan, Index element_bytes, Index steps, Index batch,
                       std::span<const Index> lengths, bool record) {
-  ends_.resize(batch);
+  list_ends(steps, batch, lengths, ends_);
   Index rows = 0;
-  for (Index row = 0; row < batch; ++row) {
-    ends_[row] = {lengths.empty() ? steps : lengths[row], row};
-    rows += ends_[row].step;
-  }
-  if (!lengths.empty()) std::ranges::stable_sort(ends_, std::greater<>(), &Position::step);
+  for (const Position& end : ends_) rows += end.step;
 
   const Load load = load_of(plan);
   work_ = static_cast<Index>(

@@ -79,6 +79,10 @@ struct Mask {
   Index first_unit = 0;
 };
 
+inline Mask dropout_mask(double rate, std::uint64_t stream) {
+  return {Mask::Kind::kPerCall, rate, rate < 1 ? 1 / (1 - rate) : 0, stream};
+}
+
 struct MaskNode {
   Value target;
   Mask mask;

@@ -80,6 +80,8 @@ struct StageGradientOp {
 };
 
 constexpr int kMaxNormParts = 4;
+template <class T>
+constexpr T kNormEpsilon = 1e-5;
 
 struct NormOp {
   struct Part {
@@ -163,6 +165,9 @@ struct Program {
     std::vector<VectorGradient> vectors;
   } backward;
 };
+
+// Where each parameter starts when they lie end to end; the last entry is the total.
+std::vector<Index> parameter_starts(const Catalogue& catalogue);
 
 // Where each of a catalogue's vectors starts in Area::kVectors; the last entry is the total.
 std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes);

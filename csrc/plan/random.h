@@ -16,6 +16,16 @@ RNNFAST_INLINE std::uint64_t fold_in(std::uint64_t key, std::uint64_t part) {
   return z ^ (z >> 31);
 }
 
+// The key of one row's mask at one step.
+RNNFAST_INLINE std::uint64_t row_key(std::uint64_t stream_key, Index step, Index row) {
+  return fold_in(fold_in(stream_key, step), row);
+}
+
+// A unit is dropped if its draw is below this.
+RNNFAST_INLINE std::int32_t drop_threshold(double rate) {
+  return static_cast<std::int32_t>(rate * (1 << kRandomBits));
+}
+
 // A number below 2^kRandomBits. 32-bit steps, so that it vectorises; the multipliers are those of
 // Wellons's lowbias32.
 RNNFAST_INLINE std::int32_t draw(std::uint64_t key, std::uint32_t unit) {

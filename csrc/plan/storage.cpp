@@ -1,6 +1,7 @@
 #include "plan/storage.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace rnnfast {
 namespace {
@@ -31,6 +32,16 @@ std::vector<bool> find_kept(const Graph& graph) {
 }
 
 }  // namespace
+
+std::vector<Index> parameter_starts(const Catalogue& catalogue) {
+  std::vector<Index> starts{0};
+  for (const Parameter& parameter : catalogue.parameters) {
+    starts.push_back(std::accumulate(parameter.shape.begin(), parameter.shape.end(), Index{1},
+                                     std::multiplies<>()) +
+                     starts.back());
+  }
+  return starts;
+}
 
 std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes) {
   std::vector<Index> starts{0};

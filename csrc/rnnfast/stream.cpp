@@ -36,7 +36,7 @@ Stream::Stream(const Spec& spec, const WeightSource& weights, Index batch_size)
   parts.rows = batch_size;
 
   const Catalogue& catalogue = parts.plan.catalogue;
-  const std::vector<Index> starts = gradient_starts(catalogue);
+  const std::vector<Index> starts = parameter_starts(catalogue);
   std::vector<const float*> data;
   for (const Parameter& parameter : catalogue.parameters) {
     const Index size = starts[data.size() + 1] - starts[data.size()];

@@ -1,7 +1,6 @@
 #include "cpu/cluster/lloyd.h"
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -43,7 +42,7 @@ class Lloyd {
       ++steps;
       assignment_.update(drifts);
       follow_labels();
-      fill_empty_clusters();
+      if (std::ranges::count(tallies_, 0, &Tally::members) > 0) refill();
       settled = std::ranges::none_of(tallies_, &Tally::changed);
       if (settled) break;
       if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
@@ -117,37 +116,20 @@ class Lloyd {
     });
   }
 
-  // Each takes one of the points farthest from their centres.
-  void fill_empty_clusters() {
-    if (std::ranges::count(tallies_, 0, &Tally::members) == 0) return;
-    double* const distances = arrays_.distances;
-    assignment_.measure(distances);
-    // A point that is its centre, but for the mean's rounding, would only change places with it.
-    constexpr double kRounding = std::max<double>(std::numeric_limits<T>::epsilon(), 1e-13);
-    std::vector<double> noise(count_);
+  void refill() {
+    assignment_.measure(arrays_.distances);
+    std::vector<double> lengths(count_);
     for (Index centre = 0; centre < count_; ++centre) {
-      noise[centre] =
-          kRounding * kRounding * kernels<T>().sum_of_squares(centres_.row(centre), columns_);
+      lengths[centre] = kernels<T>().sum_of_squares(centres_.row(centre), columns_);
     }
-    std::vector<std::pair<double, Index>> farthest;
-    for (Index point = 0; point < points_.rows; ++point) {
-      if (arrays_.weights[point] > 0 && distances[point] > noise[arrays_.labels[point]]) {
-        farthest.emplace_back(distances[point], point);
-      }
-    }
-    std::ranges::make_heap(farthest);
-    for (std::int32_t centre = 0; centre < count_; ++centre) {
-      while (tallies_[centre].members == 0 && !farthest.empty()) {
-        std::ranges::pop_heap(farthest);
-        const Index point = farthest.back().second;
-        farthest.pop_back();
-        if (tallies_[summed_as_[point]].members < 2) continue;
-        add(point, summed_as_[point], -1);
-        add(point, centre, 1);
-        summed_as_[point] = arrays_.labels[point] = centre;
-        assignment_.forget(point);
-      }
-    }
+    fill_empty_clusters<T>(
+        arrays_, points_.rows, lengths, [&](Index centre) { return tallies_[centre].members; },
+        [&](Index point, std::int32_t centre) {
+          add(point, summed_as_[point], -1);
+          add(point, centre, 1);
+          summed_as_[point] = arrays_.labels[point] = centre;
+          assignment_.forget(point);
+        });
   }
 
   // Returns the sum of the squared shifts.

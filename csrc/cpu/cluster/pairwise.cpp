@@ -1,7 +1,5 @@
 #include "cpu/cluster/pairwise.h"
 
-#include <limits>
-
 namespace rnnfast {
 
 template <class T>
@@ -10,10 +8,7 @@ void pairwise(const Centres<T>& centres, const double* widths, T* out) {
   const Index count = centres.count();
   std::vector<T> factors;
   for (Index centre = 0; centre < count && widths != nullptr; ++centre) {
-    const double width = widths[centre] * points.scale;
-    // Kept finite, so that a distance of zero gives 1.
-    factors.push_back(
-        -static_cast<T>(std::min<double>(0.5 / width / width, std::numeric_limits<T>::max())));
+    factors.push_back(gaussian_factor<T>(widths[centre] * points.scale));
   }
 
   const DistanceKernels<T>& kernel = kernels<T>().distance;

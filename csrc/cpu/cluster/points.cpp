@@ -1,14 +1,6 @@
 #include "cpu/cluster/points.h"
 
-#include <cmath>
-#include <limits>
-#include <stdexcept>
-
 namespace rnnfast {
-
-// The largest value is scaled to about 2^30, which leaves room to sum squares, and as much as can
-// be for small differences.
-constexpr int kTarget = 30;
 
 template <class T>
 void Points<T>::copy_row(Index index, T* to) const {
@@ -32,10 +24,7 @@ void Points<T>::add_row(Index index, double weight, double* sums) const {
 
 template <class T>
 T largest_magnitude(const Points<T>& points, const char* name, T largest_centre) {
-  using Limits = std::numeric_limits<T>;
-  constexpr int kSpan = kTarget + Limits::max_exponent / 2 - Limits::digits;
-  const T limit = largest_centre > 0 ? std::min(std::ldexp(largest_centre, kSpan), Limits::max())
-                                     : Limits::max();
+  const T limit = magnitude_limit(largest_centre);
   constexpr Index kRows = 1024;
   const auto of_rows = [&](Index first, Index end) {
     const T* const from = points.row(first).values;
@@ -51,30 +40,16 @@ T largest_magnitude(const Points<T>& points, const char* name, T largest_centre)
     if (!(found[chunk] <= limit)) {
       Index row = chunk * kRows;
       while (row + 1 < points.rows && of_rows(row, row + 1) <= limit) ++row;
-      const char* const fault = std::isfinite(of_rows(row, row + 1))
-                                    ? "a value out of all proportion to the centres"
-                                    : "NaN or infinity";
-      throw std::invalid_argument(std::string(name) + " contains " + fault + " in row " +
-                                  std::to_string(row));
+      refuse_value(name, row, of_rows(row, row + 1));
     }
     largest = std::max(largest, found[chunk]);
   }
   return largest;
 }
 
-template <class T>
-T scale_for(T largest) {
-  // Keeps the scale and its inverse normal numbers.
-  constexpr int kLimit = std::numeric_limits<T>::max_exponent - 8;
-  if (largest == 0) return 1;
-  return std::ldexp(T{1}, std::clamp(kTarget - std::ilogb(largest), -kLimit, kLimit));
-}
-
 template struct Points<float>;
 template struct Points<double>;
 template float largest_magnitude(const Points<float>&, const char*, float);
 template double largest_magnitude(const Points<double>&, const char*, double);
-template float scale_for(float);
-template double scale_for(double);
 
 }  // namespace rnnfast

@@ -5,6 +5,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
+#include "plan/clustering.h"
 
 namespace rnnfast {
 
@@ -44,13 +45,10 @@ struct Points {
   void add_row(Index index, double weight, double* sums) const;
 };
 
-// Throws std::invalid_argument, with the name and the row, for a NaN or an infinity, or for a value
-// so far beyond the centres' largest that no one scale could serve both.
+// Throws std::invalid_argument, with the name and the row, for a NaN, an infinity, or a value
+// beyond `magnitude_limit`.
 template <class T>
 T largest_magnitude(const Points<T>& points, const char* name, T largest_centre = 0);
-
-template <class T>
-T scale_for(T largest);
 
 // Runs body(first row, end row) on chunks that threads take as they come free. Each thread calls
 // `prepare` once for its body. `work` is the cost of a row.

@@ -9,8 +9,6 @@
 namespace rnnfast::RNNFAST_TARGET {
 
 constexpr int kNormRows = 4;
-template <class T>
-constexpr T kNormEpsilon = 1e-5;
 
 template <class T>
 RNNFAST_INLINE T* row_of(Matrix<T> matrix, Index row) {

@@ -57,13 +57,13 @@ void sum_rows(Matrix<const T> from, Matrix<const T> factor, Index rows, Index co
 template <class T>
 void draw_mask(const Mask& mask, std::uint64_t seed, Index first_step, const Position* positions,
                Index rows, Index first_column, Index columns, Matrix<T> to) {
-  const auto threshold = static_cast<std::int32_t>(mask.rate * (1 << kRandomBits));
+  const std::int32_t threshold = drop_threshold(mask.rate);
   const auto kept = static_cast<T>(mask.kept);
   const auto first_unit = static_cast<std::uint32_t>(mask.first_unit + first_column);
   const std::uint64_t stream_key = fold_in(seed, mask.stream);
   for (Index row = 0; row < rows; ++row) {
     const Index step = mask.kind == Mask::Kind::kPerStep ? first_step + positions[row].step : 0;
-    const std::uint64_t key = fold_in(fold_in(stream_key, step), positions[row].row);
+    const std::uint64_t key = row_key(stream_key, step, positions[row].row);
     T* const target = to.data + row * to.stride;
     const auto count = static_cast<std::int32_t>(columns);
     for (std::int32_t unit = 0; unit < count; ++unit) {

@@ -1,0 +1,67 @@
+#include "bindings/call.h"
+
+namespace rnnfast {
+
+Spec read_spec(const py::dict& fields) {
+  Spec spec;
+  const auto read = [&]<class Field>(const char* name, Field& field) {
+    try {
+      if (fields.contains(name)) field = fields[name].template cast<Field>();
+    } catch (const py::cast_error&) {
+      throw py::type_error(std::string(name) + " has the wrong type");
+    }
+  };
+  read("cell", spec.cell);
+  read("input_size", spec.input_size);
+  read("hidden_sizes", spec.hidden_sizes);
+  read("state_per_layer", spec.state_per_layer);
+  read("bias", spec.bias);
+  read("bidirectional", spec.bidirectional);
+  read("layer_norm", spec.layer_norm);
+  read("skip", spec.skip);
+  read("skip_coupled", spec.skip_coupled);
+  read("dropout", spec.dropout);
+  read("input_dropout", spec.input_dropout);
+  read("recurrent_dropout", spec.recurrent_dropout);
+  read("zoneout", spec.zoneout);
+  read("nonlinearity", spec.nonlinearity);
+  read("order", spec.order);
+  read("reset_after", spec.reset_after);
+  read("proj_size", spec.proj_size);
+  read("peephole", spec.peephole);
+  read("highway_dropout", spec.highway_dropout);
+  read("depth", spec.depth);
+  read("coupled", spec.coupled);
+  return spec;
+}
+
+Call::Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,
+           std::uint64_t seed, Index first_step) {
+  if (x.size() != 3) throw py::value_error("x must have three axes");
+  if (first_step < 0 || first_step >> 62 != 0) throw py::value_error("first_step is out of range");
+  batch_first = stack.batch_first;
+  steps = x[batch_first ? 1 : 0];
+  rows = x[batch_first ? 0 : 1];
+  batch = {.steps = steps, .rows = rows, .seed = seed, .first_step = first_step};
+  if (!lengths.is_none()) keep_lengths(as_array<Index>(lengths, "lengths", {batch.rows}));
+  if (!resets.is_none()) {
+    const auto given = as_array<bool>(resets, "resets", {x[0], x[1]});
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(given.data());
+    resets_.assign(bytes, bytes + given.size());
+    batch.resets = view<const std::uint8_t>(resets_.data(), 1);
+  }
+}
+
+void Call::keep_lengths(const Array<Index>& lengths) {
+  lengths_.assign(lengths.data(), lengths.data() + lengths.size());
+  for (Index row = 0; row < batch.rows; ++row) {
+    if (lengths_[row] < 0 || lengths_[row] > batch.steps) {
+      throw py::value_error("lengths[" + std::to_string(row) + "] is " +
+                            std::to_string(lengths_[row]) + ", but must be from 0 to " +
+                            std::to_string(batch.steps) + ", the number of steps in x");
+    }
+  }
+  batch.lengths = lengths_;
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,76 @@
+// A stack and a call as Python describes them, for either device.
+#pragma once
+
+#include <map>
+
+#include "bindings/support.h"
+#include "plan/call.h"
+
+namespace rnnfast {
+
+Spec read_spec(const py::dict& fields);
+
+// A spec and its plans. They are made on first use, under the GIL.
+class Stack {
+ public:
+  Stack(Spec spec, bool batch_first, Index element_bytes)
+      : batch_first(batch_first), element_bytes(element_bytes), spec_(std::move(spec)) {
+    if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
+      throw py::value_error("dtype must be float32 or float64");
+    }
+    plan({});
+  }
+
+  const Plan& plan(Mode mode) {
+    auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
+    if (!slot) slot = std::make_unique<Plan>(plan_stack(spec_, mode, kLineBytes / element_bytes));
+    return *slot;
+  }
+
+  const bool batch_first;
+  const Index element_bytes;
+
+ private:
+  Spec spec_;
+  std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
+};
+
+// How a call's sequences lie in their contiguous arrays.
+struct Layout {
+  bool batch_first = false;
+  Index steps = 0;
+  Index rows = 0;
+
+  [[nodiscard]] Shape shape(Index width) const {
+    return batch_first ? Shape{rows, steps, width} : Shape{steps, rows, width};
+  }
+
+  template <class T>
+  Sequence<T> view(T* data, Index width) const {
+    if (batch_first) return {data, width, steps * width};
+    return {data, rows * width, width};
+  }
+
+  // The driver's arrays are not const, because its sources and results swap places in BPTT.
+  template <class T>
+  Sequence<T> source(py::handle object, const char* name, Index width) const {
+    return view(const_cast<T*>(as_array<T>(object, name, shape(width)).data()), width);
+  }
+};
+
+// A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
+class Call : public Layout {
+ public:
+  Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,
+       std::uint64_t seed, Index first_step);
+
+  Batch batch;
+
+ private:
+  void keep_lengths(const Array<Index>& lengths);
+
+  std::vector<Index> lengths_;
+  std::vector<std::uint8_t> resets_;
+};
+
+}  // namespace rnnfast

@@ -1,0 +1,39 @@
+// Checks of K-means' arguments, for either device.
+#pragma once
+
+#include "bindings/support.h"
+#include "plan/clustering.h"
+
+namespace rnnfast {
+
+inline void require(bool holds, const char* message) {
+  if (!holds) throw py::value_error(message);
+}
+
+// A copy, as another thread could change the array after it has been checked.
+template <class T>
+std::vector<T> copy_of(py::handle object, const char* name) {
+  const Array<T> array = as_array<T>(object, name);
+  return {array.data(), array.data() + array.size()};
+}
+
+inline std::vector<double> checked_weights(py::handle object, Index rows) {
+  std::vector<double> weights = copy_of<double>(object, "weights");
+  require(std::ssize(weights) == rows &&
+              std::ranges::all_of(weights, [](double x) { return x >= 0 && x <= 1; }) &&
+              std::ranges::count(weights, 1) > 0,
+          "there must be a weight for each row, from 0 to 1, and one of 1");
+  return weights;
+}
+
+inline Index checked_columns(Index columns) {
+  require(columns > 0 && columns <= INT32_MAX, "X must have from 1 to 2**31 - 1 columns");
+  return columns;
+}
+
+inline Index checked_centre_count(Index count) {
+  require(count > 0 && count <= kMostCentres, "there must be from 1 to 2**22 centres");
+  return count;
+}
+
+}  // namespace rnnfast
