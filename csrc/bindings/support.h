@@ -83,7 +83,7 @@ template <class T, class... Holder>
 py::class_<T, Holder...> sealed_class(py::module_& module, const std::string& name) {
   const py::custom_type_setup seal(
       [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
-  py::class_<T, Holder...> sealed(module, name.c_str(), py::is_final(), seal);
+  py::class_<T, Holder...> sealed(module, name.c_str(), py::is_final(), py::module_local(), seal);
   sealed.def("__reduce__",
              [name](py::handle /*self*/) { throw py::type_error("cannot pickle " + name); });
   return sealed;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import reprlib
+import sys
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -87,7 +88,19 @@ def draw_seed(source: Seed, name: str = "seed") -> int:
     return int(np.random.default_rng(source).integers(2**64, dtype=np.uint64))
 
 
+def gpu_library_name(value: object) -> str | None:
+    """For an array in GPU memory, "cupy" or "torch". Neither is imported."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return "torch" if value.is_cuda else None  # type: ignore[attr-defined]
+    return "cupy" if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())) else None
+
+
 def _convert(name: str, value: ArrayLike, kinds: str, wanted: str, dtype: DTypeLike) -> Array:
+    if gpu_library_name(value):
+        raise TypeError(
+            f"{name} is in GPU memory, but this call takes NumPy arrays: copy it to the host, or "
+            "use device='cuda' with the input on the GPU"
+        )
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -121,5 +134,5 @@ def booleans(name: str, value: ArrayLike) -> Array:
 
 def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}, but must have shape {shape}")
+        raise ValueError(f"{name} has shape {tuple(array.shape)}, but must have shape {shape}")
     return array

@@ -12,6 +12,7 @@ from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._extras import require
 from rnnfast._files import Fitted
+from rnnfast._gpu._libraries import to_host
 
 require("sklearn", "sklearn")
 
@@ -48,6 +49,8 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         """X, or (X, y). The kernels look for NaN themselves, and name its row."""
+        if _checks.gpu_library_name(X):
+            raise TypeError(f"{type(self).__name__} takes X in host memory, whatever its device")
         if not reset:
             check_is_fitted(self)
         return validate_data(
@@ -71,11 +74,15 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _parameters_for_file(self) -> dict[str, Any]:
-        """Generators and functions are left out: they served fitting, and a file holds no code."""
+        """Generators and functions are left out: they served fitting, and a file holds no code.
+
+        So is the device, so that the file opens on any machine.
+        """
         return {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params(deep=False).items()
-            if not callable(value)
+            if name != "device"
+            and not callable(value)
             and not isinstance(value, np.random.RandomState | np.random.Generator)
         }
 
@@ -86,7 +93,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         for name, value in self._parameters_for_file().items():
             if hasattr(value, "shape"):
                 dense = value.toarray() if hasattr(value, "toarray") else value
-                tensors[_PARAMETER + name] = np.asarray(dense)
+                tensors[_PARAMETER + name] = np.asarray(to_host(dense))
             else:
                 parameters[name] = value
         names = getattr(self, "feature_names_in_", None)

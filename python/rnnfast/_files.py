@@ -52,7 +52,10 @@ def describe(model: object) -> dict[str, Any] | None:
     """A header from which `load` can build the model again, if it is one of rnnfast's own."""
     if not (isinstance(model, Module) and _is_own(model)):
         return None
-    return {"kind": type(model).__name__, "config": model._config()}
+    config = model._config()
+    if "device" in config:
+        config["device"] = "cpu"  # so that the file opens on any machine
+    return {"kind": type(model).__name__, "config": config}
 
 
 def save(model: Module | Fitted, path: PathLike) -> None:

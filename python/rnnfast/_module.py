@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from rnnfast._checks import Array, draw_seed, reals, require_shape
+from rnnfast._gpu._libraries import to_host
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -59,9 +60,10 @@ class Module(ABC):
             raise TypeError(f"state_dict must map names to arrays, got {type(state_dict).__name__}")
         layout = self._layout()
         require_names("the state dict", state_dict, layout)
+        given = {name: to_host(array) for name, array in state_dict.items()}
         self._replace(
             {
-                name: require_shape(name, reals(name, state_dict[name], dtype), shape).copy()
+                name: require_shape(name, reals(name, given[name], dtype), shape).copy()
                 for name, (shape, dtype) in layout.items()
             }
         )

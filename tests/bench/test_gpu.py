@@ -31,13 +31,6 @@ def on_the_cpu(monkeypatch):
     monkeypatch.setattr(gpu, "_CHUNKS", dict(zip(gpu._CHUNKS, (500, 10**6), strict=True)))
 
 
-@pytest.fixture(autouse=True)
-def without_the_device_argument(monkeypatch):
-    for name in ("kmeans", "rbf_kernel"):
-        function = getattr(rf, name)
-        monkeypatch.setattr(rf, name, lambda *a, device, _f=function, **k: _f(*a, **k))
-
-
 def tiny(name):
     suite = gpu.SUITES[name]
     if name in ("kmeans", "kernel"):

@@ -12,7 +12,7 @@ from rnnfast.lm import _demo
 def test_info_reports_the_current_state(shell, target):
     rf.set_num_threads(3)
     info = shell.json("info")
-    assert (info["version"], info["cpu_target"], info["cuda"]) == (rf.__version__, target, False)
+    assert (info["version"], info["cpu_target"]) == (rf.__version__, target)
     assert info["threads"] == (3 if _core.has_openmp() else 1)
     assert re.search(f"CPU target +{target}", shell.output("info"))
 

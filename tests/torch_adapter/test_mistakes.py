@@ -1,4 +1,4 @@
-"""Each mistake raises an error that names it. The meta device stands in for a GPU."""
+"""Each mistake raises an error that names it."""
 
 import pytest
 import torch
@@ -15,7 +15,7 @@ PACKED = pack_sequence([torch.ones(2, 5)])
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"input": X.to("meta")}, ValueError, "input is on the device 'meta'.*CPU only"),
+        ({"input": X.to("meta")}, ValueError, "input is on the device 'meta'.*CPU and CUDA only"),
         ({"hx": (H, H.to("meta"))}, ValueError, "hx is on the device 'meta'"),
         ({"lengths": torch.ones(3, device="meta")}, ValueError, "lengths is on the device 'meta'"),
         ({"input": X.numpy()}, TypeError, "input must be a tensor, got ndarray"),
@@ -62,7 +62,7 @@ def test_a_bad_weight(spoil, message):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: rf.torch.GRU(5, 7, device="cuda"), ValueError, "'cuda'.*CPU only"),
+        (lambda: rf.torch.GRU(5, 7, device="mps"), ValueError, "'mps'.*CPU and CUDA only"),
         (lambda: rf.torch.GRU(5, 7, dtype=torch.bfloat16), ValueError, "torch.bfloat16"),
         (lambda: rf.torch.GRU(5, 0), ValueError, "hidden_size must be at least 1"),
         (lambda: rf.torch.GRU(5, 7, peephole=True), TypeError, "peephole"),

@@ -6,18 +6,33 @@ import argparse
 from typing import Any
 
 from rnnfast import __version__, _core, get_num_threads
+from rnnfast._gpu._extension import NotBuiltError, extension
 from rnnfast.cli._common import add_json, print_json, print_table
 
 
 def register(commands: Any) -> None:
-    summary = "show the version, CPU target and threads"
+    summary = "show the version, CPU target, threads and GPUs"
     parser = commands.add_parser("info", help=summary, description=summary)
     add_json(parser)
     parser.set_defaults(run=run)
 
 
+def _cuda() -> tuple[bool, list[str], str]:
+    """Whether it is built, the GPUs' names, and a line about both."""
+    try:
+        cuda = extension()
+    except NotBuiltError:
+        return False, [], "not built"
+    try:
+        names = cuda.device_names()
+    except RuntimeError as error:
+        return True, [], f"built for {cuda.CUDA_MAJOR}, but {error}"
+    return True, names, f"built for {cuda.CUDA_MAJOR}; " + "; ".join(names)
+
+
 def run(args: argparse.Namespace) -> None:
     target, targets = _core.current_target(), _core.available_targets()
+    is_built, gpus, about_cuda = _cuda()
     if args.json:
         print_json(
             {
@@ -26,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
                 "cpu_targets": targets,
                 "threads": get_num_threads(),
                 "openmp": _core.has_openmp(),
-                "cuda": False,
+                "cuda": is_built,
+                "gpus": gpus,
             }
         )
         return
@@ -36,6 +52,6 @@ def run(args: argparse.Namespace) -> None:
             "CPU target": f"{target} (available: {', '.join(targets)})",
             "threads": get_num_threads(),
             "OpenMP": "yes" if _core.has_openmp() else "not built",
-            "CUDA": "not built",
+            "CUDA": about_cuda,
         }
     )

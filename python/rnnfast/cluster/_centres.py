@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from rnnfast._checks import Array
+from rnnfast.cluster._gpu_points import points_on
 from rnnfast.cluster._kmeans import Problem
-from rnnfast.cluster._points import Points
 from rnnfast.cluster._samples import Samples, dense, is_wide_and_sparse
 
 _MOST_AUTOMATIC = 1000
@@ -48,9 +48,11 @@ def _places(samples: Samples, rows: Array) -> tuple[Array, Array]:
     return rows[firsts], np.bincount(merged, samples.weights[rows])
 
 
-def _means(X: Any, weights: Array, count: int, spherical: bool, rng: np.random.Generator) -> Any:
+def _means(
+    X: Any, weights: Array, count: int, spherical: bool, device: str, rng: np.random.Generator
+) -> Any:
     def of(rows: Any) -> Array:
-        problem = Problem(Points.of(rows), weights, spherical)
+        problem = Problem(points_on(device, rows), weights, spherical)
         return problem.solve(count, "k-means++", 1, _LLOYD_STEPS, 1e-4, rng).centres
 
     if count == X.shape[0] or (is_wide_and_sparse(X) and X.nnz == 0):
@@ -64,7 +66,12 @@ def _means(X: Any, weights: Array, count: int, spherical: bool, rng: np.random.G
 
 
 def choose_centres(
-    samples: Samples, method: str, count: int, spherical: bool, rng: np.random.Generator
+    samples: Samples,
+    method: str,
+    count: int,
+    spherical: bool,
+    device: str,
+    rng: np.random.Generator,
 ) -> Any:
     """At most one for each distinct point (of each class, for "per_class")."""
     X = samples.X
@@ -83,7 +90,7 @@ def choose_centres(
         sizes = [len(rows) for rows, _ in groups]
         counts = _apportion(count, [samples.given_weights[rows].sum() for rows, _ in groups], sizes)
         parts = [
-            _means(X[rows], weights, share, spherical, rng)
+            _means(X[rows], weights, share, spherical, device, rng)
             for (rows, weights), share in zip(groups, counts, strict=True)
         ]
     if is_wide_and_sparse(X):

@@ -6,19 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnfast import _checks, _core
+from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
+from rnnfast.cluster._gpu_points import AnyPoints, points_on
 from rnnfast.cluster._kmeans import Clustering, Problem, warn_of_empty_clusters
-from rnnfast.cluster._points import Points, common_dtype, row_weights
+from rnnfast.cluster._points import common_dtype, row_weights
 
 # isort: split
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
-    """scikit-learn's KMeans, with `partial_fit` and `spherical`. See docs/clustering.md.
+    """scikit-learn's KMeans, with `partial_fit`, `spherical` and `device`. See docs/clustering.md.
 
     Both values of `algorithm` run the same exact, pruned iteration, and X is never written,
     whatever `copy_x`.
@@ -37,6 +39,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         copy_x: bool = True,
         algorithm: str = "lloyd",
         spherical: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -48,6 +51,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.spherical = spherical
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -71,23 +75,32 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if not self.__sklearn_is_fitted__():
             return self._keep(self._solve(X, sample_weight, 1))
         centres = self.cluster_centers_
-        points = Points.of(self._validated(X, reset=False), centres.dtype)
+        points = points_on(self.device, self._validated(X, reset=False), centres.dtype)
         result = Problem(points, sample_weight, self.spherical).improve(
             centres, self._masses, 1, prune=False
         )
         return self._keep(result._replace(steps=self.n_iter_ + 1))
 
-    def predict(self, X: Any) -> Array:
-        return _core.nearest(*self._beside_centres(X))[0]
+    def predict(self, X: Any) -> Any:
+        points, centres = self._beside_centres(X)
+        return points.as_given(points.nearest(centres)[0])
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """Each row's distance to each centre."""
-        return _core.pairwise(*self._beside_centres(X), None)
+        points, centres = self._beside_centres(X)
+        return points.pairwise(centres, None)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
-        distances = _core.nearest(*self._beside_centres(X))[1]
-        return -float((distances * row_weights(sample_weight, len(distances))).sum())
+        points, centres = self._beside_centres(X)
+        return -float((points.nearest(centres)[1] * row_weights(sample_weight, points.rows)).sum())
+
+    def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+        if not _checks.gpu_library_name(X):
+            return super()._validated(X, reset=reset)
+        if not reset:
+            check_is_fitted(self)
+        return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _solve(self, X: Any, sample_weight: Any, steps: int) -> Clustering:
         _checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
@@ -97,7 +110,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             random_state = np.random.RandomState(rng.integers(2**32))
             return self.init(X, self.n_clusters, random_state=random_state)
 
-        return Problem(Points.of(X), sample_weight, self.spherical).solve(
+        return Problem(points_on(self.device, X), sample_weight, self.spherical).solve(
             self.n_clusters,
             call_init if callable(self.init) else self.init,
             self.n_init,
@@ -116,9 +129,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             print(f"Inertia {result.inertia:g} after {result.steps} steps.")
         return self
 
-    def _beside_centres(self, X: Any) -> tuple[Points, Array]:
+    def _beside_centres(self, X: Any) -> tuple[AnyPoints, Array]:
         X = self._validated(X, reset=False)
-        points = Points.of(X, common_dtype(X, self.cluster_centers_))
+        points = points_on(self.device, X, common_dtype(X, self.cluster_centers_))
         centres = points.matching("cluster_centers_", self.cluster_centers_)
         return points.on_sphere() if self.spherical else points, centres
 

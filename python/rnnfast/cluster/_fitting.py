@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     alpha: float | None
     direct: bool
     spherical: bool
+    device: str
 
 
 class Choice(NamedTuple):
@@ -66,7 +67,10 @@ class Fitting:
         )
 
     def _centres(self, samples: Samples, count: int, rng: np.random.Generator) -> Any:
-        return choose_centres(samples, self._settings.method, count, self._settings.spherical, rng)
+        settings = self._settings
+        return choose_centres(
+            samples, settings.method, count, settings.spherical, settings.device, rng
+        )
 
     def _widths(self, width: str | float, centres: Any, samples: Samples) -> Array:
         if centres.shape[0] == 0:
@@ -89,7 +93,7 @@ class Fitting:
         train, held_out = self._samples.take(train_rows), self._samples.take(held_out_rows)
         count = min(self._settings.units, _MOST_TRIAL_CENTRES)
         centres = self._centres(train, count, self._trial_rng)
-        lengths = distances(train.X, centres), distances(held_out.X, centres)
+        lengths = (distances(part.X, centres, self._settings.device) for part in (train, held_out))
         return _Trial(train, held_out, centres, *lengths)
 
     def _alphas(self, iterative: bool) -> Array:
@@ -148,7 +152,7 @@ class Fitting:
         widths = self._widths(width, centres, samples)
 
         def hidden(rows: slice) -> Array:
-            return activations(samples.X[rows], centres, widths)
+            return activations(samples.X[rows], centres, widths, self._settings.device)
 
         equations: DualEquations | NormalEquations
         if self._is_iterative:

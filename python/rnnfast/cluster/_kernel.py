@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
+from rnnfast import _checks
 from rnnfast._checks import Array
-from rnnfast.cluster._points import Points, common_dtype
+from rnnfast._gpu._libraries import to_host
+from rnnfast.cluster._gpu_points import points_on
+from rnnfast.cluster._points import common_dtype
 
 
-def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0) -> Array:
+def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0, *, device: str = "cpu") -> Array:
     """exp(-|x - c|² / (2 σ²)) for each row x of X and c of `centers`, as (len(X), len(centers)).
 
     X is dense or sparse. `sigma` is one width, or one for each centre. The result is float32 if X
-    and `centers` both are, and otherwise float64.
+    and `centers` both are, and otherwise float64. With `device="cuda"`, X must be dense, and may
+    be a CuPy array or a CUDA tensor.
     """
-    points = Points.of(X, common_dtype(X, centers))
+    points = points_on(device, X, common_dtype(X, centers))
     centres = points.matching("centers", centers)
+    sigma = to_host(sigma)
     widths = _checks.reals("sigma", sigma, np.dtype(np.float64))
     if np.ndim(sigma) == 0:
         widths = np.full(len(centres), widths.item())
@@ -26,4 +30,5 @@ def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0) -> Array:
     wrong = widths[~(np.isfinite(widths) & (widths > 0))]
     if wrong.size:
         raise ValueError(f"sigma must be finite and above 0, got {wrong[0]}")
-    return _core.pairwise(points, centres, widths)
+    values: Array = points.pairwise(centres, widths)
+    return values

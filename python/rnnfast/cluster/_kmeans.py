@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks, _core
+from rnnfast import _checks
 from rnnfast._checks import Array, Seed
+from rnnfast.cluster._gpu_points import AnyPoints, points_on
 from rnnfast.cluster._points import Points, row_weights
 
 MOST_CLUSTERS = 2**22
@@ -26,7 +27,7 @@ class Clustering(NamedTuple):
 class Problem:
     """Weighted points, at unit length if the clustering is spherical."""
 
-    def __init__(self, points: Points, sample_weight: Any, spherical: bool) -> None:
+    def __init__(self, points: AnyPoints, sample_weight: Any, spherical: bool) -> None:
         if points.rows == 0:
             raise ValueError("X has no rows")
         self.spherical = _checks.flag("spherical", spherical)
@@ -45,23 +46,14 @@ class Problem:
             too_few = bool(np.count_nonzero(weights) < count)
             return points.take(rng.choice(points.rows, count, too_few, weights / weights.sum()))
         trials = 2 + int(math.log(count))
-        return points.take(
-            _core.choose_seeds(points, weights, count, trials, _checks.draw_seed(rng))
-        )
+        return points.take(points.choose_seeds(weights, count, trials, _checks.draw_seed(rng)))
 
     def improve(
         self, centres: Array, masses: Array, steps: int, tol: float = 0, prune: bool = True
     ) -> Clustering:
         """Lloyd's steps. Each centre also stands for earlier points, which weigh `masses`."""
-        centres, labels, distances, masses, steps = _core.lloyd(
-            self.points,
-            centres,
-            self._weights,
-            masses / self._heaviest,
-            steps,
-            tol,
-            self.spherical,
-            prune,
+        centres, labels, distances, masses, steps = self.points.lloyd(
+            centres, self._weights, masses / self._heaviest, steps, tol, self.spherical, prune
         )
         inertia = float((distances * self._weights).sum() * self._heaviest)
         return Clustering(centres, labels, inertia, masses * self._heaviest, steps)
@@ -105,15 +97,18 @@ def kmeans(
     tol: float = 1e-4,
     spherical: bool = False,
     seed: Seed = None,
+    device: str = "cpu",
 ) -> tuple[Array, Array, float]:
     """Cluster the rows of a dense or sparse X, and return (centers, labels, inertia).
 
     `init` is "k-means++" (greedy), "random", or the first centres. The best of `n_init` runs is
     kept; "auto" is 10 for "random" and otherwise 1. A run stops when no label changes, or when the
     centres' squared shifts sum to `tol` times the columns' mean variance. `spherical` clusters by
-    cosine: rows and centres are scaled to unit length.
+    cosine: rows and centres are scaled to unit length. With `device="cuda"`, X must be dense, and
+    may be a CuPy array or a CUDA tensor.
     """
-    problem = Problem(Points.of(X), sample_weight, spherical)
+    points = points_on(device, X)
+    problem = Problem(points, sample_weight, spherical)
     result = problem.solve(n_clusters, init, n_init, max_iter, tol, seed)
     warn_of_empty_clusters(result, RuntimeWarning)
-    return result.centres, result.labels, result.inertia
+    return points.as_given(result.centres), points.as_given(result.labels), result.inertia

@@ -11,9 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
+from rnnfast._gpu._extension import checked_device
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._centres import automatic_count
 from rnnfast.cluster._fitting import Choice, Fitting, Settings
+from rnnfast.cluster._gpu_points import require_dense
 from rnnfast.cluster._kmeans import MOST_CLUSTERS
 from rnnfast.cluster._points import is_sparse
 from rnnfast.cluster._ridge import Layer
@@ -46,11 +48,13 @@ class Network(Estimator):
     direct: bool
     spherical: bool
     random_state: Any
+    device: str
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
     def _rows(self, X: Any) -> Any:
+        require_dense(X, checked_device(self.device))
         return checked_rows(X, _checks.flag("spherical", self.spherical))
 
     def _count(self, samples: Samples) -> int:
@@ -78,6 +82,7 @@ class Network(Estimator):
             None if isinstance(alpha, str) else alpha,
             _checks.flag("direct", self.direct),
             self.spherical,
+            self.device,
         )
         if settings.units == 0 and not settings.direct:
             raise ValueError("n_centers=0 needs direct=True, or the network has no inputs")
@@ -111,7 +116,9 @@ class Network(Estimator):
         layer = Layer(self.coef_.T, self.direct_coef_.T, self.intercept_)
         width = len(self.widths_) + (0 if is_sparse(X) else X.shape[1])
         parts = (X[part] for part in chunks(X.shape[0], width))
-        units = self.centers_, self.widths_
+        if is_sparse(self.centers_) and checked_device(self.device) != "cpu":
+            raise ValueError("the centres are sparse, so device must be 'cpu'")
+        units = self.centers_, self.widths_, self.device
         with one_blas_thread():
             return np.vstack([layer.scores(activations(part, *units), part) for part in parts])
 

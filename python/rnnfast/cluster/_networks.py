@@ -70,6 +70,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
         class_weight: Any = None,
         spherical: bool = False,
         random_state: Any = None,
+        device: str = "cpu",
     ) -> None:
         self.n_centers = n_centers
         self.centers = centers
@@ -80,6 +81,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
         self.class_weight = class_weight
         self.spherical = spherical
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._all_or_nothing(), one_blas_thread():
@@ -162,6 +164,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
         direct: bool = False,
         spherical: bool = False,
         random_state: Any = None,
+        device: str = "cpu",
     ) -> None:
         self.n_centers = n_centers
         self.centers = centers
@@ -171,6 +174,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
         self.direct = direct
         self.spherical = spherical
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._all_or_nothing(), one_blas_thread():

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks
+from rnnfast import _checks, _core
 from rnnfast._checks import Array
+from rnnfast._gpu._libraries import to_host
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -16,20 +17,31 @@ def is_sparse(matrix: Any) -> bool:
 
 
 def common_dtype(*matrices: Any) -> np.dtype[Any]:
-    """float32 if they all are, and otherwise float64."""
+    """float32 if they all are, in NumPy's or torch's name for it, and otherwise float64."""
     arrays = (m if hasattr(m, "dtype") or isinstance(m, list) else np.asarray(m) for m in matrices)
-    single = all(getattr(array, "dtype", None) == np.float32 for array in arrays)
+    single = all(str(getattr(array, "dtype", "")).endswith("float32") for array in arrays)
     return np.dtype(np.float32 if single else np.float64)
 
 
-def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
+def require_matrix(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or shape[1] == 0:
         raise ValueError(f"{name} has shape {shape}, but must be (rows, at least one column)")
 
 
 def dense_matrix(name: str, matrix: Any, dtype: np.dtype[Any]) -> Array:
     array = _checks.reals(name, matrix.toarray() if is_sparse(matrix) else matrix, dtype)
-    _require_matrix(name, array.shape)
+    require_matrix(name, array.shape)
+    return array
+
+
+def matching_centres(name: str, centres: Any, dtype: np.dtype[Any], columns: int) -> Array:
+    """The centres, dense, with the points' dtype and width."""
+    array = dense_matrix(name, centres, dtype)
+    if len(array) == 0 or array.shape[1] != columns:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but must have at least one row and, as X has, "
+            f"{columns} columns"
+        )
     return array
 
 
@@ -47,7 +59,7 @@ class Points(NamedTuple):
         if not is_sparse(X):
             values = dense_matrix("X", X, dtype)
             return cls(values, None, None, values.shape[1])
-        _require_matrix("X", X.shape)
+        require_matrix("X", X.shape)
         X = X.tocsr()
         if not X.has_canonical_format:
             X = X.copy()
@@ -76,14 +88,23 @@ class Points(NamedTuple):
         return taken
 
     def matching(self, name: str, centres: Any) -> Array:
-        """The centres, dense, with these points' dtype and width."""
-        array = dense_matrix(name, centres, self.values.dtype)
-        if len(array) == 0 or array.shape[1] != self.columns:
-            raise ValueError(
-                f"{name} has shape {array.shape}, but must have at least one row and, as X has, "
-                f"{self.columns} columns"
-            )
+        return matching_centres(name, centres, self.values.dtype, self.columns)
+
+    def as_given(self, array: Array) -> Any:
+        """A result, as the kind of array that the caller gave."""
         return array
+
+    def nearest(self, centres: Array) -> Any:
+        return _core.nearest(self, centres)
+
+    def pairwise(self, centres: Array, widths: Array | None) -> Any:
+        return _core.pairwise(self, centres, widths)
+
+    def lloyd(self, *arguments: Any) -> Any:
+        return _core.lloyd(self, *arguments)
+
+    def choose_seeds(self, *arguments: Any) -> Any:
+        return _core.choose_seeds(self, *arguments)
 
     def on_sphere(self) -> Points:
         """Each row at unit length; a row of zeros stays so."""
@@ -111,7 +132,7 @@ class Points(NamedTuple):
 
 def row_weights(sample_weight: Any, rows: int) -> Array:
     """None weighs every row 1, and a number weighs them all alike."""
-    given = 1 if sample_weight is None else sample_weight
+    given = 1 if sample_weight is None else to_host(sample_weight)
     weights = _checks.reals("sample_weight", given, np.dtype(np.float64))
     if isinstance(given, numbers.Real):
         weights = np.full(rows, weights.item())

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnnfast import _core
 from rnnfast._checks import Array
+from rnnfast.cluster._gpu_points import points_on
 from rnnfast.cluster._kernel import rbf_kernel
-from rnnfast.cluster._points import Points, common_dtype, is_sparse
+from rnnfast.cluster._points import common_dtype, is_sparse
 
 # A column that more than this share of the centres use is quicker in the dense kernel.
 _COMMON = 1 / 16
@@ -35,14 +35,14 @@ def _distances_to_sparse(X: Any, centres: Any) -> Array:
     return np.asarray(np.sqrt(squares, out=squares))
 
 
-def distances(X: Any, centres: Any) -> Array:
+def distances(X: Any, centres: Any, device: str = "cpu") -> Array:
     dtype = common_dtype(X, centres)
     if centres.shape[0] == 0:
         return np.empty((X.shape[0], 0), dtype)
     if is_sparse(centres):
         return _distances_to_sparse(sparse.csr_array(X), centres).astype(dtype, copy=False)
-    points = Points.of(X, dtype)
-    return _core.pairwise(points, points.matching("centers", centres), None)
+    points = points_on(device, X, dtype)
+    return np.asarray(points.pairwise(points.matching("centers", centres), None))
 
 
 def gaussians(lengths: Array, widths: Array) -> Array:
@@ -54,7 +54,7 @@ def gaussians(lengths: Array, widths: Array) -> Array:
     return np.asarray(np.exp(exponents.clip(-40, out=exponents), out=exponents))
 
 
-def activations(X: Any, centres: Any, widths: Array) -> Array:
+def activations(X: Any, centres: Any, widths: Array, device: str) -> Array:
     if is_sparse(centres) or len(centres) == 0:
         return gaussians(distances(X, centres), widths)
-    return rbf_kernel(X, centres, widths)
+    return rbf_kernel(X, centres, widths, device=device)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rnnfast._checks import Array, booleans, integers, reals, require_shape
+from rnnfast._checks import Array, booleans, integers, require_shape
+from rnnfast._gpu._libraries import NUMPY, Library, library_for, to_host
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,7 +25,9 @@ class StateLayout:
         self._is_pair = len(shapes) == 2 * (lists_of or 1)
         self._dtype = dtype
 
-    def flatten(self, name: str, state: Any, rows: int | None) -> list[Array]:
+    def flatten(
+        self, name: str, state: Any, rows: int | None, library: Library = NUMPY
+    ) -> list[Array]:
         """`rows` is None for an unbatched state, which gains its batch axis here."""
         parts = self._items(name, state, 2, "the pair (h, c)") if self._is_pair else (state,)
         if self._lists_of:
@@ -32,7 +35,7 @@ class StateLayout:
             parts = [
                 item for part in parts for item in self._items(name, part, self._lists_of, wanted)
             ]
-        arrays = [reals(name, part, self._dtype) for part in parts]
+        arrays = [library.reals(name, part, self._dtype) for part in parts]
         for index, (array, (slots, width)) in enumerate(zip(arrays, self.shapes, strict=True)):
             shape = (slots, width) if rows is None else (slots, rows, width)
             if array.shape != shape:
@@ -62,7 +65,7 @@ class StateLayout:
 class Call:
     """One call's arguments. An unbatched sequence becomes a batch of one."""
 
-    __slots__ = ("_layer", "batched", "lengths", "resets", "rows", "states", "x")
+    __slots__ = ("_layer", "batched", "lengths", "library", "resets", "rows", "states", "x")
 
     def __init__(
         self,
@@ -73,8 +76,10 @@ class Call:
         resets: ArrayLike | None,
     ) -> None:
         self._layer = layer
-        given = reals("x", x, layer.dtype)
-        shape = given.shape
+        library = NUMPY if layer.device == "cpu" else library_for("x", x, layer.device)
+        self.library = library
+        given = library.reals("x", x, layer.dtype)
+        shape = tuple(given.shape)
         self.batched = len(shape) == 3
         if len(shape) not in (2, 3) or shape[-1] != layer.input_size:
             axes = "N, T" if layer.batch_first else "T, N"
@@ -82,11 +87,11 @@ class Call:
             raise ValueError(f"x has shape {shape}, but must be ({axes}, {width}) or (T, {width})")
         self.rows = shape[not layer.batch_first] if self.batched else None
         self.x = given if self.batched else self._with_batch_axis(given)
-        self.states = None if state is None else layer._state.flatten("state", state, self.rows)
+        self.states = self._flat_state("state", state)
         self.lengths = None if lengths is None else self._checked_lengths(lengths)
         self.resets = None
         if resets is not None:
-            checked = require_shape("resets", booleans("resets", resets), shape[:-1])
+            checked = require_shape("resets", booleans("resets", to_host(resets)), shape[:-1])
             self.resets = self._with_batch_axis(checked)
 
     @property
@@ -113,14 +118,20 @@ class Call:
             if not isinstance(dy, tuple | list) or len(dy) != 2:
                 raise TypeError("with return_cells=True, dy must be the pair (doutputs, dcells)")
             named = {"dy[0]": dy[0], "dy[1]": dy[1]}
+        reals, dtype = self.library.reals, self._layer.dtype
         arrays = [
-            self._with_batch_axis(require_shape(name, reals(name, value, self._layer.dtype), shape))
+            self._with_batch_axis(require_shape(name, reals(name, value, dtype), shape))
             for (name, value), shape in zip(named.items(), shapes, strict=True)
         ]
-        dstates = (
-            None if dstate is None else self._layer._state.flatten("dstate", dstate, self.rows)
+        return (
+            arrays[0],
+            arrays[1] if len(arrays) == 2 else None,
+            self._flat_state("dstate", dstate),
         )
-        return arrays[0], arrays[1] if len(arrays) == 2 else None, dstates
+
+    def _flat_state(self, name: str, state: Any) -> list[Array] | None:
+        layout: StateLayout = self._layer._state
+        return None if state is None else layout.flatten(name, state, self.rows, self.library)
 
     def _with_batch_axis(self, array: Array) -> Array:
         if self.batched:
@@ -129,7 +140,7 @@ class Call:
 
     def _checked_lengths(self, lengths: ArrayLike) -> Array:
         rows = 1 if self.rows is None else self.rows
-        checked = require_shape("lengths", integers("lengths", lengths), (rows,))
+        checked = require_shape("lengths", integers("lengths", to_host(lengths)), (rows,))
         steps = self.steps
         wrong = (checked < 0) | (checked > steps)
         if wrong.any():
@@ -142,4 +153,4 @@ class Call:
 
 def shapes_of(y: Any) -> list[tuple[int, ...]]:
     """The shapes of a call's y, or of its (y, cells)."""
-    return [array.shape for array in (y if isinstance(y, tuple) else (y,))]
+    return [tuple(array.shape) for array in (y if isinstance(y, tuple) else (y,))]

@@ -9,6 +9,7 @@ from typing import Any
 
 from rnnfast import _checks
 from rnnfast._checks import Seed
+from rnnfast._gpu._extension import checked_device
 
 MAX_LAYERS = 1024
 
@@ -61,8 +62,14 @@ class Options(Sizes):
             "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
             "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
             "dtype": _checks.float_dtype(self.dtype),
-            "device": _checks.choice("device", self.device, ("cpu", None)) or "cpu",
+            "device": self._checked_device(),
         }
+
+    def _checked_device(self) -> str:
+        device = checked_device(self.device)
+        if device != "cpu" and _checks.float_dtype(self.dtype) != "float32":
+            raise ValueError(f"device={device!r} runs only float32, but dtype is float64")
+        return device
 
     def _checked_sizes(self) -> dict[str, Any]:
         layers = _checks.integer("num_layers", self.num_layers, 1, MAX_LAYERS)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._checks import Array, Seed, draw_seed, flag, integer
+from rnnfast._checks import Array, Seed, draw_seed, flag, gpu_library_name, integer
+from rnnfast._gpu._extension import extension
+from rnnfast._gpu._weights import GpuWeights, drop
 from rnnfast._module import EngineLayer, Gradients
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of
 from rnnfast.layers._initial import initial_weights
@@ -28,15 +30,17 @@ class Recurrent(Options, EngineLayer):
 
     _cell: ClassVar[str]
     _state: StateLayout
+    _gpu_stack: Any
 
     def __post_init__(self) -> None:
         options = self._checked_options()
         self._settle(**options)
         self._settle_seed()
-        stack = _core.make_stack(
-            self._spec(self._cell, options), self.batch_first, self.dtype.itemsize
-        )
+        spec = self._spec(self._cell, options)
+        stack = _core.make_stack(spec, self.batch_first, self.dtype.itemsize)
         self._settle_stack(stack)
+        if self.device != "cpu":
+            self._settle(_gpu_stack=extension().make_stack(spec, self.batch_first))
         lists_of = None if isinstance(self.hidden_size, int) else self.num_layers
         self._settle(_state=StateLayout(stack.state_shapes(), lists_of, self.dtype))
 
@@ -126,6 +130,17 @@ class Recurrent(Options, EngineLayer):
         """`batch_size` independent sequences, to be fed a step or a chunk at a time."""
         return Stream(self, batch_size)
 
+    def to(self, device: str) -> Self:
+        """A layer with these options and weights, which runs on `device`. This one is unchanged."""
+        moved = self._from_config(self._config() | {"device": device})
+        moved._replace(self._parameters())
+        return moved
+
+    def _bind(self, arrays: dict[str, Array]) -> Any:
+        if self.device == "cpu":
+            return super()._bind(arrays)
+        return GpuWeights(self._gpu_stack, str(self.device), list(arrays.values()))
+
     def _twin(self, arrays: dict[str, Array]) -> Self:
         """A layer with the same options and plans, on these arrays, which nobody may write."""
         twin = object.__new__(type(self))
@@ -154,8 +169,9 @@ class Recurrent(Options, EngineLayer):
         return None
 
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
+        dropped = drop if gpu_library_name(next(iter(arrays.values()))) else _core.drop
         return {
-            name: _core.drop(array, self.weight_dropout, seed, WEIGHT_MASK_STREAM + index)
+            name: dropped(array, self.weight_dropout, seed, WEIGHT_MASK_STREAM + index)
             if name.startswith("weight_hh")
             else array
             for index, (name, array) in enumerate(arrays.items())

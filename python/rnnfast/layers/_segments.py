@@ -18,8 +18,8 @@ def checked_interval(every: object) -> int | None:
     return None if every is None else integer("checkpoint_every", every, 1, 2**62)
 
 
-def _checksum(array: Array) -> int:
-    return zlib.crc32(array.data)
+def _checksum(array: Array) -> int | None:
+    return zlib.crc32(array.data) if isinstance(array, np.ndarray) else None
 
 
 class Segments:
@@ -36,7 +36,9 @@ class Segments:
         self._bound = bound
         self._cells = cells
         self._seed = seed
-        self._x = call.x
+        self._library = call.library
+        # A checksum of GPU memory would wait for the stream, so there x is copied after all.
+        self._x = call.x if isinstance(call.x, np.ndarray) else call.library.copy(call.x)
         self._lengths = None if call.lengths is None else call.lengths.copy()
         self._resets = None if call.resets is None else call.resets.copy()
         self._starts = range(0, call.steps, every)
@@ -102,7 +104,7 @@ class Segments:
         lengths = self._lengths
         if lengths is not None:
             lengths = np.clip(lengths - start, 0, x.shape[self._layer.batch_first])
-        resets = None if self._resets is None else self._cut(self._resets, k)
+        resets = None if self._resets is None else np.ascontiguousarray(self._resets[self._span(k)])
         states = self._join(self._edges, k, k + 1)
         return self._bound.forward(
             x, states, lengths, resets, self._cells, record, self._seed, start
@@ -113,19 +115,23 @@ class Segments:
         return (slice(None), steps) if self._layer.batch_first else (steps,)
 
     def _cut(self, sequence: Array, k: int) -> Array:
-        return np.ascontiguousarray(sequence[self._span(k)])
+        piece: Array = self._library.reals("x", sequence[self._span(k)], self._layer.dtype)
+        return piece
 
-    def _whole_like(self, piece: Array) -> Array:
-        return np.empty((*self._x.shape[:2], piece.shape[2]), piece.dtype)
+    def _whole_like(self, piece: Array) -> Any:
+        return self._library.blank((*self._x.shape[:2], piece.shape[2]), self._layer.dtype)
 
     def _new_edges(self, given: States | None) -> list[Array]:
-        edges = [np.zeros((len(self._starts) + 1, *shape), self._x.dtype) for shape in self._shapes]
+        count = len(self._starts) + 1
+        edges = [self._library.blank((count, *shape), self._layer.dtype) for shape in self._shapes]
+        for edge in edges:
+            edge[...] = 0
         for edge, state in zip(edges, given or (), strict=False):
             edge[0] = edge[-1] = state
         return edges
 
     def _join(self, edges: list[Array], forward_edge: int, reverse_edge: int) -> States:
-        states = [edge[forward_edge].copy() for edge in edges]
+        states = [self._library.copy(edge[forward_edge]) for edge in edges]
         if self._layer.bidirectional:
             for state, edge in zip(states, edges, strict=True):
                 state[1::2] = edge[reverse_edge, 1::2]
@@ -146,4 +152,5 @@ class Segments:
             return slice(0)
         step = self._starts[edge]
         resets = self._resets.take(step, axis=int(self._layer.batch_first))
-        return resets if self._lengths is None else resets & (step < self._lengths)
+        cut = resets if self._lengths is None else resets & (step < self._lengths)
+        return self._library.from_host(cut)

@@ -31,6 +31,11 @@ class Stream:
     def __init__(self, layer: Recurrent, batch_size: int) -> None:
         if layer.bidirectional:
             raise ValueError("a bidirectional layer needs the whole sequence, so it cannot stream")
+        if layer.device != "cpu":
+            raise ValueError(
+                "streams run on the CPU: use layer.to('cpu').stream(), or on the GPU pass each "
+                "call's state to the next"
+            )
         self._layer = layer
         self._rows = _checks.integer("batch_size", batch_size, 1)
         self._states = layer._state.flatten("state", layer.initial_state(self._rows), self._rows)

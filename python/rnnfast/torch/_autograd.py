@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from rnnfast._checks import Array
 from rnnfast._module import Gradients
-from rnnfast.torch._tensors import as_kept_array, filled, leaves, mapped
+from rnnfast.torch._tensors import as_kept_array, as_tensor, filled, leaves, mapped
 
 _EMPTY = np.empty(0, np.float32)
 
@@ -22,10 +21,19 @@ class _Blank:
     """The zero gradient of a result that the loss does not use."""
 
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    like: Any  # an array with no elements
 
-    def or_given(self, gradient: torch.Tensor | None) -> Array:
-        return np.zeros(self.shape, self.dtype) if gradient is None else as_kept_array(gradient)
+    @classmethod
+    def of(cls, array: Any) -> _Blank:
+        is_numpy = isinstance(array, np.ndarray)
+        return cls(array.shape, np.empty(0, array.dtype) if is_numpy else array.new_empty(0))
+
+    def or_given(self, gradient: torch.Tensor | None) -> Any:
+        if gradient is not None:
+            return as_kept_array(gradient)
+        if isinstance(self.like, np.ndarray):
+            return np.zeros(self.shape, self.like.dtype)
+        return self.like.new_zeros(self.shape)
 
 
 class _Sweep(torch.autograd.Function):  # type: ignore[misc]
@@ -35,13 +43,13 @@ class _Sweep(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, call: Any, *_inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         results, ctx.native_backward, ctx.has_state = call
         # Not the results themselves: they would live as long as the graph.
-        ctx.layout = mapped(lambda array: _Blank(array.shape, array.dtype), results)
+        ctx.layout = mapped(_Blank.of, results)
         ctx.set_materialize_grads(False)
         # The anchor stands for this node. Saving a real input or output would forbid writing
         # to it, though the native `backward` has its own copies.
         anchor = torch.from_numpy(_EMPTY)
         ctx.save_for_backward(anchor)
-        return anchor, *map(torch.from_numpy, leaves(results))
+        return anchor, *map(as_tensor, leaves(results))
 
     @staticmethod
     def backward(ctx: Any, _: None, *given: torch.Tensor | None) -> tuple[Any, ...]:
@@ -56,7 +64,7 @@ class _Sweep(torch.autograd.Function):  # type: ignore[misc]
         arrays = [found.x, *states, *found.params.values()]
         if torch.is_grad_enabled():
             return None, *_FirstOrder.apply(arrays, anchor, *given)
-        return None, *map(torch.from_numpy, arrays)
+        return None, *map(as_tensor, arrays)
 
 
 class _FirstOrder(torch.autograd.Function):  # type: ignore[misc]
@@ -67,7 +75,7 @@ class _FirstOrder(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(_ctx: Any, arrays: Any, *_sources: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(map(torch.from_numpy, arrays))
+        return tuple(map(as_tensor, arrays))
 
     @staticmethod
     def backward(*_: Any) -> NoReturn:
@@ -87,6 +95,6 @@ def attach(
     """(y, state) as tensors. `backward` is None where no gradient is wanted."""
     # In forward mode a node is needed all the same: it raises, where a tangent would be lost.
     if backward is None and forward_ad._current_level < 0:
-        return mapped(torch.from_numpy, results)
+        return mapped(as_tensor, results)
     call = results, backward, bool(states)
     return filled(results, _Sweep.apply(call, x, *states, *weights)[1:])

@@ -12,7 +12,7 @@ from rnnfast.layers._recurrent import Recurrent
 from rnnfast.layers._segments import checked_interval
 from rnnfast.torch._autograd import attach
 from rnnfast.torch._packed import Padding
-from rnnfast.torch._tensors import as_array, as_kept_array, as_mask, leaves, mapped, with_dtype
+from rnnfast.torch._tensors import as_array, as_kept_array, as_mask, leaves, like_weights, mapped
 
 
 def run(
@@ -29,18 +29,17 @@ def run(
 ) -> tuple[Any, Any]:
     """`layer` holds the values of `weights`, which receive its gradients."""
     every = checked_interval(checkpoint_every)
-    dtype = weights[0].dtype
     padding = None
     if isinstance(given, PackedSequence):
         if lengths is not None:
             raise ValueError("lengths cannot go with a PackedSequence, which has its own")
-        data = with_dtype("input", given.data, dtype)
+        data = like_weights("input", given.data, weights[0])
         padding = Padding(given, layer.batch_first)
         x, lengths = padding.pad(data), padding.lengths
     else:
-        x = with_dtype("input", given, dtype)
+        x = like_weights("input", given, weights[0])
     if hx is not None:
-        hx = mapped(lambda part: with_dtype("hx", part, dtype), hx)
+        hx = mapped(lambda part: like_weights("hx", part, weights[0]), hx)
     states = [] if hx is None else leaves(hx)
 
     arguments = (

@@ -13,7 +13,7 @@ from rnnfast.layers._cells import CELLS
 from rnnfast.layers._recurrent import Recurrent
 from rnnfast.torch._cells import MODULES
 from rnnfast.torch._module import RecurrentModule
-from rnnfast.torch._tensors import numpy_dtype, require_cpu
+from rnnfast.torch._tensors import numpy_dtype, require_device
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
@@ -52,7 +52,7 @@ def convert(model: _Model) -> _Model:
 def _native_options(path: str, module: nn.Module, kind: type) -> Recurrent:
     for name, parameter in module.named_parameters(prefix=path):
         if not parameter.is_meta:
-            require_cpu(name, parameter.device)
+            require_device(name, parameter.device)
         numpy_dtype(name, parameter.dtype)
     options = {name: getattr(module, name) for name in _SHARED_OPTIONS + _OWN_OPTIONS[kind]}
     return CELLS[kind.__name__](**options, bidirectional=bool(module.bidirectional))
@@ -70,11 +70,11 @@ def _swap_class(module: nn.Module, layer: Recurrent) -> None:
 
 
 def from_native(layer: Recurrent) -> RecurrentModule:
-    """A module with the layer's options and a copy of its weights. It draws no random numbers."""
+    """A module with the layer's options, device and weights. It draws no random numbers."""
     if not isinstance(layer, Recurrent):
         kind = f"{type(layer).__module__}.{type(layer).__name__}"
         raise TypeError(f"layer must be one of rnnfast's recurrent layers, got {kind}")
     module = MODULES[layer._cell](**layer._config() | {"device": "meta"})
     weights = {name: torch.from_numpy(array) for name, array in layer.state_dict().items()}
     module.load_state_dict(weights, assign=True)
-    return module
+    return module if layer.device == "cpu" else module.to(layer.device)

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import nn
 
+from rnnfast._gpu._extension import checked_device
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._initial import layer_of
 from rnnfast.layers._recurrent import Recurrent
 from rnnfast.torch._call import run
-from rnnfast.torch._tensors import numpy_dtype, require_cpu
+from rnnfast.torch._tensors import numpy_dtype, require_device
 from rnnfast.torch._weights import Mirror, TorchGenerator
 
 
@@ -31,7 +32,9 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         nn.Module.__init__(self)
         device = torch.get_default_device() if device is None else torch.device(device)
         if device.type != "meta":  # for deferred initialisation
-            require_cpu("the new module", device)
+            require_device("the new module", device)
+        if device.type == "cuda":
+            checked_device(device)
         dtype = torch.get_default_dtype() if dtype is None else dtype
         if isinstance(dtype, torch.dtype):
             dtype = numpy_dtype("the new module", dtype)
@@ -89,7 +92,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         self._mirror.forget()
         # Hooks such as prune's compute a weight just before a call: the next one takes it then.
         if not self._forward_pre_hooks:
-            self._mirror.layer(self._weights())
+            self._mirror.layer(self._weights(), frozen=True)
         self._frozen = True
         return self
 
@@ -99,9 +102,12 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         return self
 
     def to_native(self) -> Recurrent:
-        """A native layer with these options and a copy of the weights."""
+        """A native layer with these options, on this device, with a copy of the weights."""
         layer = self._mirror.layer(self._weights(), self._frozen)
-        return layer._twin(layer._parameters())
+        twin = layer._twin(layer._parameters())
+        if layer.device != "cpu":
+            twin.load_state_dict(layer._parameters())
+        return twin
 
     def reset_parameters(self) -> None:
         """Draw new weights from torch's generator, by the native layer's rules."""
@@ -118,7 +124,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
                 nn.init.uniform_(parameter, -bound, bound)
 
     def flatten_parameters(self) -> None:
-        """Does nothing, as torch's does on the CPU."""
+        """Does nothing: the kernels have their own copy of the weights."""
 
     @property
     def all_weights(self) -> list[list[torch.Tensor]]:

@@ -15,10 +15,11 @@ class Padding:
         steps, rows = len(sizes), int(sizes[0])
         step, row = (torch.arange(rows, device="cpu") < sizes[:, None]).nonzero(as_tuple=True)
         if packed.sorted_indices is not None:
-            row = packed.sorted_indices[row]
+            row = packed.sorted_indices.cpu()[row]
         self.lengths = torch.bincount(row, minlength=rows)
         self._axes = (rows, steps) if batch_first else (steps, rows)
-        self._places = row * steps + step if batch_first else step * rows + row
+        places = row * steps + step if batch_first else step * rows + row
+        self._places = packed.data.new_empty(len(places), dtype=places.dtype).copy_(places)
 
     def pad(self, data: torch.Tensor) -> torch.Tensor:
         if data.dim() != 2 or len(data) != len(self._places):

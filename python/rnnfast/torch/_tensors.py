@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from rnnfast._checks import Array
-
 _BRANCHES = tuple, list
 _NO_MEMORY = (
     "rnnfast.torch needs dense tensors with memory of their own: it takes no sparse ones, "
@@ -21,12 +19,16 @@ _DTYPES: dict[torch.dtype, np.dtype[Any]] = {
 }
 
 
-def require_cpu(name: str, device: torch.device) -> None:
-    if device.type != "cpu":
+def require_device(name: str, device: torch.device) -> None:
+    if device.type not in ("cpu", "cuda"):
         raise ValueError(
-            f"{name} is on the device '{device}', but rnnfast.torch runs on the CPU only: "
-            "move it with .cpu()"
+            f"{name} is on the device '{device}', but rnnfast.torch runs on the CPU and CUDA only"
         )
+
+
+def device_of(tensor: torch.Tensor) -> str:
+    """In the native layers' form."""
+    return f"cuda:{tensor.get_device()}" if tensor.is_cuda else "cpu"
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> np.dtype[Any]:
@@ -39,37 +41,59 @@ def require_tensor(name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
     if not value.is_cpu:
-        require_cpu(name, value.device)
+        require_device(name, value.device)
     return value
 
 
-def with_dtype(name: str, value: Any, dtype: torch.dtype) -> torch.Tensor:
+def like_weights(name: str, value: Any, weight: torch.Tensor) -> torch.Tensor:
     """Another dtype is a mistake, except under autocast, where earlier layers choose it."""
-    tensor = require_tensor(name, value)
+    tensor, dtype = require_tensor(name, value), weight.dtype
+    if (tensor.is_cuda or weight.is_cuda) and device_of(tensor) != device_of(weight):
+        raise ValueError(
+            f"{name} is on {device_of(tensor)}, but the weights are on {device_of(weight)}: "
+            "move one with .to()"
+        )
     if tensor.dtype is dtype:
         return tensor
-    if tensor.is_floating_point() and torch.is_autocast_enabled("cpu"):
+    if tensor.is_floating_point() and torch.is_autocast_enabled(tensor.device.type):
         return tensor.to(dtype)
     raise ValueError(
         f"{name} has dtype {tensor.dtype}, but the weights have {dtype}: convert one with .to()"
     )
 
 
-def as_array(tensor: torch.Tensor) -> Array:
+def as_array(tensor: torch.Tensor) -> Any:
     """A view for the length of one call. The caller can still resize the tensor afterwards."""
+    if tensor.is_cuda:
+        return _on_gpu(tensor)
     try:
         return np.from_dlpack(tensor.detach().resolve_neg())
     except (BufferError, RuntimeError) as error:
         raise RuntimeError(_NO_MEMORY) from error
 
 
-def as_kept_array(tensor: torch.Tensor) -> Array:
+def as_kept_array(tensor: torch.Tensor) -> Any:
     """A view that is quicker to make and safe to keep: torch never resizes that memory again."""
+    if tensor.is_cuda:
+        return _on_gpu(tensor)
     try:
-        array: Array = tensor.numpy(force=True)
+        return tensor.numpy(force=True)
     except (TypeError, RuntimeError) as error:
         raise RuntimeError(_NO_MEMORY) from error
-    return array
+
+
+def _on_gpu(tensor: torch.Tensor) -> torch.Tensor:
+    """The native layers take a GPU's tensors as they are."""
+    try:
+        tensor.data_ptr()
+    except RuntimeError as error:
+        raise RuntimeError(_NO_MEMORY) from error
+    return tensor.detach()
+
+
+def as_tensor(array: Any) -> torch.Tensor:
+    # Detached, as autograd forbids writing to a view that a Function returns.
+    return torch.from_numpy(array) if isinstance(array, np.ndarray) else array.detach()
 
 
 def as_mask(name: str, value: Any) -> Any:

@@ -14,7 +14,7 @@ import torch
 from rnnfast._checks import Array, require_shape
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._recurrent import Recurrent
-from rnnfast.torch._tensors import as_kept_array, numpy_dtype, require_tensor
+from rnnfast.torch._tensors import as_kept_array, device_of, numpy_dtype, require_tensor
 
 
 class _Snapshot(NamedTuple):
@@ -40,6 +40,7 @@ class Mirror:
 
     def __init__(self, cell: str, options: dict[str, Any]) -> None:
         self.blank = CELLS[cell](**options)  # its own weights are never drawn
+        self._gpu_blanks: dict[str, Recurrent] = {}
         self.forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,13 +56,18 @@ class Mirror:
         if frozen and snapshot is not None:
             return snapshot.layer
         arrays = self._checked_arrays(tensors)
-        if snapshot is None or not snapshot.holds(arrays):
+        if tensors[0].is_cuda:
+            # The layer copies them for its kernels, but `to_native` would see later writes.
+            arrays = [array.clone() for array in arrays] if frozen else arrays
+            snapshot = self._snapshot = _Snapshot(self._on_gpu(tensors[0], arrays), bytearray())
+        elif snapshot is None or not snapshot.holds(arrays):
             snapshot = self._snapshot = None  # first, so that the new one can have its memory
             snapshot = self._snapshot = self._copy(arrays)
         return snapshot.layer
 
-    def _checked_arrays(self, tensors: Sequence[torch.Tensor]) -> list[Array]:
-        arrays: list[Array] = []
+    def _checked_arrays(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
+        arrays: list[Any] = []
+        on_gpu = getattr(tensors[0], "is_cuda", False)
         for (name, shape), tensor in zip(self.blank._shapes().items(), tensors, strict=True):
             dtype = numpy_dtype(name, require_tensor(name, tensor).dtype)
             if dtype != self.blank.dtype:
@@ -69,8 +75,21 @@ class Mirror:
                     first = tensors[0].dtype
                     raise ValueError(f"{name} has dtype {tensor.dtype}, but others have {first}")
                 self.blank = dataclasses.replace(self.blank, dtype=dtype)
-            arrays.append(np.ascontiguousarray(require_shape(name, as_kept_array(tensor), shape)))
+            array = require_shape(name, as_kept_array(tensor), shape)
+            arrays.append(np.ascontiguousarray(array) if isinstance(array, np.ndarray) else array)
+            if (tensor.is_cuda or on_gpu) and device_of(tensor) != device_of(tensors[0]):
+                raise ValueError(
+                    f"{name} is on {device_of(tensor)}, but others are on {device_of(tensors[0])}"
+                )
         return arrays
+
+    def _on_gpu(self, first: torch.Tensor, arrays: list[Array]) -> Recurrent:
+        """There, copying the weights at every call costs less than waiting for a comparison."""
+        device = device_of(first)
+        blank = self._gpu_blanks.get(device)
+        if blank is None or blank.dtype != self.blank.dtype:
+            blank = self._gpu_blanks[device] = dataclasses.replace(self.blank, device=device)
+        return blank._twin(dict(zip(blank._shapes(), arrays, strict=True)))
 
     def _copy(self, arrays: list[Array]) -> _Snapshot:
         size = sum([array.nbytes for array in arrays])

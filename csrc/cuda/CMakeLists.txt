@@ -1,0 +1,24 @@
+# The CUDA extension. Its runtime is linked statically, and cuBLAS is loaded when first needed.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # with PTX, for later GPUs
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+
+pybind11_add_module(_cuda NO_EXTRAS ${cuda_sources} ${cuda_kernels})
+target_compile_definitions(_cuda PRIVATE RNNFAST_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+target_link_libraries(_cuda PRIVATE rnnfast_plan rnnfast_call CUDA::cudart_static ${CMAKE_DL_LIBS})
+# Keeps our copy of the runtime apart from torch's and CuPy's.
+target_link_options(_cuda PRIVATE LINKER:--exclude-libs,ALL)
+
+# The cells' maths uses std::array.
+set(nvcc_flags --expt-relaxed-constexpr --threads=0 -Xptxas=-warn-spills,-warn-lmem-usage)
+if(RNNFAST_WERROR)
+  list(APPEND nvcc_flags -Werror=all-warnings)
+endif()
+target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
+# clang-tidy reads these sources as the emulator compiles them.
+set_target_properties(_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+install(TARGETS _cuda DESTINATION rnnfast)

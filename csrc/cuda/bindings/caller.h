@@ -1,0 +1,71 @@
+// A call's link to the library that owns its arrays: a `Library` of rnnfast/_gpu/_libraries.py.
+#pragma once
+
+#include <chrono>
+
+#include "bindings/support.h"
+#include "cuda/runtime.h"
+
+namespace rnnfast::gpu {
+
+void bind_cluster(py::module_& module);
+void bind_stack(py::module_& module);
+
+inline cudaStream_t as_stream(std::uintptr_t handle) {
+  return reinterpret_cast<cudaStream_t>(handle);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class Caller {
+ public:
+  explicit Caller(py::object library);
+
+  // The array's address, once it is known to hold so many elements, on the caller's GPU.
+  template <class T>
+  [[nodiscard]] T* address(py::handle array, const char* name, const Shape& shape) const {
+    return static_cast<T*>(checked_address(array, name, shape, sizeof(T)));
+  }
+  // Uninitialised.
+  template <class T>
+  [[nodiscard]] std::pair<py::object, T*> new_array(const Shape& shape) const {
+    py::object array = library_.attr("empty")(py::tuple(py::cast(shape)), py::dtype::of<T>());
+    return {array, address<T>(array, "a new array", shape)};
+  }
+
+  // Runs the work without the GIL, which the queue's allocations and `poll` take back.
+  template <class Work>
+  auto run(const Work& work) {
+    const Released released(*this);
+    return work();
+  }
+  // Throws for Ctrl-C.
+  void poll();
+
+  [[nodiscard]] const Queue& queue() const { return queue_; }
+  // All that the queue has allocated, in order. It is freed in the stream's order.
+  [[nodiscard]] const py::list& allocations() const { return allocations_; }
+
+ private:
+  struct Released {
+    explicit Released(Caller& caller) : caller(caller) { caller.thread_ = PyEval_SaveThread(); }
+    ~Released() { restore_gil(caller.thread_); }
+    Caller& caller;
+  };
+  struct Retaken {
+    explicit Retaken(Caller& caller) : caller(caller) { restore_gil(caller.thread_); }
+    ~Retaken() { caller.thread_ = PyEval_SaveThread(); }
+    Caller& caller;
+  };
+
+  void* checked_address(py::handle array, const char* name, const Shape& shape,
+                        Index element_bytes) const;
+  void* allocate(Index bytes);
+
+  py::object library_;
+  py::list allocations_;
+  CurrentDevice current_;
+  Queue queue_;
+  PyThreadState* thread_ = nullptr;
+  std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace rnnfast::gpu

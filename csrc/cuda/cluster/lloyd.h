@@ -1,0 +1,141 @@
+// Lloyd's iteration. The host reads a few numbers for each cluster at each step, and decides.
+#pragma once
+
+#include <numeric>
+#include <utility>
+
+#include "cuda/cluster/kernels.h"
+#include "plan/clustering.h"
+
+namespace rnnfast::gpu {
+
+template <class T>
+class Lloyd {
+ public:
+  Lloyd(const Queue& queue, const Points<T>& points, const Points<T>& start,
+        const LloydSettings& settings, const LloydArrays& arrays)
+      : queue_(queue), settings_(settings), arrays_(arrays), points_(points), count_(start.rows) {
+    // Enough warps to fill the GPU, each with enough points to pay for its partial sums.
+    const Index warps = Index{queue.limits.multiprocessors} * 64;
+    const Index parts = std::clamp<Index>(warps / (count_ * ceil_div(points.columns, 128)), 1,
+                                          std::min<Index>(ceil_div(points.rows, 1024), 128));
+    args_ = {.points = points,
+             .weights = queue.upload<double>({arrays.weights, arrays.weights + points.rows}),
+             .labels = labels_,
+             .centres = start,
+             .first_centres = start.values,
+             .earlier_masses = queue.upload<double>({arrays.masses, arrays.masses + count_}),
+             .spherical = settings.spherical,
+             .parts = static_cast<int>(parts),
+             .partial_sums = queue.allocate<double>(parts, size_),
+             .partial_tallies = queue.allocate<Tally>(parts, count_),
+             .sums = queue.allocate<double>(size_),
+             .tallies = queue.allocate<Tally>(count_),
+             .moved = queue.allocate<T>(size_)};
+    queue.fill_bytes(labels_, points.rows * Index{sizeof(std::int32_t)}, 0xFF);
+  }
+
+  // Returns the number of steps taken. The results are in the points' scaled units.
+  Index run(const std::function<void()>& poll, T* centres) {
+    T* spare = queue_.allocate<T>(size_);
+    double enough = 0;
+    Index steps = 0;
+    bool settled = false;
+    while (steps < settings_.most_steps) {
+      poll();
+      ++steps;
+      assign();
+      settled = !update();
+      if (std::ranges::count(tallies_, 0, &Tally::members) > 0 && refill()) settled = false;
+      if (settled) break;
+      if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
+      args_.centres.values = args_.moved;
+      std::swap(args_.moved, spare);
+      double shift = 0;
+      for (const Tally& tally : tallies_) shift += tally.shift;
+      if (shift <= enough) break;
+    }
+    if (!settled) assign();
+    download_assignment();
+    queue_.download(args_.centres.values, size_, centres);
+    std::ranges::transform(tallies_, arrays_.masses, &Tally::mass);
+    return steps;
+  }
+
+ private:
+  void assign() {
+    queue_.fill_bytes(changed_, sizeof(int), 0);
+    DistanceKernels<T>::assign(queue_, points_, args_.centres, args_.weights, labels_, squared_,
+                               changed_);
+  }
+
+  // Returns whether the last assignment changed a cluster.
+  bool update() {
+    update_centres(queue_, args_);
+    int changed = 0;
+    queue_.download(args_.tallies, count_, tallies_.data());
+    queue_.download(changed_, 1, &changed);
+    return changed != 0;
+  }
+
+  void download_assignment() {
+    queue_.download(labels_, points_.rows, arrays_.labels);
+    queue_.download(squared_, points_.rows, arrays_.distances);
+  }
+
+  // Returns whether any point moved.
+  bool refill() {
+    download_assignment();
+    std::vector<T> centres(size_);
+    queue_.download(args_.centres.values, size_, centres.data());
+    std::vector<double> lengths(count_);
+    for (Index at = 0; at < size_; ++at) {
+      lengths[at / points_.columns] += double{centres[at]} * centres[at];
+    }
+    bool moved = false;
+    fill_empty_clusters<T>(
+        arrays_, points_.rows, lengths, [&](Index centre) { return tallies_[centre].members; },
+        [&](Index point, std::int32_t centre) {
+          --tallies_[std::exchange(arrays_.labels[point], centre)].members;
+          ++tallies_[centre].members;
+          moved = true;
+        });
+    if (!moved) return false;
+    queue_.copy(arrays_.labels, points_.rows, labels_);
+    update();
+    return true;
+  }
+
+  double mean_variance() {
+    double mass = 0;
+    for (const Tally& tally : tallies_) mass += tally.mass;
+    std::vector<double> sums(size_);
+    queue_.download(args_.sums, size_, sums.data());
+    const int columns = points_.columns;
+    for (Index at = columns; at < size_; ++at) sums[at % columns] += sums[at];
+    std::vector<T> mean(columns);
+    for (int column = 0; column < columns; ++column)
+      mean[column] = static_cast<T>(sums[column] / mass);
+
+    DistanceKernels<T>::assign(queue_, points_, {queue_.upload<T>(mean), 1, columns}, nullptr,
+                               queue_.allocate<std::int32_t>(points_.rows), squared_, nullptr);
+    double* const spreads = arrays_.distances;
+    queue_.download(squared_, points_.rows, spreads);
+    return std::inner_product(spreads, spreads + points_.rows, arrays_.weights, 0.0) / mass /
+           columns;
+  }
+
+  const Queue& queue_;
+  const LloydSettings& settings_;
+  const LloydArrays& arrays_;
+  Points<T> points_;
+  Index count_;
+  Index size_ = count_ * points_.columns;
+  std::int32_t* labels_ = queue_.allocate<std::int32_t>(points_.rows);
+  double* squared_ = queue_.allocate<double>(points_.rows);
+  int* changed_ = queue_.allocate<int>(1);
+  std::vector<Tally> tallies_ = std::vector<Tally>(count_);
+  UpdateArgs<T> args_{};
+};
+
+}  // namespace rnnfast::gpu

@@ -1,0 +1,160 @@
+// Runs an instruction on one element.
+#pragma once
+
+#include <utility>
+
+#include "cells/registry.h"
+#include "cuda/kernels/frame.cuh"
+#include "cuda/kernels/scalar.cuh"
+#include "plan/random.h"
+
+namespace rnnfast::gpu {
+
+struct Element {
+  const Frame& frame;
+  int row;
+  int column;
+
+  __device__ float& operator[](const View& view) const { return *frame.at(view, row, column); }
+  [[nodiscard]] __device__ float or_zero(const View& view) const {
+    return view.data == nullptr ? 0 : (*this)[view];
+  }
+  __device__ void contribute(const View& view, float value, bool add) const {
+    float& to = (*this)[view];
+    to = add ? to + value : value;
+  }
+};
+
+// Device code cannot index a host's constexpr array, but it can read a constant made from one.
+template <class Maths, int kInput>
+constexpr Keep kKeep = Maths::kInputs[kInput];
+
+template <class Maths, int... kInput>
+__device__ __forceinline__ void stage_forward(const StageCode& code, const Element& at,
+                                              std::integer_sequence<int, kInput...> /*inputs*/) {
+  std::array<Scalar, sizeof...(kInput)> in{at[code.inputs[kInput]]...};
+  at[code.output] = Maths::forward(in).raw;
+  const auto rewrite = [&](Keep keep, const View& view, Scalar value) {
+    if (keep == Keep::kRewritten) at[view] = value.raw;
+  };
+  (rewrite(kKeep<Maths, kInput>, code.inputs[kInput], in[kInput]), ...);
+}
+
+template <class Maths, int... kInput>
+__device__ __forceinline__ void stage_backward(const StageCode& code, const Element& at,
+                                               std::integer_sequence<int, kInput...> /*inputs*/) {
+  const auto kept = [&](Keep keep, const View& view) {
+    return Scalar(keep == Keep::kNothing ? 0 : at[view]);
+  };
+  const std::array<Scalar, sizeof...(kInput)> in{
+      kept(kKeep<Maths, kInput>, code.inputs[kInput])...};
+  const auto gradients =
+      Maths::backward(in, kept(Maths::kOutput, code.output), Scalar(at[code.d_output]));
+  const auto pass_on = [&](int input, Scalar gradient) {
+    if (code.d_inputs[input].data == nullptr) return;
+    at.contribute(code.d_inputs[input], gradient.raw, (code.add >> input & 1U) != 0);
+  };
+  (pass_on(kInput, gradients[kInput]), ...);
+}
+
+template <class Maths>
+using InputsOf = std::make_integer_sequence<int, Maths::kInputs.size()>;
+
+template <bool kBackward, class Maths, class... Others>
+__device__ __forceinline__ void run_stage(const StageCode& code, const Element& at, int maths,
+                                          MathsList<Maths, Others...> /*list*/) {
+  if (maths > 0) {
+    if constexpr (sizeof...(Others) > 0) {
+      run_stage<kBackward>(code, at, maths - 1, MathsList<Others...>{});
+    }
+  } else if constexpr (kBackward) {
+    stage_backward<Maths>(code, at, InputsOf<Maths>{});
+  } else {
+    stage_forward<Maths>(code, at, InputsOf<Maths>{});
+  }
+}
+
+__device__ __forceinline__ void run_sum(const SumCode& code, Columns columns, const Element& at) {
+  const Frame& frame = at.frame;
+  const float addend = at.or_zero(code.addend);
+  Index result =
+      code.first_result + Index{at.row} * columns.own + at.column - frame.first_column(columns);
+  float sum = 0;
+  for (int index = 0; index < code.count; ++index) {
+    sum += frame.results()[result];
+    result += Index{frame.routine.chunk_rows} * columns.own;
+  }
+  at[code.target] = sum + addend;
+}
+
+__device__ __forceinline__ void run_norm(const NormCode& code, bool backward, const Element& at) {
+  const float* const statistics = at.frame.results() + code.statistics + 2 * Index{at.row};
+  const float gain = at[code.gain];
+  if (backward) {
+    const float centred =
+        at[code.output] * gain - statistics[0] - at[code.normalised] * statistics[1];
+    at.contribute(code.input, centred * *at.frame.at(code.scale, at.row), code.add);
+    return;
+  }
+  const float normalised = (at[code.input] - statistics[0]) * statistics[1];
+  at[code.output] = fmaf(gain, normalised, at.or_zero(code.addend));
+  at[code.normalised] = normalised;
+}
+
+__device__ __forceinline__ void run_mask(const MaskCode& code, const Element& at) {
+  const Place& place = at.frame.place(at.row);
+  bool is_zero = code.kind == Mask::Kind::kResets && place.is_cut;
+  if (code.kind == Mask::Kind::kPerStep || code.kind == Mask::Kind::kPerCall) {
+    const Index step = code.kind == Mask::Kind::kPerStep ? code.first_step + place.step : 0;
+    const std::uint64_t key = row_key(code.stream_key, step, place.row);
+    is_zero = draw(key, code.first_unit + at.column) < code.threshold;
+  }
+  at[code.target] = is_zero ? 0 : code.kept;
+}
+
+__device__ __forceinline__ void run_move(const MoveCode& code, const Element& at) {
+  using Which = MoveCode::Which;
+  const Place& place = at.frame.place(at.row);
+  if (code.which == Which::kFirstStep && place.previous >= 0) return;
+  if (code.which == Which::kLastStep && !place.is_last) return;
+  const int row = code.which == Which::kPreviousRows ? place.previous : place.row;
+  float& far = code.far[place.step * code.step_stride + row * code.row_stride + at.column];
+  if (code.way == MoveCode::Way::kIn) {
+    at[code.buffer] = far;
+  } else {
+    far = code.way == MoveCode::Way::kAddOut ? far + at[code.buffer] : at[code.buffer];
+  }
+}
+
+// An element's thread depends on the width alone, so a thread can read what it wrote for the
+// instruction before without waiting for any other.
+__device__ __forceinline__ void run_instruction(const Frame& frame, const Instruction& code) {
+  using Kind = Instruction::Kind;
+  const int count = frame.column_count(code.columns);
+  for (int index = thread_index(); index < frame.rows * count; index += thread_count()) {
+    const Element at{frame, index / count, frame.first_column(code.columns) + index % count};
+    switch (code.kind) {
+      case Kind::kSum:
+        run_sum(code.sum, code.columns, at);
+        break;
+      case Kind::kStage:
+        run_stage<false>(code.stage, at, code.stage.maths, AllMaths{});
+        break;
+      case Kind::kStageGradient:
+        run_stage<true>(code.stage, at, code.stage.maths, AllMaths{});
+        break;
+      case Kind::kNorm:
+      case Kind::kNormGradient:
+        run_norm(code.norm, code.kind == Kind::kNormGradient, at);
+        break;
+      case Kind::kMask:
+        run_mask(code.mask, at);
+        break;
+      case Kind::kMove:
+        run_move(code.move, at);
+        break;
+    }
+  }
+}
+
+}  // namespace rnnfast::gpu

@@ -1,0 +1,1 @@
+"""The Python side of the CUDA back end. Importing it loads nothing of CUDA."""
