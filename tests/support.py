@@ -1,10 +1,12 @@
 """Comparisons, ready-made layers, and strategies that draw layers and calls."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ import rnnfast as rf
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._recurrent import Recurrent
 
+ROOT = Path(__file__).parents[1]
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 every_cell = list(CELLS)
 lstm_cells = ["LSTM", "HighwayLSTM", "ResidualLSTM"]
@@ -125,6 +128,11 @@ def run_python(code, **environment):
     )
     assert result.returncode == 0, f"status {result.returncode}\n{result.stdout}{result.stderr}"
     return result.stdout.strip()
+
+
+def examples_of(page):
+    text = page.read_text(encoding="utf-8")
+    return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def normal(*shape, seed=0, dtype="float32"):

@@ -5,7 +5,7 @@ endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
-find_package(CUDAToolkit 12 REQUIRED)
+find_package(CUDAToolkit 13 REQUIRED)
 
 pybind11_add_module(_cuda NO_EXTRAS ${cuda_sources} ${cuda_kernels})
 target_compile_definitions(_cuda PRIVATE RNNFAST_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")

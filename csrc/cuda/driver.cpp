@@ -42,7 +42,7 @@ Tape forward(const Queue& queue, const Plan& plan, const float* weights, const B
   const Shard& shard = tape.shard;
   Index size = 0;
   for (const Program& pass : plan.passes) size += pass.saved.at(shard.block_rows(), batch.rows);
-  float* saved = queue.allocate<float>(shard.blocks(), size);
+  auto* saved = queue.allocate<float>(shard.blocks(), size);
   for (const Program& pass : plan.passes) {
     tape.saved.push_back(saved);
     saved += shard.blocks() * pass.saved.at(shard.block_rows(), batch.rows);

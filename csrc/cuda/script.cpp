@@ -34,7 +34,7 @@ void Script::add(const std::vector<ColumnSum>& sums) {
 void Script::run() {
   flush();
   std::byte* const table = queue_.upload(std::span(table_.bytes()));
-  float* const overflow = queue_.allocate<float>(overflow_size_);
+  auto* const overflow = queue_.allocate<float>(overflow_size_);
   for (const auto& launch : launches_) launch(table, overflow);
 }
 

@@ -27,7 +27,7 @@ class Caller {
   // Uninitialised.
   template <class T>
   [[nodiscard]] std::pair<py::object, T*> new_array(const Shape& shape) const {
-    py::object array = library_.attr("empty")(py::tuple(py::cast(shape)), py::dtype::of<T>());
+    const py::object array = library_.attr("empty")(py::tuple(py::cast(shape)), py::dtype::of<T>());
     return {array, address<T>(array, "a new array", shape)};
   }
 

@@ -31,6 +31,18 @@ __global__ void __launch_bounds__(kThreads)
   if (first_beyond < count) atomicMin(&result->first_beyond, first_beyond);
 }
 
+template <int kLanes, class T>
+__device__ __forceinline__ void keep_nearest_of_lanes(T& least, int& nearest) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    const T other = __shfl_xor_sync(kWholeWarp, least, distance);
+    const int centre = __shfl_xor_sync(kWholeWarp, nearest, distance);
+    if (other > least || (other == least && centre > nearest)) continue;
+    least = other;
+    nearest = centre;
+  }
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     assign_points(Points<T> points, Points<T> centres, const double* weights, std::int32_t* labels,
@@ -58,14 +70,7 @@ __global__ void __launch_bounds__(kThreads)
 
 #pragma unroll
   for (int row = 0; row < Own::kOwnRows; ++row) {
-#pragma unroll
-    for (int distance = Own::kSide / 2; distance > 0; distance /= 2) {
-      const T other = __shfl_xor_sync(kWholeWarp, least[row], distance);
-      const int centre = __shfl_xor_sync(kWholeWarp, nearest[row], distance);
-      if (other > least[row] || (other == least[row] && centre > nearest[row])) continue;
-      least[row] = other;
-      nearest[row] = centre;
-    }
+    keep_nearest_of_lanes<Own::kSide>(least[row], nearest[row]);
     const Index point = tile.row(row);
     if (Own::centre(0) != row || point >= points.rows) continue;
     if (changed != nullptr && labels[point] != nearest[row] && weights[point] > 0) *changed = 1;

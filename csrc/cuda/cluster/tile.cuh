@@ -26,7 +26,7 @@ class Tile {
   __device__ explicit Tile(Index number) : first_row_(number * kTileRows) {}
 
   [[nodiscard]] __device__ Index row(int own) const {
-    return first_row_ + thread_index() / kSide * kOwnRows + own;
+    return first_row_ + Index{thread_index() / kSide} * kOwnRows + own;
   }
   // Within the tile.
   [[nodiscard]] __device__ static int centre(int own) {

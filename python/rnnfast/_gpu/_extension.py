@@ -47,13 +47,11 @@ def load_blas() -> None:
     """A wheel's copy comes first: it is the one that torch and CuPy load."""
     cuda = extension()
     name = f"libcublas.so.{cuda.CUDA_MAJOR}"
-    wheels = [f"nvidia/cu{cuda.CUDA_MAJOR}/lib", "nvidia/cublas/lib"]
-    folders = [Path(root, wheel) for root in sys.path if root for wheel in wheels]
+    folders = [Path(root, f"nvidia/cu{cuda.CUDA_MAJOR}/lib") for root in sys.path if root]
     paths = (folder / name for folder in [*folders, Path(cuda.TOOLKIT_LIBRARIES)])
     try:
         cuda.load_blas(str(next((path for path in paths if path.is_file()), name)))
     except RuntimeError as error:
-        wheel = "nvidia-cublas-cu12" if cuda.CUDA_MAJOR == 12 else "nvidia-cublas"
         raise RuntimeError(
-            f"cuBLAS could not be loaded ({error}): pip install '{wheel}=={cuda.CUDA_MAJOR}.*'"
+            f"cuBLAS could not be loaded ({error}): pip install 'nvidia-cublas=={cuda.CUDA_MAJOR}.*'"
         ) from error

@@ -8,6 +8,11 @@ using emulator::Machine;
 constexpr int kInvalidValue = 7;
 constexpr int kExecutionFailed = 13;
 
+struct cublasContext {
+  int device;
+  cudaStream_t stream;
+};
+
 struct Matrix {
   const float* data;
   std::int64_t leading;
@@ -32,11 +37,6 @@ void multiply(int m, int n, int k, float alpha, Matrix a, Matrix b, float beta, 
 }
 
 }  // namespace
-
-struct cublasContext {
-  int device;
-  cudaStream_t stream;
-};
 
 EMULATOR_EXPORT const char* cublasGetStatusString(int status) {
   return status == kExecutionFailed ? "an injected fault" : "an invalid request";

@@ -49,7 +49,7 @@ using cudaEvent_t = struct CUevent_st*;
 using cudaMemPool_t = struct CUmemPool_st*;
 
 struct dim3 {
-  explicit dim3(unsigned size = 1) : x(size) {}
+  constexpr explicit dim3(unsigned size = 1) noexcept : x(size) {}
   unsigned x;
 };
 struct cudaDeviceProp {
