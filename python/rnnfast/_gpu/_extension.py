@@ -53,5 +53,5 @@ def load_blas() -> None:
         cuda.load_blas(str(next((path for path in paths if path.is_file()), name)))
     except RuntimeError as error:
         raise RuntimeError(
-            f"cuBLAS could not be loaded ({error}): pip install 'nvidia-cublas=={cuda.CUDA_MAJOR}.*'"
+            f"cuBLAS did not load ({error}): pip install 'nvidia-cublas=={cuda.CUDA_MAJOR}.*'"
         ) from error
