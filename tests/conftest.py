@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from threadpoolctl import threadpool_limits
 
 import rnnfast as rf
@@ -16,7 +16,9 @@ settings.register_profile(
     max_examples=int(os.environ.get("RNNFAST_EXAMPLES", 25)),
     suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("seeded")
+# Time on a GPU is short, and shrinking a failure could take all of it.
+settings.register_profile("brief", settings.get_profile("seeded"), phases=[Phase.generate])
+settings.load_profile("brief" if os.environ.get("RNNFAST_GPU") == "1" else "seeded")
 
 
 @pytest.fixture(params=_core.available_targets())

@@ -71,6 +71,13 @@ def make_elaborate(cell, input_size=5, hidden_size=9, num_layers=2, **options):
     return make(cell, input_size, hidden_size, num_layers, **shared | own.get(cell, {}) | options)
 
 
+def tamed(layer):
+    """At full gain, layer norm makes the recurrence chaotic, and rounding grows with every step."""
+    weights = layer.state_dict()
+    layer.load_state_dict({name: w * 0.3 if "gain" in name else w for name, w in weights.items()})
+    return layer
+
+
 every_maker = [make, make_elaborate]
 ALL_MASKS = dict.fromkeys(
     ["dropout", "input_dropout", "recurrent_dropout", "weight_dropout", "zoneout"], 0.25

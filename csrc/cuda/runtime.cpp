@@ -1,5 +1,6 @@
 #include "cuda/runtime.h"
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 #include <utility>
@@ -12,10 +13,42 @@ namespace {
 // A destructor cannot throw, so its failure waits here for the next call.
 std::atomic<cudaError_t> unreported{cudaSuccess};
 
-bool succeeded(cudaError_t status) {
+void note(cudaError_t status) {
   if (status != cudaSuccess) unreported = status;
-  return status == cudaSuccess;
 }
+
+// The runtime cannot return a thread to having no context: choosing GPU 0 would create one there.
+struct Contexts {
+  cudaError_t (*get)(void** context);  // the driver's codes are zero for success too
+  cudaError_t (*set)(void* context);
+};
+
+const Contexts& contexts() {
+  static const Contexts found = [] {
+    const auto find = [](const char* name) {
+      void* function = nullptr;
+      check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr),
+            "loading the driver");
+      if (function == nullptr) throw std::runtime_error(std::string("the driver has no ") + name);
+      return function;
+    };
+    return Contexts{reinterpret_cast<decltype(Contexts::get)>(find("cuCtxGetCurrent")),
+                    reinterpret_cast<decltype(Contexts::set)>(find("cuCtxSetCurrent"))};
+  }();
+  return found;
+}
+
+cudaError_t enter_device(int device, void*& before) {
+  const cudaError_t status = contexts().get(&before);
+  return status != cudaSuccess ? status : cudaSetDevice(device);
+}
+
+// Any CUDA call would have given a new thread the context of GPU 0.
+void leave_device(int device, void* before) {
+  if (before != nullptr || device != 0) note(contexts().set(before));
+}
+
+Limits current_cap;  // under the GIL
 
 Limits limits_of(int device) {
   static PerDevice<Limits> known;
@@ -26,6 +59,14 @@ Limits limits_of(int device) {
                   static_cast<int>(properties.sharedMemPerBlockOptin),
                   static_cast<Index>(properties.totalGlobalMem)};
   });
+}
+
+Limits capped_limits_of(int device) {
+  const auto capped = [](auto value, auto cap) { return cap > 0 ? std::min(value, cap) : value; };
+  const Limits limits = limits_of(device);
+  return {capped(limits.multiprocessors, current_cap.multiprocessors),
+          capped(limits.shared_bytes, current_cap.shared_bytes),
+          capped(limits.memory_bytes, current_cap.memory_bytes)};
 }
 
 // A pool of our own, as the default one's settings belong to the whole process.
@@ -72,17 +113,19 @@ int device_count() {
 CurrentDevice::CurrentDevice(int device) : device_(device) {
   check(unreported.exchange(cudaSuccess), "cleaning up after an earlier call");
   device_count();
-  check(cudaGetDevice(&before_), "choosing the GPU");
-  // Even for the same GPU: cuBLAS needs its context to be current in a new thread.
-  check(cudaSetDevice(device), "choosing the GPU");
+  check(enter_device(device, before_), "choosing the GPU");
 }
 
-CurrentDevice::~CurrentDevice() {
-  if (before_ != device_) succeeded(cudaSetDevice(before_));
-}
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has found the driver's functions
+CurrentDevice::~CurrentDevice() { leave_device(device_, before_); }
+
+void cap_limits(const Limits& cap) { current_cap = cap; }
 
 Queue::Queue(int device, cudaStream_t stream, std::function<void*(Index)> allocate)
-    : device(device), stream(stream), limits(limits_of(device)), allocate_(std::move(allocate)) {
+    : device(device),
+      stream(stream),
+      limits(capped_limits_of(device)),
+      allocate_(std::move(allocate)) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &capture), "reading the stream's state");
   // A replay would copy each call's instructions from host memory that is long gone.
@@ -126,24 +169,29 @@ void order_streams(int device, cudaStream_t earlier, cudaStream_t later) {
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "ordering streams");
   cudaError_t status = cudaEventRecord(event, earlier);
   if (status == cudaSuccess) status = cudaStreamWaitEvent(later, event, 0);
-  succeeded(cudaEventDestroy(event));
+  note(cudaEventDestroy(event));
   check(status, "ordering streams");
 }
 
 Allocation::Allocation(int device, Index bytes, bool any_stream)
     : device_(device), any_stream_(any_stream) {
   const CurrentDevice current(device);
-  if (bytes < 0) refuse_size();
+  if (bytes < 0 || bytes > capped_limits_of(device).memory_bytes) refuse_size();
   if (bytes > 0)
     check(cudaMallocFromPoolAsync(&data_, bytes, pool_of(device), nullptr), "allocating");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has found the driver's functions
 Allocation::~Allocation() {
-  int before = 0;
-  if (data_ == nullptr || !succeeded(cudaGetDevice(&before))) return;
-  if (!succeeded(cudaSetDevice(device_))) return;
-  if (!any_stream_ || succeeded(cudaDeviceSynchronize())) succeeded(cudaFreeAsync(data_, nullptr));
-  if (before != device_) succeeded(cudaSetDevice(before));
+  if (data_ == nullptr) return;
+  void* before = nullptr;
+  cudaError_t status = enter_device(device_, before);
+  if (status == cudaSuccess) {
+    if (any_stream_) status = cudaDeviceSynchronize();
+    if (status == cudaSuccess) status = cudaFreeAsync(data_, nullptr);
+    leave_device(device_, before);
+  }
+  note(status);
 }
 
 }  // namespace rnnfast::gpu

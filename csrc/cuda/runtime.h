@@ -31,7 +31,7 @@ class CurrentDevice {
 
  private:
   int device_;
-  int before_ = 0;
+  void* before_ = nullptr;  // the driver's context
 };
 
 struct Limits {
@@ -39,6 +39,9 @@ struct Limits {
   int shared_bytes = 0;  // for one block
   Index memory_bytes = 0;
 };
+
+// For the tests: a large GPU then splits small work as a small one would. Zeros lift the cap.
+void cap_limits(const Limits& cap);
 
 // A stream of the current GPU, and the caller's way to get memory on it.
 class Queue {

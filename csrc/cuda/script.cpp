@@ -33,7 +33,15 @@ void Script::add(const std::vector<ColumnSum>& sums) {
 
 void Script::run() {
   flush();
-  std::byte* const table = queue_.upload(std::span(table_.bytes()));
+  // Up to 64 KB goes from pageable memory without waiting for the stream. Many such pieces would
+  // cost more than the wait.
+  constexpr Index kPiece = Index{64} << 10;
+  const Index size = table_.size();
+  const Index piece = size <= 16 * kPiece ? kPiece : size;
+  auto* const table = queue_.allocate<std::byte>(size);
+  for (Index at = 0; at < size; at += piece) {
+    queue_.copy(table_.bytes().data() + at, std::min(piece, size - at), table + at);
+  }
   auto* const overflow = queue_.allocate<float>(overflow_size_);
   for (const auto& launch : launches_) launch(table, overflow);
 }

@@ -97,10 +97,7 @@ def gpu_library_name(value: object) -> str | None:
 
 def _convert(name: str, value: ArrayLike, kinds: str, wanted: str, dtype: DTypeLike) -> Array:
     if gpu_library_name(value):
-        raise TypeError(
-            f"{name} is in GPU memory, but this call takes NumPy arrays: copy it to the host, or "
-            "use device='cuda' with the input on the GPU"
-        )
+        raise TypeError(f"{name} is in GPU memory, but this call reads it on the CPU: copy it over")
     try:
         array = np.asarray(value)
     except ValueError as error:

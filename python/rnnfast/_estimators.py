@@ -29,12 +29,18 @@ def seed_of(random_state: Any) -> int:
     return _checks.draw_seed(random_state, "random_state")
 
 
+def require_on_host(estimator: object, array: Any) -> None:
+    if _checks.gpu_library_name(array):
+        name = type(estimator).__name__
+        raise TypeError(f"{name} takes X and y in host memory, whatever its device")
+
+
 class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
     """An estimator on dense or sparse matrices, which `rnnfast.save` can write."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self.device in ("cpu", None)
         return tags
 
     @contextlib.contextmanager
@@ -49,8 +55,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         """X, or (X, y). The kernels look for NaN themselves, and name its row."""
-        if _checks.gpu_library_name(X):
-            raise TypeError(f"{type(self).__name__} takes X in host memory, whatever its device")
+        require_on_host(self, X)
         if not reset:
             check_is_fitted(self)
         return validate_data(

@@ -9,11 +9,21 @@ from pathlib import Path
 
 import pytest
 
+from rnnfast._gpu._extension import extension
+
 IS_REAL = os.environ.get("RNNFAST_GPU") == "1"
-# The emulator's GPUs are listed in emulator/machine.h.
-ROOMY, CRAMPED, TINY, H100_SIZED = ["cuda:0"] * 4 if IS_REAL else [f"cuda:{n}" for n in range(4)]
-every_gpu = pytest.mark.parametrize("device", list(dict.fromkeys([ROOMY, CRAMPED, TINY])))
+# Multiprocessors, shared memory and memory of the emulator's GPUs, as in emulator/machine.h.
+SIZES = [(3, 96 << 10, 1 << 30), (5, 16 << 10, 16 << 20), (2, 12 << 10, 4 << 20), (0, 0, 0)]
+ROOMY, CRAMPED, TINY, FULL_SIZED = range(4)
 emulated = pytest.mark.skipif(IS_REAL, reason="needs the emulator's controls")
+
+
+def on(size):
+    """A device of this size. A real GPU is capped to it for the rest of the test."""
+    if not IS_REAL:
+        return f"cuda:{size}"
+    extension().cap_limits(*SIZES[size])
+    return "cuda:0"
 
 
 class Controls(ctypes.Structure):

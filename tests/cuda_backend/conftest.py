@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from cuda_backend.backend import IS_REAL, Controls, emulator, emulator_file, emulator_library
+from rnnfast._gpu._extension import extension
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -15,6 +16,12 @@ def cuda():
             assert emulator_file().exists(), "the emulator is missing: run `make emulator`"
             patch.setitem(sys.modules, "rnnfast._cuda", emulator())
         yield
+
+
+@pytest.fixture(autouse=True)
+def uncapped():
+    yield
+    extension().cap_limits(0, 0, 0)
 
 
 @pytest.fixture

@@ -53,6 +53,9 @@ def _lifted(function):
     def lifted(*args, **options):
         result = function(*_inner(args), **options)
         first = args[0][0] if isinstance(args[0], list) else args[0]
+        is_view = isinstance(result, np.ndarray) and np.shares_memory(result, first._array)
+        if first.device.id != Device._stack[-1].id and not is_view:
+            raise ValueError("the array is not on the current device")
         return ndarray(result, first.device) if isinstance(result, np.ndarray) else result
 
     return lifted

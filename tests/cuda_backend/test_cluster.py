@@ -126,6 +126,7 @@ def test_gpu_arrays(upload, spherical):
     )
     kernel = rf.rbf_kernel(on_gpu, centres, upload(np.ones(4)), device="cuda")
     found = [centres, labels, model.predict(on_gpu), kernel]
+    assert gpu_library_name(model.fit_predict(on_gpu))
     assert {gpu_library_name(array) for array in found} == {gpu_library_name(on_gpu)}
 
     means, nearest, expected = rf.kmeans(X, 4, sample_weight=weights, **options)
@@ -135,8 +136,9 @@ def test_gpu_arrays(upload, spherical):
     assert inertia == pytest.approx(expected, 1e-5)
     with pytest.raises(TypeError, match="X is in GPU memory"):
         rf.kmeans(on_gpu, 4)
-    with pytest.raises(TypeError, match="takes X in host memory"):
-        rf.RBFRegressor(device="cuda").fit(on_gpu, X[:, 0])
+    for data in ((on_gpu, X[:, 0]), (X, on_gpu[:, 0])):
+        with pytest.raises(TypeError, match="takes X and y in host memory"):
+            rf.RBFRegressor(device="cuda").fit(*data)
 
 
 @pytest.mark.parametrize("kind", ["RBFClassifier", "RBFRegressor"])
@@ -171,5 +173,6 @@ def test_mistakes():
     with pytest.raises(ValueError, match="device must be"):
         rf.KMeans(device="gpu").fit(X)
     for model in (rf.KMeans(device="cuda"), rf.RBFRegressor(device="cuda")):
+        assert not model.__sklearn_tags__().input_tags.sparse
         with pytest.raises(ValueError, match="X is sparse"):
             model.fit(sparse.csr_array(X), X[:, 0])

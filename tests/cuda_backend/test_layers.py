@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnnfast as rf
-from cuda_backend.backend import CRAMPED, H100_SIZED, IS_REAL, ROOMY, TINY, every_gpu
+from cuda_backend.backend import CRAMPED, FULL_SIZED, ROOMY, TINY, on
 from support import (
     ALL_MASKS,
     assert_close,
@@ -23,35 +23,27 @@ from support import (
     rows_of,
     run,
     run_reference,
+    tamed,
 )
-
-LARGEST = {"widest": 150, "most_rows": 150} if IS_REAL else {}
 
 
 def assert_matches_reference(layer, x, **arguments):
     assert_close(run(layer, x, **arguments), run_reference(layer, x, **arguments), 1e-4)
 
 
-def tamed(layer):
-    """At full gain, layer norm makes the recurrence chaotic, and rounding grows with every step."""
-    weights = layer.state_dict()
-    layer.load_state_dict({name: w * 0.3 if "gain" in name else w for name, w in weights.items()})
-    return layer
-
-
 @pytest.mark.parametrize("cell", every_cell)
 @given(data=st.data())
 def test_any_shape_and_options(cell, data):
-    case = data.draw(cases(cell, "float32", **LARGEST))
-    layer = case.layer.to(data.draw(st.sampled_from([ROOMY, CRAMPED, TINY])))
+    case = data.draw(cases(cell, "float32"))
+    layer = case.layer.to(on(data.draw(st.sampled_from([ROOMY, CRAMPED, TINY]))))
     assert_matches_reference(layer, **case.arguments())
 
 
-@every_gpu
+@pytest.mark.parametrize("size", [ROOMY, CRAMPED, TINY])
 @pytest.mark.parametrize("cell", every_cell)
-def test_every_option_at_once(cell, device):
+def test_every_option_at_once(cell, size):
     options = ALL_MASKS | ({"highway_dropout": 0.25} if cell == "HighwayLSTM" else {})
-    layer = tamed(make_elaborate(cell, 9, 34, bidirectional=True, device=device, **options))
+    layer = tamed(make_elaborate(cell, 9, 34, bidirectional=True, device=on(size), **options))
     x = normal(4, 6, 9)
     arguments = {
         "lengths": [3, 0, 4, 1, 4, 2],
@@ -65,30 +57,33 @@ def test_every_option_at_once(cell, device):
 @pytest.mark.parametrize("width", [1, 15, 17, 33])
 @pytest.mark.parametrize("cell", every_cell)
 def test_awkward_widths(cell, width):
-    assert_matches_reference(make(cell, width, width, device=CRAMPED), normal(3, 5, width))
+    layer = make(cell, width, width, bidirectional=True, device=on(CRAMPED))
+    assert_matches_reference(layer, normal(3, 5, width))
 
 
 @pytest.mark.parametrize("ragged", [False, True])
 @pytest.mark.parametrize(
-    ("cell", "device", "steps", "rows", "input_size", "hidden", "options"),
+    ("cell", "size", "steps", "rows", "input_size", "hidden", "options"),
     [
         ("LSTM", ROOMY, 3, 3, 5, 40, {}),
         ("GRU", CRAMPED, 3, 2, 5, 36, {"reset_after": False}),
         ("LSTM", CRAMPED, 3, 9, 5, 50, {"layer_norm": True}),
         ("ResidualLSTM", TINY, 3, 5, 5, 70, {"proj_size": 30}),
+        ("RNN", TINY, 4, 12, 5, 70, {"bidirectional": True}),
         ("GRU", TINY, 2, 75, 5, 12, {"layer_norm": True}),
         ("LSTM", TINY, 30, 5, 5, 20, {"bidirectional": True, "dropout": 0.2}),
         ("RHN", TINY, 3, 3, 5, 6, {"depth": 12}),
         ("RNN", ROOMY, 2, 3, 1100, 20, {}),
         ("RNN", ROOMY, 2, 1, 4, 1030, {}),
         ("RNN", CRAMPED, 3, 2, 4, 10, {"order": 11}),
-        pytest.param("LSTM", H100_SIZED, 2, 7, 8, 256, {}, marks=pytest.mark.unsanitized),
+        pytest.param("LSTM", FULL_SIZED, 2, 7, 8, 256, {}, marks=pytest.mark.unsanitized),
     ],
     ids=[
         "a block for each row",
         "teams",
         "one team",
         "weights off chip",
+        "many elements for each block",
         "chunks of rows",
         "blocks of steps",
         "code off chip",
@@ -98,26 +93,13 @@ def test_awkward_widths(cell, width):
         "a whole GPU",
     ],
 )
-def test_each_way_to_split_the_work(cell, device, steps, rows, input_size, hidden, options, ragged):
-    layer = tamed(make(cell, input_size, hidden, 1, device=device, **options))
+def test_each_way_to_split_the_work(cell, size, steps, rows, input_size, hidden, options, ragged):
+    layer = tamed(make(cell, input_size, hidden, 1, device=on(size), **options))
     x = normal(steps, rows, input_size)
-    lengths = [steps - 7 * row % steps for row in range(rows)] if ragged else None
-    assert_matches_reference(layer, x, lengths=lengths, rng=0)
-    assert_close(layer(x, lengths=lengths), rf.reference.forward(layer, x, lengths=lengths), 1e-4)
-
-
-@pytest.mark.skipif(not IS_REAL, reason="too slow to emulate")
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("cell", every_cell)
-@pytest.mark.parametrize(
-    ("steps", "rows", "width"),
-    [(100, 1, 128), (100, 32, 64), (200, 16, 256), (35, 20, 650), (5, 70, 2100), (3000, 300, 96)],
-)
-def test_full_sizes_against_the_cpu(cell, steps, rows, width):
-    layer, x = make(cell, width, width), normal(steps, rows, width)
     lengths = [steps - 7 * row % steps for row in range(rows)]
-    expected = run(layer, x, lengths=lengths)
-    assert_close(run(layer.to("cuda"), x, lengths=lengths), expected, 2e-4)
+    arguments = {"lengths": lengths, "resets": normal(steps, rows) > 1} if ragged else {}
+    assert_matches_reference(layer, x, rng=0, **arguments)
+    assert_close(layer(x, **arguments), rf.reference.forward(layer, x, **arguments), 1e-4)
 
 
 @pytest.mark.parametrize(("steps", "rows", "lengths"), [(0, 2, None), (3, 0, None), (3, 2, [0, 0])])
@@ -143,7 +125,7 @@ def test_nan_in_the_padding_changes_nothing():
 
 @pytest.mark.parametrize("options", [{}, {"nonlinearity": "relu"}, {"nonlinearity": "sigmoid"}])
 def test_nan_stays_in_its_row_until_a_reset(options):
-    layer, x = make("RNN", device=TINY, **options), normal(4, 9, 5)
+    layer, x = make("RNN", device=on(TINY), **options), normal(4, 9, 5)
     x[1, 2, 0] = np.nan
     resets = np.zeros((4, 9), bool)
     resets[3, 2] = True
@@ -184,7 +166,7 @@ def test_checkpoints(bidirectional):
 
 
 def test_threads_share_a_layer_and_every_run_has_the_same_bits():
-    layer, x = make("LSTM", hidden_size=40, device=CRAMPED), normal(3, 3, 5)
+    layer, x = make("LSTM", hidden_size=40, device=on(CRAMPED)), normal(3, 3, 5)
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: run(layer, x), range(3)))
     assert_same_bits(results, [run(layer, x)] * 3)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import rnnfast as rf
 from cuda_backend.backend import emulated
 from rnnfast._checks import gpu_library_name
 from rnnfast._gpu._libraries import to_host
@@ -91,7 +92,9 @@ def test_two_streams_wait_for_each_other(cupy, controls):
 def test_the_input_chooses_the_gpu_unless_the_layer_has(cupy):
     with cupy.cuda.Device(1):
         x = cupy.asarray(normal(3, 2, 5))
-    assert make("GRU", device="cuda")(x)[0].device.id == 1
+    y, _, backward = make("GRU", device="cuda").vjp(x, checkpoint_every=2)
+    centres = rf.kmeans(x[0], 2, spherical=True, device="cuda")[0]
+    assert [array.device.id for array in (y, backward(y).x, centres)] == [1] * 3
     with pytest.raises(ValueError, match="x is on cuda:1, but device is 'cuda:0'"):
         make("GRU", device="cuda:0")(x)
     with pytest.raises(ValueError, match="state is on cuda:0, but x is on cuda:1"):
@@ -102,6 +105,8 @@ def test_mistakes(upload):
     layer, x = make("GRU", device="cuda"), normal(3, 2, 5)
     with pytest.raises(TypeError, match="x is in GPU memory"):
         layer.to("cpu")(upload(x))
+    with pytest.raises(TypeError, match="x is in GPU memory"):
+        rf.reference.forward(layer, upload(x))
     with pytest.raises(TypeError, match="state is in GPU memory"):
         layer(x, upload(normal(2, 2, 7)))
     with pytest.raises(TypeError, match="x must be an array of real numbers"):

@@ -3,13 +3,23 @@
 import gc
 import itertools
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rnnfast as rf
-from cuda_backend.backend import CRAMPED, IS_REAL, ROOMY, TINY, emulated
+from cuda_backend.backend import (
+    CRAMPED,
+    FULL_SIZED,
+    ROOMY,
+    SIZES,
+    TINY,
+    emulated,
+    emulator_library,
+    on,
+)
 from rnnfast._gpu._extension import extension
 from rnnfast._gpu._libraries import Library
 from support import assert_close, assert_same_bits, every_cell, make, make_elaborate, normal, run
@@ -18,7 +28,7 @@ from support import assert_close, assert_same_bits, every_cell, make, make_elabo
 @emulated
 @pytest.mark.parametrize("cell", every_cell)
 def test_more_steps_take_no_more_launches(controls, cell):
-    layer, counts = make_elaborate(cell, device=ROOMY), []
+    layer, counts = make_elaborate(cell, device=on(ROOMY)), []
     for steps in (1, 6):
         controls.launches = 0
         run(layer, normal(steps, 1, 5))
@@ -28,14 +38,14 @@ def test_more_steps_take_no_more_launches(controls, cell):
 
 @emulated
 def test_an_lstms_gates_share_one_product_and_only_wide_ones_wait_for_other_blocks(controls):
-    make("LSTM", 5, 8, 1, device=CRAMPED)(normal(2, 3, 5))
+    make("LSTM", 5, 8, 1, device=on(CRAMPED))(normal(2, 3, 5))
     assert (controls.launches, controls.largest_batch, controls.cooperative_launches) == (5, 4, 0)
-    make("LSTM", 5, 40, 1, device=CRAMPED)(normal(2, 3, 5))
+    make("LSTM", 5, 40, 1, device=on(CRAMPED))(normal(2, 3, 5))
     assert controls.cooperative_launches == 1
 
 
 def train_a_layer(cupy):
-    return run(make("GRU", 2, 3, 1, device=CRAMPED), normal(2, 2, 2), lengths=[2, 1])
+    return run(make("GRU", 2, 3, 1, device=on(CRAMPED)), normal(2, 2, 2), lengths=[2, 1])
 
 
 def train_on_two_streams(cupy):
@@ -79,11 +89,34 @@ def test_every_failing_call_is_reported_and_nothing_leaks(controls, cupy, work):
 
 
 def test_too_little_memory_is_an_error_and_the_layer_goes_on():
-    layer, steps = make("RHN", 1, 512, 1, depth=10, device=TINY), 10**7 if IS_REAL else 200
+    layer = make("RHN", 1, 64, 1, depth=10, device=on(TINY))
     with pytest.raises(MemoryError, match="does not fit in the GPU's memory"):
-        layer.vjp(np.zeros((steps, 1, 1), "float32"))
-    small, x = make("GRU", device=TINY), normal(2, 1, 5)
+        layer.vjp(np.zeros((1000, 1, 1), "float32"))
+    small, x = make("GRU", device=on(TINY)), normal(2, 1, 5)
     assert_close(small(x), rf.reference.forward(small, x), 1e-4)
+
+
+@emulated
+def test_a_cap_makes_a_large_gpu_split_as_a_small_one(controls):
+    layer = make("LSTM", 5, 40, 1, device=on(FULL_SIZED))
+    layer(normal(2, 3, 5))
+    assert controls.cooperative_launches == 0
+    extension().cap_limits(*SIZES[CRAMPED])
+    layer(normal(2, 3, 5))
+    assert controls.cooperative_launches == 1
+
+
+@emulated
+def test_a_thread_keeps_its_gpu_or_its_lack_of_one():
+    def gpus_after_calls():
+        found = []
+        for device in ("cuda:1", "cuda:0", "cuda:2"):
+            make("RNN", device=device)(normal(1, 1, 5))
+            found.append(emulator_library().emulator_current_device())
+        return found
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(gpus_after_calls).result() == [-1, 0, 0]
 
 
 @emulated

@@ -10,6 +10,8 @@ import rnnfast as rf
 from cuda_backend.backend import IS_REAL
 from support import ALL_MASKS, assert_close, assert_same_bits, every_cell, make, normal
 
+needs_cuda_torch = pytest.mark.skipif(not IS_REAL, reason="needs a CUDA build of torch")
+
 
 def on_host(tensors):
     return [tensor.detach().cpu().numpy() for tensor in tensors]
@@ -88,7 +90,7 @@ def test_mistakes(to_gpu):
         module(to_gpu(x))
 
 
-@pytest.mark.skipif(not IS_REAL, reason="needs a CUDA build of torch")
+@needs_cuda_torch
 def test_torchs_own_ways_onto_the_gpu():
     x = torch.randn(4, 3, 5, device="cuda")
     module = rf.torch.LSTM(5, 7, device="cuda")
@@ -98,4 +100,30 @@ def test_torchs_own_ways_onto_the_gpu():
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side), torch.autocast("cuda"):
         assert_close(on_host(module(x.half())[:1]), expected, 1e-2)
+    with torch.inference_mode():
+        assert_same_bits(on_host(copy.deepcopy(module)(x)[:1]), expected)
     assert_close(on_host(module.cpu()(x.cpu())[:1]), expected, 1e-5)
+
+
+@needs_cuda_torch
+def test_fused_adam_on_a_side_stream_follows_cudnn(to_gpu):
+    theirs, x = torch.nn.GRU(5, 7, 2, device="cuda"), torch.randn(4, 3, 5, device="cuda")
+    results = []
+    for module in (rf.torch.convert(copy.deepcopy(theirs)), theirs):
+        optimiser = torch.optim.Adam(module.parameters(), 0.01, eps=1e-4, fused=True)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for _ in range(5):
+                optimiser.zero_grad()
+                module(x)[0].square().sum().backward()
+                optimiser.step()
+            results.append(on_host(module.parameters()))
+    assert_close(*results, 1e-3)
+
+
+@needs_cuda_torch
+def test_capture_in_a_graph_is_refused():
+    module, x = rf.torch.GRU(5, 7, device="cuda"), torch.ones(2, 1, 5, device="cuda")
+    module(x)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(RuntimeError, match="CUDA graph"):
+        module(x)

@@ -62,6 +62,9 @@ PYBIND11_MODULE(_cuda, module) {
   module.attr("TOOLKIT_LIBRARIES") = RNNFAST_TOOLKIT_LIBRARIES;
   module.def("device_count", gpu::device_count);
   module.def("device_names", gpu::device_names);
+  module.def("cap_limits", [](int multiprocessors, int shared_bytes, Index memory_bytes) {
+    gpu::cap_limits({multiprocessors, shared_bytes, memory_bytes});
+  });
   module.def("load_blas", gpu::load_blas);
   gpu::bind_memory(module);
   gpu::bind_cluster(module);

@@ -6,6 +6,7 @@ so its allocator's rules for reusing memory hold for ours too.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 from typing import Any, NamedTuple
@@ -36,6 +37,10 @@ class Library:
 
     reals: Any = staticmethod(_checks.reals)
 
+    def scope(self) -> Any:
+        """A context for the library's own operations on this call's arrays."""
+        return contextlib.nullcontext()
+
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """An uninitialised array of the caller's kind."""
         return np.empty(shape, dtype)
@@ -43,7 +48,8 @@ class Library:
     def copy(self, array: Any) -> Any:
         """A contiguous one."""
         copied = self.blank(tuple(array.shape), dtype_of(array))
-        copied[...] = array
+        with self.scope():
+            copied[...] = array
         return copied
 
     def from_host(self, array: Array) -> Any:
@@ -114,21 +120,25 @@ class _InPlace(Library):
 class _CuPy(_InPlace):
     def __init__(self, like: Any) -> None:
         super().__init__(_device_of(like))
-        self.module, self._gpu = sys.modules["cupy"], like.device
+        self.module = sys.modules["cupy"]
         # CuPy destroys a stream that nothing refers to.
         self._stream = self.module.cuda.get_current_stream(self.device)
         self.stream = self._stream.ptr
 
+    def scope(self) -> Any:
+        # CuPy works on its current GPU, wherever its arguments are.
+        return self.module.cuda.Device(self.device)
+
     def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        with self._gpu:
+        with self.scope():
             return self.module.empty(shape, dtype)
 
     def from_host(self, array: Array) -> Any:
-        with self._gpu:
+        with self.scope():
             return self.module.asarray(array)
 
     def _converted(self, name: str, array: Any, dtype: np.dtype[Any]) -> Any:
-        with self._gpu:
+        with self.scope():
             return array.astype(dtype, order="C", copy=False)
 
     def _address(self, array: Any) -> int | None:

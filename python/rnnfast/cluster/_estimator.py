@@ -9,6 +9,7 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
+from rnnfast._gpu._libraries import library_for
 from rnnfast.cluster._gpu_points import AnyPoints, points_on
 from rnnfast.cluster._kmeans import Clustering, Problem, warn_of_empty_clusters
 from rnnfast.cluster._points import common_dtype, row_weights
@@ -80,6 +81,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             centres, self._masses, 1, prune=False
         )
         return self._keep(result._replace(steps=self.n_iter_ + 1))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        labels = self.fit(X, sample_weight=sample_weight).labels_
+        return library_for("X", X, "cuda").from_host(labels)
 
     def predict(self, X: Any) -> Any:
         points, centres = self._beside_centres(X)

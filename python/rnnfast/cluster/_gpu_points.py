@@ -26,7 +26,8 @@ class GpuPoints:
         self.columns: int = values.shape[1]
 
     def take(self, rows: Any) -> Array:
-        return np.asarray(to_host(self._values[self._library.from_host(np.asarray(rows))]))
+        with self._library.scope():
+            return np.asarray(to_host(self._values[self._library.from_host(np.asarray(rows))]))
 
     def matching(self, name: str, centres: Any) -> Array:
         return matching_centres(name, to_host(centres), self._dtype, self.columns)
@@ -34,7 +35,7 @@ class GpuPoints:
     def on_sphere(self) -> GpuPoints:
         arrays, values = self._library.module, self._values
         # Two steps, so that no square overflows. A NaN stays in its row, to be reported there.
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore"), self._library.scope():
             peaks = arrays.amax(abs(values), axis=1, keepdims=True)
             values = values / (peaks + (peaks == 0))
             lengths = arrays.sqrt((values * values).sum(axis=1, keepdims=True))

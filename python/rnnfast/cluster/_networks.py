@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnfast import _checks, _estimators  # noqa: F401 (it names the extra, if that is missing)
+from rnnfast import _checks, _estimators
 from rnnfast._checks import Array
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
@@ -88,6 +88,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
             return self._learn(X, y, sample_weight)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        _estimators.require_on_host(self, y)
         _require_no_gaps(y)
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
@@ -181,6 +182,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
             return self._learn(X, y, sample_weight)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        _estimators.require_on_host(self, y)
         if y is not None:  # checked here, as scikit-learn's message would not name the row
             y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
             require_finite("y", y)

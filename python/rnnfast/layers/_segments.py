@@ -45,11 +45,22 @@ class Segments:
         self._directions = 2 if layer.bidirectional else 1
         rows = call.x.shape[not layer.batch_first]
         self._shapes = [(slots, rows, width) for slots, width in layer._state.shapes]
-        self._edges = self._new_edges(call.states)
+        with self._library.scope():
+            self._edges = self._new_edges(call.states)
         # A copy of x would not be bounded, so a change to it is detected instead.
         self._checksums = [_checksum(self._cut(call.x, k)) for k in range(len(self._starts))]
 
     def forward(self) -> tuple[Array, Array | None, States]:
+        with self._library.scope():
+            return self._forward()
+
+    def backward(
+        self, dy: Array, dcells: Array | None, dstates: States | None
+    ) -> tuple[Array, States, list[Array]]:
+        with self._library.scope():
+            return self._backward(dy, dcells, dstates)
+
+    def _forward(self) -> tuple[Array, Array | None, States]:
         results: list[Array] = []
         for k, is_last_sweep in self._sweeps(rightwards=True):
             y, cells, states, _ = self._run(k, self._cut(self._x, k), record=False)
@@ -62,7 +73,7 @@ class Segments:
         final = self._join(self._edges, len(self._starts), 0)
         return results[0], results[1] if self._cells else None, final
 
-    def backward(
+    def _backward(
         self, dy: Array, dcells: Array | None, dstates: States | None
     ) -> tuple[Array, States, list[Array]]:
         edges = self._new_edges(dstates)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast._checks import Array, Seed, flag
+from rnnfast._checks import Array, Seed, flag, reals
 from rnnfast._module import Gradients
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
@@ -89,6 +89,7 @@ def _weight_masks(layer: Recurrent, seed: int | None) -> Parameters:
 def _run(
     layer: Recurrent, call: Call, seed: int | None, return_cells: bool, record: bool
 ) -> tuple[Any, Any, Callable[..., Gradients]]:
+    reals("x", call.x, layer.dtype)  # refuses GPU memory
     if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
         raise ValueError(f"{layer._cell} has no cell state to return")
 

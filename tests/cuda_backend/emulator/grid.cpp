@@ -117,9 +117,10 @@ Progress run_block(Block& chosen) {
   const unsigned count = blockDim.x;
   for (bool moved = false;; moved = true) {
     for (unsigned first = 0; first < count; first += kWarp) {
-      run_warp(reversed ? count - kWarp - first : first);
+      const unsigned warp = reversed ? count - kWarp - first : first;
+      run_warp(warp);
+      if (release(threads + warp, kWarp, State::kSpinning) > 0) return {false, moved};
     }
-    if (release(threads, count, State::kSpinning) > 0) return {false, moved};
     const unsigned released = release(threads, count, State::kAtBlock);
     if (released == 0) return {true, true};
     if (released != count) fail("only some threads of a block reached a barrier");

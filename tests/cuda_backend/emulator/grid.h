@@ -1,8 +1,8 @@
 // Runs a kernel's threads as fibers, one at a time.
 //
 // The order is as unfair as CUDA allows, so that a missing barrier gives a wrong result: a warp
-// runs until it must wait for its block, and a block until it must wait for another. Warps and
-// blocks go in reverse in every other launch. Shared memory starts as NaN.
+// runs until it must wait for its block, and a block until a thread waits for another block. Warps
+// and blocks go in reverse in every other launch. Shared memory starts as NaN.
 #pragma once
 
 #include <functional>

@@ -32,11 +32,13 @@ Machine& machine() {
 }
 
 int& current_device() {
-  thread_local int device = 0;
+  thread_local int device = -1;
   return device;
 }
 
 EMULATOR_EXPORT Controls* emulator_controls() { return &machine().controls; }
+
+EMULATOR_EXPORT int emulator_current_device() { return current_device(); }
 
 // Counts a stand-in's memory as a GPU's, until it is given with no bytes.
 EMULATOR_EXPORT void emulator_adopt(const std::byte* address, std::size_t bytes, int device) {

@@ -57,6 +57,7 @@ struct Machine {
 };
 
 Machine& machine();
+// -1 in a thread with no context.
 int& current_device();
 
 // Runs one call of the interface, unless it is the one that a test has chosen to fail.

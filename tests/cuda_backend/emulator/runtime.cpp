@@ -32,6 +32,19 @@ cudaError_t do_nothing() {
 
 bool exists(int device) { return device >= 0 && device < std::ssize(kDevices); }
 
+// A GPU's properties stand for its context.
+cudaError_t get_context(const cudaDeviceProp** context) {
+  return call([&](Machine&) {
+    *context = exists(current_device()) ? &kDevices[current_device()] : nullptr;
+  });
+}
+
+cudaError_t set_context(const cudaDeviceProp* context) {
+  return call([&](Machine&) {
+    current_device() = context == nullptr ? -1 : static_cast<int>(context - kDevices.data());
+  });
+}
+
 }  // namespace
 
 const char* cudaGetErrorString(cudaError_t status) {
@@ -42,8 +55,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return call([&](Machine&) { *count = kDevices.size(); });
 }
 
-cudaError_t cudaGetDevice(int* device) {
-  return call([&](Machine&) { *device = current_device(); });
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             void* /*status*/) {
+  return call([&](Machine&) {
+    *function = nullptr;
+    if (std::strcmp(name, "cuCtxGetCurrent") == 0) *function = reinterpret_cast<void*>(get_context);
+    if (std::strcmp(name, "cuCtxSetCurrent") == 0) *function = reinterpret_cast<void*>(set_context);
+  });
 }
 
 cudaError_t cudaSetDevice(int device) {

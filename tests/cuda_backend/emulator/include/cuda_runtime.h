@@ -40,6 +40,7 @@ enum cudaStreamCaptureStatus : int { cudaStreamCaptureStatusNone, cudaStreamCapt
 constexpr int cudaMemAllocationTypePinned = 1;
 constexpr int cudaMemLocationTypeDevice = 1;
 constexpr int cudaMemPoolAttrReleaseThreshold = 1;
+constexpr int cudaEnableDefault = 0;
 constexpr int cudaEventDisableTiming = 1;
 constexpr int cudaLaunchAttributeCooperative = 1;
 constexpr int cudaFuncAttributeMaxDynamicSharedMemorySize = 1;
@@ -86,7 +87,8 @@ struct cudaLaunchConfig_t {
 
 const char* cudaGetErrorString(cudaError_t status);
 cudaError_t cudaGetDeviceCount(int* count);
-cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             unsigned long long flags, void* status);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaDeviceSynchronize();
