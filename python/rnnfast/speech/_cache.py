@@ -1,0 +1,205 @@
+"""Keeps a corpus's features on disk, so that it need not fit in memory.
+
+A cache is one file: every frame as float32, each source's length as int64, then the digest.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO, Self, overload
+
+import kaldi_native_fbank
+import numpy as np
+import soundfile
+import soxr
+from tqdm import tqdm
+
+from rnnfast._checks import Array
+from rnnfast._storage import FileFormatError, PathLike, replacing
+from rnnfast._threads import get_num_threads
+from rnnfast.speech._audio import AudioError, Clip, Samples, Source, classify
+from rnnfast.speech._features import Features
+from rnnfast.speech._kaldi import StoredMatrix
+
+_VERSION = 1  # of the layout and of the extraction: raise it when either changes
+_DIGEST_BYTES = 8
+_LISTED_FAULTS = 20
+
+
+class UnreadableError(ValueError):
+    """Some sources give no features. `faults` holds each one's index and a one-line reason."""
+
+    def __init__(self, faults: list[tuple[int, str]]) -> None:
+        super().__init__(faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        count = len(self.faults)
+        lines = [f"{count:,} recording{'s' * (count != 1)} cannot be read:"]
+        lines += [f"  item {index}: {reason}" for index, reason in self.faults[:_LISTED_FAULTS]]
+        if count > _LISTED_FAULTS:
+            lines.append(f"  and {count - _LISTED_FAULTS:,} more")
+        return "\n".join(lines)
+
+
+class FeatureCache(Sequence[Array]):
+    """Each source's float32 (frames, bins), read on demand, from any thread.
+
+    `lengths` holds the numbers of frames, and `digest` identifies the content.
+    """
+
+    def __init__(self, file: BinaryIO, count: int, bins: int) -> None:
+        self._file, self._bins = file, bins
+        frame_bytes = os.fstat(file.fileno()).st_size - 8 * count - _DIGEST_BYTES
+        if frame_bytes < 0:
+            raise FileFormatError(f"the feature cache {file.name} is cut short")
+        self.lengths = self._read(np.empty(count, np.int64), frame_bytes)
+        self.lengths.flags.writeable = False
+        self._offsets = 4 * bins * np.concatenate([[0], self.lengths.cumsum()])
+        if (self.lengths < 1).any() or self._offsets[-1] != frame_bytes:
+            raise FileFormatError(f"the feature cache {file.name} is damaged")
+        self.digest = os.pread(file.fileno(), _DIGEST_BYTES, frame_bytes + 8 * count).hex()
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @overload
+    def __getitem__(self, index: int) -> Array: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Array]: ...
+    def __getitem__(self, index: int | slice) -> Array | list[Array]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[item] for item in chosen]
+        frames = np.empty((self.lengths[chosen], self._bins), np.float32)
+        return self._read(frames, int(self._offsets[chosen]))
+
+    def _read(self, array: Array, offset: int) -> Array:
+        # Not mapped: every page that was touched would count as the process's memory.
+        if os.preadv(self._file.fileno(), [array.data], offset) != array.nbytes:
+            raise FileFormatError(f"the feature cache {self._file.name} is cut short")
+        return array
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def cached_features(
+    sources: Iterable[Source],
+    features: Features,
+    folder: PathLike | None = None,
+    progress: bool = False,
+) -> FeatureCache:
+    """Extract every source's features to disk, or raise UnreadableError once all were tried.
+
+    A cache in `folder` is used again while the sources and the settings stay the same. Without a
+    folder it is a temporary file.
+    """
+    if isinstance(sources, str | os.PathLike | Clip | Samples | StoredMatrix):
+        raise TypeError("sources must be a list of recordings, got a single one")
+    listed = sources if isinstance(sources, Sequence) else list(sources)
+    if folder is None:
+        with contextlib.ExitStack() as on_failure:
+            temporary = on_failure.enter_context(tempfile.TemporaryFile(prefix="rnnfast-"))
+            _write(temporary, listed, features, progress)
+            cache = FeatureCache(temporary, len(listed), features.bins)
+            on_failure.pop_all()
+        return cache
+    if Path(folder).is_file():
+        raise NotADirectoryError(f"{folder} is a file: name a folder for the feature cache")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    path = Path(folder, f"{_key(listed, features)}.features")
+    with contextlib.suppress(FileNotFoundError, FileFormatError):
+        return _open(path, len(listed), features.bins)
+    with replacing(path) as partial, partial.open("wb") as file:
+        _write(file, listed, features, progress)
+    return _open(path, len(listed), features.bins)
+
+
+def _open(path: Path, count: int, bins: int) -> FeatureCache:
+    with contextlib.ExitStack() as on_failure:
+        cache = FeatureCache(on_failure.enter_context(path.open("rb")), count, bins)
+        on_failure.pop_all()
+    return cache
+
+
+def _key(sources: Sequence[Source], features: Features) -> str:
+    libraries = soundfile.__libsndfile_version__, soxr.__version__, kaldi_native_fbank.__version__
+    key = hashlib.sha256(repr((_VERSION, libraries, features)).encode())
+    for source in sources:
+        key.update(repr(_identity(source)).encode())
+    return key.hexdigest()[:32]
+
+
+def _identity(source: Source) -> object:
+    """What changes whenever the source's features may."""
+    source = classify(source)
+    if isinstance(source, Samples):
+        return source.sample_rate, _identity(np.asarray(source.values))
+    if isinstance(source, np.ndarray):
+        return source.shape, source.dtype.str, hashlib.sha256(source.tobytes()).hexdigest()
+    try:
+        path = Path(source.path)
+        status = path.stat()
+    except (OSError, ValueError):
+        return None  # reported with the other faults
+    part = source[1:] if isinstance(source, Clip) else source.location
+    return os.fspath(path.resolve()), status.st_size, status.st_mtime_ns, part
+
+
+def _write(file: BinaryIO, sources: Sequence[Source], features: Features, progress: bool) -> None:
+    lengths = np.zeros(len(sources), np.int64)
+    digest = hashlib.sha256()
+    faults = []
+    # soundfile, soxr and the filterbank all release the GIL. Kaldi's matrix reader does not.
+    threads = 1 if features.sample_rate is None else get_num_threads()
+    with (
+        ThreadPoolExecutor(threads) as pool,
+        tqdm(
+            desc="features",
+            total=len(sources),
+            unit="clip",
+            leave=False,
+            disable=None if progress else True,
+        ) as bar,
+    ):
+        jobs = (pool.submit(features.of, source) for source in sources)
+        for index, job in enumerate(_ahead(jobs, 2 * threads)):
+            try:
+                frames = job.result()
+            except AudioError as error:
+                faults.append((index, str(error)))
+            else:
+                if not faults:
+                    lengths[index] = len(frames)
+                    digest.update(frames.data)
+                    file.write(frames.data)
+            bar.update()
+    if faults:
+        raise UnreadableError(faults)
+    digest.update(lengths.data)
+    file.write(lengths.tobytes() + digest.digest()[:_DIGEST_BYTES])
+    file.flush()
+
+
+def _ahead(jobs: Iterator[Future[Array]], count: int) -> Iterator[Future[Array]]:
+    """Start only `count` jobs early. Executor.map starts them all, and holds their results."""
+    started: deque[Future[Array]] = deque()
+    for job in jobs:
+        started.append(job)
+        if len(started) > count:
+            yield started.popleft()
+    yield from started
