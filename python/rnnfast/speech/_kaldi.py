@@ -211,7 +211,7 @@ def _labels(file: BufferedReader | gzip.GzipFile) -> Array:
     return np.concatenate([np.empty(0, np.int32), *pieces])
 
 
-def _integers(file: BufferedReader, count: int) -> Array:
+def _integers(file: BufferedReader | gzip.GzipFile, count: int) -> Array:
     data = file.read(count * _INTEGER.itemsize)
     if len(data) < count * _INTEGER.itemsize:
         raise ValueError("the file is cut short")
