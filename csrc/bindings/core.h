@@ -7,6 +7,7 @@
 namespace rnnfast {
 
 void bind_cluster(py::module_& module);
+void bind_ctc(py::module_& module);
 void bind_stack(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_training(py::module_& module);

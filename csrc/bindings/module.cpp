@@ -52,6 +52,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_target", use_target);
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
   bind_cluster(module);
+  bind_ctc(module);
   bind_stack(module);
   bind_stream(module);
   bind_training(module);

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 
+MAX_BEAM_SIZE: int
 MAX_THREADS: int
 
 class Stack:
@@ -106,3 +107,22 @@ def lloyd(
 def choose_seeds(
     points: _Points, weights: _Array, count: int, trials: int, seed: int, /
 ) -> list[int]: ...
+
+_Sequences: TypeAlias = tuple[_Array, _Array]
+
+class BeamSearch:
+    def advance(self, logits: _Array, /) -> None: ...
+    def result(self) -> _Array: ...
+    def reset(self) -> None: ...
+
+def ctc_loss(
+    logits: _Array,
+    targets: _Sequences,
+    lengths: _Array,
+    blank: int,
+    gradient_scales: _Array | None,
+    /,
+) -> tuple[_Array, Any]: ...
+def make_beam_search(
+    classes: int, blank: int, beam_size: int, words: _Sequences | None, separator: int | None, /
+) -> BeamSearch: ...

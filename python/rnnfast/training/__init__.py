@@ -1,5 +1,7 @@
 """Parts to compose a model from, and the one loop that trains it."""
 
+from rnnfast.training._ctc import ctc_loss
+from rnnfast.training._decoding import ctc_decode
 from rnnfast.training._dropout import dropout
 from rnnfast.training._embedding import Embedding
 from rnnfast.training._history import Epoch, History
@@ -19,6 +21,8 @@ __all__ = [
     "Linear",
     "Model",
     "cross_entropy",
+    "ctc_decode",
+    "ctc_loss",
     "dropout",
     "exponential_decay",
     "fit",
