@@ -13,11 +13,15 @@ from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
 if TYPE_CHECKING:
     from rnnfast import lm, reference, training
     from rnnfast import onnx as onnx
+    from rnnfast import speech as speech
     from rnnfast import text as text
     from rnnfast import torch as torch
     from rnnfast.cluster._estimator import KMeans as KMeans
     from rnnfast.cluster._networks import RBFClassifier as RBFClassifier
     from rnnfast.cluster._networks import RBFRegressor as RBFRegressor
+    from rnnfast.sequence._estimators import SequenceClassifier as SequenceClassifier
+    from rnnfast.sequence._estimators import SequenceRegressor as SequenceRegressor
+    from rnnfast.sequence._estimators import SequenceTagger as SequenceTagger
 
 __version__ = "0.1.0"
 
@@ -45,6 +49,9 @@ _OPTIONAL = {
     "KMeans": "cluster._estimator",
     "RBFClassifier": "cluster._networks",
     "RBFRegressor": "cluster._networks",
+    "SequenceClassifier": "sequence._estimators",
+    "SequenceRegressor": "sequence._estimators",
+    "SequenceTagger": "sequence._estimators",
 }
 
 
@@ -52,6 +59,6 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, which keeps `import rnnfast` to NumPy and the extension.
     if name in _OPTIONAL:
         return getattr(importlib.import_module(f"rnnfast.{_OPTIONAL[name]}"), name)
-    if name in (*__all__, "onnx", "text", "torch"):
+    if name in (*__all__, "onnx", "speech", "text", "torch"):
         return importlib.import_module(f"rnnfast.{name}")
     raise AttributeError(f"module 'rnnfast' has no attribute {name!r}")

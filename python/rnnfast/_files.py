@@ -20,6 +20,8 @@ _PACKAGES = {
     "Linear": "rnnfast.training",
     "LanguageModel": "rnnfast.lm",
     **dict.fromkeys(("KMeans", "RBFClassifier", "RBFRegressor"), "rnnfast"),
+    **dict.fromkeys(("SequenceClassifier", "SequenceRegressor", "SequenceTagger"), "rnnfast"),
+    "AcousticModel": "rnnfast.speech",
     "TextClassifier": "rnnfast.text",
 }
 WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too

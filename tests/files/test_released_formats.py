@@ -25,6 +25,13 @@ LM_RUN |= {"num_layers": 1, "lr": 0.01, "dropout": 0.1, "seed": 0, "progress": F
 def outputs_of(model):
     if isinstance(model, rf.lm.LanguageModel):
         outputs = model.evaluate(TEXT).loss
+    elif isinstance(model, rf.speech.AcousticModel):
+        tone = np.sin(np.arange(1200) ** 1.3 / 9), 8000
+        outputs = model._scores([model._features.of(tone)])[0], [*map(ord, model.transcribe(tone))]
+    elif isinstance(model, rf.SequenceRegressor):
+        outputs = model.predict(np.sin(np.arange(18)).reshape(3, 2, 3))
+    elif isinstance(model, rf.SequenceClassifier | rf.SequenceTagger):
+        outputs = model.predict_proba(["cat", "猫 sat?"]), model.classes_ == "yes"
     elif isinstance(model, rf.training.Embedding):
         outputs = model([2, 0])
     else:

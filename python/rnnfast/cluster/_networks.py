@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnfast import _checks, _estimators
 from rnnfast._checks import Array
+from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
 from rnnfast.cluster._network import Network
@@ -19,18 +20,6 @@ from rnnfast.cluster._samples import Samples, require_finite
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-
-# The dtypes of `classes_` that a file may name. "str" takes its length from the labels.
-_LABEL_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdUO"}
-
-
-def _require_no_gaps(y: Any) -> None:
-    """Among strings, NumPy would turn a NaN into the class "nan"."""
-    if y is None or getattr(getattr(y, "dtype", None), "kind", "O") not in "fO":
-        return
-    for row, label in enumerate(np.atleast_1d(np.asarray(y, object))):
-        if label is None or (isinstance(label, float | np.floating) and not np.isfinite(label)):
-            raise ValueError(f"y is {label} in row {row}, but must be a label")
 
 
 def _class_weights(class_weight: Any, labels: list[Any], masses: Array) -> Array:
@@ -89,7 +78,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
         _estimators.require_on_host(self, y)
-        _require_no_gaps(y)
+        require_no_gaps(y)
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
         labels, classes = np.unique(y, return_inverse=True)
@@ -129,22 +118,13 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         fitted, tensors = super()._fitted()
-        dtype = self.classes_.dtype
-        fitted["label_type"] = "str" if dtype.kind == "U" else dtype.name
-        _checks.choice("the dtype of a saved model's classes", fitted["label_type"], _LABEL_TYPES)
-        fitted |= {"classes": self.classes_.tolist(), "temperature": self.temperature_}
-        return fitted, tensors
+        return fitted | labels_for_file(self.classes_) | {"temperature": self.temperature_}, tensors
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         super()._restore(fitted, tensors)
         if isinstance(self.class_weight, list):
             self.class_weight = dict(self.class_weight)
-        dtype = _checks.choice("label_type", fitted["label_type"], _LABEL_TYPES)
-        try:
-            labels = np.array(fitted["classes"], dtype)
-        except OverflowError as error:
-            raise ValueError(f"its classes do not fit {dtype}") from error
-        self.classes_ = _checks.require_shape("classes", labels, (max(len(self.intercept_), 2),))
+        self.classes_ = labels_from_file(fitted, max(len(self.intercept_), 2))
         self.temperature_ = _checks.positive("temperature", fitted["temperature"])
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from rnnfast import _checks
 from rnnfast._checks import Seed
+from rnnfast.layers._task_options import split_options
 from rnnfast.lm._evaluation import Score, mean_loss
 from rnnfast.lm._network import Network
 from rnnfast.lm._sampling import draw_tokens
@@ -19,7 +20,6 @@ from rnnfast.lm._settings import (
     SAMPLE_LENGTH,
     TEMPERATURE,
     Architecture,
-    split_options,
 )
 from rnnfast.lm._vocabulary import UNKNOWN, Encoded, Vocabulary, clean
 

@@ -11,12 +11,8 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array, Seed
 from rnnfast.layers._cells import CELLS
-from rnnfast.lm._settings import (
-    EMBEDDING_SIZE,
-    Architecture,
-    layer_option_names,
-    require_layer_options,
-)
+from rnnfast.layers._task_options import layer_option_names, require_layer_options
+from rnnfast.lm._settings import EMBEDDING_SIZE, Architecture
 from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout
 
 _BLOCK_ELEMENTS = 2**22  # in the widest array of one block of inference
@@ -43,7 +39,7 @@ class Network(Model):
     def __init__(
         self, classes: int, architecture: Architecture, layer_options: Mapping[str, Any], seed: Seed
     ) -> None:
-        require_layer_options(architecture.cell, layer_options)
+        require_layer_options(architecture.cell, layer_options, "a language model")
         width = _embedding_size(architecture, layer_options)
         self._architecture = dataclasses.replace(architecture, embedding_size=width)
         rng = np.random.default_rng(_checks.draw_seed(seed))

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from rnnfast import _checks
 from rnnfast.layers._cells import CELLS
@@ -18,8 +15,6 @@ CHECKPOINT_SECONDS = 60.0
 EVALUATION_ROWS = 32
 SAMPLE_LENGTH = 400
 TEMPERATURE = 1.0
-# The model sets these itself. A bidirectional layer would see the token that it is to predict.
-_RESERVED = {"input_size", "batch_first", "bidirectional", "device", "seed"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,29 +93,3 @@ class Recipe:
 
 def _width(name: str, value: object) -> int:
     return _checks.integer(name, value, 1, _checks.MAX_WIDTH)
-
-
-def field_names(settings: Any) -> set[str]:
-    return {field.name for field in dataclasses.fields(settings)}
-
-
-def split_options(settings: type, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The dataclass `settings` built from its own options, and the options that are left."""
-    names = field_names(settings)
-    own = {name: value for name, value in options.items() if name in names}
-    return settings(**own), {name: options[name] for name in options if name not in names}
-
-
-def layer_option_names(cell: str) -> set[str]:
-    return field_names(CELLS[cell]) - _RESERVED
-
-
-def require_layer_options(cell: str, options: Mapping[str, Any]) -> None:
-    for name in options:
-        owners = [other for other in CELLS if name in layer_option_names(other)]
-        if not owners:
-            raise TypeError(f"{name} is not an option of a language model")
-        if cell not in owners:
-            raise ValueError(f"{name} does not apply to {cell}, only to {', '.join(owners)}")
-    if options.get("skip_coupled") is False and options.get("skip") != "highway":
-        raise ValueError("skip_coupled does not apply without a highway skip")

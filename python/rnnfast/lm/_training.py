@@ -16,10 +16,11 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array, Seed
 from rnnfast._storage import PathLike
+from rnnfast.layers._task_options import split_options
 from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
-from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe, split_options
+from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe
 from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
 from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
 

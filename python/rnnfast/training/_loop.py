@@ -165,11 +165,14 @@ class _Run:
         )
 
     def train_epoch(self, shuffle: bool, bar: tqdm[Any]) -> None:
-        order = np.arange(len(self.batches))
+        batches, order = self.batches, np.arange(len(self.batches))
         if shuffle:
-            self._rng(_ORDER_STREAM, len(self.now.epochs)).shuffle(order)
+            rng = self._rng(_ORDER_STREAM, len(self.now.epochs))
+            rng.shuffle(order)
+            # rnnfast's own tasks also change which rows share a batch.
+            batches = batches._dealt(rng) if hasattr(batches, "_dealt") else batches
         for index in order[self.now.steps - self._epoch_start :]:
-            self._step(self.batches[int(index)])
+            self._step(batches[int(index)])
             bar.set_postfix_str(f"loss {self.losses[-1]:.4f}", refresh=False)
             bar.update()
             if time.monotonic() - self._last_saved >= self.checkpoint_seconds:

@@ -1,0 +1,1 @@
+"""Networks over sequences of unequal length, and the estimators built on them."""

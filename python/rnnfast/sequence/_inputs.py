@@ -1,0 +1,71 @@
+"""Frames on their way into the recurrent layer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from rnnfast._checks import Array
+from rnnfast._module import Layer, Shapes
+
+_NEGLIGIBLE = 1e-12  # of a feature's mean: a spread that is only rounding
+
+
+def moments(sequences: Iterable[Array]) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation, which is 1 if it is constant, in one pass."""
+    count, origin, sums = 0, None, np.zeros((2, 1))
+    for frames in sequences:
+        if len(frames) == 0:
+            continue
+        # About a frame of the data, so that a large offset does not cancel the variance.
+        origin = frames[0].astype(np.float64) if origin is None else origin
+        shifted = frames - origin
+        count, sums = count + len(frames), sums + np.stack([shifted.sum(0), (shifted**2).sum(0)])
+    if origin is None:
+        raise ValueError("every sequence is empty")
+    shift, square = sums / count
+    mean, spread = origin + shift, np.sqrt(np.maximum(square - shift**2, 0))
+    return mean, np.where(spread > _NEGLIGIBLE * np.abs(mean), spread, 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Normaliser(Layer):
+    """(x - mean) / spread. It has no gradient, so training leaves it as it was set."""
+
+    features: int
+    _: KW_ONLY
+    dtype: Any
+    seed: Any = 0
+
+    def __post_init__(self) -> None:
+        self._settle_seed()
+
+    def __call__(self, x: Array) -> Array:
+        weights = self._parameters()
+        normalised: Array = (x - weights["mean"]) / weights["spread"]
+        return normalised.astype(self.dtype, copy=False)
+
+    def fit(self, sequences: Iterable[Array]) -> None:
+        mean, spread = moments(sequences)
+        self.load_state_dict({"mean": mean, "spread": spread})
+
+    def _shapes(self) -> Shapes:
+        return dict.fromkeys(("mean", "spread"), (self.features,))
+
+    def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
+        return {"mean": np.zeros(self.features), "spread": np.ones(self.features)}
+
+
+def stacked(x: Array, lengths: Array, stack: int) -> tuple[Array, Array]:
+    """Each `stack` frames of (T, N, width) side by side. Zeros complete a row's last step."""
+    if stack == 1:
+        return x, lengths
+    frames, rows, width = x.shape
+    steps = -(-frames // stack)
+    whole = np.zeros((steps * stack, rows, width), x.dtype)
+    np.copyto(whole[:frames], x, where=(np.arange(frames)[:, None] < lengths)[..., None])
+    side_by_side = whole.reshape(steps, stack, rows, width).swapaxes(1, 2)
+    return side_by_side.reshape(steps, rows, stack * width), -(-lengths // stack)

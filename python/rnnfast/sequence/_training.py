@@ -1,0 +1,97 @@
+"""Trains a network on whole sequences, with the shared loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rnnfast import _checks
+from rnnfast._checks import Array
+from rnnfast.sequence._batches import Buckets, by_length
+from rnnfast.sequence._network import Network
+from rnnfast.sequence._objectives import Objective
+from rnnfast.training import AdamW, History, fit, one_cycle
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """AdamW on a one-cycle rate. A `clip_norm` of 0 does not clip."""
+
+    epochs: int
+    batch_size: int
+    lr: float
+    weight_decay: float
+    clip_norm: float
+    patience: int | None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            epochs=_checks.integer("epochs", self.epochs, 1),
+            batch_size=_checks.integer("batch_size", self.batch_size, 1),
+            lr=_checks.positive("lr", self.lr),
+            weight_decay=_checks.number("weight_decay", self.weight_decay, 0),
+            clip_norm=_checks.number("clip_norm", self.clip_norm, 0),
+        )
+        if self.patience is not None:
+            vars(self).update(patience=_checks.integer("patience", self.patience, 1))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`sequences` may read from disk, so only a batch's are asked for at a time."""
+
+    sequences: Sequence[Array]
+    lengths: Array
+    targets: Any  # indexed as the sequences
+    objective: Objective
+    training_rows: Array
+    held_out_rows: Array
+
+    def batch(self, rows: Array) -> tuple[list[Array], Any]:
+        """The rows' sequences, and the loss of their scores."""
+        chosen = rows.tolist()
+        loss = functools.partial(self.objective, [self.targets[row] for row in chosen])
+        return [self.sequences[row] for row in chosen], loss
+
+
+def train_network(
+    network: Network,
+    examples: Examples,
+    recipe: Recipe,
+    augment: Callable[[Array, Array, np.random.Generator], None] | None = None,
+    **loop_options: Any,
+) -> History:
+    """The last epoch's weights are kept, or with `patience` the best one's."""
+    held_out = examples.held_out_rows
+    if recipe.patience is not None and len(held_out) == 0:
+        raise ValueError("patience needs data to validate on: hold some out, or more")
+
+    def step(rows: Array, _: None, rng: np.random.Generator) -> tuple[float, Any, None]:
+        return *network._learn(*examples.batch(rows), rng, augment), None
+
+    def validate() -> float:
+        total = 0.0
+        for rows in by_length(held_out, examples.lengths):
+            sequences, loss = examples.batch(rows)
+            total += len(rows) * loss(*network._scores(sequences))[0]
+        return total / len(held_out)
+
+    batches: Any = Buckets(examples.training_rows, examples.lengths, recipe.batch_size)
+    rate = one_cycle(recipe.lr, recipe.epochs * len(batches))
+    return fit(
+        network,
+        step,
+        batches,
+        AdamW(rate, weight_decay=recipe.weight_decay, clip_norm=recipe.clip_norm or None),
+        epochs=recipe.epochs,
+        shuffle=True,
+        validate=validate if len(held_out) else None,
+        patience=recipe.patience,
+        # As the rate falls to zero the last epoch is nearly always best, and a few rows mislead.
+        keep_best=recipe.patience is not None,
+        **loop_options,
+    )

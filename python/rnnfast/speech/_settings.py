@@ -1,0 +1,34 @@
+"""The options of an acoustic model and of its training. Every default is here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+TASKS = ("text", "label", "frames")
+BEAM_SIZE = 16  # with a word list, unless another is given
+CHECKPOINT_SECONDS = 60.0
+
+_SHARED: dict[str, Any] = {
+    "cell": "LSTM",
+    "bidirectional": True,
+    "dropout": 0.1,
+    "sample_rate": None,  # the first recording's, up to 16 kHz
+    "bins": 40,
+    "time_masks": 2,
+    "frequency_masks": 2,
+    "frequency_mask_bins": 8,
+    "batch_size": 16,
+    "lr": 3e-3,
+    "weight_decay": 0.01,
+    "clip_norm": 1.0,
+    "patience": None,
+    "holdout": 0.05,
+}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "text": _SHARED
+    | {"hidden_size": 160, "num_layers": 3, "stack": 3, "time_mask_frames": 20, "epochs": 50},
+    "label": _SHARED
+    | {"hidden_size": 96, "num_layers": 2, "stack": 2, "time_mask_frames": 8, "epochs": 20},
+    "frames": _SHARED
+    | {"hidden_size": 160, "num_layers": 3, "stack": 3, "time_mask_frames": 10, "epochs": 20},
+}

@@ -1,0 +1,109 @@
+"""What each task learns and gives: transcripts, a label for a clip, or a label for each frame."""
+
+from __future__ import annotations
+
+import functools
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rnnfast import _checks
+from rnnfast._checks import Array
+from rnnfast._module import listed
+from rnnfast.sequence._data import items_of
+from rnnfast.sequence._objectives import Objective, of_classes, of_frames
+from rnnfast.training import ctc_loss
+
+ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
+# Kaldi cuts frames as we do, but other front ends pad the ends.
+_SPARE_FRAMES = 2
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def checked_targets(task: str, targets: Any, count: int) -> list[Any]:
+    name = ARGUMENTS[task]
+    given = items_of(name, targets, "a list with one item for each recording")
+    if len(given) != count:
+        raise ValueError(f"there are {count} recordings, but {len(given)} {name}")
+    if task == "frames":
+        arrays = [_checks.integers(f"{name}[{index}]", row) for index, row in enumerate(given)]
+        if any(array.ndim != 1 for array in arrays):
+            raise ValueError(f"{name} must hold a flat array of labels for each recording")
+        return arrays
+    plain = [item.item() if isinstance(item, np.generic) else item for item in given]
+    kind = int if task == "label" and plain and type(plain[0]) is int else str
+    for index, item in enumerate(plain):
+        if type(item) is not kind:
+            raise TypeError(f"{name}[{index}] must be {kind.__name__}, got {item!r:.40}")
+    return [tidy(text) for text in plain] if task == "text" else plain
+
+
+def symbols_of(task: str, targets: Sequence[Any]) -> list[Any]:
+    if task == "frames":
+        found = sorted({label for row in targets for label in np.unique(row).tolist()})
+    else:
+        found = sorted(set("".join(targets) if task == "text" else targets))
+    if task == "text" and not found:
+        raise ValueError("every transcript is empty")
+    if task != "text" and len(found) < 2:
+        raise ValueError(f"{ARGUMENTS[task]} must have two classes or more, got {found}")
+    return found
+
+
+def encoded(task: str, targets: Sequence[Any], symbols: Sequence[Any]) -> list[Any]:
+    """For text, CTC's blank is 0 and the alphabet follows."""
+    if task == "frames":
+        known = np.array(symbols)
+        return [np.searchsorted(known, row).astype(np.int32) for row in targets]
+    ids = {symbol: index + (task == "text") for index, symbol in enumerate(symbols)}
+    if task == "label":
+        return [ids[label] for label in targets]
+    return [np.array([ids[character] for character in text], np.int32) for text in targets]
+
+
+def fitted_to_frames(alignments: Sequence[Array], lengths: Iterable[int]) -> list[Array]:
+    results = []
+    for index, (labels, frames) in enumerate(zip(alignments, lengths, strict=True)):
+        if abs(len(labels) - frames) > _SPARE_FRAMES:
+            raise ValueError(
+                f"alignments[{index}] has {len(labels)} labels, but its recording has {frames} "
+                "frames of 10 ms"
+            )
+        results.append(labels[:frames])
+    return results
+
+
+def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
+    """A mask. CTC needs a step for each character, and a blank between two equal ones."""
+    needed = np.array([len(ids) + np.count_nonzero(ids[1:] == ids[:-1]) for ids in texts])
+    is_possible: Array = needed <= steps
+    if not is_possible.any():
+        raise ValueError("every transcript is too long for its audio: lower stack")
+    if not is_possible.all():
+        rows = np.flatnonzero(~is_possible)
+        warnings.warn(
+            f"{len(rows):,} of {len(texts):,} transcripts are too long for their audio, and are "
+            f"left out (counting from 0: {listed(map(str, rows))}): check them, or lower stack",
+            stacklevel=3,
+        )
+    return is_possible
+
+
+def _of_text(targets: Sequence[Array], scores: Array, steps: Array) -> tuple[float, Array]:
+    """In nats for each character."""
+    return ctc_loss(scores, targets, steps)
+
+
+def objective_of(task: str, stack: int) -> Objective:
+    by_task: dict[str, Objective] = {
+        "text": _of_text,
+        "label": of_classes,
+        "frames": functools.partial(of_frames, stack=stack),
+    }
+    return by_task[task]
