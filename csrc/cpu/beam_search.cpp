@@ -15,6 +15,9 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 // No class scores less, so a hypothesis outlives a frame that rules out all that the words allow.
 // Beside this, a double still tells the other scores apart.
 constexpr double kLowestScore = -1e9;
+// A choice is final once this many labels follow it: several words.
+constexpr Index kMostOpenLabels = 64;
+constexpr Index kFramesBetweenDrops = 32;
 
 double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);
@@ -56,7 +59,7 @@ Index Prefixes::find_or_add(Index parent, Index label) {
   const auto [entry, is_new] = children_.try_emplace(key(parent, label), free_);
   if (is_new) {
     free_ = nodes_[free_].parent;
-    nodes_[entry->second] = {.parent = parent, .label = label};
+    nodes_[entry->second] = {.parent = parent, .label = label, .length = nodes_[parent].length + 1};
     ++nodes_[parent].holders;
   }
   return entry->second;
@@ -73,6 +76,16 @@ void Prefixes::release(Index node) {
   }
 }
 
+bool Prefixes::are_within(Index most, Index a, Index b) const {
+  const Index shortest = std::max(nodes_[a].length, nodes_[b].length) - most;
+  while (a != b) {
+    Index& longer = nodes_[a].length > nodes_[b].length ? a : b;
+    if (nodes_[longer].length <= shortest) return false;
+    longer = nodes_[longer].parent;
+  }
+  return true;
+}
+
 BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optional<Lexicon> lexicon)
     : classes_(classes),
       blank_(blank),
@@ -87,6 +100,7 @@ BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optiona
 
 void BeamSearch::reset() {
   prefixes_ = Prefixes();
+  frames_ = 0;
   beam_.assign(1, {Prefixes::kEmpty, kNoId, Lexicon::kStart, 0, kNever, 0});
   ++prefixes_[Prefixes::kEmpty].holders;
   prefixes_[Prefixes::kEmpty].rank = 0;
@@ -193,7 +207,19 @@ void BeamSearch::adopt_candidates() {
     prefixes_.release(old.prefix);
   }
   beam_.swap(candidates_);
+  if (++frames_ % kFramesBetweenDrops == 0) drop_old_rivals();
   for (Index rank = 0; rank < std::ssize(beam_); ++rank) prefixes_[beam_[rank].prefix].rank = rank;
+}
+
+// Later frames favour neither side of an old near tie. Left alone, such rivals would fill the beam
+// for good, each with its own copy of all that follows.
+void BeamSearch::drop_old_rivals() {
+  const Index best = beam_.front().prefix;
+  std::erase_if(beam_, [&](const Hypothesis& rival) {
+    if (prefixes_.are_within(kMostOpenLabels, best, rival.prefix)) return false;
+    prefixes_.release(rival.prefix);
+    return true;
+  });
 }
 
 // Only a blank tells two equal labels from one long one.

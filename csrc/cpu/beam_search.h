@@ -46,6 +46,7 @@ class Prefixes {
   struct Node {
     Index parent = kNoId;  // of a free node: the next free one
     Index label = kNoId;
+    Index length = 0;
     Index holders = 0;   // hypotheses and children
     Index rank = kNoId;  // its place in the beam
   };
@@ -55,6 +56,8 @@ class Prefixes {
   [[nodiscard]] Index find(Index parent, Index label) const;
   Index find_or_add(Index parent, Index label);
   void release(Index node);
+  // Whether neither has more than `most` labels after their common beginning.
+  [[nodiscard]] bool are_within(Index most, Index a, Index b) const;
 
  private:
   static Index key(Index parent, Index label) { return parent * kMaxBeamClasses + label; }
@@ -91,6 +94,7 @@ class BeamSearch {
   void offer_longer(const Hypothesis& hypothesis, Index label, Index state);
   void offer(const Hypothesis& candidate);
   void adopt_candidates();
+  void drop_old_rivals();
   [[nodiscard]] double extended(const Hypothesis& hypothesis, Index label) const;
   [[nodiscard]] double score_to_beat() const;
   [[nodiscard]] const Hypothesis* parent_of(const Hypothesis& hypothesis) const;
@@ -99,6 +103,7 @@ class BeamSearch {
   Index blank_;
   Index beam_size_;
   std::optional<Lexicon> lexicon_;
+  Index frames_ = 0;
   Prefixes prefixes_;
   std::vector<Hypothesis> beam_;        // the best first
   std::vector<Hypothesis> candidates_;  // a heap, with the worst on top
