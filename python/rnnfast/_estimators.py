@@ -40,7 +40,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.device in ("cpu", None)
+        tags.input_tags.sparse = getattr(self, "device", None) in ("cpu", None)
         return tags
 
     @contextlib.contextmanager
