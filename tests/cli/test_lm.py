@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rnnfast as rf
-from rnnfast.cli import _lm_options, _plot
+from rnnfast.cli import _lm_options, _options, _plot
 
 
 def test_train_eval_and_sample_agree_with_the_library(shell):
@@ -59,7 +59,7 @@ def test_every_flag_is_documented():
     page = (Path(__file__).parents[2] / "docs/language-models.md").read_text("utf-8")
     names = vars(parser.parse_args([]))
     assert len(names) > 30
-    assert [name for name in names if f"`{_lm_options.flag_of(name)}`" not in page] == []
+    assert [name for name in names if f"`{_options.flag_of(name)}`" not in page] == []
 
 
 @pytest.mark.filterwarnings("default::UserWarning")
@@ -154,7 +154,9 @@ def test_the_plot_is_written_whatever_the_files_are_called(shell, suffix, mark):
 def test_the_plot_shows_bits_by_epoch(shell):
     pytest.importorskip("matplotlib")
     result = rf.lm.train(shell.text, hidden_size=8, window=8, epochs=2, seed=0, progress=False)
-    training, validation = _plot.learning_curve(result).axes[0].lines
+    training, validation = (
+        _plot.learning_curve(result.history, result.model.rnn, "bits").axes[0].lines
+    )
     assert training.get_ydata() == pytest.approx(result.history.losses / math.log(2))
     assert training.get_xdata()[-1] == validation.get_xdata()[-1] == 2
     assert min(validation.get_ydata()) == result.score.bits_per_token

@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -40,6 +41,14 @@ def add_seed(parser: argparse._ActionsContainer, default: int | None = None) -> 
 
 def add_quiet(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress bars")
+
+
+def tell(message: str) -> None:
+    """One line on stderr."""
+    from tqdm import tqdm
+
+    # tqdm lifts any progress bar out of the way.
+    tqdm.write("rnnfast: " + " ".join(message.splitlines()), file=sys.stderr)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

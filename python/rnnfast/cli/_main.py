@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 
 from rnnfast import __version__
 from rnnfast._extras import MissingExtraError
-from rnnfast.cli import add, bench, demo, info, lm, text
-from rnnfast.cli._lm_options import flag_of
+from rnnfast.cli import add, bench, demo, info, lm, speech, text
+from rnnfast.cli._common import tell
+from rnnfast.cli._options import flag_of
 
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
 _MISTAKE_STATUS = 2
@@ -36,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
     parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    for command in (demo, info, add, bench, lm, text):
+    for command in (demo, info, add, bench, lm, text, speech):
         command.register(commands)
     return parser
 
@@ -58,12 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as done:  # after --help or --version
         return int(done.code or 0)
     except KeyboardInterrupt as interrupt:
-        _report(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
+        tell(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
         return _INTERRUPTED_STATUS
     except BrokenPipeError:
         return _CLOSED_PIPE_STATUS
     except _MISTAKES as error:
-        _report(f"error: {_describe(error, args)}")
+        tell(f"error: {_describe(error, args)}")
         return _MISTAKE_STATUS
     return 0
 
@@ -92,11 +93,4 @@ def _describe(error: Exception, args: argparse.Namespace) -> str:
 
 
 def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -> None:
-    _report(f"warning: {message}")
-
-
-def _report(message: str) -> None:
-    from tqdm import tqdm
-
-    # tqdm lifts any progress bar out of the way.
-    tqdm.write("rnnfast: " + " ".join(message.splitlines()), file=sys.stderr)
+    tell(f"warning: {message}")

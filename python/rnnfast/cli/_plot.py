@@ -1,4 +1,4 @@
-"""Saves figures, and draws a language model's learning curve."""
+"""Saves figures, and draws a learning curve."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rnnfast._extras import require
 from rnnfast._storage import replacing
 
 if TYPE_CHECKING:
-    from rnnfast.lm import Result
+    from rnnfast.training import History
 
 _FORMATS = ("png", "svg", "pdf")
 _MOST_POINTS = 300
@@ -30,9 +30,8 @@ def _format_of(path: str) -> str:
     return name
 
 
-def learning_curve(result: Result) -> Any:
-    """The figure. It holds none of the user's text, which could be read as maths or lack a font."""
-    history, model = result.history, result.model
+def learning_curve(history: History, rnn: Any, unit: str) -> Any:
+    """The losses in bits. It has no user's text, which could be read as maths or lack a font."""
     figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
 
@@ -48,17 +47,13 @@ def learning_curve(result: Result) -> Any:
         bits = [loss / math.log(2) for loss in scored.values()]
         axes.plot(list(scored), bits, "o-", label="validation")
     axes.set(
-        title=f"{type(model.rnn).__name__}, {model.rnn.num_layers} × {model.rnn.hidden_size}",
+        title=f"{type(rnn).__name__}, {rnn.num_layers} × {rnn.hidden_size}",
         xlabel="epoch",
-        ylabel="bits per " + ("character" if model.unit == "char" else "word"),
+        ylabel=unit,
     )
     axes.grid(alpha=0.3)
     axes.legend()
     return figure
-
-
-def save_learning_curve(result: Result, path: str) -> None:
-    save_figure(learning_curve(result), path)
 
 
 def save_figure(figure: Any, path: str) -> None:

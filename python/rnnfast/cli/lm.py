@@ -5,21 +5,16 @@ from __future__ import annotations
 import argparse
 import contextlib
 import time
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from rnnfast import load, save, set_num_threads
 from rnnfast._storage import remove_partials
-from rnnfast.cli import _common, _lm_options, _plot
+from rnnfast.cli import _common, _lm_options, _plot, _runs
 from rnnfast.cli._common import print_json, print_table
-from rnnfast.cli._outputs import require_outputs
 from rnnfast.cli._text import add_encoding, read_text
 from rnnfast.lm import LanguageModel, Result, Score, _settings, train
 from rnnfast.lm._corpus import ShortTextError
-
-CHECKPOINT_SUFFIX = ".checkpoint"
 
 
 def register(commands: Any) -> None:
@@ -44,15 +39,7 @@ def _add_train_arguments(parser: argparse.ArgumentParser) -> None:
     add("text", metavar="TEXT", help="the text file to learn from")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--valid", metavar="FILE", help="a text to validate on (default: passages of TEXT)")
-    add("--plot", metavar="FILE", help="draw the learning curve, as .png, .svg or .pdf")
-    add("--resume", action="store_true", help=f"go on from MODEL{CHECKPOINT_SUFFIX}")
-    add(
-        "--checkpoint-seconds",
-        type=float,
-        default=_settings.CHECKPOINT_SECONDS,
-        metavar="X",
-        help="the time between checkpoints within an epoch (default: %(default)g)",
-    )
+    _runs.add_flags(parser, _settings.CHECKPOINT_SECONDS)
     add_encoding(parser)
     _common.add_seed(parser)
     _common.add_quiet(parser)
@@ -94,56 +81,22 @@ def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_train(args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
-    checkpoint = Path(args.output + CHECKPOINT_SUFFIX)
-    require_outputs(
-        {"the model": args.output, "the checkpoint": str(checkpoint), "the plot": args.plot},
-        {"the text": args.text, "the validation text": args.valid},
-    )
-    if args.plot is not None:
-        _plot.require_plottable(args.plot)
-    resume = _should_resume(args, checkpoint)
-    try:
+    with _runs.resumable(args, {"the text": args.text, "the validation text": args.valid}) as run:
         with naming_short_text(args.text):
             result = train(
                 read_text(args.text, args),
                 valid=None if args.valid is None else read_text(args.valid, args),
-                checkpoint=checkpoint,
-                checkpoint_seconds=args.checkpoint_seconds,
-                resume=resume,
-                seed=args.seed,
-                progress=not args.quiet,
+                **run,
                 **_lm_options.given_options(args),
             )
         remove_partials(args.output)
         save(result.model, args.output)
         if args.plot is not None:
-            _plot.save_learning_curve(result, args.plot)
-    except KeyboardInterrupt:
-        if checkpoint.exists():
-            raise KeyboardInterrupt(
-                f"run the same command with --resume to go on from {checkpoint}"
-            ) from None
-        raise
-    checkpoint.unlink(missing_ok=True)
+            unit = _bits_per(result.model.unit)
+            _plot.save_figure(
+                _plot.learning_curve(result.history, result.model.rnn, unit), args.plot
+            )
     _print_training(result, args)
-
-
-def _should_resume(args: argparse.Namespace, checkpoint: Path) -> bool:
-    if checkpoint.exists():
-        if not args.resume:
-            raise FileExistsError(
-                f"{checkpoint} holds an unfinished run: add --resume, or delete it to start afresh"
-            )
-        return True
-    if args.resume:
-        if Path(args.output).exists():
-            raise FileNotFoundError(
-                f"{checkpoint} does not exist, so there is no run to resume: "
-                f"leave out --resume to train afresh and replace {args.output}"
-            )
-        # As after a run that was killed before its first checkpoint.
-        warnings.warn(f"{checkpoint} does not exist: starting from the beginning", stacklevel=1)
-    return False
 
 
 def _print_training(result: Result, args: argparse.Namespace) -> None:
@@ -220,9 +173,13 @@ def score_keys(score: Score) -> dict[str, float]:
     return {name: getattr(score, name) for name in names}
 
 
+def _bits_per(unit: str) -> str:
+    return "bits per " + ("character" if unit == "char" else "word")
+
+
 def _score_rows(score: Score, unit: str, tokens_label: str) -> dict[str, str]:
     return {
         tokens_label: f"{score.tokens:,} ({score.unknown:,} not in the vocabulary)",
-        "bits per " + ("character" if unit == "char" else "word"): f"{score.bits_per_token:.4f}",
+        _bits_per(unit): f"{score.bits_per_token:.4f}",
         "perplexity": f"{score.perplexity:.6g}",
     }

@@ -4,6 +4,13 @@ A command names the columns that it needs by role, such as "text". Each role has
 `--text-column`, and is by default the column of that name.
 """
 
-from rnnfast.cli._tables._table import FORMAT_OF_SUFFIX, WORKBOOKS, Table, add_columns, read_table
+from rnnfast.cli._tables._table import (
+    FORMAT_OF_SUFFIX,
+    WORKBOOKS,
+    Table,
+    add_columns,
+    names_beside,
+    read_table,
+)
 
-__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "add_columns", "read_table"]
+__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "add_columns", "names_beside", "read_table"]

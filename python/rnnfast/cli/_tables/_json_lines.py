@@ -18,6 +18,12 @@ def json_rows(text: str, columns: Columns, name: str) -> Iterator[Record]:
             yield Record(number, [_field(row, *column, place) for column in columns.items()])
 
 
+def first_keys(text: str, name: str) -> list[str]:
+    rest = text.lstrip()
+    number = text.count("\n", 0, len(text) - len(rest)) + 1
+    return list(_object(rest.partition("\n")[0].strip(), f"{name}, line {number}"))
+
+
 def _object(line: str, place: str) -> dict[str, Any]:
     cure = "JSON Lines has one whole object on each line"
     try:

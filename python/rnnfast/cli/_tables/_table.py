@@ -11,7 +11,7 @@ from pathlib import Path
 from rnnfast.cli._tables import _columns
 from rnnfast.cli._tables._columns import Columns
 from rnnfast.cli._tables._delimited import SEPARATORS, Record, records, usual_width
-from rnnfast.cli._tables._json_lines import json_rows
+from rnnfast.cli._tables._json_lines import first_keys, json_rows
 from rnnfast.cli._text import name_of, read_text
 
 FORMAT_OF_SUFFIX = {
@@ -48,15 +48,11 @@ def read_table(
 ) -> Table:
     """`kind` is "table" or "jsonl". By default the file's suffix tells."""
     name, suffix = name_of(path), Path(path).suffix.lower()
-    if suffix in WORKBOOKS:
-        raise ValueError(f"{name} is a workbook: save the sheet as CSV")
     columns = {role: _columns.parse(role, getattr(args, f"{role}_column")) for role in roles}
-    text = read_text(path, args).replace("\n\ufeff", "\n")  # as in files that were joined
+    text = _text_of(path, args)
     if (kind or FORMAT_OF_SUFFIX.get(suffix)) == "jsonl":
         return Table(list(json_rows(text, columns, name)), may_begin_with_header=False)
-    usual = "," if suffix == ".csv" else "\t"
-    separators = [SEPARATORS[args.separator]] if args.separator else [usual, *SEPARATORS.values()]
-    samples = {separator: _sample(text, separator) for separator in dict.fromkeys(separators)}
+    samples = _samples(text, suffix, args)
     header: Record | None
     if any(isinstance(column, str) for column in columns.values()):
         if args.header is False:
@@ -71,6 +67,35 @@ def read_table(
     title = header.line - 1 if header else 0  # these lines need not keep the table's rules
     rows = records("\n" * title + text.split("\n", title)[-1], separator, name)
     return Table(list(_picked(rows, header, width, columns, name)), doubt)
+
+
+def names_beside(path: str, args: argparse.Namespace, role: str, names: Sequence[str]) -> list[str]:
+    """Those of `names` that the header has, where it is found by the column of `role`."""
+    text, suffix = _text_of(path, args), Path(path).suffix.lower()
+    column = _columns.parse(role, getattr(args, f"{role}_column"))
+    if FORMAT_OF_SUFFIX.get(suffix) == "jsonl":
+        headers = [first_keys(text, name_of(path))]
+    else:
+        headers = [
+            row.fields
+            for rows in _samples(text, suffix, args).values()
+            for row in rows
+            if isinstance(column, int) or _columns.matches(column, row.fields)
+        ]
+    found = ([name for name in names if _columns.matches(name, header)] for header in headers)
+    return next(filter(None, found), [])
+
+
+def _text_of(path: str, args: argparse.Namespace) -> str:
+    if Path(path).suffix.lower() in WORKBOOKS:
+        raise ValueError(f"{name_of(path)} is a workbook: save the sheet as CSV")
+    return read_text(path, args).replace("\n\ufeff", "\n")  # as in files that were joined
+
+
+def _samples(text: str, suffix: str, args: argparse.Namespace) -> dict[str, list[Record]]:
+    usual = "," if suffix == ".csv" else "\t"
+    separators = [SEPARATORS[args.separator]] if args.separator else [usual, *SEPARATORS.values()]
+    return {separator: _sample(text, separator) for separator in dict.fromkeys(separators)}
 
 
 def _sample(text: str, separator: str) -> list[Record]:

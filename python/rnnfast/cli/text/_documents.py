@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import reprlib
 import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rnnfast.cli._tables import FORMAT_OF_SUFFIX, WORKBOOKS, Table, add_columns, read_table
+from rnnfast.cli import _labels
+from rnnfast.cli._folders import Skipped, class_folders, counted, files_in, report
+from rnnfast.cli._tables import FORMAT_OF_SUFFIX, WORKBOOKS, add_columns, read_table
 from rnnfast.cli._text import STDIN, add_encoding, decode, name_of
-from rnnfast.cli.text._folders import NOT_TEXT, Skipped, class_folders, counted, files_in, report
 
 DATA_HELP = "a folder with a folder for each class, or a CSV, TSV or JSON Lines file"
-_ROWS_THAT_REPEAT_A_LABEL = 20  # a shorter table may have few of each class
+# With --encoding-errors replace, their bytes would pass for text.
+_NOT_TEXT = (*WORKBOOKS, ".doc", ".docx", ".pdf", ".pptx", ".jpg", ".jpeg", ".png", ".zip", ".gz")
 
 
 @dataclass
@@ -54,7 +53,7 @@ def read_labelled(path: str, args: argparse.Namespace) -> Documents:
         _add_classes(documents, Path(path), args, skipped)
     else:
         table = read_table(path, args, ("text", "label"), args.format)
-        _check_labels(table, name_of(path))
+        _labels.check_column(table, name_of(path), "text")
         for line, (text, label) in table.rows:
             if text:
                 documents.add(f"{name_of(path)}:{line}", text, label)
@@ -64,7 +63,7 @@ def read_labelled(path: str, args: argparse.Namespace) -> Documents:
         reasons = f" (skipped {counted(skipped)})" if skipped else ""
         raise ValueError(f"{name_of(path)} holds no documents{reasons}")
     report(skipped, name_of(path))
-    _warn_of_respelt_labels(documents)
+    _labels.warn_of_respellings(documents.labels, documents.sources)
     return documents
 
 
@@ -83,39 +82,12 @@ def _folder_texts(
     folder: Path, args: argparse.Namespace, skipped: Skipped
 ) -> Iterator[tuple[str, str]]:
     for path in files_in(folder, skipped):
-        if text := decode(path, args.encoding, args.encoding_errors).strip():
+        if path.suffix.lower() in _NOT_TEXT:
+            skipped["not plain text"] += 1
+        elif text := decode(path, args.encoding, args.encoding_errors).strip():
             yield str(path), text
         else:
             skipped["empty"] += 1
-
-
-def _check_labels(table: Table, name: str) -> None:
-    for line, (text, label) in table.rows:
-        if text and not label:
-            raise ValueError(f"{name}, line {line} has no label: add one, or remove the line")
-    counts = Counter(label for _, (_, label) in table.rows)
-    if len(table.rows) >= _ROWS_THAT_REPEAT_A_LABEL and len(counts) > 0.9 * len(table.rows):
-        raise ValueError(
-            f"{name} has {len(counts):,} different labels in {len(table.rows):,} rows: "
-            "check --label-column and --text-column"
-        )
-    if table.may_begin_with_header and table.rows:
-        line, (_, label) = table.rows[0]
-        if counts[label] == 1 and len(counts) < len(table.rows):
-            raise ValueError(
-                f"{name}, line {line} may be a header, as no other row has the label "
-                f"{label[:40]!r}: add --header or --no-header"
-            )
-
-
-def _warn_of_respelt_labels(documents: Documents) -> None:
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(documents.labels):
-        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
-        if first != label:
-            source = documents.sources[documents.labels.index(label)]
-            warnings.warn(f"{source}: {label!r} and {first!r} count as two classes", stacklevel=1)
-            return
 
 
 def read_unlabelled(paths: list[str], args: argparse.Namespace) -> Documents:
@@ -135,7 +107,7 @@ def _texts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
         report(skipped, name)
         return
     suffix = Path(path).suffix.lower()
-    if suffix in NOT_TEXT:
+    if suffix in _NOT_TEXT:
         raise ValueError(
             f"{name} is not plain text: save it as {'CSV' if suffix in WORKBOOKS else 'text'}"
         )
@@ -160,33 +132,3 @@ def require_not_among(documents: Documents, output: str | None) -> None:
         for source in map(Path, documents.sources):
             if source.name == Path(output).name and source.exists() and source.samefile(output):
                 raise ValueError(f"{output} is both the output and a document: name another file")
-
-
-def require_classes(documents: Documents, path: str) -> None:
-    """Checks documents that are to be trained on."""
-    sizes = Counter(documents.labels)
-    if len(sizes) < 2:
-        raise ValueError(
-            f"{name_of(path)} has only the class {documents.labels[0]!r}: training needs two"
-        )
-    if lone := [label for label, size in sizes.items() if size == 1]:
-        # Often a slip of the pen, or a row of totals.
-        others = f", as do {len(lone) - 1:,} more" if lone[1:] else ""
-        source = documents.sources[documents.labels.index(lone[0])]
-        warnings.warn(f"{source}: the class {lone[0]!r} has one document{others}", stacklevel=1)
-
-
-def check_known_classes(documents: Documents, classes: Sequence[str], path: str) -> None:
-    """Checks documents that are to be scored."""
-    unknown = sorted(set(documents.labels) - set(classes))
-    if len(unknown) == len(set(documents.labels)):
-        raise ValueError(
-            f"{name_of(path)} has none of the model's classes: "
-            f"it has {reprlib.repr(unknown)}, and the model {reprlib.repr(list(classes))}"
-        )
-    if unknown:
-        warnings.warn(
-            f"{name_of(path)} has classes that the model lacks, whose documents count as errors: "
-            f"{reprlib.repr(unknown)}",
-            stacklevel=1,
-        )

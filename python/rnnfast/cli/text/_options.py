@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnfast import _checks
 from rnnfast.cli._common import add_seed
-from rnnfast.cli.text._word_lists import read_dictionary, read_words
+from rnnfast.cli._word_lists import read_dictionary, read_words
 
 if TYPE_CHECKING:
     from rnnfast.text import TextClassifier

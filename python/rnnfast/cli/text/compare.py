@@ -7,6 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from rnnfast.cli._common import add_quiet, print_columns, print_json
+from rnnfast.cli._labels import check_known_classes, require_classes
 from rnnfast.cli.text import _documents, _options
 from rnnfast.cli.text._documents import Documents
 from rnnfast.cli.text._duplicates import fingerprints, hold_out, warn_of_overlap
@@ -71,14 +72,14 @@ def run(args: argparse.Namespace) -> None:
 
 def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
     train = _documents.read_labelled(args.data, args)
-    _documents.require_classes(train, args.data)
+    require_classes(train.labels, train.sources, args.data, "document")
     if args.test is None:
         train, test = hold_out(train, args.holdout, args.seed)
         if not test.texts:
             raise ValueError(f"{args.data} has too few documents to hold any out: add --test")
         return train, test
     test = _documents.read_labelled(args.test, args)
-    _documents.check_known_classes(test, sorted(set(train.labels)), args.test)
+    check_known_classes(test.labels, sorted(set(train.labels)), args.test, "document")
     warn_of_overlap(test, fingerprints(train))
     return train, test
 

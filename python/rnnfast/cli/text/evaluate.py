@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rnnfast.cli import _plot
 from rnnfast.cli._common import print_columns, print_json
+from rnnfast.cli._labels import check_known_classes
 from rnnfast.cli._outputs import require_outputs
 from rnnfast.cli.text import _confusion, _documents
 from rnnfast.cli.text._duplicates import warn_of_overlap
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
             f"--plot draws up to {_confusion.MOST_CLASSES} classes, not {count:,}: "
             "--json has the whole matrix"
         )
-    _documents.check_known_classes(documents, classes, args.data)
+    check_known_classes(documents.labels, classes, args.data, "document")
     duplicates = warn_of_overlap(documents, load_fingerprints(args.model))
     started = time.perf_counter()
     predicted = model.predict(documents.texts)

@@ -6,6 +6,7 @@ import argparse
 import time
 
 from rnnfast.cli._common import add_quiet, one_line, print_json, print_table
+from rnnfast.cli._labels import require_classes
 from rnnfast.cli._outputs import require_outputs
 from rnnfast.cli.text import _documents, _options
 from rnnfast.cli.text._duplicates import fingerprints
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         require_outputs({"the model": args.output}, {"an input": path})
     model = _options.classifier(args)
     documents = _documents.read_labelled(args.data, args)
-    _documents.require_classes(documents, args.data)
+    require_classes(documents.labels, documents.sources, args.data, "document")
     _documents.require_not_among(documents, args.output)
     started = time.perf_counter()
     with working(f"training on {len(documents.texts):,} documents", args.quiet):

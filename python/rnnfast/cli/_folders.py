@@ -1,4 +1,4 @@
-"""Finds the documents in a folder."""
+"""Finds a user's files in a folder, and counts what it passes over."""
 
 from __future__ import annotations
 
@@ -7,11 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from rnnfast.cli._tables import WORKBOOKS
-
 _SYSTEM_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
-# With --encoding-errors replace, their bytes would pass for text.
-NOT_TEXT = (*WORKBOOKS, ".doc", ".docx", ".pdf", ".pptx", ".jpg", ".jpeg", ".png", ".zip", ".gz")
 _SPLITS = {"train", "training", "test", "testing", "valid", "validation", "val", "dev"}
 
 Skipped = Counter[str]  # the number of files or rows, by the reason
@@ -41,9 +37,7 @@ def files_in(folder: Path, skipped: Skipped, above: tuple[Path, ...] = ()) -> It
     """At any depth. Links are followed, unless they lead back up."""
     above = (*above, folder.resolve())
     for path in _entries(folder, skipped):
-        if path.is_file() and path.suffix.lower() in NOT_TEXT:
-            skipped["not plain text"] += 1
-        elif path.is_file():
+        if path.is_file():
             yield path
         elif path.is_dir() and not any(top.is_relative_to(path.resolve()) for top in above):
             yield from files_in(path, skipped, above)

@@ -1,4 +1,4 @@
-"""Reads lists of stop words, and user dictionaries."""
+"""Reads word lists, and the words of dictionaries."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from rnnfast.cli._text import decode
 
 # jieba's "word frequency tag". Without a frequency, a tag can be told only from a Chinese word.
 _FREQUENCY_AND_TAG = re.compile(r"\s+\d+(\s+[A-Za-z]+)?$|(?<=[^\x00-\u2e7f])\s+[a-z]{1,4}$")
+_NUMBERED = re.compile(r"(?<=.)\(\d+\)$")  # Sphinx's second pronunciation of A is A(2)
 
 
 def read_words(paths: Sequence[str], encoding: str) -> list[str]:
@@ -28,3 +29,9 @@ def read_words(paths: Sequence[str], encoding: str) -> list[str]:
 def read_dictionary(paths: Sequence[str], encoding: str) -> list[str]:
     entries = read_words(paths, encoding)
     return list(dict.fromkeys(_FREQUENCY_AND_TAG.sub("", entry) for entry in entries))
+
+
+def read_headwords(path: str, encoding: str) -> list[str]:
+    """Each line's first field, so that a pronouncing dictionary serves as a word list."""
+    entries = [entry for entry in read_words([path], encoding) if not entry.startswith(";;;")]
+    return list(dict.fromkeys(_NUMBERED.sub("", entry.split()[0]) for entry in entries))

@@ -1,0 +1,70 @@
+"""What the readers give: audio with its targets, and where the user named each piece."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rnnfast.cli._common import one_line, tell
+from rnnfast.cli._folders import Skipped
+
+_ALIGNMENT = re.compile(r"alignments\[(\d+)\]")
+_ROWS = re.compile(r"\(counting from 0: (\d+)[^)]*\)")
+
+
+@dataclass
+class Utterances:
+    task: str | None  # "text", "label" or "frames"; None for audio without targets
+    names: list[str] = field(default_factory=list)  # a path as it was given, or a Kaldi id
+    places: list[str] = field(default_factory=list)  # a file and line, or the audio's own path
+    audio: list[Any] = field(default_factory=list)
+    targets: list[Any] = field(default_factory=list)
+    lists: list[Path] = field(default_factory=list)  # the files that named them
+    skipped: Skipped = field(default_factory=Skipped)
+
+    def add(self, name: str, place: str, source: Any, target: Any = None) -> None:
+        if isinstance(target, str):
+            target = unicodedata.normalize("NFC", target)  # macOS decomposes names
+        self.names.append(name)
+        self.places.append(place)
+        self.audio.append(source)
+        self.targets.append(target)
+
+
+def tell_fault(place: str, reason: str) -> None:
+    tell(one_line(reason if reason.startswith(place) else f"{place}: {reason}"))
+
+
+@contextlib.contextmanager
+def naming_places(places: list[str]) -> Iterator[None]:
+    """Turns the library's positions into the user's files and lines."""
+    from rnnfast.speech._cache import UnreadableError
+
+    show = warnings.showwarning
+
+    def show_with_place(message: Warning | str, *details: Any, **named_details: Any) -> None:
+        text = _ROWS.sub(lambda rows: f"(such as {places[int(rows[1])]})", str(message))
+        show(text, *details, **named_details)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_with_place
+            yield
+    except UnreadableError as error:
+        for index, reason in error.faults:
+            tell_fault(places[index], reason)
+        raise ValueError(
+            f"{len(error.faults):,} of the {len(places):,} utterances cannot be used: "
+            "mend or remove those above"
+        ) from error
+    except ValueError as error:
+        if not (found := _ALIGNMENT.match(str(error))):
+            raise
+        fault = str(error)[found.end() :]
+        raise ValueError(f"{places[int(found[1])]}: the alignment{fault}") from error
