@@ -172,8 +172,9 @@ def test_features_and_alignments_train_a_tagger(shell):
     assert first == f"u0\t{' '.join(map(str, labels[0]))}"
 
     write("other.txt", "u0 3 7", *(f"u{i} {'3 ' * 12}" for i in range(1, 8)))
-    error = shell.error(f"{TRAIN} kaldi -o model --alignments other.txt")
-    assert "kaldi/feats.scp, line 1: the alignment has 2 labels" in error
+    status, _, errors = shell.run(f"{TRAIN} kaldi -o model --alignments other.txt")
+    assert status == 2
+    assert "kaldi/feats.scp, line 1: the alignment has 2 labels" in errors
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import rnnfast as rf
-from rnnfast.speech import _reading
+from rnnfast.speech import _reading, _transcriber
 from rnnfast.speech._masks import Masks
 from support import assert_close, assert_same_bits, normal
 
@@ -61,6 +61,15 @@ def test_a_word_list_rules_out_other_words(recogniser):
         assert recogniser.transcribe(speak("ca bb"), words=["cab", "bb", "dab"]) == "cab bb"
     with pytest.raises(ValueError, match="no word in words can be spelt"):
         recogniser.transcribe(speak("a"), words=["CAB"])
+
+
+def test_a_word_list_is_prepared_once_and_a_change_is_seen(recogniser, monkeypatch):
+    calls, spellings, words = [], _transcriber._spellings, ["bb"]
+    monkeypatch.setattr(_transcriber, "_spellings", lambda *a: calls.append(1) or spellings(*a))
+    assert [recogniser.transcribe(speak("bb"), words=words) for _ in range(2)] == ["bb"] * 2
+    words.append("ca")
+    assert recogniser.transcribe(speak("ca"), words=words) == "ca"
+    assert len(calls) == 2
 
 
 def test_a_long_recording_goes_in_windows(recogniser, monkeypatch):
@@ -124,14 +133,14 @@ def test_a_frame_tagger_on_ready_features():
     )
     assert result.score["accuracy"] > 0.9
     assert (result.model.transcribe(frames[31]) == alignments[31]).mean() > 0.85
-    with pytest.raises(ValueError, match=r"alignments\[0\] has 15 labels, but .* has 10 frames"):
+    with pytest.raises(ValueError, match=r"item 0: .* 15 labels, .* 10 frames\n.*item 1"):
         rf.speech.train(frames[:2], alignments=alignments[5:7], **SMALL)
 
 
 def test_a_transcript_that_is_too_long_is_left_out_with_a_warning():
     texts = [*sentences(7), "a" * 9, ""]
     audio = [*map(speak, texts[:7]), speak("aaa"), (np.zeros(800), RATE)]
-    with pytest.warns(UserWarning, match=r"1 of 9 transcripts are too long.* 7\)"):
+    with pytest.warns(UserWarning, match=r"1 of 9 transcripts are too long.* item 7\)"):
         history = rf.speech.train(audio, texts=texts, epochs=2, **SMALL).history
     assert np.isfinite(history.losses).all()
 

@@ -34,7 +34,7 @@ _LISTED_FAULTS = 20
 
 
 class UnreadableError(ValueError):
-    """Some sources give no features. `faults` holds each one's index and a one-line reason."""
+    """Some sources give no features that fit. `faults` has each one's index and reason."""
 
     def __init__(self, faults: list[tuple[int, str]]) -> None:
         super().__init__(faults)
@@ -42,7 +42,7 @@ class UnreadableError(ValueError):
 
     def __str__(self) -> str:
         count = len(self.faults)
-        lines = [f"{count:,} recording{'s' * (count != 1)} cannot be read:"]
+        lines = [f"{count:,} recording{'s' * (count != 1)} cannot be used:"]
         lines += [f"  item {index}: {reason}" for index, reason in self.faults[:_LISTED_FAULTS]]
         if count > _LISTED_FAULTS:
             lines.append(f"  and {count - _LISTED_FAULTS:,} more")

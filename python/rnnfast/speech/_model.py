@@ -17,7 +17,13 @@ from rnnfast.speech._features import Features
 from rnnfast.speech._scores import score
 from rnnfast.speech._settings import TASKS
 from rnnfast.speech._targets import checked_targets
-from rnnfast.speech._transcriber import Collector, Transcriber, collector_for, read_whole
+from rnnfast.speech._transcriber import (
+    Collector,
+    Transcriber,
+    collector_for,
+    read_whole,
+    transcribe,
+)
 
 
 def _checked_symbols(task: str, symbols: Iterable[Any]) -> tuple[Any, ...]:
@@ -76,7 +82,7 @@ class AcousticModel(Network):
         self, audio: Any, *, beam_size: int | None = None, words: Iterable[str] | None = None
     ) -> Any:
         """The text, label or frame labels of a file, or of (samples, sample_rate)."""
-        return read_whole(self, collector_for(self, beam_size, words), self._features.blocks(audio))
+        return transcribe(self, audio, beam_size, words)
 
     def transcriber(
         self, sample_rate: int, *, beam_size: int | None = None, words: Iterable[str] | None = None

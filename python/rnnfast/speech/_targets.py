@@ -12,9 +12,9 @@ import numpy as np
 
 from rnnfast import _checks
 from rnnfast._checks import Array
-from rnnfast._module import listed
 from rnnfast.sequence._data import items_of
 from rnnfast.sequence._objectives import Objective, of_classes, of_frames
+from rnnfast.speech._cache import UnreadableError
 from rnnfast.training import ctc_loss
 
 ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
@@ -67,16 +67,34 @@ def encoded(task: str, targets: Sequence[Any], symbols: Sequence[Any]) -> list[A
     return [np.array([ids[character] for character in text], np.int32) for text in targets]
 
 
+class TooLongWarning(UserWarning):
+    """Of the transcripts that are left out. `first` is the first one's position."""
+
+    def __init__(self, count: int, total: int, first: int) -> None:
+        super().__init__(count, total, first)
+        self.first = first
+
+    def naming(self, place: str) -> str:
+        count, total, _ = self.args
+        return (
+            f"{count:,} of {total:,} transcripts are too long for their audio, and are left out "
+            f"(such as {place}): check them, or lower stack"
+        )
+
+    def __str__(self) -> str:
+        return self.naming(f"item {self.first}")
+
+
 def fitted_to_frames(alignments: Sequence[Array], lengths: Iterable[int]) -> list[Array]:
-    results = []
-    for index, (labels, frames) in enumerate(zip(alignments, lengths, strict=True)):
-        if abs(len(labels) - frames) > _SPARE_FRAMES:
-            raise ValueError(
-                f"alignments[{index}] has {len(labels)} labels, but its recording has {frames} "
-                "frames of 10 ms"
-            )
-        results.append(labels[:frames])
-    return results
+    pairs = list(zip(alignments, lengths, strict=True))
+    faults = [
+        (index, f"the alignment has {len(labels)} labels, but the audio has {frames} frames")
+        for index, (labels, frames) in enumerate(pairs)
+        if abs(len(labels) - frames) > _SPARE_FRAMES
+    ]
+    if faults:
+        raise UnreadableError(faults)
+    return [labels[:frames] for labels, frames in pairs]
 
 
 def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
@@ -87,11 +105,7 @@ def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
         raise ValueError("every transcript is too long for its audio: lower stack")
     if not is_possible.all():
         rows = np.flatnonzero(~is_possible)
-        warnings.warn(
-            f"{len(rows):,} of {len(texts):,} transcripts are too long for their audio, and are "
-            f"left out (counting from 0: {listed(map(str, rows))}): check them, or lower stack",
-            stacklevel=3,
-        )
+        warnings.warn(TooLongWarning(len(rows), len(texts), int(rows[0])), stacklevel=3)
     return is_possible
 
 

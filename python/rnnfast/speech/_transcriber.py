@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,12 @@ if TYPE_CHECKING:
     from rnnfast.speech._model import AcousticModel
 
 
+def _word_list(words: Any) -> list[Any]:
+    return list(words) if isinstance(words, set | dict) else items_of("words", words, "a list")
+
+
 def _spellings(words: Iterable[str], alphabet: tuple[str, ...]) -> list[Array]:
-    given = items_of("words", words, "a list of words")
+    given = _word_list(words)
     if not all(isinstance(word, str) for word in given):
         raise TypeError("words must hold only strings")
     distinct, letters = {part for word in given for part in tidy(word).split()}, set(alphabet)
@@ -40,7 +45,8 @@ def _spellings(words: Iterable[str], alphabet: tuple[str, ...]) -> list[Array]:
 
 class _Text:
     def __init__(self, model: AcousticModel, beam_size: int | None, words: Any) -> None:
-        self._model, alphabet = model, model.symbols
+        alphabet = model.symbols
+        self._output, self._alphabet = model.output, alphabet  # not the model: see `_spare`
         if beam_size is None:
             beam_size = 1 if words is None else BEAM_SIZE
         self._decoder = Decoder(
@@ -52,11 +58,10 @@ class _Text:
         self.reset = self._decoder.reset
 
     def add(self, outputs: Array) -> None:
-        self._decoder.advance(self._model.output(outputs))
+        self._decoder.advance(self._output(outputs))
 
     def result(self, _frames: int) -> str:
-        alphabet = self._model.symbols
-        return tidy("".join([alphabet[index - 1] for index in self._decoder.result()]))
+        return tidy("".join([self._alphabet[index - 1] for index in self._decoder.result()]))
 
 
 class _Label:
@@ -109,6 +114,25 @@ def read_whole(model: AcousticModel, collector: Collector, blocks: Iterable[Arra
         collector.add(reader.push(frames))
     collector.add(reader.finish())
     return collector.result(reader.frames_read)
+
+
+# The last search with a word list, for each model: a dictionary takes longer to prepare than a file
+# takes to transcribe. A call takes it out, so no two threads share one.
+_spare: weakref.WeakKeyDictionary[AcousticModel, tuple[Any, Collector]]
+_spare = weakref.WeakKeyDictionary()
+
+
+def transcribe(model: AcousticModel, audio: Any, beam_size: int | None, words: Any) -> Any:
+    blocks = model._features.blocks(audio)
+    if words is None:
+        return read_whole(model, collector_for(model, beam_size, None), blocks)
+    settings = beam_size, _word_list(words)
+    kept, collector = _spare.pop(model, (None, None))
+    if collector is None or kept != settings:
+        collector = collector_for(model, *settings)
+    result = read_whole(model, collector, blocks)
+    _spare[model] = settings, collector
+    return result
 
 
 class Transcriber:

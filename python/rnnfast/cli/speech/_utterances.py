@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
@@ -13,9 +12,6 @@ from typing import Any
 
 from rnnfast.cli._common import one_line, tell
 from rnnfast.cli._folders import Skipped
-
-_ALIGNMENT = re.compile(r"alignments\[(\d+)\]")
-_ROWS = re.compile(r"\(counting from 0: (\d+)[^)]*\)")
 
 
 @dataclass
@@ -45,12 +41,14 @@ def tell_fault(place: str, reason: str) -> None:
 def naming_places(places: list[str]) -> Iterator[None]:
     """Turns the library's positions into the user's files and lines."""
     from rnnfast.speech._cache import UnreadableError
+    from rnnfast.speech._targets import TooLongWarning
 
     show = warnings.showwarning
 
     def show_with_place(message: Warning | str, *details: Any, **named_details: Any) -> None:
-        text = _ROWS.sub(lambda rows: f"(such as {places[int(rows[1])]})", str(message))
-        show(text, *details, **named_details)
+        if isinstance(message, TooLongWarning):
+            message = message.naming(places[message.first])
+        show(message, *details, **named_details)
 
     try:
         with warnings.catch_warnings():
@@ -63,8 +61,3 @@ def naming_places(places: list[str]) -> Iterator[None]:
             f"{len(error.faults):,} of the {len(places):,} utterances cannot be used: "
             "mend or remove those above"
         ) from error
-    except ValueError as error:
-        if not (found := _ALIGNMENT.match(str(error))):
-            raise
-        fault = str(error)[found.end() :]
-        raise ValueError(f"{places[int(found[1])]}: the alignment{fault}") from error
