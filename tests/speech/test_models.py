@@ -9,6 +9,7 @@ import soundfile
 import rnnfast as rf
 from rnnfast.speech import _reading, _transcriber
 from rnnfast.speech._masks import Masks
+from rnnfast.speech._voices import Voices
 from support import assert_close, assert_same_bits, normal
 
 RATE = 8000
@@ -16,6 +17,7 @@ PITCHES = {"a": 400, "b": 1100, "c": 2000, " ": 3200}
 WORDS = ["a", "ab", "cab", "bb", "ca"]
 SMALL = {"hidden_size": 24, "num_layers": 1, "bins": 12, "lr": 0.03, "batch_size": 8, "holdout": 0}
 SMALL |= {"time_masks": 0, "frequency_masks": 0, "dropout": 0.0, "seed": 0, "progress": False}
+SMALL |= {"stretch": 0, "warp": 0, "gain": 0, "weight_decay": 0.01}
 
 
 def speak(text):
@@ -153,7 +155,7 @@ def test_the_file_holds_the_features_and_the_alphabet(recogniser, tmp_path):
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
-    options = {"epochs": 3, "time_masks": 1, "dropout": 0.2, "holdout": 0.2}
+    options = {"epochs": 3, "time_masks": 1, "stretch": 0.2, "dropout": 0.2, "holdout": 0.2}
     texts, checkpoint = sentences(20), tmp_path / "run"
 
     def interrupt(epoch):
@@ -165,6 +167,27 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
         train_on(texts[::-1], checkpoint=checkpoint, resume=True, **options)
     resumed = train_on(texts, checkpoint=checkpoint, resume=True, **options)
     assert_same_bits(resumed.model.state_dict(), train_on(texts, **options).model.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("options", "skip"), [({}, "residual"), ({"skip": None}, None), ({"cell": "RHN"}, None)]
+)
+def test_the_default_skip(options, skip):
+    assert train_on(WORDS, epochs=1, num_layers=2, **options).model.rnn.skip == skip
+
+
+def test_voices_vary_within_their_limits():
+    rng, frames = np.random.default_rng(0), np.tile(np.arange(40, dtype="float32"), (100, 1))
+
+    def varied(**limits):
+        voices = Voices(**{"stretch": 0, "warp": 0, "gain": 0} | limits)
+        return [voices(frames, rng) for _ in range(600)]
+
+    assert {len(each) for each in varied(stretch=0.1)} == {*range(90, 111)}
+    shifts = np.abs([each[0] - frames[0] for each in varied(warp=0.05)]).max(0)
+    assert_close(shifts[[0, 5, 15, 30, 39]], np.array([0, 2 / 3, 2, 2, 2]), 0.02)
+    decibels = [10 * np.log10(np.exp(each[0, 0])) for each in varied(gain=6)]
+    assert np.std(decibels) == pytest.approx(6, 0.1)
 
 
 def test_masks_zero_whole_frames_and_bins_within_their_limits():
@@ -187,6 +210,7 @@ def test_masks_zero_whole_frames_and_bins_within_their_limits():
         ({"labels": ["a", "a"]}, ValueError, "two classes or more"),
         ({"texts": ["a", "b"], "window": 3}, TypeError, "window is not an option"),
         ({"texts": ["a", "b"], "stack": 0}, ValueError, "stack must be at least 1"),
+        ({"alignments": [[0], [1]], "stretch": 0.1}, ValueError, "stretch does not apply"),
         ({"texts": ["ab" * 9] * 2}, ValueError, "every transcript is too long"),
     ],
 )

@@ -45,7 +45,7 @@ class SequenceEstimator(Estimator):
         dropout: float = 0.2,
         layer_options: Mapping[str, Any] | None = None,
         pretrained: Recurrent | None = None,
-        pooling: str = "mean",
+        pooling: str = "max",
         embedding_size: int = 64,
         normalize: bool | str = "auto",
         epochs: int | str = "auto",

@@ -62,16 +62,23 @@ def train_network(
     network: Network,
     examples: Examples,
     recipe: Recipe,
+    vary: Callable[[Array, np.random.Generator], Array] | None = None,
     augment: Callable[[Array, Array, np.random.Generator], None] | None = None,
     **loop_options: Any,
 ) -> History:
-    """The last epoch's weights are kept, or with `patience` the best one's."""
+    """The last epoch's weights are kept, or with `patience` the best one's.
+
+    `vary` gives another version of a training sequence, and `augment` is the network's.
+    """
     held_out = examples.held_out_rows
     if recipe.patience is not None and len(held_out) == 0:
         raise ValueError("patience needs data to validate on: hold some out, or more")
 
     def step(rows: Array, _: None, rng: np.random.Generator) -> tuple[float, Any, None]:
-        return *network._learn(*examples.batch(rows), rng, augment), None
+        sequences, loss = examples.batch(rows)
+        if vary is not None:
+            sequences = [vary(sequence, rng) for sequence in sequences]
+        return *network._learn(sequences, loss, rng, augment), None
 
     def validate() -> float:
         total = 0.0

@@ -110,8 +110,8 @@ def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
 
 
 def _of_text(targets: Sequence[Array], scores: Array, steps: Array) -> tuple[float, Array]:
-    """In nats for each character."""
-    return ctc_loss(scores, targets, steps)
+    """In nats for each character. A row that `stretch` has made too short adds nothing."""
+    return ctc_loss(scores, targets, steps, zero_infinity=True)
 
 
 def objective_of(task: str, stack: int) -> Objective:

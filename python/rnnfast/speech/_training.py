@@ -26,8 +26,9 @@ from rnnfast.speech._features import Features
 from rnnfast.speech._kaldi import StoredMatrix, read_matrix
 from rnnfast.speech._masks import Masks
 from rnnfast.speech._model import AcousticModel
-from rnnfast.speech._settings import CHECKPOINT_SECONDS, DEFAULTS
+from rnnfast.speech._settings import CHECKPOINT_SECONDS, DEFAULTS, FOR_READY_FEATURES, WITHOUT_SKIP
 from rnnfast.speech._transcriber import collector_for
+from rnnfast.speech._voices import Voices
 from rnnfast.training import Epoch, History
 
 _HIGHEST_AUTOMATIC_RATE = 16000
@@ -68,10 +69,18 @@ def train(
         raise TypeError("train takes exactly one of texts, labels and alignments")
     (task,) = tasks
     sources, targets, count = _corpus(task, audio, given[task], valid)
-    recipe, options = split_options(Recipe, DEFAULTS[task] | options)
+    settings = DEFAULTS[task] | options
+    features = _features_for(sources, settings.pop("sample_rate"), settings.pop("bins"))
+    if features.sample_rate is None:
+        settings |= {name: options.get(name, value) for name, value in FOR_READY_FEATURES.items()}
+    if settings["cell"] in WITHOUT_SKIP:
+        settings["skip"] = options.get("skip")
+    recipe, options = split_options(Recipe, settings)
     masks, options = split_options(Masks, options)
+    voices, options = split_options(Voices, options)
+    if task == "frames" and voices.stretch:
+        raise ValueError("stretch does not apply to alignments, which fix each frame's label")
     share = _checks.number("holdout", options.pop("holdout"), 0, 0.5)
-    features = _features_for(sources, options.pop("sample_rate"), options.pop("bins"))
     rng = np.random.default_rng(_checks.draw_seed(seed))
 
     symbols = _targets.symbols_of(task, targets)
@@ -99,6 +108,7 @@ def train(
             model,
             Examples(frames, frames.lengths, ids, _targets.objective_of(task, stack), *rows),
             recipe,
+            voices,
             masks,
             callbacks=callbacks,
             checkpoint=checkpoint,
@@ -107,6 +117,7 @@ def train(
             settings={
                 **dataclasses.asdict(recipe),
                 **dataclasses.asdict(masks),
+                **dataclasses.asdict(voices),
                 "seed": int(seed) if isinstance(seed, int | np.integer) else None,
                 "the audio's hash": frames.digest,
                 "the targets' hash": _hash([*ids, held_out]),

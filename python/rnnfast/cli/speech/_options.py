@@ -19,6 +19,7 @@ _GROUPS: _options.Groups = {
         **_options.LAYER_SIZE,
         "bidirectional": (_options.boolean(False), "read only forwards, as live audio needs"),
         **_options.ANY_CELL,
+        "skip": ({"choices": ("residual", "highway", "none")}, "around each layer but the first"),
     },
     "options of some cells": _options.SOME_CELLS,
     "regularisers": {
@@ -26,6 +27,9 @@ _GROUPS: _options.Groups = {
         "time_mask_frames": (COUNT, "the longest such stretch"),
         "frequency_masks": (COUNT, "bands to hide in each recording"),
         "frequency_mask_bins": (COUNT, "the widest such band"),
+        "stretch": (RATE, "the most by which a recording's duration changes, as a share"),
+        "warp": (RATE, "the most by which its spectrum moves, as a share of the bins"),
+        "gain": (NUMBER, "the standard deviation of its level, in dB"),
         "dropout": (RATE, "of the layers' outputs, drawn at each step"),
         "input_dropout": (RATE, "of each layer's input, drawn once a recording"),
         "recurrent_dropout": (RATE, "of the state, drawn once a recording"),
@@ -56,4 +60,5 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    return _options.given(args, _GROUPS)
+    options = _options.given(args, _GROUPS)
+    return options | {"skip": None} if options.get("skip") == "none" else options
