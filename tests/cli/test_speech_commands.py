@@ -171,6 +171,11 @@ def test_features_and_alignments_train_a_tagger(shell):
     first = shell.output("speech transcribe model kaldi").splitlines()[0]
     assert first == f"u0\t{' '.join(map(str, labels[0]))}"
 
+    write("unknown.txt", *(f"u{i} {'9 ' * 12}" for i in range(8)))
+    assert (
+        "labels that the model lacks"
+        in shell.run("speech eval model kaldi --alignments unknown.txt")[2]
+    )
     write("other.txt", "u0 3 7", *(f"u{i} {'3 ' * 12}" for i in range(1, 8)))
     status, _, errors = shell.run(f"{TRAIN} kaldi -o model --alignments other.txt")
     assert status == 2

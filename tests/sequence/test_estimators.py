@@ -54,6 +54,42 @@ def test_regression_at_any_offset_and_scale():
     assert model.set_params(epochs=1).fit(X, y[:, 0]).predict(X).shape == (300,)
 
 
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9 + 60, 1), (0, 1e-50), (0, 1e40)])
+def test_float64_features_at_any_offset_or_scale(offset, scale):
+    X, y = ramps(60)
+    X = [row * scale + offset for row in X]
+    assert rf.SequenceClassifier(**QUICK | {"epochs": 30}).fit(X, y).score(X, y) > 0.95
+
+
+def test_whole_numbers_among_floats_are_features_but_strings_are_not():
+    model = rf.SequenceClassifier(**QUICK | {"epochs": 1}).fit([[1, 2], [3.5]], [0, 1])
+    assert_same_bits(model.predict_proba([[1, 2]]), model.predict_proba([[1.0, 2.0]]))
+    with pytest.raises(ValueError, match="has token ids, but must have 1 feature"):
+        model.predict(["ab"])
+    assert model.fit(pd.DataFrame({"text": ["ab", "c"]}), [0, 1]).predict(["a"]).shape == (1,)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "layer_options": {
+                "proj_size": np.int64(3),
+                "zoneout": np.float32(0.5),
+                "dtype": np.float64,
+            }
+        },
+        {"hidden_size": [np.int64(4)]},
+        {"pretrained": rf.GRU(2, 5, reset_after=False)},
+    ],
+)
+def test_a_file_rebuilds_the_same_kind_of_layer(options, tmp_path):
+    model = rf.SequenceClassifier(epochs=1, **options).fit(*ramps(6))
+    rf.save(model, tmp_path / "m.safetensors")
+    again = clone(rf.load(tmp_path / "m.safetensors")).fit(*ramps(6))
+    assert repr(again.network_.rnn) == repr(model.network_.rnn)
+
+
 def test_tagging():
     X = [normal(3 + index % 9, 1, seed=index) for index in range(150)]
     model = rf.SequenceTagger(**QUICK | {"epochs": 40}).fit(X[:100], tags_of(X[:100]))

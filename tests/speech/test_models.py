@@ -131,12 +131,12 @@ def test_a_frame_tagger_on_ready_features():
     alignments = [np.where(each[:, 0] > 0, 900, 4) for each in frames]
     valid = frames[30:], [np.r_[each, 4, 4] for each in alignments[30:]]
     result = rf.speech.train(
-        frames[:30], alignments=alignments[:30], valid=valid, epochs=30, **SMALL
+        frames[:30], alignments=alignments[:30], valid=valid, epochs=30, **SMALL | {"bins": 3}
     )
     assert result.score["accuracy"] > 0.9
     assert (result.model.transcribe(frames[31]) == alignments[31]).mean() > 0.85
     with pytest.raises(ValueError, match=r"item 0: .* 15 labels, .* 10 frames\n.*item 1"):
-        rf.speech.train(frames[:2], alignments=alignments[5:7], **SMALL)
+        rf.speech.train(frames[:2], alignments=alignments[5:7])
 
 
 def test_a_transcript_that_is_too_long_is_left_out_with_a_warning():
@@ -176,6 +176,17 @@ def test_the_default_skip(options, skip):
     assert train_on(WORDS, epochs=1, num_layers=2, **options).model.rnn.skip == skip
 
 
+def test_symbols_that_only_valid_has_give_a_warning():
+    with pytest.warns(UserWarning, match="valid has symbols that training lacks.*'A'"):
+        train_on(WORDS, epochs=1, valid=([speak("a")], ["A"]))
+
+
+@pytest.mark.parametrize(("channels", "message"), [((), "pass audio as"), ((2,), "ready features")])
+def test_samples_without_their_rate_are_refused(channels, message):
+    with pytest.raises(ValueError, match=message):
+        rf.speech.train([normal(900, *channels)] * 2, labels=[0, 1], **SMALL)
+
+
 def test_voices_vary_within_their_limits():
     rng, frames = np.random.default_rng(0), np.tile(np.arange(40, dtype="float32"), (100, 1))
 
@@ -191,8 +202,8 @@ def test_voices_vary_within_their_limits():
 
 
 def test_masks_zero_whole_frames_and_bins_within_their_limits():
-    masks = Masks(time_masks=1, time_mask_frames=6, frequency_masks=1, frequency_mask_bins=3)
-    x, lengths = np.ones((50, 400, 8)), np.repeat([50, 10], 200)
+    masks = Masks(time_masks=1, time_mask_frames=6, frequency_masks=1, frequency_mask_bins=8)
+    x, lengths = np.ones((50, 400, 15)), np.repeat([50, 10], 200)
     masks(x, lengths, np.random.default_rng(0))
     frames, bins = ~x.any(2), ~x.any(0)
     assert_close(x, 1.0 - (frames[..., None] | bins), 0)

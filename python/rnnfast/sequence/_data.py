@@ -9,13 +9,19 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 
+_CHARACTER = np.dtype("int32")  # other tokens are int64, so a string can still be told apart
+
 
 def items_of(name: str, value: Any, wanted: str) -> list[Any]:
     """A data frame's are its rows."""
     if hasattr(value, "tocsr") or isinstance(value, str | bytes | dict | set):
         raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
+    if hasattr(value, "to_numpy"):
+        value = value.to_numpy()
+        if value.dtype == object and value.shape[1:] == (1,):  # a column of strings or of arrays
+            value = value[:, 0]
     try:
-        return list(value.to_numpy() if hasattr(value, "to_numpy") else value)
+        return list(value)
     except TypeError as error:
         raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}") from error
 
@@ -23,7 +29,7 @@ def items_of(name: str, value: Any, wanted: str) -> list[Any]:
 def _sequence(name: str, given: Any) -> Array:
     """(T,) integers for tokens, or (T, features) floats."""
     if isinstance(given, str):
-        return np.array([*map(ord, given)], np.int64)
+        return np.array([*map(ord, given)], _CHARACTER)
     frames = _checks.floats(name, given)
     if frames.ndim not in (1, 2) or np.ndim(given) == 0 or 0 in frames.shape[1:]:
         shape = np.shape(given)
@@ -46,11 +52,11 @@ def read_sequences(X: Any) -> list[Array]:
 
 
 def features_of(sequences: list[Array]) -> int | None:
-    """Of the first sequence with any steps; None for tokens."""
-    first = next((sequence for sequence in sequences if len(sequence)), None)
-    if first is None:
+    """Of the first sequence of floats that has any steps; None for tokens."""
+    filled = [sequence for sequence in sequences if len(sequence)]
+    if not filled:
         raise ValueError("X has no sequence with any steps")
-    return first.shape[1] if first.ndim == 2 else None
+    return next((sequence.shape[1] for sequence in filled if sequence.ndim == 2), None)
 
 
 def conformed(sequences: list[Array], features: int | None, vocabulary: Array) -> list[Array]:
@@ -60,7 +66,7 @@ def conformed(sequences: list[Array], features: int | None, vocabulary: Array) -
         found = sequence.shape[1] if sequence.ndim == 2 else None
         if len(sequence) == 0:
             results.append(np.zeros(0, int) if features is None else np.zeros((0, features), "f"))
-        elif (found, features) == (None, 1):  # whole numbers, where training had others too
+        elif (found, features) == (None, 1) and sequence.dtype != _CHARACTER:  # whole numbers
             results.append(sequence[:, None].astype(np.float64))
         elif found != features:
             raise ValueError(f"X[{index}] has {_form(found)}, but must have {_form(features)}")

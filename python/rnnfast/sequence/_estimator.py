@@ -93,8 +93,10 @@ class SequenceEstimator(Estimator):
         self.n_features_in_ = features or 1
         self._vocabulary = np.zeros(0, np.int64)
         if features is None:
-            tokens = [given[row] for row in training if given[row].ndim == 1]
-            self._vocabulary = np.unique(np.concatenate(tokens))
+            tokens = [given[row] for row in training if len(given[row])]
+            if not tokens:
+                raise ValueError("every sequence that is not held out is empty")
+            self._vocabulary = np.unique(np.concatenate(tokens)).astype(np.int64)
         sequences = conformed(given, features, self._vocabulary)
         self.network_ = network = self._new_network(features, outputs, rng)
         if features is None:
@@ -183,6 +185,16 @@ class SequenceEstimator(Estimator):
         if not self._has_pooling:
             return results
         return np.array(results).reshape(len(results), network.output.out_features)
+
+    def _parameters_for_file(self) -> dict[str, Any]:
+        """As the fitted layer has them: plain values, and a pretrained layer's in its place."""
+        network, parameters = self.network_._description(), super()._parameters_for_file()
+        options = network["options"]
+        parameters |= {name: options.pop(name) for name in _OWN_LAYER_OPTIONS}
+        if self.pretrained is None:
+            given = self.layer_options or {}
+            options = {name: options[name] for name in given if name in options}
+        return parameters | {"cell": network["cell"], "layer_options": options or None}
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         weights = {f"network.{name}": array for name, array in self.network_._parameters().items()}

@@ -11,6 +11,7 @@ import numpy as np
 from rnnfast._checks import Array
 from rnnfast._module import Layer, Shapes
 
+_DOUBLE = np.dtype("float64")
 _NEGLIGIBLE = 1e-12  # of a feature's mean: a spread that is only rounding
 
 
@@ -33,20 +34,24 @@ def moments(sequences: Iterable[Array]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normaliser(Layer):
-    """(x - mean) / spread. It has no gradient, so training leaves it as it was set."""
+    """(x - mean) / spread. It has no gradient, so training leaves it as it was set.
+
+    Its weights are float64, whatever `result` is: float32 could not take a large offset off.
+    """
 
     features: int
     _: KW_ONLY
-    dtype: Any
+    result: Any
+    dtype: Any = _DOUBLE
     seed: Any = 0
 
     def __post_init__(self) -> None:
         self._settle_seed()
 
     def __call__(self, x: Array) -> Array:
-        weights = self._parameters()
-        normalised: Array = (x - weights["mean"]) / weights["spread"]
-        return normalised.astype(self.dtype, copy=False)
+        mean, spread = (array.astype(x.dtype) for array in self._parameters().values())
+        normalised: Array = (x - mean) / spread
+        return normalised.astype(self.result, copy=False)
 
     def fit(self, sequences: Iterable[Array]) -> None:
         mean, spread = moments(sequences)

@@ -54,7 +54,7 @@ class Network(Model):
         self.input: Any = (
             Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, dtype=dtype, seed=rng)
             if layout.tokens
-            else Normaliser(layout.features, dtype=dtype)
+            else Normaliser(layout.features, result=dtype)
         )
 
     def _description(self) -> dict[str, Any]:

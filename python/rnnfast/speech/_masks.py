@@ -9,7 +9,7 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 
-_LONGEST_SHARE = 0.2  # of an utterance, for one time mask
+_LONGEST_SHARE = 0.2  # of the frames or the bins, for one mask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Masks:
         """Zeroes parts of normalised frames, (T, N, bins)."""
         bins = np.full(len(lengths), x.shape[2])
         longest = np.minimum(self.time_mask_frames, (lengths * _LONGEST_SHARE).astype(int))
-        widest = np.minimum(self.frequency_mask_bins, bins)
+        widest = np.minimum(self.frequency_mask_bins, (bins * _LONGEST_SHARE).astype(int))
         for count, most, sizes, view in (
             (self.time_masks, longest, lengths, x),
             (self.frequency_masks, widest, bins, x.T),

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 from tqdm import tqdm
 
 from rnnfast import _checks
@@ -15,7 +16,7 @@ from rnnfast.sequence._network import Layout, Network
 from rnnfast.speech._cache import cached_features
 from rnnfast.speech._features import Features
 from rnnfast.speech._scores import score
-from rnnfast.speech._settings import TASKS
+from rnnfast.speech._settings import ARGUMENTS
 from rnnfast.speech._targets import checked_targets
 from rnnfast.speech._transcriber import (
     Collector,
@@ -24,6 +25,8 @@ from rnnfast.speech._transcriber import (
     read_whole,
     transcribe,
 )
+
+_PIECE_FRAMES = 2000  # bounds a long recording's scores
 
 
 def _checked_symbols(task: str, symbols: Iterable[Any]) -> tuple[Any, ...]:
@@ -50,7 +53,7 @@ class AcousticModel(Network):
         options: Mapping[str, Any],
         seed: Seed = 0,
     ) -> None:
-        self._task = _checks.choice("task", task, TASKS)
+        self._task = _checks.choice("task", task, ARGUMENTS)
         self._symbols = _checked_symbols(task, symbols)
         self._words = _checks.sequence("words", words)
         self._features = features
@@ -106,7 +109,8 @@ class AcousticModel(Network):
             raise ValueError("audio is empty: there is nothing to score")
         collector = collector_for(self, beam_size, words)
         with cached_features(sources, self._features, progress=progress) as frames:
-            return self._score(tqdm(frames, "scoring", disable=not progress), wanted, collector)
+            shown = tqdm(frames, "scoring", leave=False, disable=None if progress else True)
+            return self._score(shown, wanted, collector)
 
     def __repr__(self) -> str:
         return f"<AcousticModel of {len(self.symbols):,} {self.task} symbols on {self.rnn!r}>"
@@ -114,7 +118,8 @@ class AcousticModel(Network):
     def _score(
         self, frames: Iterable[Array], wanted: Sequence[Any], collector: Collector
     ) -> dict[str, float]:
-        return score(self.task, wanted, [read_whole(self, collector, [each]) for each in frames])
+        pieces = (np.array_split(each, len(each) // _PIECE_FRAMES + 1) for each in frames)
+        return score(self.task, wanted, [read_whole(self, collector, each) for each in pieces])
 
     def _config(self) -> dict[str, Any]:
         network = self._description()

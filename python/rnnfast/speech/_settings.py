@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-TASKS = ("text", "label", "frames")
+ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}  # of `train`, by task
 BEAM_SIZE = 16  # with a word list, unless another is given
 CHECKPOINT_SECONDS = 60.0
 

@@ -15,9 +15,9 @@ from rnnfast._checks import Array
 from rnnfast.sequence._data import items_of
 from rnnfast.sequence._objectives import Objective, of_classes, of_frames
 from rnnfast.speech._cache import UnreadableError
+from rnnfast.speech._settings import ARGUMENTS
 from rnnfast.training import ctc_loss
 
-ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
 # Kaldi cuts frames as we do, but other front ends pad the ends.
 _SPARE_FRAMES = 2
 
@@ -101,9 +101,7 @@ def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
     """A mask. CTC needs a step for each character, and a blank between two equal ones."""
     needed = np.array([len(ids) + np.count_nonzero(ids[1:] == ids[:-1]) for ids in texts])
     is_possible: Array = needed <= steps
-    if not is_possible.any():
-        raise ValueError("every transcript is too long for its audio: lower stack")
-    if not is_possible.all():
+    if is_possible.any() and not is_possible.all():
         rows = np.flatnonzero(~is_possible)
         warnings.warn(TooLongWarning(len(rows), len(texts), int(rows[0])), stacklevel=3)
     return is_possible

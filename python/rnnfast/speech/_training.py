@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,16 +15,16 @@ import numpy as np
 
 from rnnfast import _checks
 from rnnfast._checks import Array, Seed
+from rnnfast._module import listed
 from rnnfast._storage import PathLike
 from rnnfast.layers._task_options import require_layer_options, split_options
 from rnnfast.sequence._batches import hold_out
 from rnnfast.sequence._data import items_of
 from rnnfast.sequence._training import Examples, Recipe, train_network
 from rnnfast.speech import _targets
-from rnnfast.speech._audio import AudioError, sample_rate_of
+from rnnfast.speech._audio import AudioError, ready_features, sample_rate_of
 from rnnfast.speech._cache import cached_features
 from rnnfast.speech._features import Features
-from rnnfast.speech._kaldi import StoredMatrix, read_matrix
 from rnnfast.speech._masks import Masks
 from rnnfast.speech._model import AcousticModel
 from rnnfast.speech._settings import CHECKPOINT_SECONDS, DEFAULTS, FOR_READY_FEATURES, WITHOUT_SKIP
@@ -72,6 +73,10 @@ def train(
     settings = DEFAULTS[task] | options
     features = _features_for(sources, settings.pop("sample_rate"), settings.pop("bins"))
     if features.sample_rate is None:
+        if options.get("sample_rate") or options.get("bins", features.bins) != features.bins:
+            raise ValueError(
+                f"sample_rate and bins are for audio, not for ready features {features.bins} wide"
+            )
         settings |= {name: options.get(name, value) for name, value in FOR_READY_FEATURES.items()}
     if settings["cell"] in WITHOUT_SKIP:
         settings["skip"] = options.get("skip")
@@ -84,6 +89,9 @@ def train(
     rng = np.random.default_rng(_checks.draw_seed(seed))
 
     symbols = _targets.symbols_of(task, targets)
+    if unseen_symbols := {*symbols} - {*_targets.symbols_of(task, targets[:count])}:
+        shown = listed(map(repr, unseen_symbols))
+        warnings.warn(f"valid has symbols that training lacks: {shown}", stacklevel=2)
     ids = _targets.encoded(task, targets, symbols)
     if valid is None:
         classes = np.array(ids) if task == "label" else np.zeros(count, int)
@@ -103,6 +111,8 @@ def train(
         elif task == "frames":
             ids = _targets.fitted_to_frames(ids, frames.lengths)
         rows = training[is_usable[training]], held_out[is_usable[held_out]]
+        if len(rows[0]) == 0:
+            raise ValueError("every transcript is too long for its audio: lower stack")
         model.input.fit(frames[row] for row in rows[0].tolist())
         history = train_network(
             model,
@@ -154,8 +164,7 @@ def _features_for(sources: Sequence[Any], sample_rate: int | None, bins: int) ->
         with contextlib.suppress(AudioError):
             rate = sample_rate_of(source)
             if rate is None:
-                ready = read_matrix(source) if isinstance(source, StoredMatrix) else source
-                return Features(None, ready.shape[1])
+                return Features(None, ready_features(source).shape[1])
             automatic = min(rate, _HIGHEST_AUTOMATIC_RATE)
             return Features(automatic if sample_rate is None else sample_rate, bins)
     return Features(_HIGHEST_AUTOMATIC_RATE, bins)

@@ -32,6 +32,12 @@ def run(args: argparse.Namespace) -> None:
         check_known_classes(data.targets, list(map(str, model.symbols)), args.data, "clip")
     elif model.task == "text":
         _warn_of_unknown_characters(data, model.symbols)
+    elif unknown := {label for row in data.targets for label in row.tolist()} - {*model.symbols}:
+        warnings.warn(
+            f"the alignments have {len(unknown):,} labels that the model lacks, such as "
+            f"{min(unknown)}, which count as errors",
+            stacklevel=1,
+        )
     started = time.perf_counter()
     with naming_places(data.places):
         score = model.evaluate(data.audio, data.targets, progress=not args.quiet, **decoding)

@@ -14,13 +14,12 @@ from rnnfast.cli.speech import _data, _options
 from rnnfast.cli.speech._kaldi_directory import SCRIPTS
 from rnnfast.cli.speech._utterances import naming_places
 from rnnfast.cli.speech.evaluate import score_rows
-from rnnfast.speech._settings import CHECKPOINT_SECONDS, TASKS
+from rnnfast.speech._settings import ARGUMENTS, CHECKPOINT_SECONDS
 
 if TYPE_CHECKING:
     from rnnfast.speech._training import Result
 
-# By task: the argument of the library's `train`, and what a loss is divided by.
-_ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
+# What a loss is divided by.
 _UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 
 
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help=_data.DATA_HELP)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--task", choices=TASKS, help="what to learn (default: what DATA holds)")
+    add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
     add("--valid", metavar="DATA", help="data to validate on (default: a part of DATA)")
     add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
     _runs.add_flags(parser, CHECKPOINT_SECONDS)
@@ -54,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
             valid = _data.read_with_targets(args.valid, args, data.task)
             _data.require_not_among(valid, _runs.outputs(args))
             places, run["valid"] = places + valid.places, (valid.audio, valid.targets)
-        run[_ARGUMENTS[data.task]] = data.targets
+        run[ARGUMENTS[data.task]] = data.targets
         with naming_places(places):
             result = train(data.audio, cache=args.cache, **run, **_options.given_options(args))
         remove_partials(args.output)
