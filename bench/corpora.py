@@ -1,4 +1,4 @@
-"""The speech and series data sets in RNNFAST_DATA, and the flags that their benchmarks share."""
+"""The labelled data sets in RNNFAST_DATA, and the flags that their benchmarks share."""
 
 from __future__ import annotations
 
@@ -36,11 +36,14 @@ def read(corpus: str, split: str) -> Split:
         rows = [line.split(":") for line in lines.split()]
         series = [np.array([channel.split(",") for channel in row[:-1]], float).T for row in rows]
         return Split(series, [row[-1] for row in rows])
-    if corpus == "thucnews":
-        rows = [
-            line.split("\t") for line in (folder / f"{split}.tsv").read_text("utf-8").splitlines()
-        ]
-        return Split([row[0] for row in rows], [row[1] for row in rows])
+    if corpus.startswith("fudan"):
+        paths = sorted(folder.glob(f"{split}/*/*"))
+        texts = [path.read_text("gb18030", "replace") for path in paths]
+        return Split(texts, [path.parent.name for path in paths])
+    if corpus in ("thucnews", "r8"):
+        lines = (folder / f"{split}.tsv").read_text("utf-8")
+        rows, text_column = [line.split("\t") for line in lines.splitlines()], int(corpus == "r8")
+        return Split([row[text_column] for row in rows], [row[1 - text_column] for row in rows])
     with (folder / f"{split}.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))[1:]
     return Split([folder / row[0] for row in rows], [row[1] for row in rows])

@@ -14,10 +14,10 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import rjieba
+from corpora import read
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
@@ -36,16 +36,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "direct weights alone": {"n_centers": 0},
 }
 FILTERED_DOCUMENTS = 40  # the list scan would take minutes over them all
-
-
-def read(corpus: str, split: str) -> tuple[list[str], list[str]]:
-    folder = Path(os.environ["RNNFAST_DATA"], corpus)
-    if corpus.startswith("fudan"):
-        paths = sorted(folder.glob(f"{split}/*/*"))
-        return [p.read_text("gb18030", "replace") for p in paths], [p.parent.name for p in paths]
-    rows = [line.split("\t") for line in (folder / f"{split}.tsv").read_text("utf-8").splitlines()]
-    text_column = int(corpus == "r8")
-    return [row[text_column] for row in rows], [row[1 - text_column] for row in rows]
 
 
 def yardstick(corpus: str) -> Any:

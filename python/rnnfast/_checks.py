@@ -129,6 +129,14 @@ def booleans(name: str, value: ArrayLike) -> Array:
     return _convert(name, value, "biu", "booleans", np.bool_)
 
 
+def require_finite(name: str, values: Array, starts: Array | None = None) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        first = np.argwhere(~finite)[0, 0]
+        row = first if starts is None else np.searchsorted(starts, first, "right") - 1
+        raise ValueError(f"{name} contains NaN or infinity in row {row}")
+
+
 def require_shape(name: str, array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape != shape:
         raise ValueError(f"{name} has shape {tuple(array.shape)}, but must have shape {shape}")

@@ -8,12 +8,15 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rnnfast.layers._cells import CELLS
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+AddArguments = Callable[[argparse.ArgumentParser], None]
+Run = Callable[[argparse.Namespace], None]
 
 
 def cell_name(name: str) -> str:
@@ -41,6 +44,20 @@ def add_seed(parser: argparse._ActionsContainer, default: int | None = None) -> 
 
 def add_quiet(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress bars")
+
+
+def add_group(
+    commands: Any, name: str, summary: str, actions: Iterable[tuple[str, str, AddArguments, Run]]
+) -> None:
+    """A command with commands of its own, which all take --threads and --json."""
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parsers = parser.add_subparsers(title="commands", required=True)
+    for word, purpose, add_arguments, run in actions:
+        action = parsers.add_parser(word, help=purpose, description=purpose)
+        add_arguments(action)
+        add_threads(action)
+        add_json(action)
+        action.set_defaults(run=run)
 
 
 def tell(message: str) -> None:

@@ -19,18 +19,12 @@ from rnnfast.lm._corpus import ShortTextError
 
 def register(commands: Any) -> None:
     summary = "train, score and sample language models"
-    parser = commands.add_parser("lm", help=summary, description=summary)
-    actions = parser.add_subparsers(title="commands", required=True)
-    for name, summary, add_arguments, run in (
+    actions = (
         ("train", "train a model on a text", _add_train_arguments, run_train),
         ("eval", "score a model on a text", _add_eval_arguments, run_eval),
         ("sample", "write new text", _add_sample_arguments, run_sample),
-    ):
-        action = actions.add_parser(name, help=summary, description=summary)
-        add_arguments(action)
-        _common.add_threads(action)
-        _common.add_json(action)
-        action.set_defaults(run=run)
+    )
+    _common.add_group(commands, "lm", summary, actions)
 
 
 def _add_train_arguments(parser: argparse.ArgumentParser) -> None:

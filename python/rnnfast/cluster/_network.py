@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast import _checks
-from rnnfast._checks import Array
+from rnnfast._checks import Array, require_finite
 from rnnfast._estimators import Estimator, seed_of
 from rnnfast._gpu._extension import checked_device
 from rnnfast.cluster._blas import one_blas_thread
@@ -19,7 +19,7 @@ from rnnfast.cluster._gpu_points import require_dense
 from rnnfast.cluster._kmeans import MOST_CLUSTERS
 from rnnfast.cluster._points import is_sparse
 from rnnfast.cluster._ridge import Layer
-from rnnfast.cluster._samples import Samples, checked_csr, checked_rows, chunks, require_finite
+from rnnfast.cluster._samples import Samples, checked_csr, checked_rows, chunks
 from rnnfast.cluster._units import activations
 from rnnfast.cluster._widths import RULES
 

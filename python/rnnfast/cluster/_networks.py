@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast import _checks, _estimators
-from rnnfast._checks import Array
+from rnnfast._checks import Array, require_finite
 from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
 from rnnfast.cluster._network import Network
 from rnnfast.cluster._points import row_weights
-from rnnfast.cluster._samples import Samples, require_finite
+from rnnfast.cluster._samples import Samples
 
 # isort: split
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rnnfast._checks import Array
+from rnnfast._checks import Array, require_finite
 from rnnfast.cluster._points import Points, is_sparse
 
 _CHUNK_ELEMENTS = 2**22
@@ -26,14 +26,6 @@ def is_wide_and_sparse(X: Any) -> bool:
 
 def dense(X: Any) -> Array:
     return np.asarray(X.toarray() if is_sparse(X) else X)
-
-
-def require_finite(name: str, values: Array, starts: Array | None = None) -> None:
-    finite = np.isfinite(values)
-    if not finite.all():
-        first = np.argwhere(~finite)[0, 0]
-        row = first if starts is None else np.searchsorted(starts, first, "right") - 1
-        raise ValueError(f"{name} contains NaN or infinity in row {row}")
 
 
 def checked_csr(name: str, arrays: tuple[Any, Any, Any], shape: tuple[int, int]) -> Any:

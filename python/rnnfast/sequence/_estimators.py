@@ -106,10 +106,7 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
         y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
         _require_count(y, lengths)
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
-        if not np.isfinite(y).all():
-            raise ValueError(
-                f"y contains NaN or infinity in row {np.argwhere(~np.isfinite(y))[0, 0]}"
-            )
+        _checks.require_finite("y", y)
         self._mean, self._spread = moments([y])
         return (y - self._mean) / self._spread, y.shape[1], of_values, np.zeros(len(y), int)
 

@@ -89,15 +89,15 @@ def train(
     rng = np.random.default_rng(_checks.draw_seed(seed))
 
     symbols = _targets.symbols_of(task, targets)
-    if unseen_symbols := {*symbols} - {*_targets.symbols_of(task, targets[:count])}:
-        shown = listed(map(repr, unseen_symbols))
-        warnings.warn(f"valid has symbols that training lacks: {shown}", stacklevel=2)
     ids = _targets.encoded(task, targets, symbols)
     if valid is None:
         classes = np.array(ids) if task == "label" else np.zeros(count, int)
         # Not the run's generator: a run that resumes without a seed must hold out the same rows.
         training, held_out = hold_out(classes, share, np.random.default_rng(0))
     else:
+        if unseen_symbols := {*symbols} - {*_targets.symbols_of(task, targets[:count])}:
+            shown = listed(map(repr, unseen_symbols))
+            warnings.warn(f"valid has symbols that training lacks: {shown}", stacklevel=2)
         training, held_out = np.split(np.arange(len(sources)), [count])
     words = {word for row in training for word in targets[row].split()} if task == "text" else ()
     stack, cell = options.pop("stack"), options.pop("cell")

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from rnnfast import set_num_threads
@@ -17,22 +16,29 @@ from rnnfast.cli.speech import evaluate, train, transcribe
 
 def register(commands: Any) -> None:
     summary = "recognise speech and classify audio"
-    parser = commands.add_parser("speech", help=summary, description=summary)
-    actions = parser.add_subparsers(title="commands", required=True)
-    for name, summary, command in (
+    actions = (
         ("train", "train a model on transcribed or labelled audio", train),
         ("eval", "score a model on transcribed or labelled audio", evaluate),
         ("transcribe", "give the text or the label of recordings", transcribe),
-    ):
-        action = actions.add_parser(name, help=summary, description=summary)
-        command.add_arguments(action)
-        _common.add_quiet(action)
-        _common.add_threads(action)
-        _common.add_json(action)
-        action.set_defaults(run=functools.partial(_run, command.run))
+    )
+    wrapped = (
+        (
+            name,
+            purpose,
+            functools.partial(_add_arguments, command.add_arguments),
+            functools.partial(_run, command.run),
+        )
+        for name, purpose, command in actions
+    )
+    _common.add_group(commands, "speech", summary, wrapped)
 
 
-def _run(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> None:
+def _add_arguments(add_own: _common.AddArguments, parser: argparse.ArgumentParser) -> None:
+    add_own(parser)
+    _common.add_quiet(parser)
+
+
+def _run(run: _common.Run, args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
     from rnnfast.speech import AcousticModel  # noqa: F401  (a missing extra is told first)
 

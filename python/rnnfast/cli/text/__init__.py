@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from rnnfast import set_num_threads
@@ -18,24 +17,22 @@ from rnnfast.cli.text import compare, evaluate, nearest, predict, terms, train
 
 def register(commands: Any) -> None:
     summary = "classify Chinese or English text"
-    parser = commands.add_parser("text", help=summary, description=summary)
-    actions = parser.add_subparsers(title="commands", required=True)
-    for name, summary, command in (
+    actions = (
         ("train", "train a classifier on labelled documents", train),
         ("eval", "score a classifier on labelled documents", evaluate),
         ("predict", "classify documents", predict),
         ("terms", "list each class's top terms", terms),
         ("nearest", "find the documents most like a text", nearest),
         ("compare", "compare RBF networks, an MLP and a linear SVM", compare),
-    ):
-        action = actions.add_parser(name, help=summary, description=summary)
-        command.add_arguments(action)
-        _common.add_threads(action)
-        _common.add_json(action)
-        action.set_defaults(run=functools.partial(_run, command.run))
+    )
+    wrapped = (
+        (name, purpose, command.add_arguments, functools.partial(_run, command.run))
+        for name, purpose, command in actions
+    )
+    _common.add_group(commands, "text", summary, wrapped)
 
 
-def _run(run: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> None:
+def _run(run: _common.Run, args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
     import rnnfast.text  # noqa: F401  (a missing extra is told before any file is read)
 
