@@ -22,7 +22,7 @@ from tqdm import tqdm
 
 import rnnfast as rf
 
-RECIPE = {"hidden_size": 48, "epochs": 30, "skip": None, "holdout": 0.0}
+RECIPE = {"hidden_size": 48, "epochs": 50, "skip": None, "holdout": 0.0}
 DEPTHS = (3, 10)
 STACKS: dict[str, dict[str, Any]] = {
     "LSTM": {},
