@@ -180,6 +180,10 @@ def test_features_and_alignments_train_a_tagger(shell):
     status, _, errors = shell.run(f"{TRAIN} kaldi -o model --alignments other.txt")
     assert status == 2
     assert "kaldi/feats.scp, line 1: the alignment has 2 labels" in errors
+    write("heard/wav.scp", "u0 0.wav")
+    assert "has wav.scp but no feats.scp, which is needed for a model of ready features" in (
+        shell.error("speech transcribe model heard")
+    )
 
 
 @pytest.mark.parametrize(

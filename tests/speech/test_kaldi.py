@@ -141,6 +141,7 @@ def test_alignments_from_a_text_editor():
     [
         (b"", "no alignments"),
         (b"a 1\na 2\n", "twice"),
+        (b"a 1 2\rb 3\r", "lines end in CR alone"),
         (b"a 1 sil\n", "integers"),
         (b"a 99999999999\n", "integers"),
         (b"a \0BFM \4\1\0\0\0", "integers"),

@@ -158,7 +158,7 @@ def read_alignments(path: PathLike) -> dict[str, Array]:
 
 
 def _listed(script: BufferedReader, folder: Path) -> Iterator[tuple[str, Array]]:
-    for number, line in enumerate(script.read().decode("utf-8-sig").split("\n"), 1):
+    for number, line in enumerate(script.read().decode("utf-8-sig").splitlines(), 1):
         if not (fields := line.strip().split(maxsplit=1)):
             continue
         with _naming(f"line {number}"):
@@ -198,10 +198,11 @@ def _archived(raw: BufferedReader) -> Iterator[tuple[str, Array]]:
 
 def _labels(file: BufferedReader | gzip.GzipFile) -> Array:
     if file.peek(1)[:1] != _BINARY[:1]:
+        line = file.readline().strip(b"[] \t\r\n")
+        if b"\r" in line:
+            raise ValueError("lines end in CR alone: save the file with LF line ends")
         try:
-            return np.array(
-                [int(word) for word in file.readline().strip(b"[] \t\r\n").split()], "i4"
-            )
+            return np.array([int(word) for word in line.split()], "i4")
         except (ValueError, OverflowError) as error:
             raise ValueError("the labels are not all 32-bit integers") from error
     if file.read(2) != _BINARY or (count := int(_integers(file, 1)[0])) < 0:

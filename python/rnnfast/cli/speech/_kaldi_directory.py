@@ -40,6 +40,12 @@ def task_of(folder: Path) -> str:
 def read_directory(folder: Path, args: argparse.Namespace, task: str | None) -> Utterances:
     utterances = Utterances(task)
     script = folder / f"{args.scp or scripts_in(folder)[0]}.scp"
+    if not script.is_file():
+        kind = "ready features" if script.stem == "feats" else "audio"
+        raise ValueError(
+            f"{folder} has {scripts_in(folder)[0]}.scp but no {script.name}, "
+            f"which is needed for a model of {kind}"
+        )
     utterances.lists += [script, folder / "segments"]
     sources = _matrices(script, args) if script.stem == "feats" else _recordings(script, args)
     targets: dict[str, Any] = dict.fromkeys(sources)
