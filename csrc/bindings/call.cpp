@@ -24,6 +24,7 @@ Spec read_spec(const py::dict& fields) {
   read("input_dropout", spec.input_dropout);
   read("recurrent_dropout", spec.recurrent_dropout);
   read("zoneout", spec.zoneout);
+  read("precision", spec.precision);
   read("nonlinearity", spec.nonlinearity);
   read("order", spec.order);
   read("reset_after", spec.reset_after);

@@ -6,6 +6,7 @@
 #include "cpu/peak.h"
 #include "cpu/quota.h"
 #include "cpu/threads.h"
+#include "plan/precision.h"
 
 namespace rnnfast {
 namespace {
@@ -50,6 +51,10 @@ PYBIND11_MODULE(_core, module) {
   module.def("current_target", current_target);
   module.def("available_targets", available_targets);
   module.def("use_target", use_target);
+  module.def("is_native", [](const std::string& precision) {
+    return is_native(precision_named(precision, kStrip<float>));
+  });
+  module.def("use_native", use_native);
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
   bind_cluster(module);
   bind_ctc(module);

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cpu/kernels.h"
+#include "simd/features.h"
 
 namespace rnnfast {
 
@@ -13,6 +14,7 @@ namespace rnnfast {
   namespace name {                      \
   extern const Kernels<float> kSingle;  \
   extern const Kernels<double> kDouble; \
+  extern const NarrowKernels kNarrow;   \
   }
 RNNFAST_DECLARE_TARGET(baseline)
 RNNFAST_DECLARE_TARGET(avx2)
@@ -25,23 +27,23 @@ struct Target {
   bool (*runs_here)();
   const Kernels<float>* single_kernels;
   const Kernels<double>* double_kernels;
+  const NarrowKernels* narrow_kernels;
+  bool (*has_int8)();
+  bool (*has_bfloat16)() = [] { return false; };
 };
 
 constexpr std::array kTargets{
 #ifdef RNNFAST_X86_TARGETS
-    Target{"avx512",
-           [] {
-             return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-           },
-           &avx512::kSingle, &avx512::kDouble},
-    Target{"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
-           &avx2::kSingle, &avx2::kDouble},
+    Target{"avx512", has_avx512, &avx512::kSingle, &avx512::kDouble, &avx512::kNarrow,
+           has_avx512_vnni, has_avx512_bf16},
+    Target{"avx2", has_avx2, &avx2::kSingle, &avx2::kDouble, &avx2::kNarrow, has_avx_vnni},
 #endif
-    Target{"baseline", [] { return true; }, &baseline::kSingle, &baseline::kDouble},
+    Target{"baseline", [] { return true; }, &baseline::kSingle, &baseline::kDouble,
+           &baseline::kNarrow, has_arm_dot_product},
 };
 
 std::atomic<const Target*> chosen{nullptr};
+std::atomic<std::optional<bool>> forced_native;
 
 // An empty name takes the best.
 const Target& find_target(std::string name) {
@@ -76,6 +78,29 @@ const Kernels<float>& kernels() {
 template <>
 const Kernels<double>& kernels() {
   return *target().double_kernels;
+}
+
+bool is_native(Precision precision) {
+  const std::optional<bool> forced = forced_native;
+  if (precision == Precision::kInt8) return target().has_int8() && forced.value_or(true);
+  return precision == Precision::kBfloat16 && target().has_bfloat16() &&
+         forced.value_or(is_bfloat16_fast());
+}
+
+void use_native(std::optional<bool> native) { forced_native = native; }
+
+template <>
+const Arithmetic<float>& arithmetic(Precision precision) {
+  if (precision == Precision::kFull) return kernels<float>().full;
+  const NarrowKernels& narrow = *target().narrow_kernels;
+  const bool native = is_native(precision);
+  if (precision == Precision::kInt8) return native ? narrow.native_int8 : narrow.int8;
+  return native ? narrow.native_bfloat16 : narrow.bfloat16;
+}
+
+template <>
+const Arithmetic<double>& arithmetic(Precision /*precision*/) {
+  return kernels<double>().full;
 }
 
 std::string current_target() { return target().name; }

@@ -29,39 +29,86 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
   }
 }
 
-// Calls body(shard's index, crew) for every shard, on every thread of its team.
+// One team's work: some legs of the plan, over one shard.
+struct Task {
+  Index shard;
+  Range legs;                  // counted in the sweep's order
+  std::atomic<Index>* before;  // blocks that the leg before has done; null unless in a relay
+  std::atomic<Index>* own;
+};
+
+// Calls body(task, crew) for every task, on every thread of its team. A thread takes its tasks in
+// order, so a relay ends on any number of threads.
 template <class T, class Body>
-void for_each_shard(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
-                    const Body& body) {
-  constexpr int kMostSharedShards = 16;
-  const auto shards = static_cast<int>(schedule.shards().size());
-  const int most_team_size = shards <= kMostSharedShards ? schedule.most_team_size() : 1;
-  const int threads = std::min(threads_for(work), shards * most_team_size);
+void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
+                   const Body& body) {
+  const Index legs = std::ssize(plan.legs) - 1;
+  const auto tasks = static_cast<int>(schedule.is_relay() ? legs : std::ssize(schedule.shards()));
+  const int most_team_size = tasks <= kMostTeams ? schedule.most_team_size() : 1;
+  const int threads = std::min(threads_for(work), tasks * most_team_size);
 
   Index scratch_size = 0;
+  Index narrow_size = 0;
   Index block_rows = 0;
   for (const Shard& shard : schedule.shards()) {
     block_rows = std::max(block_rows, round_up(shard.block_rows(), kStrip<Position>));
     for (const Program& pass : plan.passes) {
       scratch_size = std::max(scratch_size, pass.scratch.at(shard.block_rows(), shard.batch()));
+      narrow_size = std::max(narrow_size, pass.narrow.at(shard.block_rows(), shard.batch()));
     }
   }
-  T* const scratch = workspace.scratch.at_least(std::min(shards, threads), scratch_size);
+  T* const narrow = narrow_size > 0 ? workspace.narrow.at_least(threads, narrow_size) : nullptr;
+  T* const scratch = workspace.scratch.at_least(std::min(tasks, threads), scratch_size);
   Position* const positions = workspace.positions.at_least(threads, block_rows);
-  std::array<Team::Barrier, kMostSharedShards> barriers;
+  std::array<Team::Barrier, kMostTeams> barriers;
+  std::array<Team::Barrier, kMostTeams> progress;
+  const auto task_at = [&](int index) -> Task {
+    if (!schedule.is_relay()) return {index, {0, legs}, nullptr, nullptr};
+    return {0,
+            {index, index + 1},
+            index > 0 ? &progress[index - 1].arrivals : nullptr,
+            &progress[index].arrivals};
+  };
 
   parallel(threads, [&](Worker& worker) {
-    const int teams = std::min(shards, worker.size());
+    const int teams = std::min(tasks, worker.size());
     const int team_size = worker.size() / teams;
     const int number = worker.rank() / team_size;
     if (number >= teams) return;
     // A team of one never touches its barrier.
-    Team team(worker, barriers[number % kMostSharedShards], worker.rank() % team_size, team_size);
-    for (int shard = number; shard < shards; shard += teams) {
-      body(shard,
-           Crew<T>{team, scratch + number * scratch_size, positions + worker.rank() * block_rows});
+    Team team(worker, barriers[number % kMostTeams], worker.rank() % team_size, team_size);
+    for (int index = number; index < tasks; index += teams) {
+      body(task_at(index),
+           Crew<T>{team, scratch + number * scratch_size, positions + worker.rank() * block_rows,
+                   narrow + worker.rank() * narrow_size});
     }
   });
+}
+
+// Calls body(pass, block) in the order of the sweep.
+template <class Body>
+void for_each_block(const Plan& plan, const Task& task, Index blocks, Sweep sweep, Team& team,
+                    const Body& body) {
+  const auto nth = [&](Index index, Index count) {
+    return sweep == Sweep::kForward ? index : count - 1 - index;
+  };
+  for (Index index = task.legs.begin; index < task.legs.end; ++index) {
+    const Index leg = nth(index, std::ssize(plan.legs) - 1);
+    const Range passes{plan.legs[leg], plan.legs[leg + 1]};
+    for (Index done = 0; done < blocks; ++done) {
+      if (task.before != nullptr) team.worker.wait_for(*task.before, done + 1);
+      for (Index pass = 0; pass < passes.size(); ++pass) {
+        body(passes.begin + nth(pass, passes.size()), nth(done, blocks));
+      }
+      // A pass ends with the team's meeting.
+      if (task.own != nullptr && team.rank == 0) task.own->store(done + 1);
+    }
+  }
+}
+
+template <class T>
+T* saved_of(const Plan& plan, const Tape<T>& tape, const Task& task, Index pass) {
+  return tape.saved[task.shard * plan.passes.size() + pass].get();
 }
 
 // Adds the other shards' gradients to the first's, in the shards' order.
@@ -88,7 +135,8 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   const Packed<T>& packed = weights.packed(Sweep::kForward);
   add_inner_arrays(plan, batch, workspace, arrays);
   Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
-  schedule.assign(plan, sizeof(T), batch.steps, batch.rows, batch.lengths, tape != nullptr);
+  schedule.assign(plan, sizeof(T) / packed.arithmetic->per_word, batch.steps, batch.rows,
+                  batch.lengths, tape != nullptr);
   if (tape != nullptr) {
     for (const Shard& shard : schedule.shards()) {
       for (const Program& pass : plan.passes) {
@@ -98,18 +146,20 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
     }
   }
 
-  for_each_shard<T>(
-      plan, schedule, schedule.work(), workspace, [&](int index, const Crew<T>& crew) {
-        const Shard& shard = schedule.shards()[index];
-        PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
-        std::size_t saved = index * plan.passes.size();
-        for (const Program& pass : plan.passes) {
-          runner.forward(pass, tape != nullptr ? tape->saved[saved++].get() : nullptr);
-        }
-        for (const int array : {kOutputArray, kCellsArray}) {
-          clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, crew.team);
-        }
-      });
+  const auto run = [&](const Task& task, const Crew<T>& crew) {
+    const Shard& shard = schedule.shards()[task.shard];
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
+    for_each_block(plan, task, shard.blocks(), Sweep::kForward, crew.team,
+                   [&](Index pass, Index block) {
+                     runner.forward(plan.passes[pass], block,
+                                    tape != nullptr ? saved_of(plan, *tape, task, pass) : nullptr);
+                   });
+    if (task.legs.begin > 0) return;
+    for (const int array : {kOutputArray, kCellsArray}) {
+      clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, crew.team);
+    }
+  };
+  for_each_task<T>(plan, schedule, schedule.work(), workspace, run);
 }
 
 template <class T>
@@ -129,17 +179,18 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
   const Packed<T>& packed = weights.packed(Sweep::kBackward);
   Workspace<T> workspace;
   add_inner_arrays(plan, batch, workspace, arrays);
-  for_each_shard<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace,
-                    [&](int index, const Crew<T>& crew) {
-                      PassRunner<T> runner(plan, packed, batch, arrays, shards[index], crew);
-                      for (std::size_t pass = plan.passes.size(); pass-- > 0;) {
-                        runner.backward(plan.passes[pass],
-                                        tape.saved[index * plan.passes.size() + pass].get(),
-                                        {gradients[index].get(), starts});
-                      }
-                      clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch,
-                                    shards[index], crew.team);
-                    });
+  const auto run = [&](const Task& task, const Crew<T>& crew) {
+    const Shard& shard = shards[task.shard];
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
+    for_each_block(plan, task, shard.blocks(), Sweep::kBackward, crew.team,
+                   [&](Index pass, Index block) {
+                     runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
+                                     {gradients[task.shard].get(), starts});
+                   });
+    if (task.legs.begin > 0) return;
+    clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard, crew.team);
+  };
+  for_each_task<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace, run);
   sum_shards(gradients, starts.back());
   return std::move(gradients[0]);
 }

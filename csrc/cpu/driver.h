@@ -19,6 +19,7 @@ struct Workspace {
   Schedule schedule;
   std::array<Reserve<T>, kSequenceArrays> inner;  // the sequences between passes
   Reserve<T> scratch;
+  Reserve<T> narrow;
   Reserve<Position> positions;
 };
 

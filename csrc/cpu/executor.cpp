@@ -1,25 +1,78 @@
 #include "cpu/executor.h"
 
 namespace rnnfast {
+namespace {
+
+// Other cores have just written a step's operands. Tiles would wait for their lines one by one.
+template <class T>
+void fetch_operands(const ProductArgs<T>& args) {
+  for (const FactorArgs<T>& factor : std::span(args.factors).first(args.factor_count)) {
+    for (Index row = 0; row < args.rows; ++row) {
+      for (Index word = 0; word < factor.depth; word += kStrip<T>) {
+        __builtin_prefetch(factor.left + row * factor.row_stride + word, 0, 2);
+      }
+    }
+  }
+}
+
+}  // namespace
 
 template <class T>
 void Executor<T>::run(const Section& section) {
   for (const Phase& phase : section) {
     if (&phase != section.data()) team_.meet();
+    for (const auto& [operand, copy] : phase.narrowed) {
+      arithmetic_.narrow_left(frame.read(operand), frame.rows, operand.width, 0, operand.width,
+                              frame.at(copy));
+    }
     const Index own_tiles = count_tiles(phase);
     tiles_ = own_tiles * team_.size;
     for (tile_ = own_tiles * team_.rank; tile_ < own_tiles * (team_.rank + 1); ++tile_) {
-      for (const Op& op : phase.ops) std::visit([&](const auto& typed) { run(typed); }, op);
+      for (const Op& op : phase.ops) {
+        if (looks_ahead && std::holds_alternative<ProductOp>(op)) {
+          find_next_product(section, &phase, &op);
+        }
+        std::visit([&](const auto& typed) { run(typed); }, op);
+      }
     }
     team_.worker.did(frame.rows * phase.width * kElementWork);
   }
 }
 
+// In the order of `run`, which after the last phase begins the next step.
+template <class T>
+void Executor<T>::find_next_product(const Section& section, const Phase* phase, const Op* op) {
+  Index tile = tile_;
+  Index tiles = tiles_;
+  do {
+    if (op != &phase->ops.back()) {
+      ++op;
+      continue;
+    }
+    if (++tile == tiles / team_.size * (team_.rank + 1)) {
+      phase = phase == &section.back() ? section.data() : phase + 1;
+      tiles = count_tiles(*phase) * team_.size;
+      tile = tiles / team_.size * team_.rank;
+    }
+    op = phase->ops.data();
+  } while (!std::holds_alternative<ProductOp>(*op));
+  next_product_ = std::get_if<ProductOp>(op);
+  next_column_ = share<T>(next_product_->target.width, tile, tiles).begin;
+}
+
+template <class T>
+Matrix<const T> Executor<T>::strips(const Factor& factor, Index column) const {
+  const auto [data, stride] = packed_.matrices[factor.matrix];
+  return {data + column / kStrip<T> * stride + arithmetic_.words(factor.first) * kStrip<T>, stride};
+}
+
 // A tile's gates go from the product to the pointwise maths through the first-level cache.
 template <class T>
 Index Executor<T>::count_tiles(const Phase& phase) const {
-  const Index strips = frame.rows < 4 ? 16 : 4;
-  if (phase.whole_rows || phase.width <= strips * kStrip<T> * team_.size) return 1;
+  const Index strips = frame.rows <= 8 ? 16 : 4;
+  if (phase.whole_rows || (looks_ahead && !phase.has_products) ||
+      phase.width <= strips * kStrip<T> * team_.size)
+    return 1;
   return ceil_div(phase.width, strips * kStrip<T> * team_.size);
 }
 
@@ -44,16 +97,22 @@ void Executor<T>::run(const ProductOp& op) {
   args.factor_count = 0;
   Index depth = 0;
   for (const Factor& factor : op.factors) {
-    const auto [strips, stride] = packed_.matrices[factor.matrix];
-    args.factors[args.factor_count++] = {
-        frame.at(factor.operand, factor.first).data,
+    const bool has_next = looks_ahead && args.factor_count < std::ssize(next_product_->factors);
+    args.factors[args.factor_count] = {
+        frame.at(factor.operand, arithmetic_.words(factor.first)).data,
         factor.operand.stride,
         1,
-        {strips + range.begin / kStrip<T> * stride + factor.first * kStrip<T>, stride},
-        factor.depth};
+        strips(factor, range.begin),
+        arithmetic_.words(factor.depth),
+        has_next ? strips(next_product_->factors[args.factor_count], next_column_)
+                 : Matrix<const T>{}};
+    ++args.factor_count;
     depth += factor.depth;
   }
-  kernel_.multiply(args);
+  if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && frame.rows <= frame.batch) {
+    fetch_operands(args);
+  }
+  arithmetic_.multiply(args);
   team_.worker.did(args.rows * args.columns * depth);
 }
 

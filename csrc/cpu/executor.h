@@ -10,7 +10,7 @@ namespace rnnfast {
 // The memory behind a program's buffers, and the rows that are being worked on.
 template <class T>
 struct Frame {
-  std::array<T*, 3> areas{};  // by Area
+  std::array<T*, 4> areas{};  // by Area
   Index block_rows = 0;       // the capacity that the areas were laid out for
   Index batch = 0;
   std::array<Index, 3> first_row{};  // by Rows
@@ -43,8 +43,11 @@ class Executor {
 
   Frame<T> frame;
   MaskSource masks;
+  bool looks_ahead = false;  // for weights that do not stay in cache
 
  private:
+  void find_next_product(const Section& section, const Phase* phase, const Op* op);
+  [[nodiscard]] Matrix<const T> strips(const Factor& factor, Index column) const;
   [[nodiscard]] Index count_tiles(const Phase& phase) const;
   [[nodiscard]] Range columns(Index width) const;
   [[nodiscard]] Range padded_columns(Index width) const;
@@ -61,6 +64,9 @@ class Executor {
   Team& team_;
   const Packed<T>& packed_;
   const Kernels<T>& kernel_ = kernels<T>();
+  const Arithmetic<T>& arithmetic_ = *packed_.arithmetic;
+  const ProductOp* next_product_ = nullptr;
+  Index next_column_ = 0;
   Index tile_ = 0;  // among the whole team's
   Index tiles_ = 1;
 };

@@ -27,7 +27,9 @@ struct FactorArgs {
   Index row_stride;
   Index depth_stride;
   Matrix<const T> strips;
-  Index depth;
+  Index depth;  // in words
+  // Strips that the next product will read, to fetch meanwhile. Null if they stay in cache.
+  Matrix<const T> next_strips;
 };
 
 // out = addend + the sum of the factors' products. Each element is summed in order of k, from
@@ -40,6 +42,36 @@ struct ProductArgs {
   Index columns;
   int factor_count;
   std::array<FactorArgs<T>, kMaxFactors> factors;
+};
+
+// Products in one precision. Narrow numbers share a word of T's size, so words are packed and tiled
+// just as full numbers are.
+template <class T>
+struct Arithmetic {
+  // Writes `count` columns of each row, from `first` on. A scale is taken from all `width` columns.
+  using NarrowRows = void (*)(Matrix<const T> from, Index rows, Index width, Index first,
+                              Index count, Matrix<T> to);
+
+  void (*multiply)(const ProductArgs<T>&);
+  Index per_word = 1;
+  Index header = 0;  // words before a row's values
+  // These are null in full precision. They make the left side's rows, the right side's columns
+  // from a matrix's rows, and either side from a matrix's columns, in place if need be.
+  NarrowRows narrow_left = nullptr;
+  NarrowRows narrow_right = nullptr;
+  void (*narrow_columns)(Matrix<const T> from, Index rows, Index columns, Matrix<T> to) = nullptr;
+
+  [[nodiscard]] Index words(Index depth) const {
+    return (depth + per_word - 1) >> per_word / 2;  // it is 1, 2 or 4, and division is slow
+  }
+};
+
+// A target's lower precisions, with and without the processor's own instructions for them.
+struct NarrowKernels {
+  Arithmetic<float> bfloat16;
+  Arithmetic<float> int8;
+  Arithmetic<float> native_bfloat16;
+  Arithmetic<float> native_int8;
 };
 
 // `columns` is a whole number of strips.
@@ -145,7 +177,7 @@ template <class T>
 struct Kernels {
   using Stage = void (*)(const StageArgs<T>&);
 
-  void (*multiply)(const ProductArgs<T>&);
+  Arithmetic<T> full;
   // Does some multiply-adds on registers alone, and returns how many.
   Index (*spin_multiply_adds)();
   // Strips of `from`'s columns, for a product over its rows. Padding is zero.
@@ -183,6 +215,14 @@ struct Kernels {
 // The kernels in use: the best that this processor runs, or those that RNNFAST_ISA names.
 template <class T>
 const Kernels<T>& kernels();
+
+template <class T>
+const Arithmetic<T>& arithmetic(Precision precision);
+
+// Whether a lower precision runs on the processor's own instructions for it.
+bool is_native(Precision precision);
+// For tests: uses them wherever they exist, or never. No value restores the choice by speed.
+void use_native(std::optional<bool> native);
 
 std::string current_target();
 // Best first.

@@ -16,82 +16,87 @@ PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch
       arrays_(arrays),
       shard_(shard),
       team_(crew.team),
+      arithmetic_(*packed.arithmetic),
       executor_(crew.team, packed),
       positions_(crew.positions) {
   frame_.areas[static_cast<int>(Area::kScratch)] = crew.scratch;
   frame_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
+  frame_.areas[static_cast<int>(Area::kNarrow)] = crew.narrow;
   frame_.block_rows = shard.block_rows();
   frame_.batch = shard.batch();
   executor_.masks = {&batch, positions_};
 }
 
 template <class T>
-void PassRunner<T>::forward(const Program& pass, T* saved) {
+void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
   const auto& program = pass.forward;
-  for (Index block = 0; block < shard_.blocks(); ++block) {
-    begin_block(pass, block, saved);
-    const Index rows = shard_.active(steps_.begin);
-    gather(program.inputs);
-    for (const Transfer& state : program.states) {
-      for (Index index = 0; index < rows; ++index) {
-        move_state(state, index, index - shard_.batch(), true);
-      }
+  begin_block(pass, block, saved);
+  const Index rows = shard_.active(steps_.begin);
+  gather(program.inputs);
+  for (const Transfer& state : program.states) {
+    for (Index index = 0; index < rows; ++index) {
+      move_state(state, index, index - shard_.batch(), true);
     }
-    team_.meet();
-    executor_.run(program.hoisted);
-
-    for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
-      select_step(step);
-      team_.meet();
-      executor_.run(program.step);
-    }
-
-    select_block();
-    scatter(program.outputs);
-    for (const Transfer& state : program.states) {
-      for (Index index = 0; index < rows; ++index) {
-        const Index last = std::min(shard_.length(index), steps_.end) - 1;
-        const Index row = shard_.rows_before(last) - shard_.rows_before(steps_.begin) + index;
-        move_state(state, index, row, false);
-      }
-    }
-    team_.meet();
   }
+  team_.meet();
+  run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
+
+  for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
+    select_step(step);
+    team_.meet();
+    run(program.step, pass.recurrent_weights);
+  }
+
+  select_block();
+  scatter(program.outputs);
+  for (const Transfer& state : program.states) {
+    for (Index index = 0; index < rows; ++index) {
+      const Index last = std::min(shard_.length(index), steps_.end) - 1;
+      const Index row = shard_.rows_before(last) - shard_.rows_before(steps_.begin) + index;
+      move_state(state, index, row, false);
+    }
+  }
+  team_.meet();
 }
 
 template <class T>
-void PassRunner<T>::backward(const Program& pass, T* saved, const GradientSink<T>& sink) {
+void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
+                             const GradientSink<T>& sink) {
   const auto& program = pass.backward;
   const auto move_states = [&](bool into_buffer) {
     for (const Transfer& state : program.states) {
-      for (Index index = 0; index < shard_.batch(); ++index) {
+      for (Index index = 0; index < shard_.active(steps_.begin); ++index) {
         move_state(state, index, index, into_buffer);
       }
     }
   };
+  begin_block(pass, block, saved);
   move_states(true);
-  for (Index block = shard_.blocks() - 1; block >= 0; --block) {
-    begin_block(pass, block, saved);
-    gather(program.outputs);
-    executor_.run(program.masks);
+  gather(program.outputs);
+  executor_.run(program.masks);
 
-    // A step begins with pointwise maths on the thread's own columns, so it needs no barrier.
-    for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
-      select_step(step);
-      executor_.run(program.step);
-    }
-
-    select_block();
-    team_.meet();
-    executor_.run(program.hoisted);
-    scatter(program.inputs);
-    const bool add = block + 1 < shard_.blocks();
-    for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
-    for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink, add);
-    team_.meet();
+  // A step begins with pointwise maths on the thread's own columns, so it needs no barrier.
+  for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
+    select_step(step);
+    run(program.step, pass.recurrent_weights);
   }
+
+  select_block();
+  team_.meet();
+  run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
+  scatter(program.inputs);
+  const bool add = block + 1 < shard_.blocks();
+  for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
+  for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink, add);
   move_states(false);
   team_.meet();
+}
+
+// `weights` counts all that the team reads before it comes back to the section.
+template <class T>
+void PassRunner<T>::run(const Section& section, Index weights) {
+  executor_.looks_ahead = !stays_in_cache(arithmetic_.words(weights) * sizeof(T), team_.size);
+  executor_.run(section);
 }
 
 template <class T>
@@ -163,12 +168,13 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
   if (!packed_operand_) packed_operand_ = allocate<T>(kOperandStrips, stride);
   const Index width = gradient.operand.width;
   const Index groups = ceil_div(width, kOperandStrips * kStrip<T>);
+  const std::vector<Matrix<const T>> d_targets = own_gradients(gradient);
 
   for (Index group = 0; group < groups; ++group) {
     const Range columns = share<T>(width, group, groups);
     pack_operand(gradient.operand, columns, {packed_operand_.get(), stride});
-    for (const auto& [d_target, matrix] : gradient.matrices) {
-      const Slice& slice = plan_.catalogue.matrices[matrix];
+    for (std::size_t index = 0; index < d_targets.size(); ++index) {
+      const Slice& slice = plan_.catalogue.matrices[gradient.matrices[index].second];
       const Range rows = own(slice.rows);
       T* const out = sink.data + sink.starts[slice.parameter] + slice.start +
                      rows.begin * slice.stride + columns.begin;
@@ -178,30 +184,57 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
       args.rows = rows.size();
       args.columns = columns.size();
       args.factor_count = 1;
-      args.factors[0] = {frame_.at(d_target, rows.begin).data,
+      args.factors[0] = {d_targets[index].data,
                          1,
-                         d_target.stride,
+                         d_targets[index].stride,
                          {packed_operand_.get(), stride},
-                         frame_.rows};
-      kernel_.multiply(args);
+                         arithmetic_.words(frame_.rows)};
+      arithmetic_.multiply(args);
       team_.worker.did(args.rows * args.columns * frame_.rows);
     }
   }
+}
+
+// This thread's columns of the gradients of the products' results, in the products' precision.
+template <class T>
+std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& gradient) {
+  std::vector<Matrix<const T>> found;
+  Index stride = 0;
+  for (const auto& [d_target, matrix] : gradient.matrices) {
+    found.push_back(frame_.read(d_target, own(d_target.width).begin));
+    stride = std::max(stride, (ceil_div(own(d_target.width).size(), kStrip<T>) | 1) * kStrip<T>);
+  }
+  if (arithmetic_.narrow_columns == nullptr) return found;
+
+  const Index size = arithmetic_.words(shard_.block_rows()) * stride;
+  T* copy = narrow_gradients_.at_least(std::ssize(found), size);
+  for (std::size_t index = 0; index < found.size(); ++index, copy += size) {
+    const Index columns = own(gradient.matrices[index].first.width).size();
+    arithmetic_.narrow_columns(found[index], frame_.rows, columns, {copy, stride});
+    found[index] = {copy, stride};
+  }
+  return found;
 }
 
 template <class T>
 void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T> strips) {
   if (operand.rows != Rows::kPrevious) {
     kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), strips);
-    return;
+  } else {
+    // Earlier states are not contiguous where rows end, so they go step by step.
+    Matrix<T> rest = strips;
+    for (Index step = steps_.begin; step < steps_.end; ++step) {
+      select_step(step);
+      kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), rest);
+      rest.data += frame_.rows * kStrip<T>;
+    }
+    select_block();
   }
-  // Earlier states are not contiguous where rows end, so they go step by step.
-  for (Index step = steps_.begin; step < steps_.end; ++step) {
-    select_step(step);
-    kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), strips);
-    strips.data += frame_.rows * kStrip<T>;
+  if (arithmetic_.narrow_columns == nullptr) return;
+  for (Index strip = 0; strip * kStrip<T> < columns.size(); ++strip) {
+    T* const lines = strips.data + strip * strips.stride;
+    arithmetic_.narrow_columns({lines, kStrip<T>}, frame_.rows, kStrip<T>, {lines, kStrip<T>});
   }
-  select_block();
 }
 
 template <class T>

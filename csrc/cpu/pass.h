@@ -1,4 +1,4 @@
-// The time loop: one thread's part in one pass over one shard.
+// The time loop: one thread's part in one pass over a block of a shard.
 #pragma once
 
 #include "cpu/executor.h"
@@ -17,7 +17,8 @@ template <class T>
 struct Crew {
   Team& team;
   T* scratch;           // shared by the team
-  Position* positions;  // the thread's own
+  Position* positions;  // the thread's own, as is the next
+  T* narrow;
 };
 
 template <class T>
@@ -26,11 +27,12 @@ class PassRunner {
   PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch, const Arrays<T>& arrays,
              const Shard& shard, const Crew<T>& crew);
 
-  // `saved` has a frame for each block; it is null unless the plan records.
-  void forward(const Program& pass, T* saved);
-  void backward(const Program& pass, T* saved, const GradientSink<T>& sink);
+  // `saved` has a frame for each of the pass's blocks; it is null unless the plan records.
+  void forward(const Program& pass, Index block, T* saved);
+  void backward(const Program& pass, Index block, T* saved, const GradientSink<T>& sink);
 
  private:
+  void run(const Section& section, Index weights);
   void begin_block(const Program& pass, Index block, T* saved);
   void select_block();
   void select_step(Index step);
@@ -42,6 +44,7 @@ class PassRunner {
   void move_state(const Transfer& state, Index index, Index row, bool into_buffer);
 
   void add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink, bool add);
+  std::vector<Matrix<const T>> own_gradients(const WeightGradient& gradient);
   void pack_operand(const Buffer& operand, Range columns, Matrix<T> strips);
   void add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink, bool add);
 
@@ -51,11 +54,13 @@ class PassRunner {
   const Shard& shard_;
   Team& team_;
   const Kernels<T>& kernel_ = kernels<T>();
+  const Arithmetic<T>& arithmetic_;
   Executor<T> executor_;
   Frame<T>& frame_ = executor_.frame;
   Range steps_;  // of the current block
   Position* positions_;
   Memory<T> packed_operand_;
+  Reserve<T> narrow_gradients_;
 };
 
 }  // namespace rnnfast

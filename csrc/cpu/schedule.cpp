@@ -36,41 +36,59 @@ Load load_of(const Plan& plan) {
 }
 
 // Rows are split while each core can keep all the recurrent weights: then no thread ever waits.
-Index count_shards(const Load& load, Index element_bytes, Index batch, Index work, bool record) {
+Index count_shards(const Load& load, Index weight_bytes, Index batch, Index work, bool record) {
   constexpr Index kFewestRows = 4;  // below this, a product waits on its loads of the weights
   constexpr Index kGoodRows = 8;
+  constexpr Index kStreamingRows = 16;
   constexpr Index kMostRecordedShards = 16;  // each has its own weight gradients
   // Weights that fill most of the cache are partly fetched again at each step: more rows hide that.
-  const Index bytes = load.recurrent * element_bytes;
-  const Index fewest = bytes > l2_bytes() * 6 / 10 ? kGoodRows : kFewestRows;
-  if (batch < 2 * fewest || bytes > l2_bytes() || load.pass * element_bytes > 2 * l2_bytes()) {
+  const Index bytes = load.recurrent * weight_bytes;
+  const bool is_large = bytes > l2_bytes() || load.pass * weight_bytes > 2 * l2_bytes();
+  const Index fewest = is_large                      ? kStreamingRows
+                       : bytes > l2_bytes() * 6 / 10 ? kGoodRows
+                                                     : kFewestRows;
+  if (batch < 2 * fewest || bytes > 2 * l2_bytes() || load.pass * weight_bytes > 4 * l2_bytes()) {
     return 1;
   }
   if (!record) return std::min<Index>(threads_for(work), batch / fewest);
   static const auto cores =
       static_cast<Index>(std::bit_ceil<std::size_t>(sysconf(_SC_NPROCESSORS_CONF)));
-  const auto by_rows = static_cast<Index>(std::bit_floor<std::size_t>(batch / kGoodRows));
+  const auto by_rows =
+      static_cast<Index>(std::bit_floor<std::size_t>(batch / std::max(fewest, kGoodRows)));
   return std::min({std::max<Index>(by_rows, 2), cores, kMostRecordedShards});
 }
 
 // A block should stay in cache, but also be long enough to pay for the pass over the hoisted
 // weights, and over the weights' gradients, that each block makes.
-Index most_block_rows(const Load& load, Index element_bytes) {
-  return std::clamp<Index>(load.pass * element_bytes / 4096, 96, 768);
+Index most_block_rows(const Load& load, Index weight_bytes) {
+  return std::clamp<Index>(load.pass * weight_bytes / 4096, 96, 768);
 }
 
-int largest_team(const Load& load, Index rows, Index work) {
+// Too few rows to split leave a team waiting on each other at every step. Layers can overlap
+// instead, and meet once a block.
+bool suits_relay(const Plan& plan, const Load& load, Index weight_bytes, Index steps) {
+  constexpr Index kFewestSteps = 32;
+  const Index legs = std::ssize(plan.legs) - 1;
+  return legs > 1 && legs <= kMostTeams && steps >= kFewestSteps &&
+         load.pass * weight_bytes <= l2_bytes() &&
+         std::ranges::none_of(plan.passes, &Program::reverse);
+}
+
+int largest_team(const Load& load, Index weight_bytes, Index rows, Index work) {
   // A thread's share of a step should take longer than the barrier after it. A lone row is
   // limited by loading the weights, and takes as long as three.
   constexpr Index kStepWorkPerThread = 60000;
   if (load.recurrent == 0) return threads_for(work);
   return static_cast<int>(std::clamp<Index>(
-      load.recurrent * std::max<Index>(rows, 3) / kStepWorkPerThread, 1, kMaxThreads));
+      load.recurrent * weight_bytes / 4 * std::max<Index>(rows, 3) / kStepWorkPerThread, 1,
+      kMaxThreads));
 }
 
 }  // namespace
 
-void Schedule::assign(const Plan& plan, Index element_bytes, Index steps, Index batch,
+bool stays_in_cache(Index bytes, int team_size) { return 2 * bytes < l2_bytes() * team_size; }
+
+void Schedule::assign(const Plan& plan, Index weight_bytes, Index steps, Index batch,
                       std::span<const Index> lengths, bool record) {
   list_ends(steps, batch, lengths, ends_);
   Index rows = 0;
@@ -79,14 +97,18 @@ void Schedule::assign(const Plan& plan, Index element_bytes, Index steps, Index 
   const Load load = load_of(plan);
   work_ = static_cast<Index>(
       std::min(static_cast<double>(rows) * static_cast<double>(load.total), 0x1p60));
-  const Index count = count_shards(load, element_bytes, batch, work_, record);
+  const Index count = count_shards(load, weight_bytes, batch, work_, record);
   if (count > std::ssize(shards_)) shards_.resize(count);
   count_ = count;
-  most_team_size_ = largest_team(load, batch / count, work_);
+  most_team_size_ = largest_team(load, weight_bytes, batch / count, work_);
 
   // Equal rows stay together, apart from other threads' cache lines; ragged ones are dealt in turn.
   const std::span<const Position> ends = ends_;
-  const Index block_rows = most_block_rows(load, element_bytes);
+  Index block_rows = most_block_rows(load, weight_bytes);
+  is_relay_ = count == 1 && suits_relay(plan, load, weight_bytes, steps) &&
+              (record ? work_ >= 2 * kWorkPerThread : threads_for(work_) > 1);
+  // Each thread idles for a block, but in BPTT each block is a pass over the weights' gradients.
+  if (is_relay_) block_rows = std::min(block_rows, std::max<Index>(rows / (record ? 4 : 8), 6));
   for (Index shard = 0; shard < count; ++shard) {
     if (lengths.empty()) {
       const Index first = batch * shard / count;

@@ -76,8 +76,6 @@ bool has_openmp() {
 void set_poll(Poll poll) { host_poll = poll; }
 
 int threads_for(Index work) {
-  // About 10 µs of arithmetic, a few times the cost of starting a region.
-  constexpr Index kWorkPerThread = Index{1} << 20;
   if (work < 2 * kWorkPerThread) return 1;
   const int most =
       chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncrowded_threads());

@@ -100,6 +100,9 @@ void parallel(int threads, const Body& body) {
       &body);
 }
 
+// About 10 µs of arithmetic, a few times the cost of starting a region.
+constexpr Index kWorkPerThread = Index{1} << 20;
+
 // Threads worth waking for this many multiply-adds, or elements' worth of other work.
 int threads_for(Index work);
 

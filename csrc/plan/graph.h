@@ -25,8 +25,12 @@ struct Slice {
   Index stride = 0;
 };
 
+// What the operands of the matrix products are rounded to.
+enum class Precision : std::uint8_t { kFull, kBfloat16, kInt8 };
+
 // The parameters of a whole stack, and the pieces of them that nodes use.
 struct Catalogue {
+  Precision precision = Precision::kFull;
   std::vector<Parameter> parameters;
   std::vector<Slice> matrices;
   std::vector<std::vector<Slice>> vectors;  // each is the sum of its slices, as two biases are

@@ -28,6 +28,7 @@ enum class Area : std::uint8_t {
   kScratch,  // reused by every block
   kSaved,    // one frame for each block, kept for BPTT
   kVectors,  // the packed biases, peepholes and gains
+  kNarrow,   // a phase's operands in a lower precision; each thread has its own
 };
 
 enum class Rows : std::uint8_t {
@@ -44,6 +45,11 @@ struct Buffer {
   Index stride = 0;  // 0 for a vector, which all rows share
   Extent start;
 };
+
+// `fixed` grows with every buffer of an area, so it names the buffer.
+inline bool same_rows(const Buffer& a, const Buffer& b) {
+  return a.area == b.area && a.rows == b.rows && a.start.fixed == b.start.fixed;
+}
 
 // Where a gradient goes. Its first contribution overwrites, so buffers are never cleared.
 struct Contribution {
@@ -111,8 +117,10 @@ using Op = std::variant<ProductOp, StageOp, StageGradientOp, NormOp, NormGradien
 // Ops that can run one after another on a tile of columns, while it is in the first-level cache:
 // none reads another column of what the phase writes. Threads meet between phases.
 struct Phase {
+  std::vector<std::pair<Buffer, Buffer>> narrowed;  // operands, and their copies for the products
   std::vector<Op> ops;
-  Index width = 0;          // of the widest op
+  Index width = 0;  // of the widest op
+  bool has_products = false;
   bool whole_rows = false;  // it holds a norm, which would repeat its sums for every tile
 };
 
@@ -141,6 +149,7 @@ struct Program {
   bool reverse = false;
   Extent scratch;
   Extent saved;
+  Extent narrow;
   Index hoisted_weights = 0;  // elements
   Index recurrent_weights = 0;
   Index widest_operand = 0;

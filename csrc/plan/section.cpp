@@ -45,11 +45,6 @@ Access access_of(const Op& op) {
   return access;
 }
 
-// `fixed` grows with every buffer of an area, so it names the buffer.
-bool same_rows(const Buffer& a, const Buffer& b) {
-  return a.area == b.area && a.rows == b.rows && a.start.fixed == b.start.fixed;
-}
-
 }  // namespace
 
 void SectionBuilder::add(Op op) {
@@ -68,6 +63,7 @@ void SectionBuilder::add(Op op) {
   if (std::holds_alternative<NormOp>(op) || std::holds_alternative<NormGradientOp>(op)) {
     phase.whole_rows = true;
   }
+  if (std::holds_alternative<ProductOp>(op)) phase.has_products = true;
   phase.ops.push_back(std::move(op));
 }
 
@@ -76,7 +72,9 @@ void SectionBuilder::add_product(const Buffer& target, std::optional<Buffer> add
   ProductOp op{target, addend, {}};
   Index depth_so_far = 0;
   for (const auto& [operand, matrix] : terms) {
-    const Index piece = ceil_div(operand.width, ceil_div(operand.width, kMaxProductDepth));
+    // Even, so that no cut parts a pair of bfloat16.
+    const Index piece =
+        round_up(ceil_div(operand.width, ceil_div(operand.width, kMaxProductDepth)), 2);
     for (Index first = 0; first < operand.width; first += piece) {
       const Index depth = std::min(piece, operand.width - first);
       if (depth_so_far + depth > kMaxProductDepth || op.factors.size() == kMaxFactors) {

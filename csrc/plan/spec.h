@@ -24,6 +24,8 @@ struct Spec {
   double recurrent_dropout = 0;
   std::array<double, 2> zoneout{};  // h, c
 
+  std::string precision;  // "", "bfloat16" or "int8"
+
   std::string nonlinearity = "tanh";  // RNN
   int order = 1;
   bool reset_after = true;  // GRU

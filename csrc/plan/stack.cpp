@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cells/registry.h"
+#include "plan/precision.h"
 
 namespace rnnfast {
 namespace {
@@ -55,12 +56,17 @@ class StackPlanner {
   }
 
   Plan run(Index lanes) {
+    const Precision precision = plan_.catalogue.precision = precision_named(spec_.precision, lanes);
+    require(precision != Precision::kInt8 || !mode_.record,
+            "precision int8 has no gradients: train in float32 or bfloat16, then convert the "
+            "model with rnnfast.with_precision");
     Placement placement{.input_width = spec_.input_size, .input_array = kInputArray};
     for (; placement.layer < spec_.layers(); ++placement.layer) add_layer(placement);
 
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
     for (const Graph& graph : graphs_) {
       plan_.passes.push_back(lower(graph, starts, lanes, mode_.record));
+      narrow_products(plan_.passes.back(), precision, lanes);
     }
     mark_added_gradients();
     return std::move(plan_);
@@ -94,6 +100,9 @@ class StackPlanner {
     widen(result, width);
     placement.input_array = has_skip ? add_skip(placement, result, width, is_top) : result;
     placement.input_width = width;
+    while (plan_.legs.back() < std::ssize(graphs_)) {
+      plan_.legs.push_back(spec_.bidirectional ? plan_.legs.back() + 1 : std::ssize(graphs_));
+    }
   }
 
   int add_skip(const Placement& placement, int result, Index width, bool is_top) {

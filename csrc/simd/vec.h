@@ -140,6 +140,11 @@ RNNFAST_INLINE void prefetch(const T* from, Index offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
+RNNFAST_INLINE void prefetch_to_l2(std::uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 // Calls body(0), body(1), ... with constants, so that arrays of vectors stay in registers.
 template <int kCount, class Body>
 RNNFAST_INLINE void unroll(Body body) {

@@ -138,7 +138,7 @@ Matrix<const T> Scorer<T>::scores(Index first_centre, Index width) {
     args.columns = width;
     args.factor_count = 1;
     args.factors[0] = {centred_.get(), centred_stride_, 1, strips, points_.columns};
-    kernel_.multiply(args);
+    kernel_.full.multiply(args);
   }
   return {scores_.get(), width};
 }

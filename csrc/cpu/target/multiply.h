@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels.h"
+#include "cpu/target/lookahead.h"
 #include "simd/vec.h"
 
 namespace rnnfast::RNNFAST_TARGET {
@@ -22,6 +23,8 @@ constexpr int tile_rows(int strips) {
 
 constexpr int tile_strips(Index rows) {
   constexpr int kTall = kStripVectors == 1 ? 4 : 1;
+  // One pass over the weights instead of two.
+  if (kStripVectors == 1 && (rows == 7 || rows == 8)) return 3;
   if (rows > 3) return kTall;
   const int fitting = kAccumulators / kStripVectors / static_cast<int>(rows);
   return rows == 1 ? kMaxTileStrips : lesser(fitting, kMaxTileStrips / 2);
@@ -39,34 +42,73 @@ template <class T>
   }
 }
 
-template <class T, int kRows, int kStrips>
-void multiply_tile(const ProductArgs<T>& args, Index row, Index strip) {
+// How a tile sums its words. `start` and `finish` get the beginnings of a row and a strip.
+template <class T>
+struct Full {
+  using Word = T;
+  using Sum = Vec<T>;
+  static constexpr Index kHeader = 0;
+
+  RNNFAST_INLINE static Sum start(const T* /*left*/) { return 0; }
+  RNNFAST_INLINE static Sum add(Sum sum, const T* left, Vec<T> right) {
+    return multiply_add(*left, right, sum);
+  }
+  RNNFAST_INLINE static Vec<T> finish(Sum sum, const T* /*left*/, const T* /*right*/) {
+    return sum;
+  }
+};
+
+template <class Way, int kRows, int kStrips, class T = typename Way::Word>
+void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Lookahead* ahead) {
   using V = Vec<T>;
   constexpr int kVectors = kStrips * kStripVectors;
-  std::array<std::array<V, kVectors>, kRows> sums;
-  const auto each_sum = [&](auto body) __attribute__((always_inline)) {
+  const auto each = [](auto body) __attribute__((always_inline)) {
     unroll<kRows>([&](auto r) __attribute__((always_inline)) {
-      unroll<kVectors>([&](auto v) __attribute__((always_inline)) { body(r, v, sums[r][v]); });
+      unroll<kVectors>([&](auto v) __attribute__((always_inline)) { body(r, v); });
     });
   };
-  each_sum([](int, int, V& sum) __attribute__((always_inline)) { sum = 0; });
+  const auto vector_at = [](int v, Index strip_stride) {
+    return v / kStripVectors * strip_stride + v % kStripVectors * V::kLanes;
+  };
+  const FactorArgs<T>& first = args.factors[0];
+  const auto row_start = [&](int r) { return first.left + (row + r) * first.row_stride; };
 
+  std::array<std::array<typename Way::Sum, kVectors>, kRows> running;
+  each([&](int r, int v)
+           __attribute__((always_inline)) { running[r][v] = Way::start(row_start(r)); });
   for (int index = 0; index < args.factor_count; ++index) {
     const FactorArgs<T>& factor = args.factors[index];
-    const T* left = factor.left + row * factor.row_stride;
-    const T* right = factor.strips.data + strip * factor.strips.stride;
+    const T* left = factor.left + row * factor.row_stride + Way::kHeader;
+    const T* right = factor.strips.data + strip * factor.strips.stride + Way::kHeader * kStrip<T>;
     const T* const end = right + factor.depth * kStrip<T>;
     const Index row_stride = factor.row_stride;
     const Index depth_stride = factor.depth_stride;
     const Index strip_stride = factor.strips.stride;
-    for (; right != end; right += kStrip<T>, left += depth_stride) {
-      each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
-        const V weights =
-            V::load(right + v / kStripVectors * strip_stride + v % kStripVectors * V::kLanes);
-        sum = multiply_add(left[r * row_stride], weights, sum);
+    const auto add_step = [&]() __attribute__((always_inline)) {
+      each([&](int r, int v) __attribute__((always_inline)) {
+        const V weights = V::load(right + vector_at(v, strip_stride));
+        running[r][v] = Way::add(running[r][v], left + r * row_stride, weights);
       });
+    };
+    if (kRows >= kFewestRowsToLookAhead && ahead != nullptr) {
+      auto [address, step] = ahead[index];
+      for (; right != end; right += kStrip<T>, left += depth_stride, address += step) {
+        prefetch_to_l2(address);
+        add_step();
+      }
+    } else {
+      for (; right != end; right += kStrip<T>, left += depth_stride) add_step();
     }
   }
+
+  std::array<std::array<V, kVectors>, kRows> sums;
+  const auto each_sum = [&](auto body) __attribute__((always_inline)) {
+    each([&](int r, int v) __attribute__((always_inline)) { body(r, v, sums[r][v]); });
+  };
+  each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
+    const auto [strips, stride] = first.strips;
+    sum = Way::finish(running[r][v], row_start(r), strips + strip * stride + vector_at(v, stride));
+  });
 
   const Index column = strip * kStrip<T>;
   const Index columns = args.columns - column;
@@ -97,19 +139,19 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip) {
 }
 
 template <class T>
-using Tile = void (*)(const ProductArgs<T>&, Index row, Index strip);
+using Tile = void (*)(const ProductArgs<T>&, Index row, Index strip, const Lookahead*);
 
 // Indexed by [strips - 1][rows - 1]; null for shapes that are never chosen.
-template <class T>
+template <class Way>
 constexpr auto kTiles = [] {
-  std::array<std::array<Tile<T>, kMaxTileRows>, kMaxTileStrips> tiles{};
+  std::array<std::array<Tile<typename Way::Word>, kMaxTileRows>, kMaxTileStrips> tiles{};
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     (
         [&] {
           constexpr int kStrips = kIndex / kMaxTileRows + 1;
           constexpr int kRows = kIndex % kMaxTileRows + 1;
           if constexpr (kStrips <= tile_strips(kRows) && kRows <= tile_rows(kStrips)) {
-            tiles[kStrips - 1][kRows - 1] = multiply_tile<T, kRows, kStrips>;
+            tiles[kStrips - 1][kRows - 1] = multiply_tile<Way, kRows, kStrips>;
           }
         }(),
         ...);
@@ -119,31 +161,42 @@ constexpr auto kTiles = [] {
 
 // Cuts `total` into parts of at most `most`, as even as can be: 20 rows become 5+5+5+5, where
 // 6+6+6+2 would leave the last tile waiting on its own sums.
-template <class Body>
-RNNFAST_INLINE void for_each_part(Index total, int most, Body body) {
-  if (total <= most) {
-    if (total > 0) body(0, total);
-    return;
-  }
-  const Index parts = (total + most - 1) / most;
-  const Index size = total / parts;
-  const Index larger = total % parts;
-  for (Index part = 0, first = 0; part < parts; ++part) {
-    const Index count = size + (part < larger ? 1 : 0);
-    body(first, count);
-    first += count;
-  }
-}
+struct Parts {
+  Index count = 1;
+  Index size;
+  Index larger = 0;  // so many have one more
 
-template <class T>
+  RNNFAST_INLINE Parts(Index total, int most) : size(total) {
+    if (total <= most) return;
+    count = (size + most - 1) / most;
+    larger = size % count;
+    size /= count;
+  }
+  [[nodiscard]] RNNFAST_INLINE int at(Index part) const {
+    return static_cast<int>(size) + (part < larger ? 1 : 0);
+  }
+};
+
+template <class Way, class T = typename Way::Word>
 void multiply(const ProductArgs<T>& args) {
-  if (args.rows == 0) return;
-  const Index strips = (args.columns + kStrip<T> - 1) / kStrip<T>;
-  for_each_part(strips, tile_strips(args.rows), [&](Index strip, Index width) {
-    for_each_part(args.rows, tile_rows(static_cast<int>(width)), [&](Index row, Index height) {
-      kTiles<T>[width - 1][height - 1](args, row, strip);
-    });
-  });
+  if (args.rows == 0 || args.columns == 0) return;
+  const Parts widths((args.columns + kStrip<T> - 1) / kStrip<T>, tile_strips(args.rows));
+  const Parts heights(args.rows, tile_rows(widths.at(0)));
+  const bool looks_ahead = has_lookahead(args.factors[0]);
+  std::array<Lookahead, kMaxFactors> ahead;
+  for (Index part = 0, strip = 0; part < widths.count; strip += widths.at(part++)) {
+    const int width = widths.at(part);
+    for (Index tile = 0, row = 0; tile < heights.count; row += heights.at(tile++)) {
+      for (int index = 0; looks_ahead && index < args.factor_count; ++index) {
+        ahead[index] = look_ahead(
+            args.factors[index],
+            {row, tile, heights.count, part + 1 < widths.count ? strip + width : 0, widths.at(0)});
+      }
+      if (looks_ahead) fetch_results(args, {row, row + heights.at(tile)}, strip, width);
+      kTiles<Way>[width - 1][heights.at(tile) - 1](args, row, strip,
+                                                   looks_ahead ? ahead.data() : nullptr);
+    }
+  }
 }
 
 template <class T>

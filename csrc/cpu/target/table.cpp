@@ -1,5 +1,7 @@
 // Compiled once for each target, with its instruction set and RNNFAST_TARGET.
+#include "cpu/target/bfloat16.h"
 #include "cpu/target/distance.h"
+#include "cpu/target/int8.h"
 #include "cpu/target/multiply.h"
 #include "cpu/target/norm.h"
 #include "cpu/target/pack.h"
@@ -11,7 +13,7 @@ namespace rnnfast::RNNFAST_TARGET {
 
 template <class T>
 constexpr Kernels<T> kTable{
-    .multiply = multiply<T>,
+    .full = {multiply<Full<T>>},
     .spin_multiply_adds = spin_multiply_adds<T>,
     .pack = pack<T>,
     .pack_transposed = pack_transposed<T>,
@@ -33,5 +35,6 @@ constexpr Kernels<T> kTable{
 
 extern const Kernels<float> kSingle = kTable<float>;
 extern const Kernels<double> kDouble = kTable<double>;
+extern const NarrowKernels kNarrow{kWidenedBfloat16, kWidenedInt8, kNativeBfloat16, kNativeInt8};
 
 }  // namespace rnnfast::RNNFAST_TARGET

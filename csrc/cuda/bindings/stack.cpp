@@ -142,7 +142,9 @@ void bind_stack(py::module_& module) {
   sealed_class<GpuStack, std::shared_ptr<GpuStack>>(module, "Stack")
       .def("forward", run_forward, py::pos_only());
   module.def("make_stack", [](const py::dict& fields, bool batch_first) {
-    return std::make_shared<GpuStack>(read_spec(fields), batch_first, sizeof(float));
+    const Spec spec = read_spec(fields);
+    if (!spec.precision.empty()) throw py::value_error("the GPU runs only float32");
+    return std::make_shared<GpuStack>(spec, batch_first, sizeof(float));
   });
   module.def("drop", run_drop);
 }

@@ -1,0 +1,96 @@
+// bfloat16 and int8, two or four to each 32-bit lane.
+//
+// The processor's own dot products are assembly, not intrinsics. So they need no compiler flag, and
+// no other code can come to depend on them: only dispatch.cpp decides whether they run.
+#pragma once
+
+#include "simd/vec.h"
+
+namespace rnnfast::RNNFAST_TARGET {
+
+using Words = Register<std::uint32_t>::Raw;
+using Integers = Register<std::int32_t>::Raw;
+
+template <class To, class From>
+RNNFAST_INLINE To bits_as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+RNNFAST_INLINE Words words_of(Vec<float> x) { return bits_as<Words>(x.raw); }
+RNNFAST_INLINE Vec<float> floats_of(Words x) { return bits_as<Vec<float>::Raw>(x); }
+
+// Not through a float, whose arithmetic would flush a word that looks subnormal.
+RNNFAST_INLINE Words broadcast_word(const float* from) {
+  std::uint32_t word = 0;
+  __builtin_memcpy(&word, from, sizeof(word));
+  return word + Words{};
+}
+
+// To nearest, ties to even. NaN stays NaN.
+RNNFAST_INLINE Words round_to_bfloat16(Vec<float> x) {
+  const Words bits = words_of(x);
+  const Words is_nan = bits_as<Words>(x.raw != x.raw);  // NOLINT(misc-redundant-expression)
+  return ((bits + 0x7FFF + (bits >> 16 & 1)) | is_nan) & 0xFFFF0000;
+}
+
+#ifdef __AVX512F__
+// The values of `first`, then those of `second`.
+RNNFAST_INLINE Words native_bfloat16_pairs(Vec<float> first, Vec<float> second) {
+  Words pairs;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(first.raw), "v"(second.raw));
+  return pairs;
+}
+
+RNNFAST_INLINE Vec<float> native_bfloat16_dot(Vec<float> sum, Words a, Words b) {
+  asm("vdpbf16ps %1, %2, %0" : "+v"(sum.raw) : "v"(a), "v"(b));
+  return sum;
+}
+#endif
+
+// Adds the four products of each lane's bytes, which are from -127 to 127.
+RNNFAST_INLINE Words int8_dot(Words sum, Words a, Words b) {
+#ifdef RNNFAST_X86
+  using Halves = Register<std::int16_t>::Raw;
+  using Native = Register<long long>::Raw;  // NOLINT(google-runtime-int): as the intrinsics'
+  const auto high = [](Words x) { return bits_as<Native>(bits_as<Halves>(x) >> 8); };
+  return sum + bits_as<Words>(RNNFAST_X86(madd_epi16)(high(a), high(b))) +
+         bits_as<Words>(RNNFAST_X86(madd_epi16)(high(a << 8), high(b << 8)));
+#elif defined(__aarch64__)
+  const auto x = bits_as<int8x16_t>(a);
+  const auto y = bits_as<int8x16_t>(b);
+  const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y));
+  return bits_as<Words>(vpadalq_s16(bits_as<int32x4_t>(sum), pairs));
+#else
+  unroll<4>([&](auto byte) {
+    const auto widen = [&](Words x) { return bits_as<Integers>(x << 8 * byte) >> 24; };
+    sum += bits_as<Words>(widen(a) * widen(b));
+  });
+  return sum;
+#endif
+}
+
+#if defined(__AVX2__) || defined(__aarch64__)
+#define RNNFAST_NATIVE_INT8
+// VNNI reads the bytes of `b` as unsigned, so they are stored with 128 added.
+#ifdef __AVX2__
+constexpr int kNativeInt8Shift = 128;
+#else
+constexpr int kNativeInt8Shift = 0;
+#endif
+
+RNNFAST_INLINE Words native_int8_dot(Words sum, Words a, Words b) {
+#ifdef __AVX512F__
+  asm("vpdpbusd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(__AVX2__)
+  asm("%{vex%} vpdpbusd %1, %2, %0" : "+x"(sum) : "x"(a), "x"(b));
+#elif defined(__ARM_FEATURE_DOTPROD)
+  sum = bits_as<Words>(
+      vdotq_s32(bits_as<int32x4_t>(sum), bits_as<int8x16_t>(a), bits_as<int8x16_t>(b)));
+#else
+  asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#endif
+  return sum;
+}
+#endif
+
+}  // namespace rnnfast::RNNFAST_TARGET
