@@ -7,6 +7,7 @@ from typing import Any
 
 from rnnfast.cli import _options
 from rnnfast.cli._options import COUNT, NUMBER, RATE, SWITCH
+from rnnfast.lm._presets import PRESETS
 from rnnfast.lm._settings import (
     EMBEDDING_SIZE,
     LEARNING_RATES,
@@ -22,6 +23,9 @@ def _per_optimizer(defaults: dict[str, float]) -> str:
 
 
 _GROUPS: _options.Groups = {
+    "presets": {
+        "preset": ({"choices": list(PRESETS)}, "a set of the flags below; those given win"),
+    },
     "tokens": {
         "unit": ({"choices": UNITS}, "what a token is"),
         "max_vocabulary": (COUNT, "keep only this many tokens, the commonest"),
@@ -44,6 +48,7 @@ _GROUPS: _options.Groups = {
         "zoneout": (RATE, "the chance that a unit keeps its old value"),
     },
     "training": {
+        "init_scale": (NUMBER, "draw the first weights uniformly from -X to X"),
         "epochs": (COUNT, "passes over the text"),
         "batch_size": (COUNT, "rows that the text is cut into"),
         "window": (COUNT, "steps that a gradient goes back"),

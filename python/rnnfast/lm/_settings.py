@@ -49,6 +49,7 @@ class Architecture:
 class Recipe:
     """How a model is trained. None for `lr` or `weight_decay` means the optimiser's default."""
 
+    init_scale: float | None = None
     epochs: int = 5
     batch_size: int = 32
     window: int = 64
@@ -81,6 +82,8 @@ class Recipe:
         )
         for name in ("epochs", "batch_size", "window", "min_count"):
             vars(self)[name] = _checks.integer(name, getattr(self, name), 1)
+        if self.init_scale is not None:
+            vars(self).update(init_scale=_checks.positive("init_scale", self.init_scale))
         if self.patience is not None:
             vars(self).update(patience=_checks.integer("patience", self.patience, 1))
         if self.lr_decay is not None:

@@ -20,6 +20,7 @@ from rnnfast.layers._task_options import split_options
 from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
+from rnnfast.lm._presets import PRESETS
 from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe
 from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
 from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
@@ -40,6 +41,7 @@ def train(
     text: str,
     *,
     valid: str | None = None,
+    preset: str | None = None,
     callbacks: Sequence[Callable[[Epoch], object]] = (),
     checkpoint: PathLike | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
@@ -51,8 +53,10 @@ def train(
     """Build a model for `text` and train it. The options are described in docs/language-models.md.
 
     After each epoch the model is scored on `valid`, or else on passages of `text`, which it is
-    then not trained on.
+    then not trained on. Options that are given win over the `preset`'s.
     """
+    if preset is not None:
+        options = PRESETS[_checks.choice("preset", preset, PRESETS)] | options
     recipe, model_options = split_options(Recipe, options)
     # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
     unit = LanguageModel((), **model_options).unit
@@ -69,7 +73,10 @@ def train(
         raise ShortTextError("the held-out part has no token to validate on: hold out more")
     if unit == "word":
         _warn_of_unknown_words(held_out or Encoded(ids, unknown))
-    _start_at_frequencies(model, counts, unknown)
+    if recipe.init_scale is None:
+        _start_at_frequencies(model, counts, unknown)
+    else:
+        _start_uniform(model, recipe.init_scale, rng)
 
     history = fit(
         model,
@@ -140,6 +147,17 @@ def _start_at_frequencies(model: LanguageModel, counts: Counter[str], unknown: i
     smoothed[model._vocabulary.unknown_id] += unknown
     bias = np.log(smoothed)
     model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
+
+
+def _start_uniform(model: LanguageModel, scale: float, rng: np.random.Generator) -> None:
+    """Draw again whatever was drawn. Constants, such as gains and set biases, stay."""
+    other = model._from_config(model._config() | {"seed": rng})._parameters()
+    model.load_state_dict(
+        {
+            name: np.where(weight == other[name], weight, rng.uniform(-scale, scale, weight.shape))
+            for name, weight in model._parameters().items()
+        }
+    )
 
 
 def _optimizer(recipe: Recipe, epoch_steps: int) -> SGD | AdamW:

@@ -1,0 +1,46 @@
+"""Named sets of options for `train`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_WORD_RHN: dict[str, Any] = {"unit": "word", "cell": "RHN", "num_layers": 1, "tied": True}
+_WORD_RHN |= {"dropout": 0.0, "window": 35}
+# Zilly et al. sum the loss over a window's steps. Ours is the mean, so gradients are smaller.
+_STEPS = _WORD_RHN["window"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "rhn-ptb": _WORD_RHN
+    | {
+        "hidden_size": 830,
+        "depth": 10,
+        "transform_bias": -2.0,
+        "init_scale": 0.04,
+        "embedding_dropout": 0.25,
+        "input_dropout": 0.75,
+        "recurrent_dropout": 0.25,
+        "output_dropout": 0.75,
+        "batch_size": 20,
+        "optimizer": "sgd",
+        "lr": 0.2 * _STEPS,
+        "lr_decay": 1 / 1.02,
+        "decay_after": 19,  # the 20th epoch is the last at the full rate
+        "clip_norm": 10 / _STEPS,
+        "weight_decay": 1e-7 / _STEPS,
+        "epochs": 500,
+    },
+    "rhn-ptb-small": _WORD_RHN
+    | {
+        "hidden_size": 384,
+        "depth": 2,
+        "transform_bias": -1.0,
+        "embedding_dropout": 0.1,
+        "input_dropout": 0.35,
+        "recurrent_dropout": 0.2,
+        "output_dropout": 0.4,
+        "batch_size": 32,
+        "lr": 3e-3,
+        "weight_decay": 0.15,
+        "epochs": 18,
+    },
+}
