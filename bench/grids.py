@@ -38,8 +38,14 @@ class Row:
         return Workload(layer, steps, rows, training=self.training, **self.call_options)
 
 
-def _grid(cells: tuple[str, ...], shapes: tuple[str, ...], training: bool) -> list[Row]:
-    return [Row(cell, name, SHAPES[name], training) for cell in cells for name in shapes]
+def _grid(
+    cells: tuple[str, ...], shapes: tuple[str, ...], training: bool, **options: Any
+) -> list[Row]:
+    return [
+        Row(cell, name, SHAPES[name], training, layer_options=options)
+        for cell in cells
+        for name in shapes
+    ]
 
 
 def _single_options(name: str) -> list[Row]:
@@ -97,5 +103,8 @@ GRIDS = {
     ],
     "deep-inference": _grid(_DEEP_CELLS, ("speech",), False),
     "deep-training": _grid(_DEEP_CELLS, ("speech",), True),
+    "bfloat16-inference": _grid(_TORCH_CELLS, ("speech", "lm"), False, precision="bfloat16"),
+    "bfloat16-training": _grid(_TORCH_CELLS, ("speech", "lm"), True, precision="bfloat16"),
+    "int8": _grid(_TORCH_CELLS, ("step", "stream", "speech", "lm"), False, precision="int8"),
     "options": [row for row in OPTION_COSTS if row.option in ("ragged", "projected")],
 }

@@ -1,4 +1,4 @@
-"""Trains a character model with `rnnfast lm train`'s defaults, then the PyTorch baseline.
+"""Trains a character model with `rnnfast lm train`'s defaults, in each precision, then in PyTorch.
 
 rnnfast's seconds are its whole command's, start-up, validation and saving included. PyTorch's
 are its training loop's alone.
@@ -20,6 +20,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+Results = dict[str, tuple[float, float]]  # by model: bits per character, and seconds
+
 
 def _rnnfast(*arguments: str | Path) -> str:
     command = [sys.executable, "-m", "rnnfast", *map(str, arguments)]
@@ -29,13 +31,21 @@ def _rnnfast(*arguments: str | Path) -> str:
     return done.stdout
 
 
-def _race_rnnfast(train: Path, valid: Path) -> tuple[float, float]:
+def _race_rnnfast(train: Path, valid: Path, precision: str) -> Results:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.safetensors")
         start = time.perf_counter()
-        _rnnfast("lm", "train", train, "-o", model, "--seed", "0")
+        _rnnfast("lm", "train", train, "-o", model, "--seed", "0", "--precision", precision)
         seconds = time.perf_counter() - start
-        return json.loads(_rnnfast("lm", "eval", model, valid, "--json"))["bits_per_token"], seconds
+
+        def bits(*flags: str) -> float:
+            result = json.loads(_rnnfast("lm", "eval", model, valid, "--json", *flags))
+            return float(result["bits_per_token"])
+
+        return {
+            f"rnnfast, {precision}": (bits(), seconds),
+            f"rnnfast, {precision}, then int8": (bits("--precision", "int8"), seconds),
+        }
 
 
 def _race_pytorch(train: Path, valid: Path, peak_rate: float) -> tuple[float, float]:
@@ -63,9 +73,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         if not path.is_file():
             parser.error(f"{path} is not a file")
 
-    results = {}
+    results = Results()
     if args.only != "pytorch":
-        results["rnnfast"] = _race_rnnfast(train, valid)
+        for precision in ("float32", "bfloat16"):
+            results |= _race_rnnfast(train, valid, precision)
     if args.only != "rnnfast":
         results["PyTorch"] = _race_pytorch(train, valid, args.peak_rate)
     print("| Model | Bits per character on valid.txt | Training seconds |\n| --- | ---: | ---: |")

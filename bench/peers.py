@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import tempfile
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from rnnfast import _core
 from rnnfast._bench._contenders import PYTORCH, Contender, named_tensors, pytorch_variants
 from rnnfast._bench._timing import Variant
 from rnnfast._bench._workload import Workload, parts
@@ -70,9 +74,30 @@ def _model(work: Workload, feeds: dict[str, Array]) -> Any:
     return helper.make_model(graph, opset_imports=_OPSETS, ir_version=version)
 
 
+def _quantised(model: Any) -> bytes:
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        logging.disable(logging.WARNING)  # it advises a step that fuses nodes, which we have fused
+        try:
+            # Without VNNI its sums of full-range weights saturate.
+            quantize_dynamic(
+                model, path, per_channel=True, reduce_range=not _core.is_native("int8")
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        quantised = path.read_bytes()
+    if b"DynamicQuantizeLSTM" not in quantised:
+        raise RuntimeError("ONNX Runtime left the LSTM in float32")
+    return quantised
+
+
 def onnx_variants(work: Workload, threads: Sequence[int], bound: bool = False) -> list[Variant]:
     """With `bound`, the results go into arrays made beforehand, through an I/O binding."""
-    if work.training or work.features or work.layer._cell not in _GATES:
+    is_int8_lstm = (work.layer._cell, work.layer.precision) == ("LSTM", "int8")
+    able = {"precision"} if is_int8_lstm else set()  # it quantises no other cell
+    if work.training or work.features - able or work.layer._cell not in _GATES:
         return []
     state = parts(work.state)
     feeds = {"x0": work.x} | {
@@ -80,7 +105,8 @@ def onnx_variants(work: Workload, threads: Sequence[int], bound: bool = False) -
         for kind, part in zip("hc", state, strict=False)
         for level, initial in enumerate(part)
     }
-    model = _model(work, feeds).SerializeToString()
+    graph = _model(work, feeds)
+    model = _quantised(graph) if is_int8_lstm else graph.SerializeToString()
 
     def tensors(results: list[Array]) -> dict[str, Array]:
         y, *finals = results

@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from rnnfast import _checks
 from rnnfast._bench._compare import compare
-from rnnfast._bench._contenders import NUMPY, numpy_variants
+from rnnfast._bench._contenders import FLOAT32, NUMPY, PYTORCH, SHIPPED
 from rnnfast._bench._timing import thread_counts
 from rnnfast._storage import require_writable
 
@@ -44,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(flag, nargs="+", choices=names, help="only these rows")
     parser.add_argument("--seconds", type=float, default=5, help="timing per row (default: 5)")
     parser.add_argument("--no-reference", action="store_true", help="do not time NumPy")
+    parser.add_argument("--only-torch", action="store_true", help="do not time ONNX Runtime")
     parser.add_argument("--chart", type=Path, default=_DEFAULT_CHART, help="the PNG to write")
     parser.add_argument("--no-chart", action="store_true", help="print the tables only")
     return parser
@@ -92,7 +93,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from streams import measure_latency
 
     threads = thread_counts()
-    others = PEERS | ({} if args.no_reference else {NUMPY: numpy_variants})
+    others = {FLOAT32: SHIPPED[FLOAT32]} | ({PYTORCH: PEERS[PYTORCH]} if args.only_torch else PEERS)
+    others |= {} if args.no_reference else {NUMPY: SHIPPED[NUMPY]}
     hardware = tables.hardware(max(threads))
     print(f"{hardware}\n\nTimes are medians, with the best thread count in brackets.")
     results = {

@@ -18,7 +18,7 @@ from scaling import FACTOR, Growth
 import rnnfast
 from rnnfast import _core
 from rnnfast._bench._compare import Comparison
-from rnnfast._bench._contenders import NUMPY, RNNFAST
+from rnnfast._bench._contenders import FLOAT32, NUMPY, RNNFAST
 from rnnfast._bench._timing import Timing
 
 Compared = Sequence[tuple[Row, Comparison]]
@@ -31,7 +31,7 @@ def hardware(threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxrun
         names = re.findall(r"model name\s*: (.+)", processors) + names
     peers = [f"{name} {metadata.version(name)}" for name in packages]
     return (
-        f"{names[0]} ({_core.current_target()}), threads: up to {threads}; float32; "
+        f"{names[0]} ({_core.current_target()}), threads: up to {threads}; "
         f"Python {platform.python_version()}, rnnfast {rnnfast.__version__}, {', '.join(peers)}."
     )
 
@@ -68,6 +68,8 @@ def comparisons(results: Compared) -> str:
     others = contender_names(results)[1:]
     header = ["Row", "rnnfast ms", "GFLOP/s", "Peak GFLOP/s", "Of peak"]
     header += [*(f"{name} ms" for name in others), "Against the fastest peer"]
+    is_narrow = FLOAT32 in others
+    header += ["Against float32"] * is_narrow
     lines = [
         [
             row.name,
@@ -77,6 +79,7 @@ def comparisons(results: Compared) -> str:
             f"{result.rate(RNNFAST) / result.peak:.0%}",
             *(_milliseconds(result.timings.get(name)) for name in others),
             f"{result.peer_speedup:.2f}×" if result.peer_speedup else "–",
+            *([f"{result.speedup(FLOAT32):.2f}×"] if is_narrow else []),
         ]
         for row, result in results
     ]
@@ -85,6 +88,8 @@ def comparisons(results: Compared) -> str:
         mean = geometric_mean(ratio for ratio, _ in ratios)
         lowest, name = min(ratios)
         summary += [f"{mean:.2f}× the fastest peer (lowest: {name}, {lowest:.2f}×)"]
+    if is_narrow:
+        summary += [f"{geometric_mean(each.speedup(FLOAT32) for _, each in results):.2f}× float32"]
     if NUMPY in others:
         mean = geometric_mean(result.speedup(NUMPY) for _, result in results)
         summary += [f"{mean:.1f}× the NumPy reference"]

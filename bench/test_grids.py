@@ -3,7 +3,7 @@
 import pytest
 from grids import GRIDS, OPTION_COSTS
 from option_costs import checked_variants
-from peers import ONNX_RUNTIME, PEERS
+from peers import PEERS
 
 from rnnfast._bench._compare import enter
 from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants
@@ -16,7 +16,6 @@ ENTRIES = [
     for suite, rows in GRIDS.items()
     for row in rows
     for name in (RNNFAST, *OTHERS)
-    if name != ONNX_RUNTIME or suite == "inference"
 ]
 
 
@@ -39,7 +38,10 @@ def test_grid(benchmark, row, name):
     # rnnfast's own entry is checked against the reference, and the others against rnnfast.
     other = NUMPY if name == RNNFAST else name
     benchmark.group = f"{row.mode}: {row.name}"
-    time_best(benchmark, work, enter(work, {other: OTHERS[other]}, THREADS)[name])
+    contenders = enter(work, {other: OTHERS[other]}, THREADS)
+    if name not in contenders:
+        pytest.skip(f"{name} cannot run this row")
+    time_best(benchmark, work, contenders[name])
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rnnfast._files import load, save
 from rnnfast._imports import from_torch
 from rnnfast._imports_keras import from_keras
+from rnnfast._precision import with_precision
 from rnnfast._threads import get_num_threads, set_num_threads
 from rnnfast.cluster import kmeans, rbf_kernel
 from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
@@ -43,6 +44,7 @@ __all__ = [
     "save",
     "set_num_threads",
     "training",
+    "with_precision",
 ]
 # These need an extra, so `import *` leaves them out.
 _OPTIONAL = {

@@ -19,6 +19,7 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 _Choice = TypeVar("_Choice")
 _Item = TypeVar("_Item")
 MAX_WIDTH = 2**22  # the engine's limit
+PRECISIONS = ("float32", "bfloat16", "int8")
 
 
 def integer(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:
@@ -51,6 +52,17 @@ def positive(name: str, value: object) -> float:
 
 def rate(name: str, value: object) -> float:
     return number(name, value, 0, 1)
+
+
+def precision(value: object, dtype: DTypeLike) -> str | None:
+    """None for the dtype's own."""
+    own = float_dtype(dtype).name
+    if value is None or (isinstance(value, str) and value == own):
+        return None
+    chosen = choice("precision", value, PRECISIONS)
+    if own != "float32":
+        raise ValueError(f"precision {chosen} needs dtype float32, but dtype is {own}")
+    return chosen
 
 
 def flag(name: str, value: object) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rnnfast import _int8
 from rnnfast._checks import Array, reals
 from rnnfast._module import Module, require_names
 from rnnfast._storage import FileFormatError, PathLike, open_tensors, write_tensors
@@ -76,7 +77,7 @@ def save(model: Module | Fitted, path: PathLike) -> None:
             f"save takes one of rnnfast's own layers or models, got {type(model).__name__}: "
             "write its state_dict() with safetensors instead"
         )
-    write_tensors(path, header, model._parameters())
+    write_tensors(path, header, _int8.for_file(model._parameters(), model._int8_names()))
 
 
 def load(path: PathLike) -> Any:
@@ -102,15 +103,19 @@ def load(path: PathLike) -> Any:
 def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
     """The file's tensors under `prefix`, once they are known to match the model's weights."""
     layout = model._layout()
+    for name in model._int8_names():
+        shape, dtype = layout[name]
+        layout |= {name: (shape, np.dtype(np.int8)), name + _int8.SCALES: (shape[:1], dtype)}
     names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
     require_names("its list of tensors", names, layout)
-    return {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
+    tensors = {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
+    return _int8.from_file(tensors, model._int8_names())
 
 
 def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     stored = file.get_slice(name)
     found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
-    wanted = f"F{8 * dtype.itemsize} {shape}"
+    wanted = f"{dtype.kind.upper()}{8 * dtype.itemsize} {shape}"
     if found != wanted:
         raise ValueError(f"{name} is {found}, but must be {wanted}")
     # NumPy promises no alignment for an array over a file's bytes.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from rnnfast import _int8
 from rnnfast._checks import Array, draw_seed, reals, require_shape
 from rnnfast._gpu._libraries import to_host
 
@@ -84,6 +85,20 @@ class Module(ABC):
     def _replace(self, parameters: Mapping[str, Array]) -> None:
         """Take these arrays, which nobody else may write, as the weights."""
 
+    @abstractmethod
+    def _children(self) -> dict[str, Layer]:
+        """The layers, by the prefix of their weights' names."""
+
+    def _int8_names(self) -> list[str]:
+        """The weights that lie on int8's grid."""
+        return [
+            prefix + name
+            for prefix, layer in self._children().items()
+            if getattr(layer, "precision", None) == "int8"
+            for name, shape in layer._shapes().items()
+            if len(shape) == 2
+        ]
+
     def _config(self) -> dict[str, Any]:
         """What `_from_config` needs, as JSON's types."""
         raise NotImplementedError
@@ -149,7 +164,11 @@ class Layer(Module):
 
     def _make_version(self, parameters: Mapping[str, Array]) -> Version:
         arrays = {name: parameters[name] for name in self._shapes()}
+        arrays |= {name: _int8.rounded(arrays[name]) for name in self._int8_names()}
         return Version(arrays, self._bind(arrays))
+
+    def _children(self) -> dict[str, Layer]:
+        return {"": self}
 
     def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
         return {name: (shape, self.dtype) for name, shape in self._shapes().items()}

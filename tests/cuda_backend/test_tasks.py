@@ -33,3 +33,12 @@ def test_an_acoustic_model():
     assert ours.model.rnn.device == "cuda"
     assert_close(ours.history.losses, theirs.history.losses, 1e-3)
     assert ours.score == theirs.score
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_lower_precision_is_refused(precision):
+    message = f"runs only float32, not precision {precision}"
+    with pytest.raises(ValueError, match=message):
+        rf.GRU(2, 3, precision=precision).to("cuda")
+    with pytest.raises(ValueError, match=message):
+        rf.with_precision(rf.GRU(2, 3, device="cuda"), precision)

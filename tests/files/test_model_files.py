@@ -1,18 +1,17 @@
 import errno
-import json
 import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-import safetensors
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 import rnnfast as rf
 from rnnfast._storage import remove_partials
+from saved_files import rewrite
 from support import assert_same_bits, cases, every_cell, run
 from toy_task import Echo
 
@@ -21,14 +20,6 @@ from toy_task import Echo
 def path(tmp_path):
     rf.save(rf.LSTM(3, 4, seed=0), tmp_path / "model")
     return tmp_path / "model"
-
-
-def rewrite(path, edit):
-    with safetensors.safe_open(path, "numpy") as file:
-        header = json.loads(file.metadata()["rnnfast"])
-    tensors = load_file(path)
-    edit(header, tensors)
-    save_file(tensors, path, {"rnnfast": json.dumps(header)})
 
 
 @pytest.mark.parametrize("cell", every_cell)

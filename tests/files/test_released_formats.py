@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,36 +9,15 @@ import pytest
 import rnnfast as rf
 from rnnfast._files import _PACKAGES
 from rnnfast._storage import FORMAT_VERSION
-from support import assert_close, leaves
+from saved_files import SAVED, TEXT, outputs_of
+from support import assert_close
 from toy_task import Echo, train
 
-SAVED = Path(__file__).with_name("saved")
 VERSIONS = range(1, FORMAT_VERSION + 1)
 # These have tests of their own.
 ELSEWHERE = ("Checkpoint-custom", "KMeans", "RBF", "TextClassifier")
-TEXT = "the cat sat on the mat\n猫 sat too\n" * 8
 LM_RUN = {"hidden_size": 3, "embedding_size": 2, "window": 8, "batch_size": 2, "epochs": 2}
 LM_RUN |= {"num_layers": 1, "lr": 0.01, "dropout": 0.1, "seed": 0, "progress": False}
-
-
-def outputs_of(model):
-    if isinstance(model, rf.lm.LanguageModel):
-        outputs = model.evaluate(TEXT).loss
-    elif isinstance(model, rf.speech.AcousticModel):
-        tone = np.sin(np.arange(1200) ** 1.3 / 9), 8000
-        outputs = model._scores([model._features.of(tone)])[0], [*map(ord, model.transcribe(tone))]
-    elif isinstance(model, rf.SequenceRegressor):
-        outputs = model.predict(np.sin(np.arange(18)).reshape(3, 2, 3))
-    elif isinstance(model, rf.SequenceClassifier | rf.SequenceTagger):
-        outputs = model.predict_proba(["cat", "猫 sat?"]), model.classes_ == "yes"
-    elif isinstance(model, rf.training.Embedding):
-        outputs = model([2, 0])
-    else:
-        x = np.sin(np.arange(18)).reshape(3, 2, 3)
-        outputs = model(x)
-        if hasattr(model, "initial_state"):  # the rates of dropout show only in training
-            outputs = outputs, model.vjp(x, rng=0)[0]
-    return np.concatenate([leaf.ravel() for leaf in leaves(outputs)])
 
 
 def resumed(folder, tmp_path):

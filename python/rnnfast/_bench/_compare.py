@@ -8,13 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnfast import _checks
-from rnnfast._bench._contenders import NUMPY, RNNFAST, Contender, numpy_variants, rnnfast_variants
+from rnnfast._bench._contenders import (
+    FLOAT32,
+    NUMPY,
+    RNNFAST,
+    Contender,
+    numpy_variants,
+    rnnfast_variants,
+)
 from rnnfast._bench._timing import Contenders, Timing, Variant, race, thread_counts
 from rnnfast._bench._workload import Workload
 from rnnfast._checks import Array
 from rnnfast.layers._recurrent import Recurrent
 
-TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
+# Each contender rounds to a lower precision in its own way.
+TOLERANCE = {"float32": 1e-4, "float64": 1e-10, "bfloat16": 0.1, "int8": 0.1}
 # These pin OpenBLAS to other kernels than its best. It reads them as it loads.
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -39,7 +47,8 @@ class Comparison(NamedTuple):
     @property
     def peer_speedup(self) -> float | None:
         """Against the fastest peer. The reference is not one."""
-        return min(map(self.speedup, self.timings.keys() - {RNNFAST, NUMPY}), default=None)
+        peers = self.timings.keys() - {RNNFAST, FLOAT32, NUMPY}
+        return min(map(self.speedup, peers), default=None)
 
 
 def _run_once(variant: Variant) -> dict[str, Array]:
@@ -47,7 +56,9 @@ def _run_once(variant: Variant) -> dict[str, Array]:
         return variant.tensors(variant.step())
 
 
-def _difference(found: dict[str, Array], expected: dict[str, Array]) -> str | None:
+def _difference(
+    found: dict[str, Array], expected: dict[str, Array], precision: str | None
+) -> str | None:
     if unshared := found.keys() ^ expected.keys():
         return f"only one of them gives {min(unshared)}"
     for name, wanted in expected.items():
@@ -56,18 +67,18 @@ def _difference(found: dict[str, Array], expected: dict[str, Array]) -> str | No
         error, largest = np.abs(found[name] - wanted).max(), np.abs(wanted).max()
         # The kernels flush subnormal numbers to zero, so a vanished gradient has no exact digits.
         limits = np.finfo(wanted.dtype)
-        allowed = max(TOLERANCE[wanted.dtype.name] * largest, limits.tiny / limits.eps)
+        allowed = max(TOLERANCE[precision or wanted.dtype.name] * largest, limits.tiny / limits.eps)
         if not (np.isfinite(error) and error <= allowed):
             return f"{name} differs by {error:.2g}, on values up to {largest:.2g}"
     return None
 
 
-def require_agreement(contenders: Contenders) -> None:
+def require_agreement(contenders: Contenders, precision: str | None = None) -> None:
     """Run every variant once, and compare each tensor that it gives with rnnfast's."""
     expected = _run_once(contenders[RNNFAST][0])
     for name, variants in contenders.items():
         for variant in variants:
-            if fault := _difference(_run_once(variant), expected):
+            if fault := _difference(_run_once(variant), expected, precision):
                 raise DisagreementError(f"{name} disagrees with rnnfast: {fault}")
 
 
@@ -77,7 +88,7 @@ def enter(
     """The variants of rnnfast and of those others that can do the work, checked to agree."""
     makers = {RNNFAST: rnnfast_variants, **others}
     contenders = {name: found for name, make in makers.items() if (found := make(work, threads))}
-    require_agreement(contenders)
+    require_agreement(contenders, work.layer.precision)
     return contenders
 
 

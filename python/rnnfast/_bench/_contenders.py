@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from rnnfast import reference
+from rnnfast import reference, with_precision
 from rnnfast._bench._timing import Variant, rnnfast_threads
 from rnnfast._bench._workload import Workload, parts
 from rnnfast._checks import Array
 
 RNNFAST, NUMPY, PYTORCH = "rnnfast", "NumPy", "PyTorch"
+FLOAT32 = "float32"  # rnnfast itself, beside a lower precision
 # A contender that cannot do a workload gives no variants.
 Contender: TypeAlias = Callable[[Workload, Sequence[int]], list[Variant]]
 
@@ -58,6 +60,14 @@ def rnnfast_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     return [Variant(count, partial(rnnfast_threads, count), step, _tensors) for count in threads]
 
 
+def float32_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
+    if work.layer.precision is None:
+        return []
+    full = copy.copy(work)
+    full.layer = with_precision(work.layer, None)
+    return rnnfast_variants(full, threads)
+
+
 def numpy_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     """Without threadpoolctl, NumPy's BLAS keeps its own thread count."""
     step = _step(work, partial(reference.forward, work.layer), partial(reference.vjp, work.layer))
@@ -73,3 +83,10 @@ def pytorch_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     from rnnfast._bench._torch import variants
 
     return variants(work, threads)
+
+
+SHIPPED: dict[str, Contender] = {
+    FLOAT32: float32_variants,
+    PYTORCH: pytorch_variants,
+    NUMPY: numpy_variants,
+}

@@ -43,6 +43,11 @@ def _setting(threads: int, training: bool) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _dtype(work: Workload) -> torch.dtype:
+    """In bfloat16, PyTorch is spared the float32 state and weights that rnnfast keeps."""
+    return getattr(torch, work.layer.precision or work.layer.dtype.name)
+
+
 def _module(work: Workload) -> tuple[Forward, Weights]:
     layer = work.layer
     module = getattr(torch.nn, layer._cell)(
@@ -50,7 +55,7 @@ def _module(work: Workload) -> tuple[Forward, Weights]:
         layer.hidden_size,
         layer.num_layers,
         **{name: getattr(layer, name) for name in work.features & _MODULE_OPTIONS},
-        dtype=getattr(torch, layer.dtype.name),
+        dtype=_dtype(work),
     )
     module.load_state_dict({name: torch.tensor(w) for name, w in layer._parameters().items()})
     return module.train(work.training), dict(module.named_parameters())
@@ -83,7 +88,7 @@ def _stack(work: Workload, cell: Callable[..., Any], weights: Weights) -> Forwar
 
 
 def _sequence(work: Workload, array: Array) -> Any:
-    tensor = torch.tensor(array)
+    tensor = torch.tensor(array, dtype=_dtype(work))
     if work.lengths is None:
         return tensor
     lengths = torch.tensor(work.lengths)
@@ -114,21 +119,24 @@ def _variants(
 
         step = partial(train)
 
+    def as_array(tensor: Any) -> Any:
+        return tensor.detach().to(getattr(torch, work.layer.dtype.name)).numpy()
+
     def padded(sequence: Any) -> Any:
         values = _values(sequence).detach()
         if work.lengths is not None:
             packed = PackedSequence(values, *x[1:])
             values, _ = pad_packed_sequence(packed, work.layer.batch_first, total_length=work.steps)
-        return values.numpy()
+        return as_array(values)
 
     def tensors(results: tuple[Any, ...]) -> dict[str, Array]:
         y, final, *gradients = results
         if isinstance(final, list):
             final = [torch.stack(part) for part in zip(*final, strict=True)]
-        outputs = padded(y), [part.detach().numpy() for part in parts(final)]
+        outputs = padded(y), [as_array(part) for part in parts(final)]
         if not gradients:
             return named_tensors(*outputs)
-        params = {name: part.numpy() for name, part in zip(weights, gradients[1:], strict=True)}
+        params = {name: as_array(part) for name, part in zip(weights, gradients[1:], strict=True)}
         return named_tensors(*outputs, padded(gradients[0]), params)
 
     return [
@@ -139,9 +147,10 @@ def _variants(
 
 def variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     cell = _WRITTEN_CELLS.get(work.layer._cell)
-    if work.features - {"dtype"} - ({"depth"} if cell else _MODULE_OPTIONS | {"lengths"}):
+    able = {"depth"} if cell else _MODULE_OPTIONS | {"lengths", "precision"}
+    if work.features - {"dtype"} - able or work.layer.precision == "int8":
         return []
-    state = tuple(map(torch.tensor, parts(work.state)))
+    state = tuple(torch.tensor(part, dtype=_dtype(work)) for part in parts(work.state))
     if cell is None:
         return _variants(work, threads, *_module(work), state if len(state) > 1 else state[0])
 

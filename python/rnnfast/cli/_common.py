@@ -9,11 +9,14 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from rnnfast import with_precision
+from rnnfast._checks import PRECISIONS
 from rnnfast.layers._cells import CELLS
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_Model = TypeVar("_Model")
 
 AddArguments = Callable[[argparse.ArgumentParser], None]
 Run = Callable[[argparse.Namespace], None]
@@ -40,6 +43,16 @@ def add_seed(parser: argparse._ActionsContainer, default: int | None = None) -> 
     parser.add_argument(
         "--seed", type=int, default=default, metavar="N", help=f"random seed (default: {shown})"
     )
+
+
+def add_precision(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, help="of the products (default: the model's own)"
+    )
+
+
+def in_precision(model: _Model, args: argparse.Namespace) -> _Model:
+    return model if args.precision is None else with_precision(model, args.precision)
 
 
 def add_quiet(parser: argparse._ActionsContainer) -> None:

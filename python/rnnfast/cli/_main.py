@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from rnnfast import __version__
 from rnnfast._extras import MissingExtraError
-from rnnfast.cli import add, bench, demo, info, lm, speech, text
+from rnnfast.cli import add, bench, convert, demo, info, lm, speech, text
 from rnnfast.cli._common import tell
 from rnnfast.cli._options import flag_of
 
@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
     parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    for command in (demo, info, add, bench, lm, text, speech):
+    for command in (demo, info, add, bench, lm, text, speech, convert):
         command.register(commands)
     return parser
 

@@ -41,6 +41,7 @@ ANY_CELL: Options = {
     "layer_norm": (SWITCH, "normalise the gates' products"),
     "skip": ({"choices": ("residual", "highway")}, "a skip around each layer after the first"),
     "skip_coupled": (boolean(False), "give a highway skip a carry gate of its own"),
+    "precision": ({"choices": ("float32", "bfloat16")}, "of the products (default: float32)"),
     "init": ({"choices": ("uniform", "orthogonal")}, "the first recurrent weights"),
 }
 SOME_CELLS: Options = {

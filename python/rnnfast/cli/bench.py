@@ -39,6 +39,7 @@ def register(commands: Any) -> None:
         add(flag, dest=name, type=int, metavar="N", help=f"{meaning}, in place of the shape's")
     add("--depth", type=int, metavar="N", help="an RHN's transitions in each step (default: 1)")
     add("--dtype", choices=("float32", "float64"), default="float32", help="default: float32")
+    add("--precision", choices=_checks.PRECISIONS, help="of the products (default: the dtype's)")
     add("--mode", choices=("inference", "training", "both"), default="both", help="default: both")
     add("--seconds", type=float, default=3, help="the time to spend on each mode (default: 3)")
     add_threads(parser)
@@ -56,7 +57,7 @@ def _shape(args: argparse.Namespace) -> Shape:
 
 
 def _layer(args: argparse.Namespace, shape: Shape) -> Recurrent:
-    options = {"dtype": args.dtype, "seed": 0}
+    options = {"dtype": args.dtype, "precision": args.precision, "seed": 0}
     if args.depth is not None:
         if args.cell != "RHN":
             raise ValueError("--depth belongs to --cell RHN; stack other cells with --num-layers")
@@ -91,7 +92,7 @@ def _as_text(mode: str, result: Comparison) -> str:
 
 def run(args: argparse.Namespace) -> None:
     from rnnfast._bench._compare import BLAS_OVERRIDES, compare
-    from rnnfast._bench._contenders import NUMPY, PYTORCH, numpy_variants, pytorch_variants
+    from rnnfast._bench._contenders import SHIPPED
     from rnnfast._bench._timing import thread_counts
     from rnnfast._bench._workload import Workload, require_memory
 
@@ -100,16 +101,18 @@ def run(args: argparse.Namespace) -> None:
         set_num_threads(args.threads)
     shape = _shape(args)
     layer = _layer(args, shape)
-    require_memory(layer, shape.steps, shape.rows, training=args.mode != "inference")
+    modes = [args.mode]
+    if args.mode == "both":
+        modes = ["inference"] if layer.precision == "int8" else ["inference", "training"]
+    require_memory(layer, shape.steps, shape.rows, training="training" in modes)
     if overrides := " and ".join(name for name in BLAS_OVERRIDES if name in os.environ):
         warnings.warn(f"unset {overrides}, which can slow the other contenders", stacklevel=1)
 
     threads = thread_counts()
-    others = {PYTORCH: pytorch_variants, NUMPY: numpy_variants}
     results = {}
-    for mode in ("inference", "training") if args.mode == "both" else (args.mode,):
+    for mode in modes:
         work = Workload(layer, shape.steps, shape.rows, training=mode == "training")
-        results[mode] = compare(work, others, threads, seconds)
+        results[mode] = compare(work, SHIPPED, threads, seconds)
 
     target = _core.current_target()
     if args.json:
@@ -117,6 +120,7 @@ def run(args: argparse.Namespace) -> None:
         sizes = dict(zip(keys, shape, strict=True))
         sizes |= {"depth": layer._config()["depth"]} if args.cell == "RHN" else {}
         about = {"cell": args.cell, **sizes, "dtype": args.dtype, "target": target}
+        about |= {"precision": layer.precision or args.dtype}
         print_json(about | {mode: _as_json(result) for mode, result in results.items()})
     else:
         print(f"{layer!r}, T={shape.steps}, N={shape.rows}, on {target}")

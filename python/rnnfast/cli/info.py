@@ -32,6 +32,7 @@ def _cuda() -> tuple[bool, list[str], str]:
 
 def run(args: argparse.Namespace) -> None:
     target, targets = _core.current_target(), _core.available_targets()
+    native = [name for name in ("bfloat16", "int8") if _core.is_native(name)]
     is_built, gpus, about_cuda = _cuda()
     if args.json:
         print_json(
@@ -39,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
                 "version": __version__,
                 "cpu_target": target,
                 "cpu_targets": targets,
+                "native_precisions": native,
                 "threads": get_num_threads(),
                 "openmp": _core.has_openmp(),
                 "cuda": is_built,
@@ -50,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
         {
             "version": __version__,
             "CPU target": f"{target} (available: {', '.join(targets)})",
+            "native precisions": ", ".join(native) or "none",
             "threads": get_num_threads(),
             "OpenMP": "yes" if _core.has_openmp() else "not built",
             "CUDA": about_cuda,

@@ -51,6 +51,7 @@ def _add_eval_arguments(parser: argparse.ArgumentParser) -> None:
         help="the most rows to cut the text into; 1 leaves it whole (default: %(default)s)",
     )
     add_encoding(parser)
+    _common.add_precision(parser)
 
 
 def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,6 +72,7 @@ def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
         help="lower is safer, and 0 always takes the likeliest token (default: %(default)g)",
     )
     _common.add_seed(parser)
+    _common.add_precision(parser)
 
 
 def run_train(args: argparse.Namespace) -> None:
@@ -121,7 +123,7 @@ def _print_training(result: Result, args: argparse.Namespace) -> None:
 
 def run_eval(args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
-    model = _load_model(args.model)
+    model = _common.in_precision(_load_model(args.model), args)
     text = read_text(args.text, args)
     started = time.perf_counter()
     score = model.evaluate(text, batch_size=args.batch_size)
@@ -133,7 +135,7 @@ def run_eval(args: argparse.Namespace) -> None:
 
 def run_sample(args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
-    model = _load_model(args.model)
+    model = _common.in_precision(_load_model(args.model), args)
     started = time.perf_counter()
     text = model.sample(
         args.prompt, length=args.length, temperature=args.temperature, seed=args.seed

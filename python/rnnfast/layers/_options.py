@@ -37,6 +37,7 @@ class Options(Sizes):
     skip_coupled: bool = True
     init: str = "uniform"
     dtype: Any = "float32"
+    precision: str | None = None
     device: str | None = "cpu"
     seed: Seed = None
 
@@ -62,11 +63,14 @@ class Options(Sizes):
             "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
             "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
             "dtype": _checks.float_dtype(self.dtype),
+            "precision": _checks.precision(self.precision, self.dtype),
             "device": self._checked_device(),
         }
 
     def _checked_device(self) -> str:
         device = checked_device(self.device)
+        if device != "cpu" and _checks.precision(self.precision, self.dtype):
+            raise ValueError(f"device={device!r} runs only float32, not precision {self.precision}")
         if device != "cpu" and _checks.float_dtype(self.dtype) != "float32":
             raise ValueError(f"device={device!r} runs only float32, but dtype is float64")
         return device
@@ -96,5 +100,6 @@ class Options(Sizes):
             "hidden_sizes": self._widths,
             "state_per_layer": not isinstance(self.hidden_size, int),
             "skip": self.skip or "",
+            "precision": self.precision or "",
             "zoneout": self._zoneout,
         }

@@ -51,11 +51,12 @@ class Network(Model):
             seed=rng,
             **layer_options,
         )
-        self.output = Linear(self.rnn.output_size, classes, dtype=self.rnn.dtype, seed=rng)
+        alike = {"dtype": self.rnn.dtype, "precision": self.rnn.precision, "seed": rng}
+        self.output = Linear(self.rnn.output_size, classes, **alike)
         self.embedding = (
             Embedding.tied_to(self.output)
             if architecture.tied
-            else Embedding(classes, width, dtype=self.rnn.dtype, seed=rng)
+            else Embedding(classes, width, **alike)
         )
 
     def _options(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
 from rnnfast.layers._segments import checked_interval
 from rnnfast.reference._masks import dropout_scale, kept
+from rnnfast.reference._rounding import rounded
 from rnnfast.reference._stack import Parameters, States, run_stack
 from rnnfast.reference._time import Batch
 
@@ -93,6 +94,9 @@ def _run(
     if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
         raise ValueError(f"{layer._cell} has no cell state to return")
 
+    if record and layer.precision == "int8":
+        raise ValueError("precision int8 has no gradients")
+
     def swap(array: Any) -> Any:
         return array.swapaxes(0, 1) if layer.batch_first and array is not None else array
 
@@ -102,6 +106,8 @@ def _run(
     masks = _weight_masks(layer, seed)
     weights = layer._parameters()
     values = weights | {name: weights[name] * mask for name, mask in masks.items()}
+    if layer.precision == "bfloat16":  # an int8 layer holds its weights rounded
+        values |= {name: rounded(w, "bfloat16") for name, w in values.items() if w.ndim == 2}
     gradients: Parameters = {}
     batch = Batch(layer, lengths, swap(call.resets), seed, record)
     y, cells, final, back = run_stack(

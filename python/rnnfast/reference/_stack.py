@@ -65,7 +65,7 @@ def run_stack(
         passes = [
             run_pass(
                 batch,
-                Weights(values, gradients, level, direction),
+                Weights(values, gradients, level, direction, batch.layer.precision),
                 x * mask,
                 state,
                 cells[direction] if carries else None,
@@ -74,7 +74,8 @@ def run_stack(
         ]
         cells = [sequences[-1] for sequences, _, _ in passes]
         fresh = np.concatenate([sequences[0] for sequences, _, _ in passes], axis=2)
-        x, back_skip = skip(batch.layer, Weights(values, gradients, level), x, fresh)
+        skip_weights = Weights(values, gradients, level, 0, batch.layer.precision)
+        x, back_skip = skip(batch.layer, skip_weights, x, fresh)
         final.append([state for _, state, _ in passes])
         tape.append((mask, passes, back_skip))
 

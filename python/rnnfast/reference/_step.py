@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnfast._checks import Array
 from rnnfast.reference._masks import Stream, dropout_scale, kept
+from rnnfast.reference._rounding import rounded
 
 Back = Callable[[Array], Array]
 ALL = slice(None)
@@ -34,6 +35,7 @@ class Weights:
     gradients: dict[str, Array]
     layer: int
     direction: int = 0
+    precision: str | None = None  # the matrices are already rounded to it
 
     def _key(self, name: str) -> str:
         base, _, depth = name.partition("/")
@@ -45,10 +47,14 @@ class Weights:
     def _add_gradient(self, name: str, gradient: Array, rows: slice = ALL) -> None:
         self.gradients[self._key(name)][rows] += gradient
 
-    def product(self, name: str, value: Array, rows: slice = ALL) -> tuple[Array, Back]:
+    def product(
+        self, name: str, value: Array, rows: slice = ALL, pieces: int = 1
+    ) -> tuple[Array, Back]:
         weight = self.values[self._key(name)][rows]
+        value = rounded(value, self.precision, pieces)
 
         def back(gradient: Array) -> Array:
+            gradient = rounded(gradient, self.precision)
             self._add_gradient(name, gradient.T @ value, rows)
             result: Array = gradient @ weight
             return result
@@ -132,11 +138,11 @@ class Step:
         return self._kept(stream, rate, like.shape[1]).astype(like.dtype)
 
     def dropped_product(
-        self, name: str, value: Array, mask: Any, rows: slice = ALL
+        self, name: str, value: Array, mask: Any, rows: slice = ALL, pieces: int = 1
     ) -> tuple[Array, Back]:
         if isinstance(mask, int):
-            return self.weights.product(name, value, rows)
-        result, back = self.weights.product(name, value * mask, rows)
+            return self.weights.product(name, value, rows, pieces)
+        result, back = self.weights.product(name, value * mask, rows, pieces)
         return result, lambda gradient: back(gradient) * mask
 
     def input_mask(self, x: Array) -> Any:
@@ -155,7 +161,7 @@ class Step:
         mask = self.dropout(Stream.RECURRENT, self.layer.recurrent_dropout, one)
         if not isinstance(mask, int):
             mask = np.tile(mask, copies)
-        product = self.dropped_product("weight_hh" + tag, h, mask, rows)
+        product = self.dropped_product("weight_hh" + tag, h, mask, rows, copies)
         normalised = self.weights.normalised("gain_hh" + tag, product, rows)
         return self.weights.biased("bias_hh" + tag, normalised, rows)
 

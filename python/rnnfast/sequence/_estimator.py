@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnfast import _checks
+from rnnfast import _checks, _int8
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
 from rnnfast._gpu._extension import checked_device
@@ -164,6 +164,8 @@ class SequenceEstimator(Estimator):
         if more:
             raise ValueError("layer_options cannot go with pretrained, which has its own")
         options = self.pretrained._config() | {"dropout": self.dropout, "batch_first": False}
+        if self.pretrained.precision == "int8":
+            options["precision"] = None  # fine-tuning needs gradients
         return self.pretrained._cell, options
 
     def _scores(self, X: Any) -> Any:
@@ -197,7 +199,8 @@ class SequenceEstimator(Estimator):
         return parameters | {"cell": network["cell"], "layer_options": options or None}
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        weights = {f"network.{name}": array for name, array in self.network_._parameters().items()}
+        stored = _int8.for_file(self.network_._parameters(), self.network_._int8_names())
+        weights = {f"network.{name}": array for name, array in stored.items()}
         return {"network": self.network_._description()}, weights | {"vocabulary": self._vocabulary}
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
@@ -207,9 +210,10 @@ class SequenceEstimator(Estimator):
             raise ValueError(f"its network is not a {type(self).__name__}'s")
         self.network_ = Network(layout, stored["cell"], stored["options"], 0)
         prefix = "network."
-        self.network_.load_state_dict(
-            {name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)}
-        )
+        own = {
+            name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)
+        }
+        self.network_.load_state_dict(_int8.from_file(own, self.network_._int8_names()))
         vocabulary = _checks.integers("vocabulary", tensors["vocabulary"])
         shape = (max(layout.tokens - 1, 0),)
         self._vocabulary = _checks.require_shape("vocabulary", vocabulary, shape)

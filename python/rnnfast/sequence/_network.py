@@ -49,12 +49,12 @@ class Network(Model):
         rng = np.random.default_rng(_checks.draw_seed(seed))
         kind = CELLS[_checks.choice("cell", cell, CELLS)]
         self.rnn = kind(layout.features * layout.stack, seed=rng, **options)
-        dtype = self.rnn.dtype
-        self.output = Linear(self.rnn.output_size, layout.outputs, dtype=dtype, seed=rng)
+        alike = {"dtype": self.rnn.dtype, "precision": self.rnn.precision, "seed": rng}
+        self.output = Linear(self.rnn.output_size, layout.outputs, **alike)
         self.input: Any = (
-            Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, dtype=dtype, seed=rng)
+            Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, **alike)
             if layout.tokens
-            else Normaliser(layout.features, result=dtype)
+            else Normaliser(layout.features, result=self.rnn.dtype)
         )
 
     def _description(self) -> dict[str, Any]:

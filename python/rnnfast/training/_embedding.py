@@ -59,6 +59,7 @@ class Embedding(Lookup, Layer):
     _: KW_ONLY
     scale: float = 1.0
     dtype: Any = "float32"
+    precision: str | None = None  # only int8 changes the table
     seed: Seed = None
 
     def __post_init__(self) -> None:
@@ -68,6 +69,7 @@ class Embedding(Lookup, Layer):
             embedding_dim=width,
             scale=_checks.number("scale", self.scale, 0),
             dtype=_checks.float_dtype(self.dtype),
+            precision=_checks.precision(self.precision, self.dtype),
         )
         self._settle_seed()
 

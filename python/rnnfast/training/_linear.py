@@ -25,6 +25,7 @@ class Linear(EngineLayer):
     bias: bool = True
     _: KW_ONLY
     dtype: Any = "float32"
+    precision: str | None = None
     seed: Seed = None
 
     def __post_init__(self) -> None:
@@ -33,10 +34,11 @@ class Linear(EngineLayer):
             out_features=_checks.integer("out_features", self.out_features, 1, _checks.MAX_WIDTH),
             bias=_checks.flag("bias", self.bias),
             dtype=_checks.float_dtype(self.dtype),
+            precision=_checks.precision(self.precision, self.dtype),
         )
         self._settle_seed()
         sizes = {"input_size": self.in_features, "hidden_sizes": [self.out_features]}
-        spec = {"cell": "Linear", "bias": self.bias, **sizes}
+        spec = {"cell": "Linear", "bias": self.bias, "precision": self.precision or "", **sizes}
         self._settle_stack(_core.make_stack(spec, False, self.dtype.itemsize))
 
     def __call__(self, x: ArrayLike) -> Array:

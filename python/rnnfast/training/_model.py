@@ -19,7 +19,7 @@ def _holds_modules(value: object) -> bool:
     return isinstance(value, Module)
 
 
-def _layers(holder: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Module]]:
+def _layers(holder: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Layer]]:
     seen.add(id(holder))
     inside = vars(holder) if isinstance(holder, Model) else holder
     for key, value in inside.items() if isinstance(inside, dict) else enumerate(inside):
@@ -27,7 +27,7 @@ def _layers(holder: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Mod
             continue
         if isinstance(value, Layer):
             seen.add(id(value))
-            yield f"{prefix}{key}", value
+            yield f"{prefix}{key}.", value
         else:
             yield from _layers(value, f"{prefix}{key}.", seen)
 
@@ -39,23 +39,23 @@ class Model(Module):
     A module that is held twice, at any depth, counts once, under its first name.
     """
 
-    def _children(self) -> dict[str, Module]:
+    def _children(self) -> dict[str, Layer]:
         return dict(_layers(self, "", set()))
 
     def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
         return {
-            f"{prefix}.{name}": entry
+            prefix + name: entry
             for prefix, child in self._children().items()
             for name, entry in child._layout().items()
         }
 
     def _parameters(self) -> dict[str, Array]:
         return {
-            f"{prefix}.{name}": array
+            prefix + name: array
             for prefix, child in self._children().items()
             for name, array in child._parameters().items()
         }
 
     def _replace(self, parameters: Mapping[str, Array]) -> None:
         for prefix, child in self._children().items():
-            child._replace({name: parameters[f"{prefix}.{name}"] for name in child._layout()})
+            child._replace({name: parameters[prefix + name] for name in child._layout()})

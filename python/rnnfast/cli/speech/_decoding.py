@@ -8,6 +8,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from rnnfast import _checks, _core, load
+from rnnfast.cli import _common
 from rnnfast.cli._word_lists import read_headwords
 from rnnfast.speech._settings import BEAM_SIZE
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    _common.add_precision(parser)
     group = parser.add_argument_group("decoding, for a recogniser")
     group.add_argument(
         "--beam",
@@ -45,7 +47,7 @@ def load_model(args: argparse.Namespace) -> AcousticModel:
             "make one with rnnfast speech train"
         )
     args.scp = "feats" if model._features.sample_rate is None else "wav"
-    return model
+    return _common.in_precision(model, args)
 
 
 def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:
