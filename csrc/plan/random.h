@@ -16,6 +16,11 @@ RNNFAST_INLINE std::uint64_t fold_in(std::uint64_t key, std::uint64_t part) {
   return z ^ (z >> 31);
 }
 
+// Uniform on [0, 1).
+RNNFAST_INLINE double unit_interval(std::uint64_t bits) {
+  return static_cast<double>(bits >> 11) * 0x1p-53;
+}
+
 // The key of one row's mask at one step.
 RNNFAST_INLINE std::uint64_t row_key(std::uint64_t stream_key, Index step, Index row) {
   return fold_in(fold_in(stream_key, step), row);

@@ -67,6 +67,7 @@ rnnfast::Spec gru_spec(const json& description) {
   spec.layer_norm = config.at("layer_norm");
   spec.skip = config.at("skip").is_null() ? "" : config.at("skip").get<std::string>();
   spec.skip_coupled = config.at("skip_coupled");
+  if (const json name = config.value("precision", json()); !name.is_null()) spec.precision = name;
   spec.zoneout[0] = config.at("zoneout");
   spec.reset_after = config.at("reset_after");
   return spec;

@@ -59,14 +59,16 @@ def precision(value: object, dtype: DTypeLike) -> str | None:
     own = float_dtype(dtype).name
     if value is None or (isinstance(value, str) and value == own):
         return None
-    chosen = choice("precision", value, PRECISIONS)
+    chosen = str(choice("precision", value, PRECISIONS))
     if own != "float32":
         raise ValueError(f"precision {chosen} needs dtype float32, but dtype is {own}")
     return chosen
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if value is True or value is False:
+        return value
+    if not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
     return bool(value)
 

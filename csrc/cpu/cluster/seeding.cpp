@@ -80,7 +80,7 @@ class Seeder {
   };
   static constexpr Index kTaskStrips = 64;
 
-  double uniform() { return static_cast<double>(fold_in(seed_, draws_++) >> 11) * 0x1p-53; }
+  double uniform() { return unit_interval(fold_in(seed_, draws_++)); }
 
   [[nodiscard]] const T* distances(Index strip, Index slot) const {
     return table_.get() + (strip * pool_.count() + slot) * kStrip<T>;

@@ -27,7 +27,7 @@ T largest_magnitude(const Queue& queue, const Points<T>& points, T largest_centr
 Index draw_by_weight(std::span<const double> weights, std::uint64_t bits) {
   std::vector<double> cumulative(weights.size());
   std::partial_sum(weights.begin(), weights.end(), cumulative.begin());
-  const double share = 1 - static_cast<double>(bits >> 11) * 0x1p-53;
+  const double share = 1 - unit_interval(bits);
   return std::ranges::lower_bound(cumulative, share * cumulative.back()) - cumulative.begin();
 }
 

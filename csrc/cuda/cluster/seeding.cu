@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kMostTrials* kWarp) choose_and_draw(SeedArgs<T
   __syncthreads();
 
   const std::uint64_t bits = fold_in(args.seed, args.round * kMostTrials + trial);
-  double target = static_cast<double>(bits >> 11) * 0x1p-53 * totals[best];
+  double target = unit_interval(bits) * totals[best];
   const Index first = kTileRows * find(0, tiles, target, [&](Index tile) {
                         return args.potentials[best * tiles + tile];
                       });

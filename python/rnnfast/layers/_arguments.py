@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike
 
+_SEQUENCES = (tuple, list)
+
 
 class StateLayout:
     """How the user's state, an array or nested sequences of them, maps to a flat list."""
@@ -35,11 +37,14 @@ class StateLayout:
             parts = [
                 item for part in parts for item in self._items(name, part, self._lists_of, wanted)
             ]
-        arrays = [library.reals(name, part, self._dtype) for part in parts]
-        for index, (array, (slots, width)) in enumerate(zip(arrays, self.shapes, strict=True)):
+        # A plain loop: on one step of a small layer, comprehensions and zip cost a tenth of a call.
+        arrays: list[Array] = []
+        for slots, width in self.shapes:
+            array = library.reals(name, parts[len(arrays)], self._dtype)
             shape = (slots, width) if rows is None else (slots, rows, width)
             if array.shape != shape:
-                require_shape(name + self._subscripts(index), array, shape)
+                require_shape(name + self._subscripts(len(arrays)), array, shape)
+            arrays.append(array)
         return arrays if rows is not None else [array[:, None] for array in arrays]
 
     def nest(self, arrays: list[Array], batched: bool = True) -> Any:
@@ -55,7 +60,7 @@ class StateLayout:
 
     @staticmethod
     def _items(name: str, value: Any, count: int, wanted: str) -> Sequence[Any]:
-        if not isinstance(value, tuple | list):
+        if not isinstance(value, _SEQUENCES):
             raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
         if len(value) != count:
             raise ValueError(f"{name} must be {wanted}, got {len(value)} items")

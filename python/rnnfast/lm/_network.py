@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
+from rnnfast import _checks, _core
 from rnnfast._checks import Array, Seed
 from rnnfast.layers._cells import CELLS
 from rnnfast.layers._task_options import layer_option_names, require_layer_options
@@ -90,10 +90,13 @@ class Network(Model):
 
         output = output_backward(dlogits)
         rnn = rnn_backward(y_backward(window_backward(output.x)))
-        embedding = embedding_backward(x_backward(rnn.x) * token_mask)
-        if self._architecture.tied:
-            return loss, {"rnn": rnn.params, "output": [output.params, embedding.params]}, state
-        gradients = {"embedding": embedding.params, "rnn": rnn.params, "output": output.params}
+        dx = x_backward(rnn.x) * token_mask
+        gradients = {"rnn": rnn.params, "output": output.params}
+        if not self._architecture.tied:
+            return loss, {"embedding": embedding_backward(dx).params} | gradients, state
+        # In place: a second table of gradients would cost a twentieth of a word model's step.
+        rows = dx.reshape(ids.size, -1)
+        _core.add_rows(output.params["weight"], _checks.integers("ids", ids).ravel(), rows)
         return loss, gradients, state
 
     def _token_mask(self, ids: Array, rng: np.random.Generator) -> Array | float:

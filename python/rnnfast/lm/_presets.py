@@ -31,16 +31,15 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "rhn-ptb-small": _WORD_RHN
     | {
-        "hidden_size": 384,
-        "depth": 2,
-        "transform_bias": -1.0,
-        "embedding_dropout": 0.1,
-        "input_dropout": 0.35,
+        "hidden_size": 352,
+        "depth": 4,
+        "embedding_dropout": 0.08,
+        "input_dropout": 0.3,
         "recurrent_dropout": 0.2,
         "output_dropout": 0.4,
         "batch_size": 32,
         "lr": 3e-3,
-        "weight_decay": 0.15,
-        "epochs": 18,
+        "weight_decay": 0.2,
+        "epochs": 22,
     },
 }
