@@ -125,7 +125,10 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
            py::arg("seed"), py::arg("first_step") = 0);
   sealed_class<Recording<T>>(module, "Recording" + bits)
-      .def("backward", run_backward<T>, py::pos_only());
+      .def("backward", run_backward<T>, py::pos_only())
+      .def(
+          "is_relay", [](const Recording<T>& self) { return self.tape->schedule.is_relay(); },
+          py::pos_only());
 }
 
 py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list& arrays) {

@@ -92,6 +92,8 @@ def float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
         name = np.dtype("float32" if dtype is None else dtype).name
     except (TypeError, ValueError, SyntaxError):
         name = str(dtype)
+    if (lower := name.removeprefix("torch.")) in PRECISIONS[1:]:
+        raise ValueError(f"dtype must be float32 or float64: for {lower}, pass precision={lower!r}")
     return np.dtype(choice("dtype", name, ("float32", "float64")))
 
 

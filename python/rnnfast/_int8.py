@@ -9,6 +9,10 @@ import numpy as np
 from rnnfast._checks import Array
 
 SCALES = ".scales"  # ends the name of a matrix's scales in a file
+NO_GRADIENTS = (
+    "precision int8 has no gradients: train in float32 or bfloat16, then convert the model with "
+    "rnnfast.with_precision"
+)
 # With 17 bits in a scale, 127 times it is exact. So a row on the grid gives its scale back.
 _SCALE_BITS = np.uint32(0xFFFFFF80)
 

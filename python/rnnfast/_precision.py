@@ -22,6 +22,7 @@ def with_precision(model: _Model, precision: str | None) -> _Model:
     }
     if not converted:
         cure = ": pass its to_native()" * hasattr(model, "to_native")
+        cure = ", which is not fitted" if hasattr(model, "layer_options") else cure
         raise TypeError(
             "with_precision takes a layer, a model of layers or a fitted sequence estimator, "
             f"got {type(model).__name__}{cure}"

@@ -79,3 +79,23 @@ def test_a_damaged_int8_file_is_refused(tmp_path, edit):
     rewrite(tmp_path / "model", edit)
     with pytest.raises(ValueError, match=r"model is damaged.*weight"):
         rf.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("kind", ["LanguageModel-char", "AcousticModel", "SequenceTagger"])
+def test_layers_of_different_precisions_are_not_saved(tmp_path, kind):
+    model = rf.load(SAVED / "v1" / f"{kind}.safetensors")
+    network = getattr(model, "network_", model)
+    network.rnn = rf.with_precision(network.rnn, "bfloat16")
+    with pytest.raises(ValueError, match="differ in precision"):
+        rf.save(model, tmp_path / "model")
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_a_converted_estimator_refits_as_it_first_did(tmp_path, pretrained):
+    options = {"precision": "bfloat16"}
+    given = {"pretrained": rf.GRU(2, 3, **options)} if pretrained else {"layer_options": options}
+    X, y = normal(4, 3, 2), [0, 1, 0, 1]
+    estimator = rf.SequenceClassifier(epochs=1, **given).fit(X, y)
+    loaded = reloaded(rf.with_precision(estimator, "int8"), tmp_path)
+    assert loaded.network_.rnn.precision == "int8"
+    assert loaded.fit(X, y).network_.rnn.precision == "bfloat16"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import rnnfast as rf
 from rnnfast import _core
-from rnnfast.training import Linear
+from rnnfast.training import SGD, Embedding, Linear
 from support import (
     assert_close,
     assert_same_bits,
@@ -212,6 +212,10 @@ def test_int8_holds_its_weights_rounded_and_bfloat16_whole():
         (lambda: rf.GRU(2, 3, precision="int8").vjp(normal(1, 2)), "no gradients.*bfloat16"),
         (lambda: Linear(2, 3, precision="int8").vjp(normal(2)), "no gradients"),
         (lambda: rf.reference.vjp(rf.GRU(2, 3, precision="int8"), normal(1, 2)), "no gradients"),
+        (lambda: rf.GRU(2, 3, dtype="bfloat16"), "pass precision='bfloat16'"),
+        (lambda: Embedding(2, 3, precision="int8").vjp([0]), "no gradients"),
+        (lambda: SGD(1).step(Linear(1, 1, precision="int8"), {"weight": [[1]]}), "no gradients"),
+        (lambda: rf.with_precision(rf.SequenceTagger(), "int8"), "not fitted"),
         (lambda: rf.with_precision("m.safetensors", "int8"), "takes a layer.*got str"),
     ],
 )

@@ -15,6 +15,10 @@ from support import (
 )
 
 
+def is_relay(layer, x):
+    return layer._version.bound.forward(x, None, None, None, False, True, None)[3].is_relay()
+
+
 def check_on_any_threads(layer, x, counts, **arguments):
     rf.set_num_threads(1)
     expected, inferred = run(layer, x, rng=0, **arguments), layer(x, **arguments)
@@ -29,8 +33,18 @@ def check_on_any_threads(layer, x, counts, **arguments):
 @pytest.mark.parametrize("cell", every_cell)
 def test_layers_in_a_relay(cell, skip):
     layer = make(cell, 20, 72, 5, skip=skip, **ALL_MASKS)
+    assert is_relay(layer, normal(60, 3, 20))
     resets = normal(60, 3, seed=2) > 1.5
     check_on_any_threads(layer, normal(60, 3, 20), (2, 5), lengths=[41, 60, 0], resets=resets)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_relay_in_a_lower_precision(precision):
+    layer, x = make("GRU", 20, 72, 3, precision=precision), normal(60, 2, 20)
+    rf.set_num_threads(1)
+    expected = layer(x)
+    rf.set_num_threads(3)
+    assert_same_bits(layer(x), expected)
 
 
 def test_a_relay_of_teams():

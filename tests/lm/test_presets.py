@@ -3,7 +3,7 @@ import pytest
 
 import rnnfast as rf
 from rnnfast.layers._task_options import split_options
-from rnnfast.lm._presets import PRESETS
+from rnnfast.lm._presets import PRESETS, with_preset
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import _optimizer
 
@@ -43,3 +43,12 @@ def test_a_preset_learns_and_given_options_win(preset):
 def test_an_unknown_preset():
     with pytest.raises(ValueError, match=r"preset must be .*rhn-ptb"):
         rf.lm.train(TEXT, preset="ptb")
+
+
+def test_a_given_choice_drops_what_suits_only_the_presets():
+    options = with_preset("rhn-ptb", {"cell": "LSTM", "optimizer": "adamw", "init": "orthogonal"})
+    assert options.keys().isdisjoint({"depth", "lr", "lr_decay", "init_scale"})
+    assert options["hidden_size"] == 830
+    assert with_preset("rhn-ptb", {"cell": "RHN", "optimizer": "sgd"}) == PRESETS["rhn-ptb"]
+    with pytest.raises(ValueError, match="init_scale does not apply to orthogonal"):
+        rf.lm.train(TEXT, init="orthogonal", init_scale=0.1)

@@ -61,6 +61,7 @@ class Network(Model):
 
     def _options(self) -> dict[str, Any]:
         """Every option, defaults too, so that a file does not depend on a release's defaults."""
+        self._require_one_precision()
         names = layer_option_names(self._architecture.cell)
         layer = {name: value for name, value in self.rnn._config().items() if name in names}
         return layer | dataclasses.asdict(self._architecture)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from rnnfast import _checks
+
 _WORD_RHN: dict[str, Any] = {"unit": "word", "cell": "RHN", "num_layers": 1, "tied": True}
-_WORD_RHN |= {"dropout": 0.0, "window": 35}
+_WORD_RHN |= {"init": "uniform", "dropout": 0.0, "window": 35}
 # Zilly et al. sum the loss over a window's steps. Ours is the mean, so gradients are smaller.
 _STEPS = _WORD_RHN["window"]
 
@@ -38,8 +40,26 @@ PRESETS: dict[str, dict[str, Any]] = {
         "recurrent_dropout": 0.2,
         "output_dropout": 0.4,
         "batch_size": 32,
+        "optimizer": "adamw",
         "lr": 3e-3,
         "weight_decay": 0.2,
         "epochs": 22,
     },
 }
+# A preset's values for these suit only its own choice of that option.
+_DEPENDENTS = {
+    "cell": ("depth", "transform_bias"),
+    "optimizer": ("lr", "lr_decay", "decay_after", "weight_decay", "clip_norm"),
+    "init": ("init_scale",),
+}
+
+
+def with_preset(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    preset = PRESETS[_checks.choice("preset", name, PRESETS)]
+    unsuited = {
+        dependent
+        for option, dependents in _DEPENDENTS.items()
+        if options.get(option, preset[option]) != preset[option]
+        for dependent in dependents
+    }
+    return {key: value for key, value in preset.items() if key not in unsuited} | options

@@ -20,7 +20,7 @@ from rnnfast.layers._task_options import split_options
 from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
-from rnnfast.lm._presets import PRESETS
+from rnnfast.lm._presets import with_preset
 from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe
 from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
 from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
@@ -56,8 +56,10 @@ def train(
     then not trained on. Options that are given win over the `preset`'s.
     """
     if preset is not None:
-        options = PRESETS[_checks.choice("preset", preset, PRESETS)] | options
+        options = with_preset(preset, options)
     recipe, model_options = split_options(Recipe, options)
+    if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
+        raise ValueError("init_scale does not apply to orthogonal weights")
     # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
     unit = LanguageModel((), **model_options).unit
     rng = np.random.default_rng(_checks.draw_seed(seed))

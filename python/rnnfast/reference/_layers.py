@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnnfast._checks import Array, Seed, flag, reals
+from rnnfast._int8 import NO_GRADIENTS
 from rnnfast._module import Gradients
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
@@ -95,7 +96,7 @@ def _run(
         raise ValueError(f"{layer._cell} has no cell state to return")
 
     if record and layer.precision == "int8":
-        raise ValueError("precision int8 has no gradients")
+        raise ValueError(NO_GRADIENTS)
 
     def swap(array: Any) -> Any:
         return array.swapaxes(0, 1) if layer.batch_first and array is not None else array

@@ -193,8 +193,12 @@ class SequenceEstimator(Estimator):
         network, parameters = self.network_._description(), super()._parameters_for_file()
         options = network["options"]
         parameters |= {name: options.pop(name) for name in _OWN_LAYER_OPTIONS}
+        # `with_precision` may have changed the layer's, but a refit takes the one first given.
+        given, pretrained = self.layer_options or {}, getattr(self.pretrained, "precision", None)
+        options["precision"] = (
+            "bfloat16" if "bfloat16" in (given.get("precision"), pretrained) else None
+        )
         if self.pretrained is None:
-            given = self.layer_options or {}
             options = {name: options[name] for name in given if name in options}
         return parameters | {"cell": network["cell"], "layer_options": options or None}
 

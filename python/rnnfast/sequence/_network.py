@@ -59,6 +59,7 @@ class Network(Model):
 
     def _description(self) -> dict[str, Any]:
         """Every option, defaults too, so that a file does not depend on a release's defaults."""
+        self._require_one_precision()
         options = self.rnn._config()
         del options["input_size"], options["batch_first"], options["device"]
         layout = dataclasses.asdict(self._shape)

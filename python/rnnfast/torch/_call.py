@@ -56,6 +56,8 @@ def run(
         tensor.requires_grad for tensor in (*weights, x, *states)
     )
     if needs_gradients or seed is not None:
+        if layer.precision == "int8":
+            raise ValueError("precision int8 is for inference: use eval() and torch.no_grad()")
         y, state, backward = layer.vjp(*arguments, training, seed, every, return_cells=return_cells)
     else:
         (y, state), backward = layer(*arguments, return_cells=return_cells), None

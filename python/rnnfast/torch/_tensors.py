@@ -33,7 +33,10 @@ def device_of(tensor: torch.Tensor) -> str:
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> np.dtype[Any]:
     if dtype not in _DTYPES:
-        raise ValueError(f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64")
+        cure = ": for bfloat16, pass precision='bfloat16'" * (dtype == torch.bfloat16)
+        raise ValueError(
+            f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64{cure}"
+        )
     return _DTYPES[dtype]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
+from rnnfast import _checks, _core, _int8
 from rnnfast._checks import Array, Seed
 from rnnfast._module import Gradients, Layer, Shapes
 from rnnfast.training._linear import Linear
@@ -79,6 +79,11 @@ class Embedding(Lookup, Layer):
         if not isinstance(linear, Linear):
             raise TypeError(f"an embedding can be tied to a Linear, got {type(linear).__name__}")
         return _Tied(linear)
+
+    def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
+        if self.precision == "int8":
+            raise ValueError(_int8.NO_GRADIENTS)
+        return super().vjp(ids)
 
     def _table(self) -> Array:
         return self._parameters()["weight"]

@@ -42,6 +42,19 @@ class Model(Module):
     def _children(self) -> dict[str, Layer]:
         return dict(_layers(self, "", set()))
 
+    def _require_one_precision(self) -> None:
+        """For a model whose file names the precision once."""
+        if (
+            len(
+                {part.precision for part in self._children().values() if hasattr(part, "precision")}
+            )
+            > 1
+        ):
+            raise ValueError(
+                "the model's layers differ in precision, which its file cannot hold: "
+                "convert the whole model with rnnfast.with_precision"
+            )
+
     def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
         return {
             prefix + name: entry

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks, _core
+from rnnfast import _checks, _core, _int8
 from rnnfast._checks import Array
 from rnnfast._module import Module, listed
 from rnnfast.training._schedules import Schedule
@@ -72,6 +72,8 @@ class Optimizer(ABC):
         require_module(model)
         weights = model._parameters()
         flat = _flatten(gradients, weights)
+        if not flat.keys().isdisjoint(model._int8_names()):  # a small step would be rounded away
+            raise ValueError(_int8.NO_GRADIENTS)
         arrays = list(flat.values())
         scale = 1.0
         if self._clip_norm is not None:
