@@ -35,18 +35,16 @@ Load load_of(const Plan& plan) {
   return load;
 }
 
-// Rows are split while each core can keep all the recurrent weights: then no thread ever waits.
+// Rows are split while each core can keep most of the recurrent weights: then no thread ever waits.
 Index count_shards(const Load& load, Index weight_bytes, Index batch, Index work, bool record) {
   constexpr Index kFewestRows = 4;  // below this, a product waits on its loads of the weights
   constexpr Index kGoodRows = 8;
-  constexpr Index kStreamingRows = 16;
+  constexpr Index kStreamingRows = 16;       // enough work to fetch all the next weights meanwhile
   constexpr Index kMostRecordedShards = 16;  // each has its own weight gradients
   // Weights that fill most of the cache are partly fetched again at each step: more rows hide that.
   const Index bytes = load.recurrent * weight_bytes;
-  const bool is_large = bytes > l2_bytes() || load.pass * weight_bytes > 2 * l2_bytes();
-  const Index fewest = is_large                      ? kStreamingRows
-                       : bytes > l2_bytes() * 6 / 10 ? kGoodRows
-                                                     : kFewestRows;
+  Index fewest = bytes > l2_bytes() * 6 / 10 ? kGoodRows : kFewestRows;
+  if (bytes > l2_bytes() || load.pass * weight_bytes > 2 * l2_bytes()) fewest = kStreamingRows;
   if (batch < 2 * fewest || bytes > 2 * l2_bytes() || load.pass * weight_bytes > 4 * l2_bytes()) {
     return 1;
   }

@@ -29,7 +29,7 @@ RNNFAST_INLINE Words broadcast_word(const float* from) {
 // To nearest, ties to even. NaN stays NaN.
 RNNFAST_INLINE Words round_to_bfloat16(Vec<float> x) {
   const Words bits = words_of(x);
-  const Words is_nan = bits_as<Words>(x.raw != x.raw);  // NOLINT(misc-redundant-expression)
+  const auto is_nan = bits_as<Words>(x.raw != x.raw);  // NOLINT(misc-redundant-expression)
   return ((bits + 0x7FFF + (bits >> 16 & 1)) | is_nan) & 0xFFFF0000;
 }
 

@@ -60,11 +60,12 @@ void quantize_rows(Matrix<const float> from, Index rows, Index width, Index firs
   }
 }
 
-template <Words (*kDot)(Words, Words, Words)>
+template <Words (*kDot)(Words, Words, Words), int kRows>
 struct Int8Quads {
   using Word = float;
   using Sum = Words;
   static constexpr Index kHeader = kInt8Header;
+  static constexpr int kMostRows = kRows;
 
   RNNFAST_INLINE static Sum start(const float* left) { return broadcast_word(left + 1); }
   RNNFAST_INLINE static Sum add(Sum sum, const float* left, Vec<float> right) {
@@ -76,16 +77,18 @@ struct Int8Quads {
   }
 };
 
-template <Words (*kDot)(Words, Words, Words), int kShift>
-constexpr Arithmetic<float> kInt8With{.multiply = multiply<Int8Quads<kDot>>,
+template <Words (*kDot)(Words, Words, Words), int kShift, int kRows>
+constexpr Arithmetic<float> kInt8With{.multiply = multiply<Int8Quads<kDot, kRows>>,
                                       .per_word = 4,
                                       .header = kInt8Header,
                                       .narrow_left = quantize_rows<0, kShift>,
                                       .narrow_right = quantize_rows<kShift, 0>};
 
-constexpr Arithmetic<float> kWidenedInt8 = kInt8With<int8_dot, 0>;
+// Widening needs registers of its own, so its tiles are lower.
+constexpr Arithmetic<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
 #ifdef RNNFAST_NATIVE_INT8
-constexpr Arithmetic<float> kNativeInt8 = kInt8With<native_int8_dot, kNativeInt8Shift>;
+constexpr Arithmetic<float> kNativeInt8 =
+    kInt8With<native_int8_dot, kNativeInt8Shift, kMaxTileRows>;
 #else
 constexpr Arithmetic<float> kNativeInt8 = kWidenedInt8;
 #endif

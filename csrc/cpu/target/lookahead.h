@@ -21,7 +21,7 @@ struct TilePlace {
   Index row_tile;  // among those that pass over the same strips
   Index row_tiles;
   Index next_strip;  // 0 after the product's last ones
-  int strips;
+  Index strips;
 };
 
 template <class T>

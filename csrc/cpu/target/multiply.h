@@ -48,6 +48,7 @@ struct Full {
   using Word = T;
   using Sum = Vec<T>;
   static constexpr Index kHeader = 0;
+  static constexpr int kMostRows = kMaxTileRows;
 
   RNNFAST_INLINE static Sum start(const T* /*left*/) { return 0; }
   RNNFAST_INLINE static Sum add(Sum sum, const T* left, Vec<T> right) {
@@ -62,10 +63,13 @@ template <class Way, int kRows, int kStrips, class T = typename Way::Word>
 void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Lookahead* ahead) {
   using V = Vec<T>;
   constexpr int kVectors = kStrips * kStripVectors;
+  // Pragmas, as `unroll` takes several times as long to compile for so many tiles.
   const auto each = [](auto body) __attribute__((always_inline)) {
-    unroll<kRows>([&](auto r) __attribute__((always_inline)) {
-      unroll<kVectors>([&](auto v) __attribute__((always_inline)) { body(r, v); });
-    });
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) body(r, v);
+    }
   };
   const auto vector_at = [](int v, Index strip_stride) {
     return v / kStripVectors * strip_stride + v % kStripVectors * V::kLanes;
@@ -97,7 +101,8 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Loo
         add_step();
       }
     } else {
-      for (; right != end; right += kStrip<T>, left += depth_stride) add_step();
+      const Index step = kRows >= kFewestRowsToLookAhead ? 1 : depth_stride;  // see has_lookahead
+      for (; right != end; right += kStrip<T>, left += step) add_step();
     }
   }
 
@@ -150,7 +155,8 @@ constexpr auto kTiles = [] {
         [&] {
           constexpr int kStrips = kIndex / kMaxTileRows + 1;
           constexpr int kRows = kIndex % kMaxTileRows + 1;
-          if constexpr (kStrips <= tile_strips(kRows) && kRows <= tile_rows(kStrips)) {
+          if constexpr (kStrips <= tile_strips(kRows) &&
+                        kRows <= lesser(tile_rows(kStrips), Way::kMostRows)) {
             tiles[kStrips - 1][kRows - 1] = multiply_tile<Way, kRows, kStrips>;
           }
         }(),
@@ -181,7 +187,7 @@ template <class Way, class T = typename Way::Word>
 void multiply(const ProductArgs<T>& args) {
   if (args.rows == 0 || args.columns == 0) return;
   const Parts widths((args.columns + kStrip<T> - 1) / kStrip<T>, tile_strips(args.rows));
-  const Parts heights(args.rows, tile_rows(widths.at(0)));
+  const Parts heights(args.rows, lesser(tile_rows(widths.at(0)), Way::kMostRows));
   const bool looks_ahead = has_lookahead(args.factors[0]);
   std::array<Lookahead, kMaxFactors> ahead;
   for (Index part = 0, strip = 0; part < widths.count; strip += widths.at(part++)) {
