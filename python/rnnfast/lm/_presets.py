@@ -43,7 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "optimizer": "adamw",
         "lr": 3e-3,
         "weight_decay": 0.2,
-        "epochs": 22,
+        "epochs": 18,
     },
 }
 # A preset's values for these suit only its own choice of that option.
