@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import blas_defaults  # noqa: F401
+
+# isort: split
 import argparse
 import statistics
 import time

@@ -21,8 +21,8 @@ ENTRIES = [
 
 def time_best(benchmark, work, variants):
     trial = race({"trial": variants}, 0.3, max(THREADS), least_rounds=2)
-    _, *how = trial.timings["trial"]
-    (best,) = [variant for variant in variants if [variant.threads, variant.form] == how]
+    won = trial.timings["trial"]
+    (best,) = [one for one in variants if (one.threads, one.form) == (won.threads, won.form)]
     benchmark.extra_info.update(
         flops=work.flops, peak_gflops=trial.peak / 1e9, threads=best.threads, form=best.form
     )

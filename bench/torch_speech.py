@@ -50,7 +50,7 @@ def run(train: Split, test: Split, seed: int, epochs: int = 50) -> dict[str, flo
 
     started = time.perf_counter()
     for _ in range(epochs):
-        dealt = buckets._dealt(rng)
+        dealt = buckets.dealt(rng)
         for index in rng.permutation(len(dealt)):
             x, steps = _batch([seen[row] for row in dealt[index]], rng)
             targets = [ids[row] for row in dealt[index]]

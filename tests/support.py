@@ -17,6 +17,7 @@ from rnnfast.layers._cells import CELLS
 from rnnfast.layers._recurrent import Recurrent
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 every_cell = list(CELLS)
 lstm_cells = ["LSTM", "HighwayLSTM", "ResidualLSTM"]
@@ -137,9 +138,9 @@ def run_python(code, **environment):
     return result.stdout.strip()
 
 
-def examples_of(page):
+def examples_of(page, language="python"):
     text = page.read_text(encoding="utf-8")
-    return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def normal(*shape, seed=0, dtype="float32"):

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, examples_of
+from support import PAGES, examples_of
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The CUDA page's run with that back end's tests.
-CPU_PAGES = [page for page in PAGES if examples_of(page) and page.name != "cuda.md"]
+# Those of the CUDA and MPI pages run with their own tests.
+CPU_PAGES = [page for page in PAGES if examples_of(page) and page.stem not in ("cuda", "mpi")]
 
 
 @pytest.mark.parametrize("page", CPU_PAGES, ids=lambda page: page.name)
@@ -19,10 +18,14 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), namespace)
 
 
-def test_links_between_pages_lead_somewhere():
-    targets = [
-        page.parent / link
-        for page in PAGES
-        for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
-    ]
-    assert [target for target in targets if not target.exists()] == []
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"

@@ -1,7 +1,5 @@
 // K-means and the Gaussian kernel. Points come as (values, starts, indices, columns), where a
 // dense matrix is its values, with None for the next two.
-#include <cmath>
-
 #include "bindings/clustering.h"
 #include "bindings/core.h"
 #include "cpu/cluster/assignment.h"
@@ -56,7 +54,7 @@ struct Problem : CheckedPoints<T> {
 
   // Runs body(centres) without the GIL, once all values are known to be finite.
   template <class Body>
-  void solve(const Body& body) {
+  void solve(const Body& body, const Shards& shards = {}) {
     without_gil([&] {
       const FloatMode mode(FloatMode::kKernels);
       Points<T>& points = this->points;
@@ -67,7 +65,12 @@ struct Problem : CheckedPoints<T> {
         largest_magnitude(points, "X");  // centres taken from X share its fault: name X's row
         throw;
       }
-      points.scale = scale_for(std::max(largest, largest_magnitude(points, "X", largest)));
+      const T limit = magnitude_limit(largest);
+      const double own = largest_magnitude(points, "X", shards.count == 1 ? largest : 0);
+      // Refused by every shard, so that none is left waiting.
+      const auto anywhere = static_cast<T>(std::ranges::max(shards.gather({&own, 1})));
+      require(anywhere <= limit, "X contains a value out of all proportion to the centres");
+      points.scale = scale_for(std::max(largest, anywhere));
       Centres<T> centres(points, count, given);
       body(centres);
     });
@@ -111,13 +114,31 @@ py::object pairwise_values(const PointArrays& arrays, const py::array& given,
   });
 }
 
+// From Python's Ranks, which must outlive it. Its `sum` takes the GIL.
+Shards shards_of(py::handle ranks) {
+  const auto index = ranks.attr("rank").cast<Index>();
+  const auto count = ranks.attr("size").cast<Index>();
+  require(0 <= index && index < count && count <= INT32_MAX, "the rank must be among the ranks");
+  if (count == 1) return {};
+  return {index, count, [ranks](std::span<double> values) {
+            const FloatMode mode(FloatMode::host());
+            const py::gil_scoped_acquire held;
+            const py::object total =
+                ranks.attr("sum")(Array<double>(std::ssize(values), values.data()));
+            std::copy_n(as_array<double>(total, "the sum", {std::ssize(values)}).data(),
+                        values.size(), values.begin());
+          }};
+}
+
 py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::handle point_weights,
                      py::handle earlier_masses, Index most_steps, double tolerance, bool spherical,
-                     bool prune) {
+                     bool prune, py::handle ranks) {
   return with_type_of(given, [&]<class T>(T) -> py::object {
     Problem<T> problem(arrays, given);
     const Points<T>& points = problem.points;
-    const std::vector<double> weights = checked_weights(point_weights, points.rows);
+    const Shards shards = shards_of(ranks);
+    const std::vector<double> weights =
+        checked_weights(point_weights, points.rows, shards.count == 1);
     Array<double> masses(problem.count,
                          as_array<double>(earlier_masses, "masses", {problem.count}).data());
     auto moved = new_array<T>({problem.count, points.columns});
@@ -126,12 +147,14 @@ py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::hand
     const LloydArrays results{weights.data(), masses.mutable_data(), labels.mutable_data(),
                               distances.mutable_data()};
     Index steps = 0;
-    problem.solve([&, to = moved.mutable_data()](auto& centres) {
-      steps = lloyd(centres, {most_steps, tolerance, spherical, prune}, results);
-      std::transform(centres.row(0), centres.row(problem.count), to,
-                     [inverse = 1 / points.scale](T value) { return value * inverse; });
-      problem.unscale(results.distances);
-    });
+    problem.solve(
+        [&, to = moved.mutable_data()](auto& centres) {
+          steps = lloyd(centres, {most_steps, tolerance, spherical, prune}, results, shards);
+          std::transform(centres.row(0), centres.row(problem.count), to,
+                         [inverse = 1 / points.scale](T value) { return value * inverse; });
+          problem.unscale(results.distances);
+        },
+        shards);
     return py::make_tuple(moved, labels, distances, masses, steps);
   });
 }

@@ -2,13 +2,10 @@
 #pragma once
 
 #include "bindings/support.h"
+#include "plan/checks.h"
 #include "plan/clustering.h"
 
 namespace rnnfast {
-
-inline void require(bool holds, const char* message) {
-  if (!holds) throw py::value_error(message);
-}
 
 // A copy, as another thread could change the array after it has been checked.
 template <class T>
@@ -17,11 +14,12 @@ std::vector<T> copy_of(py::handle object, const char* name) {
   return {array.data(), array.data() + array.size()};
 }
 
-inline std::vector<double> checked_weights(py::handle object, Index rows) {
+// The heaviest row may be in another shard, unless these are `all`.
+inline std::vector<double> checked_weights(py::handle object, Index rows, bool all = true) {
   std::vector<double> weights = copy_of<double>(object, "weights");
   require(std::ssize(weights) == rows &&
               std::ranges::all_of(weights, [](double x) { return x >= 0 && x <= 1; }) &&
-              std::ranges::count(weights, 1) > 0,
+              (!all || std::ranges::count(weights, 1) > 0),
           "there must be a weight for each row, from 0 to 1, and one of 1");
   return weights;
 }

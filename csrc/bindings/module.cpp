@@ -46,16 +46,19 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_THREADS") = kMaxThreads;
   module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
-  module.def("cpu_quota", cpu_quota);
+  module.def("is_thread_count_set", is_thread_count_set);
   module.def("has_openmp", has_openmp);
   module.def("current_target", current_target);
   module.def("available_targets", available_targets);
-  module.def("use_target", use_target);
   module.def("is_native", [](const std::string& precision) {
     return is_native(precision_named(precision, kStrip<float>));
   });
-  module.def("use_native", use_native);
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
+  // For the tests.
+  module.def("cpu_quota", cpu_quota);
+  module.def("use_target", use_target);
+  module.def("use_native", use_native);
+
   bind_cluster(module);
   bind_ctc(module);
   bind_stack(module);

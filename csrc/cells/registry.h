@@ -30,9 +30,7 @@ inline constexpr std::array kCells{
 };
 
 template <class... Maths>
-struct MathsList {
-  static constexpr int kSize = sizeof...(Maths);
-};
+struct MathsList {};
 
 using AllMaths = MathsList<Tanh, Relu, Sigmoid, GruReset, GruUpdate, LstmMemory, LstmOutput,
                            HighwayCarry, ResidualOutput, Copy, Add, AddScaled, Dropout, Reset,

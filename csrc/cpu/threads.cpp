@@ -65,6 +65,8 @@ int thread_count() {
 #endif
 }
 
+bool is_thread_count_set() { return chosen_threads > 0; }
+
 bool has_openmp() {
 #ifdef _OPENMP
   return true;

@@ -15,6 +15,7 @@ constexpr int kMaxThreads = 1024;
 // within any cgroup quota. Only the default gives way to other processes.
 void set_thread_count(int count);
 int thread_count();
+bool is_thread_count_set();
 bool has_openmp();
 
 // Called now and then, on the calling thread, during long work. It throws to stop the work.

@@ -1,7 +1,6 @@
 #include "cuda/driver.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "cuda/pass.h"
 

@@ -1,4 +1,4 @@
-// A sweep's launches, written down first so that all their tables go to the GPU in one copy.
+// A sweep's launches, written down first so that all their tables go to the GPU together.
 #pragma once
 
 #include <optional>

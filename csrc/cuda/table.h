@@ -1,4 +1,4 @@
-// Plain structs end to end, to go to the GPU in one copy.
+// Plain structs end to end, to go to the GPU together.
 #pragma once
 
 #include <span>

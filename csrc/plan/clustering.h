@@ -64,28 +64,42 @@ struct LloydArrays {
   double* distances;     // out, squared
 };
 
-// Each empty cluster takes one of the points farthest from their centres. `members(centre)` counts
-// its points with weight, and `move(point, centre)` must update that count and the label.
-template <class T, class Members, class Move>
-void fill_empty_clusters(const LloydArrays& arrays, Index points,
-                         std::span<const double> squared_lengths_of_centres, Members members,
-                         Move move) {
+using FarPoint = std::pair<double, Index>;  // a squared distance to a centre, and whose it is
+
+// Up to `most` points that an empty cluster could take: the farthest from their centres, last.
+template <class T>
+std::vector<FarPoint> movable_points(const LloydArrays& arrays, Index points,
+                                     std::span<const double> squared_lengths_of_centres,
+                                     Index most) {
   // A point that is its centre, but for the mean's rounding, would only change places with it.
   constexpr double kRounding = std::max<double>(std::numeric_limits<T>::epsilon(), 1e-13);
-  std::vector<std::pair<double, Index>> farthest;
+  std::vector<FarPoint> found;
   for (Index point = 0; point < points; ++point) {
     const double noise = kRounding * kRounding * squared_lengths_of_centres[arrays.labels[point]];
     if (arrays.weights[point] > 0 && arrays.distances[point] > noise) {
-      farthest.emplace_back(arrays.distances[point], point);
+      found.emplace_back(arrays.distances[point], point);
     }
   }
-  std::ranges::make_heap(farthest);
-  for (std::int32_t centre = 0; centre < std::ssize(squared_lengths_of_centres); ++centre) {
-    while (members(centre) == 0 && !farthest.empty()) {
-      std::ranges::pop_heap(farthest);
-      const Index point = farthest.back().second;
-      farthest.pop_back();
-      if (members(arrays.labels[point]) >= 2) move(point, centre);
+  const auto kept = found.end() - std::min(most, std::ssize(found));
+  std::ranges::nth_element(found, kept);
+  std::sort(kept, found.end());
+  return {kept, found.end()};
+}
+
+// Each empty cluster takes the farthest candidate whose own cluster can spare it. `members` counts
+// each cluster's points with weight.
+template <class Label, class Move>
+void fill_empty_clusters(std::vector<FarPoint> candidates, std::vector<Index> members, Label label,
+                         Move move) {
+  std::ranges::sort(candidates);
+  for (std::int32_t centre = 0; centre < std::ssize(members); ++centre) {
+    for (; members[centre] == 0 && !candidates.empty(); candidates.pop_back()) {
+      const Index candidate = candidates.back().second;
+      Index& left = members.at(label(candidate));
+      if (left < 2) continue;
+      --left;
+      ++members[centre];
+      move(candidate, centre);
     }
   }
 }

@@ -1,4 +1,4 @@
-// The two halves of `lower`.
+// What the forward and backward halves of `lower` share.
 #pragma once
 
 #include "plan/storage.h"

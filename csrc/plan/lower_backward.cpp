@@ -1,5 +1,4 @@
 // Writes out BPTT by walking a Graph's nodes in reverse.
-#include <algorithm>
 #include <map>
 #include <set>
 #include <stdexcept>

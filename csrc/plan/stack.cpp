@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cells/registry.h"
+#include "plan/checks.h"
 #include "plan/precision.h"
 
 namespace rnnfast {
@@ -16,10 +17,6 @@ constexpr Index kMaxStages = 1024;
 
 // Three arrays take turns as a layer's input, its result and the skip's; two more hold cells.
 constexpr int kFirstInnerCells = kFirstInnerArray + 3;
-
-void require(bool holds, const std::string& message) {
-  if (!holds) throw std::invalid_argument(message);
-}
 
 void require_range(const std::string& name, Index value, Index low, Index high) {
   require(low <= value && value <= high, name + " must be from " + std::to_string(low) + " to " +

@@ -6,16 +6,9 @@
 #include <stdexcept>
 
 #include "cpu/driver.h"
+#include "plan/checks.h"
 
 namespace rnnfast {
-namespace {
-
-void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
-}
-
-}  // namespace
-
 struct Stream::Parts {
   Plan plan;
   Index rows = 0;

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._files import load, save
-from rnnfast._imports import from_torch
-from rnnfast._imports_keras import from_keras
+from rnnfast._foreign._keras import from_keras
+from rnnfast._foreign._torch import from_torch
 from rnnfast._precision import with_precision
 from rnnfast._threads import get_num_threads, set_num_threads
 from rnnfast.cluster import kmeans, rbf_kernel

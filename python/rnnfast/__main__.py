@@ -1,6 +1,6 @@
 import sys
 
-from rnnfast.cli import main
+from rnnfast._cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -11,8 +11,8 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._extras import require
-from rnnfast._files import Fitted
 from rnnfast._gpu._libraries import to_host
+from rnnfast._saved import Fitted, under
 
 require("sklearn", "sklearn")
 
@@ -107,12 +107,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        arrays = {
-            name.removeprefix(_PARAMETER): tensor
-            for name, tensor in tensors.items()
-            if name.startswith(_PARAMETER)
-        }
-        model = cls(**config["parameters"], **arrays)
+        model = cls(**config["parameters"], **under(_PARAMETER, tensors))
         features = config["features"]
         if isinstance(features, list):
             model.feature_names_in_, features = np.array(features, object), len(features)

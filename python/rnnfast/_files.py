@@ -1,71 +1,21 @@
-"""Model files: a layer or model's kind, arguments and weights."""
+"""Saves and loads any layer or model."""
 
 from __future__ import annotations
 
 import importlib
 import os
-from typing import Any, Self
-
-import numpy as np
+from typing import Any
 
 from rnnfast import _int8
-from rnnfast._checks import Array, reals
-from rnnfast._module import Module, require_names
+from rnnfast._module import Module
+from rnnfast._saved import PACKAGES, WEIGHTS_PREFIX, Fitted, describe, is_own, read_like
 from rnnfast._storage import FileFormatError, PathLike, open_tensors, write_tensors
-from rnnfast.layers._cells import CELLS
-
-# The package of each class that a file may name. Nothing else is ever built from a file.
-_PACKAGES = {
-    **dict.fromkeys(CELLS, "rnnfast.layers"),
-    "Embedding": "rnnfast.training",
-    "Linear": "rnnfast.training",
-    "LanguageModel": "rnnfast.lm",
-    **dict.fromkeys(("KMeans", "RBFClassifier", "RBFRegressor"), "rnnfast"),
-    **dict.fromkeys(("SequenceClassifier", "SequenceRegressor", "SequenceTagger"), "rnnfast"),
-    "AcousticModel": "rnnfast.speech",
-    "TextClassifier": "rnnfast.text",
-}
-WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
-
-
-class Fitted:
-    """A model whose tensors come from fitting, so that its arguments do not fix their shapes."""
-
-    def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What JSON can hold, and the tensors."""
-        raise NotImplementedError
-
-    @classmethod
-    def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        """Raises ValueError, TypeError or KeyError for what `_to_file` cannot have given."""
-        raise NotImplementedError
-
-
-def _is_own(model: object) -> bool:
-    kind = type(model).__name__
-    package = type(model).__module__.partition(".")[0]
-    return package == "rnnfast" and kind in _PACKAGES and type(model) is _class_of(kind)
-
-
-def _class_of(kind: str) -> Any:
-    return getattr(importlib.import_module(_PACKAGES[kind]), kind)
-
-
-def describe(model: object) -> dict[str, Any] | None:
-    """A header from which `load` can build the model again, if it is one of rnnfast's own."""
-    if not (isinstance(model, Module) and _is_own(model)):
-        return None
-    config = model._config()
-    if "device" in config:
-        config["device"] = "cpu"  # so that the file opens on any machine
-    return {"kind": type(model).__name__, "config": config}
 
 
 def save(model: Module | Fitted, path: PathLike) -> None:
     """Write a layer or model as safetensors. The file is replaced whole, or not at all."""
-    if isinstance(model, Fitted) and _is_own(model):
-        config, tensors = model._to_file()
-        write_tensors(path, {"kind": type(model).__name__, "config": config}, tensors)
+    if isinstance(model, Fitted) and is_own(model):
+        write_tensors(path, *model._contents())
         return
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, then the path")
@@ -90,33 +40,11 @@ def load(path: PathLike) -> Any:
                 raise FileFormatError(
                     f"{path} is a checkpoint of a custom model: resume it with fit"
                 )
-        if header["kind"] not in _PACKAGES:
+        if header["kind"] not in PACKAGES:
             raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
-        kind = _class_of(header["kind"])
+        kind = getattr(importlib.import_module(PACKAGES[header["kind"]]), header["kind"])
         if issubclass(kind, Fitted):
             return kind._from_file(header["config"], {n: file.get_tensor(n) for n in file.keys()})  # noqa: SIM118
         model: Module = kind._from_config(header["config"])
         model._replace(read_like(model, file, prefix))
         return model
-
-
-def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
-    """The file's tensors under `prefix`, once they are known to match the model's weights."""
-    layout = model._layout()
-    for name in model._int8_names():
-        shape, dtype = layout[name]
-        layout |= {name: (shape, np.dtype(np.int8)), name + _int8.SCALES: (shape[:1], dtype)}
-    names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-    require_names("its list of tensors", names, layout)
-    tensors = {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
-    return _int8.from_file(tensors, model._int8_names())
-
-
-def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    stored = file.get_slice(name)
-    found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
-    wanted = f"{dtype.kind.upper()}{8 * dtype.itemsize} {shape}"
-    if found != wanted:
-        raise ValueError(f"{name} is {found}, but must be {wanted}")
-    # NumPy promises no alignment for an array over a file's bytes.
-    return reals(name, file.get_tensor(name), dtype)

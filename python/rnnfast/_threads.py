@@ -1,5 +1,9 @@
 """The number of threads that the kernels use."""
 
+import contextlib
+import os
+from collections.abc import Iterator
+
 from rnnfast import _core
 from rnnfast._checks import integer
 
@@ -12,3 +16,16 @@ def set_num_threads(count: int | None) -> None:
 def get_num_threads() -> int:
     """The most threads that a call will use: by default the usable cores, or OMP_NUM_THREADS."""
     return _core.thread_count()
+
+
+@contextlib.contextmanager
+def default_threads_divided(processes: int) -> Iterator[None]:
+    """A count that the user has named stays."""
+    if processes == 1 or _core.is_thread_count_set() or os.environ.get("OMP_NUM_THREADS"):
+        yield
+        return
+    set_num_threads(max(get_num_threads() // processes, 1))
+    try:
+        yield
+    finally:
+        set_num_threads(None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rnnfast.cli import main
+from rnnfast._cli import main
 
 TEXT = "the quick brown fox\n\njumps over 中文的 dogs\n" * 40
 QUICK = "--hidden-size 16 --window 16 --batch-size 4 --epochs 2 --seed 0 --quiet"

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from rnnfast._bench._compare import BLAS_OVERRIDES
-from rnnfast.cli import main
+from rnnfast._cli import main
 
 QUICK = ["bench", "--seconds", "0", "--threads", "1"]
 

@@ -37,7 +37,7 @@ def test_an_untrained_adder_is_found_out(shell, monkeypatch):
 @pytest.fixture
 def short_demo(monkeypatch):
     monkeypatch.setattr(_demo, "BUDGET_FLOP", 3e10)
-    monkeypatch.setattr("rnnfast.cli.demo._TIMING_SECONDS", 0.05)
+    monkeypatch.setattr("rnnfast._cli.demo._TIMING_SECONDS", 0.05)
 
 
 def test_the_demo_learns_from_pythons_manual(shell, short_demo):

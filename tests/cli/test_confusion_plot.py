@@ -6,7 +6,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
-from rnnfast.cli.text._confusion import confusion_matrix
+from rnnfast._cli.text._confusion import confusion_matrix
 
 COUNTS = np.array([[3, 1], [0, 2]])
 pytestmark = pytest.mark.filterwarnings("error:Glyph")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rnnfast as rf
-from rnnfast.cli import _lm_options, _options, _plot
+from rnnfast._cli import _lm_options, _options, _plot
 
 
 def test_train_eval_and_sample_agree_with_the_library(shell):

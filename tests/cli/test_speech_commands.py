@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast.cli import _options, main
-from rnnfast.cli.speech import _options as speech_options
+from rnnfast._cli import _options, main
+from rnnfast._cli.speech import _options as speech_options
 
 soundfile = pytest.importorskip("soundfile")
 kaldi = pytest.importorskip("kaldi_native_io")
@@ -274,7 +274,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
 def test_help_needs_no_extra_and_a_command_names_it():
     code = (
         "import sys; sys.modules.update(soundfile=None, kaldi_native_io=None, sklearn=None)\n"
-        "from rnnfast.cli import main\n"
+        "from rnnfast._cli import main\n"
         "print(main(['speech', 'train', '--help']), main(['speech', 'eval', 'a', 'b']))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

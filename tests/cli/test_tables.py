@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnnfast.cli._tables import add_columns, read_table
-from rnnfast.cli._text import add_encoding
+from rnnfast._cli._tables import add_columns, read_table
+from rnnfast._cli._text import add_encoding
 
 ROLES = ("path", "text")
 ROWS = [["a.wav", "one, two"], ["b.wav", 'say "三"; 四'], ["c.wav", "five"]]

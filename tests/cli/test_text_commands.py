@@ -14,8 +14,8 @@ from sklearn.metrics import classification_report
 from sklearn.svm import LinearSVC
 
 import rnnfast as rf
-from rnnfast.cli import _main
-from rnnfast.cli.text import _confusion, _options, compare
+from rnnfast._cli import _main
+from rnnfast._cli.text import _confusion, _options, compare
 from rnnfast.text import TextClassifier
 
 TOPICS = {
@@ -174,7 +174,9 @@ def test_an_output_never_replaces_a_document_in_a_folder(shell, trained, command
     for path in map(Path, ("d/a/1", "d/a/2", "d/b/1", "d/b/2")):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("足球", "utf-8")
-    assert "both the output and a document" in shell.error(f"text {command} -o d/b/1")
+    Path("link").symlink_to("d/b/1")
+    for output in ("d/b/1", "link"):
+        assert "and an input: name another" in shell.error(f"text {command} -o {output}")
     assert Path("d/b/1").read_text("utf-8") == "足球"
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from rnnfast.cli._word_lists import read_dictionary, read_words
-from rnnfast.cli.text._documents import Documents, add_input_flags, read_labelled, read_unlabelled
-from rnnfast.cli.text._duplicates import fingerprints, hold_out
+from rnnfast._cli._word_lists import read_dictionary, read_words
+from rnnfast._cli.text._documents import Documents, add_input_flags, read_labelled, read_unlabelled
+from rnnfast._cli.text._duplicates import fingerprints, hold_out
 
 NUMBERS = "--text-column 1 --label-column 2"
 

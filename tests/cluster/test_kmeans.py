@@ -235,8 +235,8 @@ def test_a_sparse_index_outside_the_matrix_is_refused(index):
     ("count", "call"),
     [
         (20_000, "choose_seeds(points, weights, count, 8, 0)"),
-        (20_000, "lloyd(points, X[:count], weights, np.zeros(count), 100, 0, False, True)"),
-        (64, "lloyd(points, X[:count], weights, np.zeros(count), 10**6, 0, False, False)"),
+        (20_000, "lloyd(points, X[:count], weights, np.zeros(count), 100, 0, False, True, ALONE)"),
+        (64, "lloyd(points, X[:count], weights, np.zeros(count), 10**6, 0, False, False, ALONE)"),
     ],
     ids=["seeding", "long steps", "many short steps"],
 )
@@ -245,6 +245,7 @@ def test_ctrl_c_stops_a_long_fit(count, call):
     code = f"""
     import numpy as np
     from rnnfast import _core
+    from rnnfast._ranks import ALONE
     from rnnfast.cluster._points import Points
 
     X = np.random.default_rng(0).random((200_000, 32), np.float32)

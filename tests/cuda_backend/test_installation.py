@@ -27,7 +27,7 @@ for call in (
     except RuntimeError as error:
         print(error)
 """
-INFO = "from rnnfast.cli import main; main(['info', '--json'])"
+INFO = "from rnnfast._cli import main; main(['info', '--json'])"
 
 
 def test_the_cpu_never_loads_cuda():

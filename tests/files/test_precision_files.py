@@ -44,7 +44,7 @@ def test_an_int8_file_is_about_a_quarter(tmp_path, tied):
     narrow = rf.with_precision(model, "int8")
     rf.save(narrow, tmp_path / "narrow")
     assert 0.25 < (tmp_path / "narrow").stat().st_size / (tmp_path / "full").stat().st_size < 0.28
-    assert not tied or narrow.embedding.linear is narrow.output
+    assert not tied or narrow.embedding._linear is narrow.output
 
 
 def test_extreme_rows_come_back_whole(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._files import _PACKAGES
+from rnnfast._saved import PACKAGES
 from rnnfast._storage import FORMAT_VERSION
 from saved_files import SAVED, TEXT, outputs_of
 from support import assert_close
@@ -49,4 +49,4 @@ def test_checkpoints_resume_to_the_same_end(version, tmp_path):
 
 def test_every_kind_has_a_file_in_the_current_format():
     kinds = {path.stem.split("-")[0] for path in SAVED.glob(f"v{FORMAT_VERSION}/*.safetensors")}
-    assert kinds == {*_PACKAGES, "Checkpoint"}
+    assert kinds == {*PACKAGES, "Checkpoint"}

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._files import describe
+from rnnfast._saved import describe
 from rnnfast._storage import write_tensors
 from rnnfast.lm import LanguageModel, Score, _evaluation, _network
-from rnnfast.training._optimizers import _flatten
+from rnnfast.training._optimizers import flat_gradients
 
 
 def small(tokens="abc", **options):
@@ -90,7 +90,7 @@ def test_gradients_match_finite_differences(tied):
         model.load_state_dict(weights | changed)
         return model._train_step(window, None, np.random.default_rng(2))
 
-    gradients = _flatten(step({})[1], weights)
+    gradients = flat_gradients(step({})[1], weights)
     for name, weight in weights.items():
         nudge = 1e-6 * rng.standard_normal(weight.shape)
         change = step({name: weight + nudge})[0] - step({name: weight - nudge})[0]

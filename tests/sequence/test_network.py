@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from rnnfast.sequence._batches import Buckets, by_length, hold_out
 from rnnfast.sequence._inputs import moments, stacked
 from rnnfast.sequence._network import Layout, Network
-from rnnfast.sequence._objectives import of_classes, of_frames, of_values
+from rnnfast.sequence._objectives import OF_CLASSES, OF_VALUES, of_frames
 from rnnfast.sequence._pooling import pool
-from rnnfast.training._optimizers import _flatten
+from rnnfast.training._optimizers import flat_gradients
 from support import assert_close, normal
 
 LENGTHS = (5, 0, 2, 4)
@@ -21,23 +21,23 @@ LENGTHS = (5, 0, 2, 4)
 @pytest.mark.parametrize(
     ("layout", "objective", "targets"),
     [
-        ({"pooling": "mean", "stack": 2}, of_classes, [0, 1, 3, 2]),
-        ({"pooling": "max", "tokens": 5}, of_classes, [0, 1, 3, 2]),
-        ({"pooling": "last"}, of_values, normal(4, 4)),
-        ({"stack": 2}, functools.partial(of_frames, stack=2), [np.arange(n) % 2 for n in LENGTHS]),
+        ({"pooling": "mean", "stack": 2}, OF_CLASSES, [0, 1, 3, 2]),
+        ({"pooling": "max", "tokens": 5}, OF_CLASSES, [0, 1, 3, 2]),
+        ({"pooling": "last"}, OF_VALUES, normal(4, 4)),
+        ({"stack": 2}, of_frames(2), [np.arange(n) % 2 for n in LENGTHS]),
     ],
 )
 def test_gradients_match_finite_differences(layout, objective, targets):
     options = {"hidden_size": 3, "bidirectional": True, "dropout": 0.3, "dtype": "float64"}
     network = Network(Layout(features=3, outputs=4, **layout), "GRU", options, 0)
     sequences = [np.arange(n) if "tokens" in layout else normal(n, 3, seed=n) for n in LENGTHS]
-    loss, weights = functools.partial(objective, targets), network.state_dict()
+    loss, weights = functools.partial(objective.loss, targets), network.state_dict()
 
     def learn(changes):
         network.load_state_dict(weights | changes)
         return network._learn(sequences, loss, np.random.default_rng(0))
 
-    gradients = _flatten(learn({})[1], weights)
+    gradients = flat_gradients(learn({})[1], weights)
     assert {*weights} - {*gradients} <= {"input.mean", "input.spread"}
     for name, gradient in gradients.items():
         step = 1e-6 * normal(*gradient.shape, dtype="float64")
@@ -68,7 +68,7 @@ def test_moments_at_any_offset_or_scale(offset, scale):
 def test_every_row_is_in_one_batch(rows, size):
     rng = np.random.default_rng(rows)
     lengths, chosen = rng.integers(0, 5000, 2 * rows), np.arange(0, 2 * rows, 2)
-    buckets = Buckets(chosen, lengths, size)._dealt(rng)
+    buckets = Buckets(chosen, lengths, size).dealt(rng)
     for batches in ([buckets[i] for i in range(len(buckets))], [*by_length(chosen, lengths)]):
         assert sorted(np.concatenate(batches)) == chosen.tolist()
 
@@ -76,7 +76,7 @@ def test_every_row_is_in_one_batch(rows, size):
 def test_buckets_pad_little_and_differ_between_epochs():
     lengths = np.random.default_rng(0).integers(1, 100, 640)
     first, second = (
-        Buckets(np.arange(640), lengths, 16)._dealt(np.random.default_rng(seed)) for seed in (1, 2)
+        Buckets(np.arange(640), lengths, 16).dealt(np.random.default_rng(seed)) for seed in (1, 2)
     )
     assert sum(16 * lengths[first[i]].max() for i in range(40)) < 1.2 * lengths.sum()
     assert not {frozenset(first[i]) for i in range(40)} & {frozenset(second[i]) for i in range(40)}

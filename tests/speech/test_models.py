@@ -228,3 +228,9 @@ def test_masks_zero_whole_frames_and_bins_within_their_limits():
 def test_mistakes(arguments, error, message):
     with pytest.raises(error, match=message):
         rf.speech.train([speak("a"), speak("b")], **SMALL | arguments)
+
+
+def test_a_rate_below_the_features_is_raised():
+    audio = [(0.1 * normal(900, seed=seed), 2000) for seed in range(2)]
+    model = rf.speech.train(audio, labels=[0, 1], epochs=1, **SMALL).model
+    assert model._features.sample_rate == 4000

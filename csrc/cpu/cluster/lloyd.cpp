@@ -14,19 +14,21 @@ namespace {
 template <class T>
 class Lloyd {
  public:
-  Lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays)
+  Lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
+        const Shards& shards)
       : centres_(centres),
         settings_(settings),
         arrays_(arrays),
+        shards_(shards),
         assignment_(centres, arrays.labels, settings.prune),
-        sums_(allocate<double>(count_, columns_)),
-        tallies_(count_),
+        own_(count_, columns_),
+        merged_(shards.count > 1 ? count_ : 0, columns_),
         summed_as_(points_.rows, -1),
         moves_(ceil_div(points_.rows, kScannedRows)) {
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
       const double mass = arrays.masses[centre];
-      tallies_[centre] = {mass, mass > 0 ? 1 : 0, false};
-      std::transform(centres.row(centre), centres.row(centre) + columns_, sum(centre),
+      own_.tallies[centre] = {mass, mass > 0 ? 1 : 0, false};
+      std::transform(centres.row(centre), centres.row(centre) + columns_, own_.sum(centre),
                      [&](T value) { return mass * value; });
     });
   }
@@ -42,15 +44,16 @@ class Lloyd {
       ++steps;
       assignment_.update(drifts);
       follow_labels();
-      if (std::ranges::count(tallies_, 0, &Tally::members) > 0) refill();
-      settled = std::ranges::none_of(tallies_, &Tally::changed);
+      merge();
+      if (std::ranges::count(whole_.tallies, 0, &Tally::members) > 0) refill();
+      settled = std::ranges::none_of(whole_.tallies, &Tally::changed);
       if (settled) break;
       if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
       if (move_centres(drifts) <= enough) break;
     }
     if (!settled) assignment_.update(drifts);
     assignment_.measure(arrays_.distances);
-    std::ranges::transform(tallies_, arrays_.masses, &Tally::mass);
+    std::ranges::transform(whole_.tallies, arrays_.masses, &Tally::mass);
     return steps;
   }
 
@@ -66,19 +69,26 @@ class Lloyd {
     Index members;  // with weight; earlier batches count as one
     bool changed;
   };
-  static constexpr Index kScannedRows = 16384;
+  struct Sums {
+    Sums(Index count, Index width)
+        : columns(width), values(allocate<double>(count, width)), tallies(count) {}
+    [[nodiscard]] double* sum(Index centre) const { return values.get() + centre * columns; }
 
-  [[nodiscard]] double* sum(Index centre) const { return sums_.get() + centre * columns_; }
+    Index columns;
+    Memory<double> values;
+    std::vector<Tally> tallies;
+  };
+  static constexpr Index kScannedRows = 16384;
 
   void add(Index point, Index centre, int sign) {
     const double weight = sign * arrays_.weights[point];
     if (weight == 0) return;
-    Tally& tally = tallies_[centre];
+    Tally& tally = own_.tallies[centre];
     tally = {tally.mass + weight, tally.members + sign, true};
-    points_.add_row(point, weight, sum(centre));
+    points_.add_row(point, weight, own_.sum(centre));
     if (tally.members > 0) return;
     tally.mass = 0;
-    std::fill_n(sum(centre), columns_, 0);
+    std::fill_n(own_.sum(centre), columns_, 0);
   }
 
   void follow_labels() {
@@ -116,32 +126,69 @@ class Lloyd {
     });
   }
 
+  void merge() {
+    if (shards_.count == 1) return;
+    std::copy(own_.sum(0), own_.sum(count_), merged_.sum(0));
+    shards_.sum({merged_.sum(0), merged_.sum(count_)});
+    std::vector<double> totals;
+    for (const auto& [mass, members, changed] : own_.tallies) {
+      totals.insert(totals.end(), {mass, static_cast<double>(members), changed ? 1.0 : 0.0});
+    }
+    shards_.sum(totals);
+    for (Index centre = 0; centre < count_; ++centre) {
+      const double* const total = &totals[3 * centre];
+      merged_.tallies[centre] = {total[0], static_cast<Index>(total[1]), total[2] > 0};
+    }
+  }
+
+  // A cluster bars at most its last point from moving, so each shard need offer only as many points
+  // as there are clusters.
   void refill() {
     assignment_.measure(arrays_.distances);
     std::vector<double> lengths(count_);
+    std::vector<Index> members(count_);
     for (Index centre = 0; centre < count_; ++centre) {
       lengths[centre] = kernels<T>().sum_of_squares(centres_.row(centre), columns_);
+      members[centre] = whole_.tallies[centre].members;
     }
-    fill_empty_clusters<T>(
-        arrays_, points_.rows, lengths, [&](Index centre) { return tallies_[centre].members; },
-        [&](Index point, std::int32_t centre) {
+    const auto farthest = movable_points<T>(arrays_, points_.rows, lengths, count_);
+    std::vector<double> own_distances(count_);
+    std::vector<double> own_labels(count_);
+    for (std::size_t slot = 0; slot < farthest.size(); ++slot) {
+      own_distances[slot] = farthest[slot].first;
+      own_labels[slot] = arrays_.labels[farthest[slot].second];
+    }
+    const std::vector<double> distances = shards_.gather(own_distances);
+    const std::vector<double> labels = shards_.gather(own_labels);
+    std::vector<FarPoint> candidates;
+    for (Index slot = 0; slot < std::ssize(distances); ++slot) {
+      if (distances[slot] > 0) candidates.emplace_back(distances[slot], slot);
+    }
+    if (candidates.empty()) return;
+    fill_empty_clusters(
+        candidates, members, [&](Index slot) { return static_cast<Index>(labels[slot]); },
+        [&](Index slot, std::int32_t centre) {
+          if (slot / count_ != shards_.index) return;
+          const Index point = farthest[slot % count_].second;
           add(point, summed_as_[point], -1);
           add(point, centre, 1);
           summed_as_[point] = arrays_.labels[point] = centre;
           assignment_.forget(point);
         });
+    merge();
   }
 
   // Returns the sum of the squared shifts.
   double move_centres(std::vector<T>& drifts) {
     std::vector<double> shifts(count_);
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
-      if (!std::exchange(tallies_[centre].changed, false)) return;
-      const double* const total = sum(centre);
+      if (!whole_.tallies[centre].changed) return;
+      own_.tallies[centre].changed = false;
+      const double* const total = whole_.sum(centre);
       const double divisor =
           settings_.spherical
               ? std::sqrt(kernels<double>().sum_of_squares(total, columns_)) / points_.scale
-              : tallies_[centre].mass;
+              : whole_.tallies[centre].mass;
       if (divisor <= 0) return;
       T* const row = centres_.row(centre);
       double shift = 0;
@@ -162,10 +209,11 @@ class Lloyd {
 
   double mean_variance() {
     double mass = 0;
-    for (const Tally& tally : tallies_) mass += tally.mass;
+    for (const Tally& tally : whole_.tallies) mass += tally.mass;
     std::vector<double> total(columns_);
     for (Index centre = 0; centre < count_; ++centre) {
-      kernels<double>().distance.add_in_double(sum(centre), 1 / mass, columns_, total.data());
+      kernels<double>().distance.add_in_double(whole_.sum(centre), 1 / mass, columns_,
+                                               total.data());
     }
     Centres<T> mean(points_, 1);
     std::ranges::transform(total, mean.row(0), [](double x) { return static_cast<T>(x); });
@@ -174,8 +222,9 @@ class Lloyd {
     parallel_for(points_.rows, points_.depth() * kElementWork, [&](Index point) {
       spreads[point] = arrays_.weights[point] * mean.distance(point, 0);
     });
-    return std::accumulate(spreads, spreads + points_.rows, 0.0) / mass /
-           static_cast<double>(columns_);
+    double spread = std::accumulate(spreads, spreads + points_.rows, 0.0);
+    shards_.sum({&spread, 1});
+    return spread / mass / static_cast<double>(columns_);
   }
 
   Centres<T>& centres_;
@@ -184,9 +233,11 @@ class Lloyd {
   Index columns_ = points_.columns;
   const LloydSettings& settings_;
   const LloydArrays& arrays_;
+  const Shards& shards_;
   Assignment<T> assignment_;
-  Memory<double> sums_;
-  std::vector<Tally> tallies_;
+  Sums own_;
+  Sums merged_;
+  const Sums& whole_ = shards_.count > 1 ? merged_ : own_;
   std::vector<std::int32_t> summed_as_;
   std::vector<std::vector<Move>> moves_;
 };
@@ -194,11 +245,12 @@ class Lloyd {
 }  // namespace
 
 template <class T>
-Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays) {
-  return Lloyd<T>(centres, settings, arrays).run();
+Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
+            const Shards& shards) {
+  return Lloyd<T>(centres, settings, arrays, shards).run();
 }
 
-template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&);
-template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&);
+template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&, const Shards&);
+template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&, const Shards&);
 
 }  // namespace rnnfast

@@ -92,12 +92,14 @@ class Lloyd {
     for (Index at = 0; at < size_; ++at) {
       lengths[at / points_.columns] += double{centres[at]} * centres[at];
     }
+    std::vector<Index> members;
+    for (const Tally& tally : tallies_) members.push_back(tally.members);
     bool moved = false;
-    fill_empty_clusters<T>(
-        arrays_, points_.rows, lengths, [&](Index centre) { return tallies_[centre].members; },
+    fill_empty_clusters(
+        movable_points<T>(arrays_, points_.rows, lengths, count_), members,
+        [&](Index point) { return arrays_.labels[point]; },
         [&](Index point, std::int32_t centre) {
-          --tallies_[std::exchange(arrays_.labels[point], centre)].members;
-          ++tallies_[centre].members;
+          arrays_.labels[point] = centre;
           moved = true;
         });
     if (!moved) return false;

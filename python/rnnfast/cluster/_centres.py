@@ -10,21 +10,23 @@ import numpy as np
 from scipy import sparse
 
 from rnnfast._checks import Array
-from rnnfast.cluster._gpu_points import points_on
+from rnnfast._ranks import Ranks
+from rnnfast.cluster._gpu_points import shard_on
 from rnnfast.cluster._kmeans import Problem
-from rnnfast.cluster._samples import Samples, dense, is_wide_and_sparse
+from rnnfast.cluster._samples import Samples, dense, is_wide_and_sparse, stacked
 
 _MOST_AUTOMATIC = 1000
 # Direct weights on wide rows do most of the work: more units than this cost time and add nothing.
 _MOST_BESIDE_WIDE_WEIGHTS = 200
 # The output layer makes up for centres that have not quite settled.
 _LLOYD_STEPS = 10
+_FEWEST_ROWS_TO_DRAW_FROM = 10_000  # where ranks pool them
 
 
 def automatic_count(samples: Samples, direct: bool) -> int:
     is_wide = direct and is_wide_and_sparse(samples.X)
     most = _MOST_BESIDE_WIDE_WEIGHTS if is_wide else _MOST_AUTOMATIC
-    return min(round(10 * math.sqrt(samples.rows)), most)
+    return min(round(10 * math.sqrt(samples.total_rows)), most)
 
 
 def _apportion(count: int, masses: list[float], limits: list[int]) -> list[int]:
@@ -49,18 +51,25 @@ def _places(samples: Samples, rows: Array) -> tuple[Array, Array]:
 
 
 def _means(
-    X: Any, weights: Array, count: int, spherical: bool, device: str, rng: np.random.Generator
+    X: Any,
+    weights: Array,
+    count: int,
+    spherical: bool,
+    device: str,
+    rng: np.random.Generator,
+    ranks: Ranks,
 ) -> Any:
     def of(rows: Any) -> Array:
-        problem = Problem(points_on(device, rows), weights, spherical)
+        problem = Problem(shard_on(device, rows, ranks), weights, spherical, ranks)
         return problem.solve(count, "k-means++", 1, _LLOYD_STEPS, 1e-4, rng).centres
 
-    if count == X.shape[0] or (is_wide_and_sparse(X) and X.nnz == 0):
-        return X
+    if count == ranks.sum(X.shape[0]) or (is_wide_and_sparse(X) and ranks.sum(X.nnz) == 0):
+        return stacked(ranks.gather(X))
     if not is_wide_and_sparse(X):
         return of(X)
     # K-means keeps its centres dense, so it gets only the columns that these rows use.
-    used = np.flatnonzero(np.bincount(X.indices)).astype(X.indices.dtype)
+    uses = ranks.sum(np.bincount(X.indices, minlength=X.shape[1]))
+    used = np.flatnonzero(uses).astype(X.indices.dtype)
     narrow = sparse.csr_array(of(X[:, used]))
     return sparse.csr_array((narrow.data, used[narrow.indices], narrow.indptr), (count, X.shape[1]))
 
@@ -74,11 +83,15 @@ def choose_centres(
     rng: np.random.Generator,
 ) -> Any:
     """At most one for each distinct point (of each class, for "per_class")."""
-    X = samples.X
     if count == 0:
-        return np.empty((0, X.shape[1]), X.dtype)
+        return np.empty((0, samples.X.shape[1]), samples.X.dtype)
+    if method in ("all", "random"):
+        most = samples.total_rows if method == "all" else max(_FEWEST_ROWS_TO_DRAW_FROM, 2 * count)
+        samples = samples.pooled(most)
+    X, ranks = samples.X, samples.ranks
     labels = samples.classes if method == "per_class" else np.zeros(samples.rows)
-    groups = [_places(samples, np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    present = np.unique(np.concatenate(ranks.gather(np.unique(labels))))
+    groups = [_places(samples, np.flatnonzero(labels == label)) for label in present]
     rows, weights = groups[0]
     if method == "all":
         parts = [X[rows]]
@@ -87,12 +100,11 @@ def choose_centres(
         arrivals = np.log(rng.exponential(size=len(rows))) - np.log(weights)
         parts = [X[rows[np.argsort(arrivals)[:count]]]]
     else:
-        sizes = [len(rows) for rows, _ in groups]
-        counts = _apportion(count, [samples.given_weights[rows].sum() for rows, _ in groups], sizes)
+        sizes = [ranks.sum(len(rows)) for rows, _ in groups]
+        masses = [ranks.sum(samples.given_weights[rows].sum()) for rows, _ in groups]
+        counts = _apportion(count, masses, sizes)
         parts = [
-            _means(X[rows], weights, share, spherical, device, rng)
+            _means(X[rows], weights, share, spherical, device, rng, ranks)
             for (rows, weights), share in zip(groups, counts, strict=True)
         ]
-    if is_wide_and_sparse(X):
-        return sparse.csr_array(sparse.vstack(parts))
-    return np.vstack([dense(part) for part in parts])
+    return stacked(parts if is_wide_and_sparse(X) else [dense(part) for part in parts])

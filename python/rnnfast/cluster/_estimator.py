@@ -10,7 +10,9 @@ from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
 from rnnfast._gpu._libraries import library_for
-from rnnfast.cluster._gpu_points import AnyPoints, points_on
+from rnnfast._mpi import joined
+from rnnfast._ranks import ALONE, Ranks
+from rnnfast.cluster._gpu_points import AnyPoints, points_on, shard_on
 from rnnfast.cluster._kmeans import Clustering, Problem, warn_of_empty_clusters
 from rnnfast.cluster._points import common_dtype, row_weights
 
@@ -62,10 +64,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        with self._all_or_nothing():
-            self._keep(result := self._solve(X, sample_weight, self.max_iter))
-        warn_of_empty_clusters(result, ConvergenceWarning)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """With `comm`, X and `labels_` are this rank's rows."""
+        with joined(comm) as ranks:
+            with self._all_or_nothing():
+                self._keep(result := self._solve(X, sample_weight, self.max_iter, ranks))
+            warn_of_empty_clusters(result, ConvergenceWarning, ranks)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -107,15 +111,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             check_is_fitted(self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _solve(self, X: Any, sample_weight: Any, steps: int) -> Clustering:
+    def _solve(self, X: Any, sample_weight: Any, steps: int, ranks: Ranks = ALONE) -> Clustering:
         _checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        X = self._validated(X, reset=True)
+        with ranks.together():
+            X = self._validated(X, reset=True)
 
         def call_init(rng: np.random.Generator) -> Any:
             random_state = np.random.RandomState(rng.integers(2**32))
             return self.init(X, self.n_clusters, random_state=random_state)
 
-        return Problem(points_on(self.device, X), sample_weight, self.spherical).solve(
+        return Problem(shard_on(self.device, X, ranks), sample_weight, self.spherical, ranks).solve(
             self.n_clusters,
             call_init if callable(self.init) else self.init,
             self.n_init,

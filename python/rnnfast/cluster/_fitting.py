@@ -42,8 +42,9 @@ class Settings(NamedTuple):
 class Choice(NamedTuple):
     width: str | float
     alpha: float
-    rows: Array  # that were held out
-    scores: Array  # of those, from networks that never saw them
+    classes: Array  # of the rows that were held out
+    given_weights: Array
+    scores: Array  # from networks that never saw those rows
 
 
 class _Trial(NamedTuple):
@@ -60,6 +61,7 @@ class Fitting:
         # Apart, so that the centres do not depend on whether there were trials.
         self._trial_rng, self._final_rng = np.random.default_rng(seed).spawn(2)
         self._spread = spread_of(samples)
+        self._mean_weight = samples.mass / samples.total_rows
         # Beside units, the direct inputs must have no scale of their own.
         self._direct_scale = settings.direct / (self._spread if settings.units else 1)
         self._is_iterative = settings.direct and (
@@ -77,20 +79,19 @@ class Fitting:
             return np.empty(0)
         return self._settings.width_scale * widths_by_rule(width, centres, samples, self._spread)
 
-    def _splits(self) -> list[tuple[Array, Array]]:
+    def _splits(self, samples: Samples) -> list[tuple[Array, Array]]:
         """As many stratified folds as it takes to hold out enough rows."""
         most = _MOST_TRIAL_CENTRES if self._settings.method == "all" else _MOST_TRIAL_ROWS
-        rows = self._trial_rng.permutation(self._samples.rows)[:most]
+        rows = self._trial_rng.permutation(samples.rows)[:most]
         if len(rows) == 1:
             return [(rows, rows)]
-        rows = rows[np.argsort(self._samples.classes[rows], kind="stable")]
+        rows = rows[np.argsort(samples.classes[rows], kind="stable")]
         folds = np.arange(len(rows)) % _FOLDS
         needed = min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(rows)), _FOLDS, len(rows))
         return [(rows[folds != fold], rows[folds == fold]) for fold in range(needed)]
 
-    def _trial(self, train_rows: Array, held_out_rows: Array) -> _Trial:
+    def _trial(self, train: Samples, held_out: Samples) -> _Trial:
         """With centres of its own: the final ones have seen the held-out rows and their classes."""
-        train, held_out = self._samples.take(train_rows), self._samples.take(held_out_rows)
         count = min(self._settings.units, _MOST_TRIAL_CENTRES)
         centres = self._centres(train, count, self._trial_rng)
         lengths = (distances(part.X, centres, self._settings.device) for part in (train, held_out))
@@ -99,7 +100,7 @@ class Fitting:
     def _alphas(self, iterative: bool) -> Array:
         if self._settings.alpha is not None:
             return np.array([self._settings.alpha])
-        scale = self._samples.weights.mean() * (1 if self._settings.units else self._spread**2)
+        scale = self._mean_weight * (1 if self._settings.units else self._spread**2)
         return np.asarray(scale * (_ITERATIVE_ALPHAS if iterative else _ALPHAS))
 
     def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Array:
@@ -117,20 +118,23 @@ class Fitting:
         return np.array([layer.scores(hidden, trial.held_out.X) for layer in layers])
 
     def choose(self) -> Choice:
-        """The width and alpha with the least weighted squared error on held-out rows."""
-        splits = self._splits()
-        trials = [self._trial(*split) for split in splits]
+        """The width and alpha with the least weighted squared error on held-out rows.
+
+        The trials are small, so each rank makes them all, on rows that the ranks pool.
+        """
+        samples = self._samples.pooled(_MOST_TRIAL_ROWS)
+        splits = self._splits(samples)
+        trials = [self._trial(*map(samples.take, split)) for split in splits]
         rows = np.concatenate([held_out for _, held_out in splits])
-        samples = self._samples
         # Class weights count by half: alone, they leave the choice to a few rows of rare classes.
         shares = (samples.shares + samples.given_weights / samples.given_weights.sum())[rows]
-        targets = samples.targets[rows]
+        targets, truth = samples.targets[rows], (samples.classes[rows], samples.given_weights[rows])
 
         def attempt(width: str | float, iterative: bool = False) -> tuple[float, Choice]:
             scores = np.concatenate([self._scores(trial, width, iterative) for trial in trials], 1)
             errors = np.square(scores - targets).sum(2) @ shares
             best = errors.argmin()
-            return errors[best], Choice(width, self._alphas(iterative)[best], rows, scores[best])
+            return errors[best], Choice(width, self._alphas(iterative)[best], *truth, scores[best])
 
         width = self._settings.width
         if width == "auto" and self._settings.units:

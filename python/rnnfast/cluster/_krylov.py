@@ -1,4 +1,7 @@
-"""The output layer where X is too wide for the normal equations: block Lanczos on the dual."""
+"""The output layer where X is too wide for the normal equations: block Lanczos on the dual.
+
+A dual vector has an entry for each row of X, so ranks hold a part each and sum their products.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._checks import Array
+from rnnfast._ranks import Ranks
 from rnnfast.cluster._points import is_sparse
 from rnnfast.cluster._ridge import Layer, unit_scale
 from rnnfast.cluster._samples import Samples, chunks
@@ -17,47 +21,54 @@ _MOST_OUTPUTS_AT_ONCE = 32
 _MOST_DIRECTIONS = 2048
 
 
-def _orthonormal(rows: Array, negligible: float) -> Array:
+def _lengths(rows: Array, ranks: Ranks) -> Array:
+    return np.asarray(np.sqrt(ranks.sum(np.square(rows).sum(1))))
+
+
+def _orthonormal(rows: Array, negligible: float, ranks: Ranks) -> Array:
     """A basis of the rows, without the directions whose squared length is negligible."""
-    values, vectors = np.linalg.eigh(rows @ rows.T)
+    values, vectors = np.linalg.eigh(ranks.sum(rows @ rows.T))
     kept = values > max(negligible, 1e-10 * values[-1])
     return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T @ rows)
 
 
 def _shifted_solutions(
-    multiply: Callable[[Array], Array], sides: Array, alphas: Array, tolerance: float
+    multiply: Callable[[Array], Array], sides: Array, alphas: Array, tolerance: float, ranks: Ranks
 ) -> tuple[Array, bool]:
     """Solves a (K + alpha I) = side for every row of `sides` and every alpha, in one subspace.
 
     The rows share their search directions, which takes far fewer passes over X than conjugate
     gradients on each. Also says whether the residuals came within the tolerance.
     """
-    lengths = np.linalg.norm(sides, axis=1)
-    block = start = _orthonormal(sides / np.where(lengths > 0, lengths, 1)[:, None], 0)
+    lengths = _lengths(sides, ranks)
+    block = _orthonormal(sides / np.where(lengths > 0, lengths, 1)[:, None], 0, ranks)
     if len(block) == 0:
         return np.zeros((len(alphas), *sides.shape)), True
     basis = np.empty((_MOST_DIRECTIONS, sides.shape[1]))  # pages come only as they are written
     projected = np.zeros((_MOST_DIRECTIONS, _MOST_DIRECTIONS))
+    first_sides = ranks.sum(block @ sides.T)
     size = checked = 0
 
     def coordinates(alpha: float) -> Array:
-        small_sides = np.pad(start @ sides.T, ((0, size - len(start)), (0, 0)))
+        small_sides = np.pad(first_sides, ((0, size - len(first_sides)), (0, 0)))
         return np.linalg.solve(projected[:size, :size] + alpha * np.eye(size), small_sides).T
 
     while True:
         newest = slice(size, size := size + len(block))
         basis[newest] = block
         rest = multiply(block)
-        overlaps = rest @ basis[:size].T
+        overlaps = ranks.sum(rest @ basis[:size].T)
         projected[newest, :size], projected[:size, newest] = overlaps, overlaps.T
         rest -= overlaps @ basis[:size]
-        block = _orthonormal(rest, 1e-14 * np.square(overlaps).sum())
+        block = _orthonormal(rest, 1e-14 * np.square(overlaps).sum(), ranks)
         if len(block):  # once more, as the first pass leaves its rounding behind
-            block = _orthonormal(block - block @ basis[:size].T @ basis[:size], 0.25)
+            block = _orthonormal(
+                block - ranks.sum(block @ basis[:size].T) @ basis[:size], 0.25, ranks
+            )
         is_last = len(block) == 0 or size + len(block) > _MOST_DIRECTIONS
         if is_last or size > 1.1 * checked:
             checked = size
-            residuals = np.linalg.norm(coordinates(alphas.min())[:, newest] @ rest, axis=1)
+            residuals = _lengths(coordinates(alphas.min())[:, newest] @ rest, ranks)
             converged = len(block) == 0 or bool((residuals <= tolerance * lengths).all())
             if is_last or converged:
                 return np.array([coordinates(alpha) @ basis[:size] for alpha in alphas]), converged
@@ -68,22 +79,23 @@ class DualEquations:
 
     def __init__(self, samples: Samples, hidden: Array, direct_scale: float) -> None:
         self._samples, self._direct_scale = samples, direct_scale
+        self._total = samples.ranks.sum
         self._roots = np.sqrt(samples.shares)
-        self._hidden_mean, self._mean = samples.shares @ hidden, samples.mean()
+        self._hidden_mean, self._mean = samples.average(hidden), samples.mean()
         self._hidden = hidden - self._hidden_mean.astype(hidden.dtype)
-        self._unit_scale = unit_scale(samples.shares @ np.square(self._hidden).sum(1))
+        self._unit_scale = unit_scale(float(samples.average(np.square(self._hidden).sum(1))))
         X = samples.X
         self._X = X if is_sparse(X) else X - self._mean.astype(X.dtype)
 
     def _centred(self, duals: Array) -> Array:
         """This stands for taking out the columns' means, which would fill a sparse X."""
-        return np.asarray(duals - np.outer(duals @ self._roots, self._roots))
+        return np.asarray(duals - np.outer(self._total(duals @ self._roots), self._roots))
 
     def _primal(self, duals: Array) -> tuple[Array, Array]:
         weighted = np.ascontiguousarray((self._centred(duals) * self._roots).T, self._X.dtype)
-        direct = self._X.T @ (weighted * self._direct_scale)
+        direct = self._total(self._X.T @ (weighted * self._direct_scale))
         direct *= self._direct_scale
-        return self._hidden.T @ weighted * self._unit_scale**2, direct
+        return self._total(self._hidden.T @ weighted) * self._unit_scale**2, direct
 
     def _multiply(self, duals: Array) -> Array:
         units, direct = self._primal(duals)
@@ -91,10 +103,10 @@ class DualEquations:
 
     def _duals(self, alphas: Array, tolerance: float) -> tuple[Array, bool]:
         samples = self._samples
-        sides = (samples.targets - samples.shares @ samples.targets).T * self._roots
-        penalties = alphas / samples.weights.sum()
+        sides = (samples.targets - samples.average(samples.targets)).T * self._roots
+        penalties = alphas / samples.mass
         results = [
-            _shifted_solutions(self._multiply, sides[part], penalties, tolerance)
+            _shifted_solutions(self._multiply, sides[part], penalties, tolerance, samples.ranks)
             for part in chunks(len(sides), 1, _MOST_OUTPUTS_AT_ONCE)
         ]
         duals, converged = zip(*results, strict=True)
@@ -102,7 +114,7 @@ class DualEquations:
 
     def _layer(self, duals: Array) -> Layer:
         units, direct = self._primal(duals)
-        bias = self._samples.shares @ self._samples.targets
+        bias = self._samples.average(self._samples.targets)
         bias -= self._hidden_mean @ units + self._mean @ direct
         return Layer(units.astype(np.float64), direct, bias)
 

@@ -17,7 +17,7 @@ from rnnfast.cluster._centres import automatic_count
 from rnnfast.cluster._fitting import Choice, Fitting, Settings
 from rnnfast.cluster._gpu_points import require_dense
 from rnnfast.cluster._kmeans import MOST_CLUSTERS
-from rnnfast.cluster._points import is_sparse
+from rnnfast.cluster._points import Points, is_sparse
 from rnnfast.cluster._ridge import Layer
 from rnnfast.cluster._samples import Samples, checked_csr, checked_rows, chunks
 from rnnfast.cluster._units import activations
@@ -64,8 +64,9 @@ class Network(Estimator):
         else:
             count = _checks.integer("n_centers", self.n_centers, 0, MOST_CLUSTERS)
         if count and self.centers == "all":
-            count = len(np.unique(samples.fingerprints))
-        if min(count, samples.rows) > _MOST_CENTRES:
+            places = samples.ranks.gather(np.unique(samples.fingerprints))
+            count = len(np.unique(np.concatenate(places)))
+        if min(count, samples.total_rows) > _MOST_CENTRES:
             raise ValueError(
                 f"n_centers={self.n_centers!r} with centers={self.centers!r} asks for {count:,} "
                 f"centres, but the limit is {_MOST_CENTRES:,}: take fewer, from K-means"
@@ -92,7 +93,11 @@ class Network(Estimator):
 
     def _fit(self, samples: Samples, needs_trials: bool) -> Choice | None:
         settings = self._settings(samples)
-        fitting = Fitting(samples, settings, seed_of(self.random_state))
+        ranks = samples.ranks
+        Points.of(samples.X[:1]).require_alike(ranks)
+        ranks.require_same("the estimator's arguments", settings)
+        ranks.require_same("the number of targets", samples.targets.shape[1])
+        fitting = Fitting(samples, settings, ranks.first(seed_of(self.random_state)))
         width, alpha, choice = settings.width, settings.alpha, None
         if needs_trials or alpha is None or (width == "auto" and settings.units):
             choice = fitting.choose()

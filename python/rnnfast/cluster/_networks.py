@@ -10,6 +10,8 @@ import numpy as np
 from rnnfast import _checks, _estimators
 from rnnfast._checks import Array, require_finite
 from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
+from rnnfast._mpi import joined
+from rnnfast._ranks import Ranks
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
 from rnnfast.cluster._network import Network
@@ -72,29 +74,33 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._all_or_nothing(), one_blas_thread():
-            return self._learn(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """With `comm`, these are this rank's rows."""
+        with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
+            return self._learn(X, y, sample_weight, ranks)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        _estimators.require_on_host(self, y)
-        require_no_gaps(y)
-        X, y = self._validated(X, y, reset=True)
-        check_classification_targets(y)
-        labels, classes = np.unique(y, return_inverse=True)
+    def _learn(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
+        with ranks.together():
+            _estimators.require_on_host(self, y)
+            require_no_gaps(y)
+            X, y = self._validated(X, y, reset=True)
+            check_classification_targets(y)
+            X = self._rows(X)
+        ranks.require_same("whether y holds numbers", y.dtype.kind in "biuf")
+        labels = np.unique(np.concatenate(ranks.gather(np.unique(y))))
+        classes = np.searchsorted(labels, y)
         if len(labels) < 2:
             raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")
-        weights = row_weights(sample_weight, len(y))
-        by_class = _class_weights(self.class_weight, labels.tolist(), np.bincount(classes, weights))
+        weights = row_weights(sample_weight, len(y), ranks)
+        masses = ranks.sum(np.bincount(classes, weights, len(labels)))
+        by_class = _class_weights(self.class_weight, labels.tolist(), masses)
         with_outputs = [1] if len(labels) == 2 else np.arange(len(labels))
         targets = np.where(classes[:, None] == with_outputs, np.int8(1), np.int8(-1))
-        samples = Samples.distinct(self._rows(X), targets, classes, weights, by_class)
+        samples = Samples.distinct(X, targets, classes, weights, by_class, ranks)
         choice = self._fit(samples, needs_trials=True)
         assert choice is not None
         self.classes_: Array = labels
-        self.temperature_ = fit_temperature(
-            choice.scores, samples.classes[choice.rows], samples.given_weights[choice.rows]
-        )
+        self.temperature_ = fit_temperature(choice.scores, choice.classes, choice.given_weights)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -157,19 +163,21 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._all_or_nothing(), one_blas_thread():
-            return self._learn(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """With `comm`, these are this rank's rows."""
+        with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
+            return self._learn(X, y, sample_weight, ranks)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        _estimators.require_on_host(self, y)
-        if y is not None:  # checked here, as scikit-learn's message would not name the row
-            y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
-            require_finite("y", y)
-        X, y = self._validated(X, y, reset=True, multi_output=True)
-        weights, classes = row_weights(sample_weight, len(y)), np.zeros(len(y), int)
-        targets = y.reshape(len(y), -1)
-        samples = Samples.distinct(self._rows(X), targets, classes, weights, np.ones(1))
+    def _learn(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
+        with ranks.together():
+            _estimators.require_on_host(self, y)
+            if y is not None:  # checked here, as scikit-learn's message would not name the row
+                y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
+                require_finite("y", y)
+            X, y = self._validated(X, y, reset=True, multi_output=True)
+            X = self._rows(X)
+        weights, classes = row_weights(sample_weight, len(y), ranks), np.zeros(len(y), int)
+        samples = Samples.distinct(X, y.reshape(len(y), -1), classes, weights, np.ones(1), ranks)
         self._fit(samples, needs_trials=False)
         self._is_flat = y.ndim == 1
         return self

@@ -10,6 +10,7 @@ import numpy as np
 from rnnfast import _checks, _core
 from rnnfast._checks import Array
 from rnnfast._gpu._libraries import to_host
+from rnnfast._ranks import ALONE, Ranks
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -77,6 +78,10 @@ class Points(NamedTuple):
     def rows(self) -> int:
         return len(self.values) if self.starts is None else len(self.starts) - 1
 
+    def require_alike(self, ranks: Ranks) -> None:
+        kind = f"{'dense' if self.starts is None else 'sparse'} {self.values.dtype}"
+        ranks.require_same("the form of X", (kind, f"{self.columns} columns"))
+
     def take(self, rows: Any) -> Array:
         """These rows, dense."""
         if self.starts is None or self.indices is None:
@@ -86,6 +91,18 @@ class Points(NamedTuple):
             entries = slice(*self.starts[row : row + 2])
             to[self.indices[entries]] = self.values[entries]
         return taken
+
+    def pooled(self, rows: Array, ranks: Ranks) -> Points:
+        """Every rank's choice of its rows, end to end."""
+        if self.starts is None or self.indices is None:
+            return self._replace(values=np.concatenate(ranks.gather(self.values[rows])))
+        sizes = np.diff(self.starts)[rows]
+        entries = np.repeat(self.starts[rows + 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        values, indices, sizes = (
+            np.concatenate(ranks.gather(own))
+            for own in (self.values[entries], self.indices[entries], sizes)
+        )
+        return Points(values, np.insert(sizes.cumsum(), 0, 0), indices, self.columns)
 
     def matching(self, name: str, centres: Any) -> Array:
         return matching_centres(name, centres, self.values.dtype, self.columns)
@@ -130,8 +147,16 @@ class Points(NamedTuple):
         return np.asarray(np.sqrt(self._per_row(np.add, values * values)))
 
 
-def row_weights(sample_weight: Any, rows: int) -> Array:
+def row_weights(sample_weight: Any, rows: int, ranks: Ranks = ALONE) -> Array:
     """None weighs every row 1, and a number weighs them all alike."""
+    with ranks.together():
+        weights = _checked_weights(sample_weight, rows)
+    if not any(ranks.gather(weights.any())):
+        raise ValueError("sample_weight is zero in every row: at least one must be above zero")
+    return weights
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Array:
     given = 1 if sample_weight is None else to_host(sample_weight)
     weights = _checks.reals("sample_weight", given, np.dtype(np.float64))
     if isinstance(given, numbers.Real):
@@ -143,6 +168,4 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
             f"sample_weight is {weights[wrong[0]]} in row {wrong[0]}, but must be finite and "
             "not negative"
         )
-    if not weights.any():
-        raise ValueError("sample_weight is zero in every row: at least one must be above zero")
     return weights

@@ -1,4 +1,4 @@
-"""The output layer by the normal equations, summed over chunks of rows."""
+"""The output layer by the normal equations, summed over chunks of rows and over ranks."""
 
 from __future__ import annotations
 
@@ -61,8 +61,8 @@ class NormalEquations:
     ) -> None:
         self._units = units
         size = units + (samples.X.shape[1] if direct_scale else 0)
-        shares, self._mass = samples.shares, samples.weights.sum()
-        self._target_mean = shares @ samples.targets
+        shares, self._mass = samples.shares, samples.mass
+        self._target_mean = samples.average(samples.targets)
         self._gram = np.zeros((size, size))
         self._moments = np.zeros((size, samples.targets.shape[1]))
         origin, shift = np.zeros((2, size))
@@ -75,13 +75,16 @@ class NormalEquations:
                 inputs[:, units:] *= direct_scale
             # Sums about a point near the mean do not cancel when the mean is taken out.
             if part.start == 0:
-                origin = np.average(inputs, 0, samples.weights[part])
+                origin = samples.ranks.first(np.average(inputs, 0, samples.weights[part]))
             inputs -= origin
             shift += shares[part] @ inputs
             roots = np.sqrt(shares[part, None])
             inputs *= roots
             _add_products(self._gram, inputs)
             self._moments += inputs.T @ (roots * (samples.targets[part] - self._target_mean))
+        self._gram, self._moments, shift = map(
+            samples.ranks.sum, (self._gram, self._moments, shift)
+        )
         self._gram -= np.outer(shift, shift)
         self._mean = origin + shift
         self._direct_scale, self._scales = direct_scale, np.ones((size, 1))

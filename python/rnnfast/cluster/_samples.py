@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from rnnfast._checks import Array, require_finite
+from rnnfast._ranks import ALONE, Ranks
 from rnnfast.cluster._points import Points, is_sparse
 
 _CHUNK_ELEMENTS = 2**22
@@ -26,6 +28,10 @@ def is_wide_and_sparse(X: Any) -> bool:
 
 def dense(X: Any) -> Array:
     return np.asarray(X.toarray() if is_sparse(X) else X)
+
+
+def stacked(parts: list[Any]) -> Any:
+    return sparse.csr_array(sparse.vstack(parts)) if is_sparse(parts[0]) else np.vstack(parts)
 
 
 def checked_csr(name: str, arrays: tuple[Any, Any, Any], shape: tuple[int, int]) -> Any:
@@ -73,43 +79,89 @@ def _fingerprints(X: Any) -> Array:
     return np.asarray(np.diff(sums.cumsum()[X.indptr]))
 
 
-class Samples(NamedTuple):
+def _with_targets(fingerprints: Array, targets: Array) -> Array:
+    return np.asarray(fingerprints + _fingerprints(targets) * np.uint64(0x94D049BB133111EB))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """This rank's rows. Its totals, shares and means are over every rank's."""
+
     X: Any
     targets: Array  # (rows, outputs)
     classes: Array  # all 0 in regression
-    given_weights: Array  # without the class weights
-    weights: Array
+    given_weights: Array
+    class_weights: Array
     fingerprints: Array  # of X's rows
+    ranks: Ranks = ALONE
 
     @classmethod
     def distinct(
-        cls, X: Any, targets: Array, classes: Array, given_weights: Array, class_weights: Array
+        cls,
+        X: Any,
+        targets: Array,
+        classes: Array,
+        given_weights: Array,
+        class_weights: Array,
+        ranks: Ranks = ALONE,
     ) -> Samples:
         """Repeats become weights, and the rows take an order that their values alone decide.
 
         So a weight of 2 is exactly a repeated row, and no held-out row has a twin in training.
         """
         kept = np.flatnonzero(given_weights * class_weights[classes])
-        if len(kept) == 0:
-            raise ValueError("class_weight times sample_weight is zero in every row")
+        if 0 in (counts := ranks.gather(len(kept))):
+            where = f" on rank {counts.index(0)}" if ranks.size > 1 else ""
+            raise ValueError(f"class_weight times sample_weight is zero in every row{where}")
         fingerprints = _fingerprints(X)
-        with_targets = fingerprints + _fingerprints(targets) * np.uint64(0x94D049BB133111EB)
-        _, firsts, merged = np.unique(with_targets[kept], return_index=True, return_inverse=True)
+        keys = _with_targets(fingerprints, targets)[kept]
+        _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
         rows, given = kept[firsts], np.bincount(merged, given_weights[kept])
-        weights = given * class_weights[classes[rows]]
-        return cls(X[rows], targets[rows], classes[rows], given, weights, fingerprints[rows])
+        return cls(
+            X[rows], targets[rows], classes[rows], given, class_weights, fingerprints[rows], ranks
+        )
 
     @property
     def rows(self) -> int:
-        return len(self.weights)
+        return len(self.classes)
+
+    @property
+    def total_rows(self) -> int:
+        return int(self.ranks.sum(self.rows))
+
+    @property
+    def weights(self) -> Array:
+        return np.asarray(self.given_weights * self.class_weights[self.classes])
+
+    @property
+    def mass(self) -> float:
+        return float(self.ranks.sum(self.weights.sum()))
 
     @property
     def shares(self) -> Array:
-        return np.asarray(self.weights / self.weights.sum())
+        return self.weights / self.mass
 
     def take(self, rows: Array) -> Samples:
-        return Samples(*(field[rows] for field in self))
+        """These rows alone."""
+        by_row = self.X[rows], self.targets[rows], self.classes[rows], self.given_weights[rows]
+        return Samples(*by_row, self.class_weights, self.fingerprints[rows])
+
+    def pooled(self, most: int) -> Samples:
+        """The same rows on every rank. Those with the lowest hashes are a fair sample of them."""
+        if self.ranks.size == 1:
+            return self
+        keys = _with_targets(self.fingerprints, self.targets)
+        highest = np.unique(np.concatenate(self.ranks.gather(keys[:most])))[:most][-1]
+        own = self.take(np.flatnonzero(keys <= highest))
+        by_row = own.targets, own.classes, own.given_weights
+        targets, classes, given = (np.concatenate(self.ranks.gather(part)) for part in by_row)
+        X = stacked(self.ranks.gather(own.X))
+        return Samples.distinct(X, targets, classes, given, self.class_weights)
+
+    def average(self, values: Array) -> Array:
+        """The weighted mean, over every rank's rows."""
+        return np.asarray(self.ranks.sum(self.shares @ values))
 
     def mean(self) -> Array:
         shares, parts = self.shares, chunks(self.rows, 1 if is_sparse(self.X) else self.X.shape[1])
-        return np.asarray(sum(shares[part] @ self.X[part] for part in parts))
+        return np.asarray(self.ranks.sum(sum(shares[part] @ self.X[part] for part in parts)))

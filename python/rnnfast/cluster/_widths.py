@@ -17,17 +17,14 @@ _MOST_CANDIDATES = 8
 _NEGLIGIBLE = 1e-6  # of the spread: a length that is only rounding
 
 
-def _root_mean_square(lengths: Array, shares: Array) -> float:
-    longest = float(lengths.max())
-    return longest and longest * math.sqrt(shares @ np.square(lengths / longest))
-
-
 def spread_of(samples: Samples) -> float:
     """The rows' RMS distance from their mean, or 1 if they are all the same."""
-    if (samples.fingerprints == samples.fingerprints[0]).all():
+    ranks, fingerprints = samples.ranks, samples.fingerprints
+    if all(ranks.gather((fingerprints == ranks.first(fingerprints[0])).all())):
         return 1.0
-    lengths = distances(samples.X, samples.mean().astype(samples.X.dtype)[None])
-    return _root_mean_square(lengths[:, 0], samples.shares) or 1.0
+    lengths = distances(samples.X, samples.mean().astype(samples.X.dtype)[None])[:, 0]
+    longest = max(ranks.gather(float(lengths.max())))
+    return (longest and longest * math.sqrt(samples.average(np.square(lengths / longest)))) or 1.0
 
 
 def _by_max_distance(centres: Any) -> Array:
@@ -49,12 +46,13 @@ def _by_nearest(centres: Any) -> Array:
 
 def _by_radius(centres: Any, samples: Samples, spread: float) -> Array:
     count, shares = centres.shape[0], samples.shares
-    squares, masses = np.zeros((2, count))
+    squares, masses = sums = np.zeros((2, count))
     for part in chunks(samples.rows, count):
         lengths = distances(samples.X[part], centres)
         owners = lengths.argmin(1)
         squares += np.bincount(owners, shares[part] * np.square(lengths.min(1) / spread), count)
         masses += np.bincount(owners, shares[part], count)
+    squares, masses = samples.ranks.sum(sums)
     return np.asarray(spread * np.sqrt(squares / np.where(masses > 0, masses, 1)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnfast._checks import Array
+from rnnfast._ranks import Ranks
 from rnnfast.lm._network import Network
 from rnnfast.training import cross_entropy
 
@@ -35,23 +36,28 @@ class Score:
             return math.inf
 
 
-def mean_loss(network: Network, ids: Array, start_id: int, most_rows: int) -> float:
+def mean_loss(network: Network, ids: Array, start_id: int, most_rows: int, ranks: Ranks) -> float:
     """A long text is cut into rows that run side by side, each carrying its state along.
 
     Rows overlap: all but the first begin by reading, unscored, the end of the row before.
+    The text is every rank's `ids`, end to end.
     """
-    rows = max(1, min(most_rows, len(ids) // MIN_ROW_TOKENS))
+    count: int = ranks.sum(len(ids))
+    rows = max(1, min(most_rows, count // MIN_ROW_TOKENS))
     overlap = WARM_UP_TOKENS if rows > 1 else 0
-    stride = math.ceil((len(ids) - overlap) / rows)
-    starts = stride * np.arange(rows)
+    stride = math.ceil((count - overlap) / rows)
+    own = ranks.even_share(rows)
+    starts, origin = stride * np.arange(rows)[own], max(stride * own.start - 1, 0)
+    ids = ranks.fetch(ids, origin, stride * own.stop + overlap)
+    length = stride + overlap if len(starts) else 0
     block = network._block_steps(rows)
     total, state = 0.0, None
-    for first in range(0, stride + overlap, block):
-        steps = np.arange(first, min(first + block, stride + overlap))[:, None]
+    for first in range(0, length, block):
+        steps = np.arange(first, min(first + block, length))[:, None]
         positions = starts + steps
-        inputs = np.where(positions > 0, ids.take(positions - 1, mode="clip"), start_id)
-        scored = (positions < len(ids)) & ((steps >= overlap) | (starts == 0))
-        targets = np.where(scored, ids.take(positions, mode="clip").astype(np.int64), -1)
+        inputs = np.where(positions > 0, ids.take(positions - origin - 1, mode="clip"), start_id)
+        scored = (positions < count) & ((steps >= overlap) | (starts == 0))
+        targets = np.where(scored, ids.take(positions - origin, mode="clip").astype(np.int64), -1)
         hidden, state = network._read(inputs, state)
         total += cross_entropy(network.output(hidden), targets, reduction="sum", gradient=False)[0]
-    return total / len(ids)
+    return float(ranks.sum(total)) / count

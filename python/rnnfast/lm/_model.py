@@ -11,16 +11,12 @@ import numpy as np
 
 from rnnfast import _checks
 from rnnfast._checks import Seed
+from rnnfast._ranks import ALONE, Ranks
 from rnnfast.layers._task_options import split_options
 from rnnfast.lm._evaluation import Score, mean_loss
 from rnnfast.lm._network import Network
 from rnnfast.lm._sampling import draw_tokens
-from rnnfast.lm._settings import (
-    EVALUATION_ROWS,
-    SAMPLE_LENGTH,
-    TEMPERATURE,
-    Architecture,
-)
+from rnnfast.lm._settings import EVALUATION_ROWS, SAMPLE_LENGTH, TEMPERATURE, Architecture
 from rnnfast.lm._vocabulary import UNKNOWN, Encoded, Vocabulary, clean
 
 
@@ -82,9 +78,9 @@ class LanguageModel(Network):
     def __repr__(self) -> str:
         return f"<LanguageModel of {len(self.tokens):,} {self.unit} tokens on {self.rnn!r}>"
 
-    def _score(self, text: Encoded, rows: int = EVALUATION_ROWS) -> Score:
-        loss = mean_loss(self, text.ids, self._vocabulary.line_end_id, rows)
-        return Score(loss, len(text.ids), text.unknown)
+    def _score(self, text: Encoded, rows: int = EVALUATION_ROWS, ranks: Ranks = ALONE) -> Score:
+        loss = mean_loss(self, text.ids, self._vocabulary.line_end_id, rows, ranks)
+        return Score(loss, *text.totals(ranks))
 
     def _config(self) -> dict[str, Any]:
         return self._options() | {"tokens": list(self.tokens)}

@@ -11,7 +11,6 @@ UNITS = ("char", "word")
 EMBEDDING_SIZE = 64  # unless tied
 LEARNING_RATES = {"adamw": 6e-3, "sgd": 4.0}
 WEIGHT_DECAYS = {"adamw": 0.01, "sgd": 0.0}
-CHECKPOINT_SECONDS = 60.0
 EVALUATION_ROWS = 32
 SAMPLE_LENGTH = 400
 TEMPERATURE = 1.0

@@ -14,16 +14,19 @@ from typing import Any
 import numpy as np
 
 from rnnfast import _checks
-from rnnfast._checks import Array, Seed
+from rnnfast._checks import Seed
+from rnnfast._mpi import joined
+from rnnfast._ranks import Ranks
 from rnnfast._storage import PathLike
 from rnnfast.layers._task_options import split_options
 from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
 from rnnfast.lm._presets import with_preset
-from rnnfast.lm._settings import CHECKPOINT_SECONDS, Recipe
+from rnnfast.lm._settings import Recipe
 from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
 from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
+from rnnfast.training._checkpoint import CHECKPOINT_SECONDS
 
 _FAR_WORSE = 1.5  # times the loss of a uniform guess
 
@@ -48,89 +51,102 @@ def train(
     resume: bool = False,
     seed: Seed = None,
     progress: bool = True,
+    comm: Any = None,
     **options: Any,
 ) -> Result:
     """Build a model for `text` and train it. The options are described in docs/language-models.md.
 
     After each epoch the model is scored on `valid`, or else on passages of `text`, which it is
-    then not trained on. Options that are given win over the `preset`'s.
+    then not trained on. Options that are given win over the `preset`'s. With `comm`, each rank
+    gives its own part of the texts.
     """
-    if preset is not None:
-        options = with_preset(preset, options)
-    recipe, model_options = split_options(Recipe, options)
-    if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
-        raise ValueError("init_scale does not apply to orthogonal weights")
-    # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
-    unit = LanguageModel((), **model_options).unit
-    rng = np.random.default_rng(_checks.draw_seed(seed))
+    with joined(comm) as ranks:
+        if preset is not None:
+            options = with_preset(preset, options)
+        recipe, model_options = split_options(Recipe, options)
+        if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
+            raise ValueError("init_scale does not apply to orthogonal weights")
+        ranks.require_batch_size(recipe.batch_size)
+        # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
+        unit = LanguageModel((), **model_options).unit
+        rng = np.random.default_rng(_checks.draw_seed(seed))
 
-    text, valid = _divide(text, valid, recipe, unit)
-    counts = count_tokens(text, unit)
-    tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
-    model = LanguageModel(tokens, seed=rng, **model_options)
-    ids, unknown = model._vocabulary.encode(text)
-    held_out = None if valid is None else model._vocabulary.encode(valid)
-    batches: Any = Windows(ids, model._vocabulary.line_end_id, recipe.batch_size, recipe.window)
-    if held_out is not None and len(held_out.ids) == 0:
-        raise ShortTextError("the held-out part has no token to validate on: hold out more")
-    if unit == "word":
-        _warn_of_unknown_words(held_out or Encoded(ids, unknown))
-    if recipe.init_scale is None:
-        _start_at_frequencies(model, counts, unknown)
-    else:
-        _start_uniform(model, recipe.init_scale, rng)
+        text, valid = _divide(text, valid, recipe, unit, ranks)
+        counts = ranks.sum(count_tokens(text, unit))
+        tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
+        model = LanguageModel(tokens, seed=rng, **model_options)
+        vocabulary = model._vocabulary
+        seen = vocabulary.encode(text)
+        held_out = None if valid is None else vocabulary.encode(valid)
+        start = vocabulary.line_end_id
+        batches: Any = Windows(seen.ids, start, recipe.batch_size, recipe.window, ranks)
+        scored_tokens, scored_unknown = (held_out or seen).totals(ranks)
+        if scored_tokens == 0:
+            raise ShortTextError("the held-out part has no token to validate on: hold out more")
+        if unit == "word":
+            _warn_of_unknown_words(scored_unknown / scored_tokens)
+        if recipe.init_scale is None:
+            _start_at_frequencies(model, counts, ranks.sum(seen.unknown))
+        else:
+            _start_uniform(model, recipe.init_scale, rng)
 
-    history = fit(
-        model,
-        model._train_step,
-        batches,
-        _optimizer(recipe, len(batches)),
-        epochs=recipe.epochs,
-        validate=None if held_out is None else lambda: model._score(held_out).loss,
-        patience=recipe.patience,
-        callbacks=callbacks,
-        checkpoint=checkpoint,
-        checkpoint_seconds=checkpoint_seconds,
-        resume=resume,
-        settings={
-            **dataclasses.asdict(recipe),
-            "unit": unit,
-            "seed": int(seed) if isinstance(seed, int | np.integer) else None,
-            "the text's hash": _hash(ids),
-            "the validation text's hash": None if held_out is None else _hash(held_out.ids),
-        },
-        seed=rng,
-        progress=progress,
-    )
-    result = Result(model, history, _best_score(history, held_out))
+        history = fit(
+            model,
+            lambda window, *rest: (*model._train_step(window, *rest), window.shape[1]),
+            batches,
+            _optimizer(recipe, len(batches)),
+            epochs=recipe.epochs,
+            validate=None if held_out is None else lambda: model._score(held_out, ranks=ranks).loss,
+            patience=recipe.patience,
+            callbacks=callbacks,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_seconds,
+            resume=resume,
+            settings={
+                **dataclasses.asdict(recipe),
+                "unit": unit,
+                "seed": int(seed) if isinstance(seed, int | np.integer) else None,
+                "the text's hash": _hash(seen, ranks),
+                "the validation text's hash": None if held_out is None else _hash(held_out, ranks),
+            },
+            seed=rng,
+            progress=progress,
+            comm=comm,
+        )
+    score = None if held_out is None else Score(_best_loss(history), scored_tokens, scored_unknown)
+    result = Result(model, history, score)
     _warn_of_divergence(result)
     return result
 
 
-def _divide(text: str, valid: str | None, recipe: Recipe, unit: str) -> tuple[str, str | None]:
+def _divide(
+    text: str, valid: str | None, recipe: Recipe, unit: str, ranks: Ranks
+) -> tuple[str, str | None]:
     """The clean texts to train and to validate on."""
-    text = _require_text("text", text)
+    text = _require_text("text", text, ranks)
+    ranks.require_same("whether there is a valid", valid is not None)
     if valid is not None:
-        return text, _require_text("valid", valid)
+        return text, _require_text("valid", valid, ranks)
     if recipe.holdout > 0:
-        return hold_out(text, recipe.holdout, unit)
+        return hold_out(text, recipe.holdout, unit, ranks)
     if recipe.patience is not None:
         raise ValueError("patience needs a text to validate on: give one, or hold some out")
     return text, None
 
 
-def _require_text(name: str, text: str) -> str:
-    cleaned = clean(name, text)
-    if not cleaned or cleaned.isspace():
+def _require_text(name: str, text: str, ranks: Ranks) -> str:
+    with ranks.together():
+        cleaned = clean(name, text)
+    if all(ranks.gather(not cleaned or cleaned.isspace())):
         raise ValueError(f"{name} is empty, or only white space")
     return cleaned
 
 
-def _warn_of_unknown_words(text: Encoded) -> None:
-    if 2 * text.unknown > len(text.ids):
+def _warn_of_unknown_words(share: float) -> None:
+    if share > 0.5:
         warnings.warn(
-            f"the vocabulary lacks {text.unknown / len(text.ids):.0%} of the words, so a score "
-            "means little: give more text, or use characters for a script without spaces",
+            f"the vocabulary lacks {share:.0%} of the words, so a score means little: "
+            "give more text, or use characters for a script without spaces",
             stacklevel=3,
         )
 
@@ -175,14 +191,12 @@ def _optimizer(recipe: Recipe, epoch_steps: int) -> SGD | AdamW:
     return SGD(lr, momentum=recipe.momentum, weight_decay=recipe.weight_decay, clip_norm=clip_norm)
 
 
-def _hash(ids: Array) -> str:
-    return hashlib.sha256(ids.data).hexdigest()[:16]
+def _hash(text: Encoded, ranks: Ranks) -> str:
+    return "".join(ranks.gather(hashlib.sha256(text.ids.data).hexdigest()[:16]))
 
 
-def _best_score(history: History, held_out: Encoded | None) -> Score | None:
-    if held_out is None:
-        return None
+def _best_loss(history: History) -> float:
     loss = None if history.best_epoch is None else history.epochs[history.best_epoch - 1].valid_loss
     if loss is None:
         raise FloatingPointError("no epoch had a finite validation loss: lower the learning rate")
-    return Score(loss, len(held_out.ids), held_out.unknown)
+    return loss

@@ -1,8 +1,8 @@
 """Recurrent layers from and to ONNX files. See docs/weights.md."""
 
-from rnnfast._extras import require
+from rnnfast import _extras
 
-require("onnx", "onnx")
+_extras.require("onnx", "onnx")
 
 from rnnfast.onnx._export import export  # noqa: E402
 from rnnfast.onnx._load import load  # noqa: E402

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 from onnx import helper, inliner
 
-from rnnfast._imports import GATES, weight_array
+from rnnfast._foreign._weights import GATES, weight_array
 from rnnfast._storage import FileFormatError, PathLike
 from rnnfast.layers._recurrent import Recurrent
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError

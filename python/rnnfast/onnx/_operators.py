@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._checks import Array, require_shape
-from rnnfast._imports import GATES, SUFFIXES, build, reordered
+from rnnfast._foreign._weights import GATES, SUFFIXES, build, reordered
 from rnnfast._module import listed
 from rnnfast.layers._recurrent import Recurrent
 

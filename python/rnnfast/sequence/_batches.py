@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rnnfast._checks import Array
+from rnnfast.training._run import Deck
 
 # Batches whose rows are sorted together. More would pad less, but meet the same rows more often.
 _POOL = 8
@@ -14,7 +15,7 @@ _INFERENCE_ROWS = 64
 _INFERENCE_STEPS = 2**16  # in a padded batch
 
 
-class Buckets:
+class Buckets(Deck):
     """Batches of rows of similar length. The training loop has them dealt again for each epoch."""
 
     def __init__(self, rows: Array, lengths: Array, batch_size: int) -> None:
@@ -26,7 +27,7 @@ class Buckets:
     def __getitem__(self, index: int) -> Array:
         return self._rows[index * self._size : (index + 1) * self._size]
 
-    def _dealt(self, rng: np.random.Generator) -> Buckets:
+    def dealt(self, rng: np.random.Generator) -> Buckets:
         rows = rng.permutation(self._rows)
         pools = np.arange(len(rows)) // (_POOL * self._size)
         return Buckets(rows[np.lexsort((self._lengths[rows], pools))], self._lengths, self._size)

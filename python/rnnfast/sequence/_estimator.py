@@ -12,6 +12,7 @@ from rnnfast import _checks, _int8
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator, seed_of
 from rnnfast._gpu._extension import checked_device
+from rnnfast._saved import under
 from rnnfast.layers._recurrent import Recurrent
 from rnnfast.layers._task_options import require_layer_options
 from rnnfast.sequence._batches import by_length, hold_out
@@ -19,6 +20,7 @@ from rnnfast.sequence._data import conformed, features_of, read_sequences
 from rnnfast.sequence._network import Layout, Network
 from rnnfast.sequence._objectives import Objective
 from rnnfast.sequence._pooling import POOLINGS
+from rnnfast.sequence._shard import Shard
 from rnnfast.sequence._training import Examples, Recipe, train_network
 
 # isort: split
@@ -104,9 +106,9 @@ class SequenceEstimator(Estimator):
             table[0] = 0  # the unknown token
             network.input.load_state_dict({"weight": table})
         elif self._normalizes():
-            network.input.fit(sequences[row] for row in training)
+            network.input._fit(sequences[row] for row in training)
 
-        examples = Examples(sequences, lengths, targets, objective, training, held_out)
+        examples = Examples(Shard(sequences), lengths, targets, objective, training, held_out)
         self.history_ = train_network(
             network, examples, recipe, seed=rng, progress=bool(self.verbose)
         )
@@ -131,13 +133,12 @@ class SequenceEstimator(Estimator):
         width = options.pop("input_size", None) or features or self.embedding_size
         if features not in (None, width):
             raise ValueError(f"X has {features} features, but pretrained takes {width}")
+        pooling = _checks.choice("pooling", self.pooling, POOLINGS)
         layout = Layout(
             features=_checks.integer("embedding_size", width, 1),
             outputs=outputs,
             tokens=0 if features else len(self._vocabulary) + 1,
-            pooling=_checks.choice("pooling", self.pooling, POOLINGS)
-            if self._has_pooling
-            else None,
+            pooling=pooling if self._has_pooling else None,
         )
         network = Network(layout, cell, options | {"device": self.device}, rng)
         if self.pretrained is not None:
@@ -213,10 +214,7 @@ class SequenceEstimator(Estimator):
         if layout.stack != 1 or (layout.pooling is not None) != self._has_pooling:
             raise ValueError(f"its network is not a {type(self).__name__}'s")
         self.network_ = Network(layout, stored["cell"], stored["options"], 0)
-        prefix = "network."
-        own = {
-            name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)
-        }
+        own = under("network.", tensors)
         self.network_.load_state_dict(_int8.from_file(own, self.network_._int8_names()))
         vocabulary = _checks.integers("vocabulary", tensors["vocabulary"])
         shape = (max(layout.tokens - 1, 0),)

@@ -12,7 +12,7 @@ from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
 from rnnfast.sequence._data import items_of
 from rnnfast.sequence._estimator import SequenceEstimator
 from rnnfast.sequence._inputs import moments
-from rnnfast.sequence._objectives import Objective, of_classes, of_frames, of_values
+from rnnfast.sequence._objectives import OF_CLASSES, OF_VALUES, Objective, of_frames
 
 # isort: split
 from scipy.special import softmax
@@ -51,7 +51,7 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
     def _take_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
         classes = self._take_classes(y)
         _require_count(classes, lengths)
-        return classes, len(self.classes_), of_classes, classes
+        return classes, len(self.classes_), OF_CLASSES, classes
 
     def predict(self, X: Any) -> Array:
         best = self._scores(X).argmax(1)
@@ -69,7 +69,7 @@ class SequenceTagger(_WithClasses):
     def _take_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
         classes = self._take_classes(self._joined(y, lengths))
         targets = np.split(classes, lengths.cumsum()[:-1])
-        return targets, len(self.classes_), of_frames, np.zeros(len(lengths), int)
+        return targets, len(self.classes_), of_frames(), np.zeros(len(lengths), int)
 
     def predict(self, X: Any) -> list[Array]:
         best = [scores.argmax(1) for scores in self._scores(X)]
@@ -108,7 +108,7 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
         _checks.require_finite("y", y)
         self._mean, self._spread = moments([y])
-        return (y - self._mean) / self._spread, y.shape[1], of_values, np.zeros(len(y), int)
+        return (y - self._mean) / self._spread, y.shape[1], OF_VALUES, np.zeros(len(y), int)
 
     def predict(self, X: Any) -> Array:
         values: Array = self._scores(X) * self._spread + self._mean

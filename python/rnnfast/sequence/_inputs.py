@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -10,24 +11,25 @@ import numpy as np
 
 from rnnfast._checks import Array
 from rnnfast._module import Layer, Shapes
+from rnnfast._ranks import ALONE, Ranks
 
 _DOUBLE = np.dtype("float64")
 _NEGLIGIBLE = 1e-12  # of a feature's mean: a spread that is only rounding
 
 
-def moments(sequences: Iterable[Array]) -> tuple[Array, Array]:
+def moments(sequences: Iterable[Array], ranks: Ranks = ALONE) -> tuple[Array, Array]:
     """Each column's mean and standard deviation, which is 1 if it is constant, in one pass."""
-    count, origin, sums = 0, None, np.zeros((2, 1))
-    for frames in sequences:
-        if len(frames) == 0:
-            continue
-        # About a frame of the data, so that a large offset does not cancel the variance.
-        origin = frames[0].astype(np.float64) if origin is None else origin
+    filled = (frames for frames in sequences if len(frames))
+    head = list(itertools.islice(filled, 1))
+    # About a frame of the data, so that a large offset does not cancel the variance.
+    origins = ranks.sum([frames[0].astype(np.float64) for frames in head])
+    if not origins:
+        raise ValueError("every sequence is empty")
+    count, origin, sums = 0, origins[0], np.zeros((2, len(origins[0])))
+    for frames in itertools.chain(head, filled):
         shifted = frames - origin
         count, sums = count + len(frames), sums + np.stack([shifted.sum(0), (shifted**2).sum(0)])
-    if origin is None:
-        raise ValueError("every sequence is empty")
-    shift, square = sums / count
+    shift, square = ranks.sum(sums) / ranks.sum(count)
     mean, spread = origin + shift, np.sqrt(np.maximum(square - shift**2, 0))
     return mean, np.where(spread > _NEGLIGIBLE * np.abs(mean), spread, 1)
 
@@ -53,8 +55,8 @@ class Normaliser(Layer):
         normalised: Array = (x - mean) / spread
         return normalised.astype(self.result, copy=False)
 
-    def fit(self, sequences: Iterable[Array]) -> None:
-        mean, spread = moments(sequences)
+    def _fit(self, sequences: Iterable[Array], ranks: Ranks = ALONE) -> None:
+        mean, spread = moments(sequences, ranks)
         self.load_state_dict({"mean": mean, "spread": spread})
 
     def _shapes(self) -> Shapes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast.sequence._batches import Buckets, by_length
-from rnnfast.sequence._network import Network
+from rnnfast.sequence._network import Loss, Network
 from rnnfast.sequence._objectives import Objective
+from rnnfast.sequence._shard import Shard
 from rnnfast.training import AdamW, History, fit, one_cycle
 
 
@@ -42,20 +43,17 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Examples:
-    """`sequences` may read from disk, so only a batch's are asked for at a time."""
-
-    sequences: Sequence[Array]
+    sequences: Shard
     lengths: Array
     targets: Any  # indexed as the sequences
     objective: Objective
     training_rows: Array
     held_out_rows: Array
 
-    def batch(self, rows: Array) -> tuple[list[Array], Any]:
-        """The rows' sequences, and the loss of their scores."""
-        chosen = rows.tolist()
-        loss = functools.partial(self.objective, [self.targets[row] for row in chosen])
-        return [self.sequences[row] for row in chosen], loss
+    def loss(self, rows: Array) -> tuple[Loss, int]:
+        """The loss of these rows' scores, and the number of terms that it is the mean of."""
+        targets = [self.targets[row] for row in rows.tolist()]
+        return functools.partial(self.objective.loss, targets), self.objective.terms(targets)
 
 
 def train_network(
@@ -70,22 +68,26 @@ def train_network(
 
     `vary` gives another version of a training sequence, and `augment` is the network's.
     """
-    held_out = examples.held_out_rows
+    shard, held_out = examples.sequences, examples.held_out_rows
     if recipe.patience is not None and len(held_out) == 0:
         raise ValueError("patience needs data to validate on: hold some out, or more")
 
-    def step(rows: Array, _: None, rng: np.random.Generator) -> tuple[float, Any, None]:
-        sequences, loss = examples.batch(rows)
+    def step(rows: Array, _: None, rng: np.random.Generator) -> tuple[float, Any, None, int]:
+        rows, sequences = shard.deal(rows)
+        if len(rows) == 0:  # the last batch may have fewer rows than there are ranks
+            return 0, {}, None, 0
+        loss, terms = examples.loss(rows)
         if vary is not None:
             sequences = [vary(sequence, rng) for sequence in sequences]
-        return *network._learn(sequences, loss, rng, augment), None
+        return *network._learn(sequences, loss, rng, augment), None, terms
 
     def validate() -> float:
-        total = 0.0
-        for rows in by_length(held_out, examples.lengths):
-            sequences, loss = examples.batch(rows)
-            total += len(rows) * loss(*network._scores(sequences))[0]
-        return total / len(held_out)
+        total, count = 0.0, 0
+        for rows in by_length(shard.own(held_out), examples.lengths):
+            loss, terms = examples.loss(rows)
+            total += terms * loss(*network._scores([shard[row] for row in rows.tolist()]))[0]
+            count += terms
+        return float(shard.ranks.sum(total) / max(shard.ranks.sum(count), 1))
 
     batches: Any = Buckets(examples.training_rows, examples.lengths, recipe.batch_size)
     rate = one_cycle(recipe.lr, recipe.epochs * len(batches))
@@ -100,5 +102,6 @@ def train_network(
         patience=recipe.patience,
         # As the rate falls to zero the last epoch is nearly always best, and a few rows mislead.
         keep_best=recipe.patience is not None,
+        comm=shard.ranks.comm,
         **loop_options,
     )

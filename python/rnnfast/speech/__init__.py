@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rnnfast._extras import require
+from rnnfast import _extras
 
 if TYPE_CHECKING:
     from rnnfast.speech._model import AcousticModel
-    from rnnfast.speech._training import train
+    from rnnfast.speech._training import Result, train
 
-__all__ = ["AcousticModel", "train"]
+__all__ = ["AcousticModel", "Result", "train"]
 _PACKAGES = ("soundfile", "soxr", "kaldi_native_fbank", "kaldi_native_io", "jiwer")
 
 
@@ -17,7 +17,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'rnnfast.speech' has no attribute {name!r}")
     for package in _PACKAGES:
-        require(package, "speech")
+        _extras.require(package, "speech")
     from rnnfast.speech import _model, _training
 
-    return _model.AcousticModel if name == "AcousticModel" else _training.train
+    return getattr(_model if name == "AcousticModel" else _training, name)

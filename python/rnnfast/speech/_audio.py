@@ -63,7 +63,7 @@ def classify(source: Source) -> Clip | Samples | StoredMatrix | Array:
     if isinstance(source, tuple) and len(source) == 2:
         return Samples(*source)
     raise TypeError(
-        "audio must be a path, a Clip, (values, sample_rate) or an array of features, "
+        "audio must be a path, (values, sample_rate) or an array of features, "
         f"got {reprlib.repr(source)}"
     )
 

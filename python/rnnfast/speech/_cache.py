@@ -10,7 +10,7 @@ import hashlib
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, Self, overload
@@ -26,7 +26,6 @@ from rnnfast._storage import FileFormatError, PathLike, replacing
 from rnnfast._threads import get_num_threads
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source, classify
 from rnnfast.speech._features import Features
-from rnnfast.speech._kaldi import StoredMatrix
 
 _VERSION = 1  # of the layout and of the extraction: raise it when either changes
 _DIGEST_BYTES = 8
@@ -98,7 +97,7 @@ class FeatureCache(Sequence[Array]):
 
 
 def cached_features(
-    sources: Iterable[Source],
+    sources: Sequence[Source],
     features: Features,
     folder: PathLike | None = None,
     progress: bool = False,
@@ -108,25 +107,22 @@ def cached_features(
     A cache in `folder` is used again while the sources and the settings stay the same. Without a
     folder it is a temporary file.
     """
-    if isinstance(sources, str | os.PathLike | Clip | Samples | StoredMatrix):
-        raise TypeError("sources must be a list of recordings, got a single one")
-    listed = sources if isinstance(sources, Sequence) else list(sources)
     if folder is None:
         with contextlib.ExitStack() as on_failure:
             temporary = on_failure.enter_context(tempfile.TemporaryFile(prefix="rnnfast-"))
-            _write(temporary, listed, features, progress)
-            cache = FeatureCache(temporary, len(listed), features.bins)
+            _write(temporary, sources, features, progress)
+            cache = FeatureCache(temporary, len(sources), features.bins)
             on_failure.pop_all()
         return cache
     if Path(folder).is_file():
         raise NotADirectoryError(f"{folder} is a file: name a folder for the feature cache")
     Path(folder).mkdir(parents=True, exist_ok=True)
-    path = Path(folder, f"{_key(listed, features)}.features")
+    path = Path(folder, f"{_key(sources, features)}.features")
     with contextlib.suppress(FileNotFoundError, FileFormatError):
-        return _open(path, len(listed), features.bins)
+        return _open(path, len(sources), features.bins)
     with replacing(path) as partial, partial.open("wb") as file:
-        _write(file, listed, features, progress)
-    return _open(path, len(listed), features.bins)
+        _write(file, sources, features, progress)
+    return _open(path, len(sources), features.bins)
 
 
 def _open(path: Path, count: int, bins: int) -> FeatureCache:

@@ -18,6 +18,7 @@ from rnnfast.speech._kaldi import StoredMatrix
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+LOWEST_RATE = 4000
 _WINDOW_MS = 25
 _LOWEST_HZ = 20
 _FULL_SCALE = 32768  # Kaldi works on the values of int16 samples
@@ -40,7 +41,7 @@ class Features:
         if self.sample_rate is None:
             object.__setattr__(self, "bins", integer("bins", self.bins, 1, 2**16))
             return
-        rate = integer("sample_rate", self.sample_rate, 4000, 192_000)
+        rate = integer("sample_rate", self.sample_rate, LOWEST_RATE, 192_000)
         bins = integer("bins", self.bins, 3, 512)
         if not _filters_fit(rate, bins):
             most = next(count for count in range(bins, 0, -1) if _filters_fit(rate, count))

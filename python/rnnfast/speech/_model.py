@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -110,16 +110,14 @@ class AcousticModel(Network):
         collector = collector_for(self, beam_size, words)
         with cached_features(sources, self._features, progress=progress) as frames:
             shown = tqdm(frames, "scoring", leave=False, disable=None if progress else True)
-            return self._score(shown, wanted, collector)
+            return score(self.task, wanted, self._read_all(shown, collector))
 
     def __repr__(self) -> str:
         return f"<AcousticModel of {len(self.symbols):,} {self.task} symbols on {self.rnn!r}>"
 
-    def _score(
-        self, frames: Iterable[Array], wanted: Sequence[Any], collector: Collector
-    ) -> dict[str, float]:
+    def _read_all(self, frames: Iterable[Array], collector: Collector) -> list[Any]:
         pieces = (np.array_split(each, len(each) // _PIECE_FRAMES + 1) for each in frames)
-        return score(self.task, wanted, [read_whole(self, collector, each) for each in pieces])
+        return [read_whole(self, collector, each) for each in pieces]
 
     def _config(self) -> dict[str, Any]:
         network = self._description()

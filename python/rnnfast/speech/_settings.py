@@ -6,7 +6,6 @@ from typing import Any
 
 ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}  # of `train`, by task
 BEAM_SIZE = 16  # with a word list, unless another is given
-CHECKPOINT_SECONDS = 60.0
 
 _SHARED: dict[str, Any] = {
     "cell": "LSTM",

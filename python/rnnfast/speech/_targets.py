@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast.sequence._data import items_of
-from rnnfast.sequence._objectives import Objective, of_classes, of_frames
+from rnnfast.sequence._objectives import OF_CLASSES, Objective, of_frames
 from rnnfast.speech._cache import UnreadableError
 from rnnfast.speech._settings import ARGUMENTS
 from rnnfast.training import ctc_loss
@@ -113,9 +112,4 @@ def _of_text(targets: Sequence[Array], scores: Array, steps: Array) -> tuple[flo
 
 
 def objective_of(task: str, stack: int) -> Objective:
-    by_task: dict[str, Objective] = {
-        "text": _of_text,
-        "label": of_classes,
-        "frames": functools.partial(of_frames, stack=stack),
-    }
-    return by_task[task]
+    return {"text": Objective(_of_text), "label": OF_CLASSES, "frames": of_frames(stack)}[task]

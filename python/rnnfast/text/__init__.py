@@ -1,9 +1,9 @@
 """Text classification, in Chinese or English, with a K-means RBF network. See docs/text.md."""
 
-from rnnfast._extras import require
+from rnnfast import _extras
 
 for _module in ("sklearn", "rjieba", "opencc", "stopwordsiso", "rbloom"):
-    require(_module, "text")
+    _extras.require(_module, "text")
 
 from rnnfast.text._classifier import TextClassifier  # noqa: E402
 

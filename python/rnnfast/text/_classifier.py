@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._estimators import Estimator
+from rnnfast._saved import under
 from rnnfast.cluster._networks import RBFClassifier
 from rnnfast.text._features import SELECTIONS
 from rnnfast.text._folding import strings
@@ -107,7 +108,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def transform(self, texts: Any) -> Any:
         """A sparse TF-IDF row for each text, of unit length unless it has no selected term."""
-        check_is_fitted(self, "vocabulary_")
+        check_is_fitted(self)
         return self._vocabulary.vectors("texts", texts)[0]
 
     def predict(self, texts: Any) -> Array:
@@ -151,13 +152,6 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes = np.unique(labels, return_inverse=True)[1]
         return *Vocabulary.learn(recipe, texts, classes, selection, most), labels
 
-    def _fit_features(self, texts: Any, labels: Any) -> Any:
-        """Enough of `fit` for `transform`, so that other classifiers can have the same rows."""
-        self._vocabulary, rows, _ = self._learn(texts, labels)
-        if self.__sklearn_is_fitted__():
-            del self.network_
-        return rows
-
     def _network(self) -> RBFClassifier:
         return RBFClassifier(
             self.n_centers,
@@ -185,8 +179,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        own = {n.removeprefix(_NETWORK): t for n, t in tensors.items() if n.startswith(_NETWORK)}
-        network = RBFClassifier._from_file(config["network"], own)
+        network = RBFClassifier._from_file(config["network"], under(_NETWORK, tensors))
         model = cls(**config["parameters"], class_weight=network.class_weight)
         if isinstance(model.ngrams, list):
             model.ngrams = tuple(model.ngrams)

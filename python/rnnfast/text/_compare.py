@@ -44,7 +44,8 @@ def compare(
 ) -> Comparison:
     """Each method learns from the features that `model` would."""
     started = time.perf_counter()
-    rows, test_rows = model._fit_features(*train), model.transform(test[0])
+    vocabulary, rows, _ = model._learn(*train)
+    test_rows = vocabulary.vectors("texts", test[0])[0]
     feature_seconds = time.perf_counter() - started
     outcomes = {}
     with tqdm(methods, disable=None if progress else True, leave=False, unit="method") as bar:

@@ -1,8 +1,8 @@
 """The recurrent layers as PyTorch modules. See docs/pytorch.md."""
 
-from rnnfast._extras import require
+from rnnfast import _extras
 
-require("torch", "torch")
+_extras.require("torch", "torch")
 
 from rnnfast.torch._cells import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM  # noqa: E402
 from rnnfast.torch._convert import convert, from_native  # noqa: E402

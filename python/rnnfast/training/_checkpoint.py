@@ -6,17 +6,28 @@ import dataclasses
 import json
 import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnnfast import _checks
 from rnnfast._checks import Array
-from rnnfast._files import WEIGHTS_PREFIX, describe, read_like, read_tensor
 from rnnfast._module import Module
-from rnnfast._storage import FileFormatError, PathLike, open_tensors, write_tensors
+from rnnfast._ranks import Ranks
+from rnnfast._saved import WEIGHTS_PREFIX, describe, read_like, read_tensor
+from rnnfast._storage import (
+    FileFormatError,
+    PathLike,
+    open_tensors,
+    remove_partials,
+    require_writable,
+    write_tensors,
+)
 from rnnfast.training._history import Epoch
 from rnnfast.training._optimizers import Optimizer, OptimizerState
+
+CHECKPOINT_SECONDS = 60.0
 
 
 class Snapshot(NamedTuple):
@@ -34,12 +45,20 @@ class Snapshot(NamedTuple):
 
 
 class Checkpoint:
-    """A checkpoint file, tied to the model, optimiser and settings of one run."""
+    """A checkpoint file, tied to the model, optimiser and settings of one run.
+
+    Only the first rank touches it. With several ranks, its state is the list of theirs.
+    """
 
     def __init__(
-        self, path: PathLike, model: Module, optimizer: Optimizer, settings: Mapping[str, Any]
+        self,
+        path: PathLike,
+        model: Module,
+        optimizer: Optimizer,
+        settings: Mapping[str, Any],
+        ranks: Ranks,
     ) -> None:
-        self._path = path
+        self._path, self._ranks = path, ranks
         self._model = model
         self._moment_count = optimizer._moment_count
         try:
@@ -55,7 +74,33 @@ class Checkpoint:
         except TypeError as error:
             raise TypeError(f"settings must hold only JSON's types: {error}") from error
 
+    def prepare(self, resume: bool) -> None:
+        with self._ranks.together():
+            if self._ranks.is_first:
+                require_writable(self._path)
+                if not resume and Path(self._path).exists():
+                    raise FileExistsError(
+                        f"{self._path} exists: pass resume=True, or delete it to start afresh"
+                    )
+                remove_partials(self._path)
+
     def write(self, snapshot: Snapshot, losses: Sequence[float]) -> None:
+        if self._ranks.size > 1:
+            snapshot = snapshot._replace(state=self._ranks.gather(snapshot.state))
+        with self._ranks.together():
+            if self._ranks.is_first:
+                self._write(snapshot, losses)
+
+    def read(self) -> tuple[Snapshot, list[float]]:
+        """The snapshot, and the losses of its steps."""
+        with self._ranks.together():
+            stored = self._read() if self._ranks.is_first else None
+        snapshot, losses = self._ranks.first(stored)
+        if self._ranks.size > 1:
+            snapshot = snapshot._replace(state=snapshot.state[self._ranks.rank])
+        return snapshot, losses
+
+    def _write(self, snapshot: Snapshot, losses: Sequence[float]) -> None:
         tensors = {WEIGHTS_PREFIX + name: array for name, array in snapshot.weights.items()}
         tensors |= {f"best.{name}": array for name, array in (snapshot.best or {}).items()}
         for name, moments in snapshot.optimizer.moments.items():
@@ -65,6 +110,7 @@ class Checkpoint:
         header = {
             "kind": "Checkpoint",
             **self._identity,
+            "ranks": self._ranks.size,
             "seed": snapshot.seed,
             "updates": snapshot.optimizer.steps,
             "state": _store_state(snapshot.state, "state", tensors),
@@ -74,8 +120,7 @@ class Checkpoint:
         }
         write_tensors(self._path, header, tensors)
 
-    def read(self) -> tuple[Snapshot, list[float]]:
-        """The snapshot, and the losses of its steps."""
+    def _read(self) -> tuple[Snapshot, list[float]]:
         with open_tensors(self._path) as (header, file):
             self._require_same_run(header)
             names = set(file.keys())
@@ -108,6 +153,11 @@ class Checkpoint:
     def _require_same_run(self, header: dict[str, Any]) -> None:
         if header["kind"] != "Checkpoint":
             raise FileFormatError(f"{self._path} is a saved {header['kind']}, not a checkpoint")
+        if (ranks := header.get("ranks", 1)) != self._ranks.size:
+            raise FileFormatError(
+                f"{self._path} is from a run where the number of MPI ranks was {ranks}, not "
+                f"{self._ranks.size}: resume with as many, or start afresh"
+            )
         for part in ("settings", "model"):
             for name, stored, given in _differences(part, header[part], self._identity[part]):
                 raise FileFormatError(

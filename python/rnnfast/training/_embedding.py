@@ -97,7 +97,7 @@ class Embedding(Lookup, Layer):
 
 @dataclass(frozen=True)
 class _Tied(Lookup):
-    linear: Linear
+    _linear: Linear
 
     def _table(self) -> Array:
-        return self.linear._parameters()["weight"]
+        return self._linear._parameters()["weight"]

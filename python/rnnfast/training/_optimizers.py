@@ -35,7 +35,7 @@ def _named(gradients: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         raise TypeError(f"gradients must map names to arrays, got {type(gradients).__name__}")
 
 
-def _flatten(gradients: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
+def flat_gradients(gradients: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
     flat: dict[str, Array] = {}
     for name, value in _named(gradients):
         if name not in weights:
@@ -71,7 +71,7 @@ class Optimizer(ABC):
         """
         require_module(model)
         weights = model._parameters()
-        flat = _flatten(gradients, weights)
+        flat = flat_gradients(gradients, weights)
         if not flat.keys().isdisjoint(model._int8_names()):  # a small step would be rounded away
             raise ValueError(_int8.NO_GRADIENTS)
         arrays = list(flat.values())

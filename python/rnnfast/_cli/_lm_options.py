@@ -1,0 +1,77 @@
+"""The flags of `lm train` that become `rnnfast.lm.train`'s options, each under the same name."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from rnnfast._cli import _options
+from rnnfast._cli._options import COUNT, NUMBER, RATE, SWITCH
+from rnnfast.lm._presets import PRESETS
+from rnnfast.lm._settings import (
+    EMBEDDING_SIZE,
+    LEARNING_RATES,
+    UNITS,
+    WEIGHT_DECAYS,
+    Architecture,
+    Recipe,
+)
+
+
+def _per_optimizer(defaults: dict[str, float]) -> str:
+    return ", ".join(f"{value:g} for {name}" for name, value in defaults.items())
+
+
+_GROUPS: _options.Groups = {
+    "presets": {
+        "preset": ({"choices": list(PRESETS)}, "a set of the flags below; those given win"),
+    },
+    "tokens": {
+        "unit": ({"choices": UNITS}, "what a token is"),
+        "max_vocabulary": (COUNT, "keep only this many tokens, the commonest"),
+        "min_count": (COUNT, "keep only tokens that occur this often"),
+    },
+    "model": {
+        **_options.LAYER_SIZE,
+        "embedding_size": (COUNT, f"(default: {EMBEDDING_SIZE}, or the output's width if tied)"),
+        "tied": (SWITCH, "share the embedding with the output layer"),
+        **_options.ANY_CELL,
+    },
+    "options of some cells": _options.SOME_CELLS,
+    "regularisers": {
+        "dropout": (RATE, "before, between and after the layers, drawn at each step"),
+        "embedding_dropout": (RATE, "of whole tokens, drawn once a window"),
+        "input_dropout": (RATE, "of each layer's input, drawn once a window"),
+        "recurrent_dropout": (RATE, "of the state, drawn once a window"),
+        "output_dropout": (RATE, "of the top layer's output, drawn once a window"),
+        "weight_dropout": (RATE, "of the recurrent weights (DropConnect)"),
+        "zoneout": (RATE, "the chance that a unit keeps its old value"),
+    },
+    "training": {
+        "init_scale": (NUMBER, "draw the first weights uniformly from -X to X"),
+        "epochs": (COUNT, "passes over the text"),
+        "batch_size": (COUNT, "rows that the text is cut into"),
+        "window": (COUNT, "steps that a gradient goes back"),
+        "optimizer": ({"choices": list(LEARNING_RATES)}, "the update rule"),
+        "lr": (NUMBER, f"the highest learning rate (default: {_per_optimizer(LEARNING_RATES)})"),
+        "lr_decay": (NUMBER, "multiply the rate by this each epoch, in place of one cycle"),
+        "decay_after": (COUNT, "epochs to wait before that decay starts"),
+        "momentum": (NUMBER, "for sgd"),
+        "weight_decay": (NUMBER, f"(default: {_per_optimizer(WEIGHT_DECAYS)})"),
+        "clip_norm": (NUMBER, "the largest gradient norm, or 0 for any"),
+        "patience": (COUNT, "stop after this many epochs with no better validation score"),
+        "holdout": (RATE, "without --valid, the share of the text to validate on"),
+    },
+}
+
+
+def _default_of(name: str) -> object:
+    return getattr(Architecture, name, None) or getattr(Recipe, name, None)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    _options.add_groups(parser, _GROUPS, _default_of)
+
+
+def given_options(args: argparse.Namespace) -> dict[str, Any]:
+    return _options.given(args, _GROUPS)

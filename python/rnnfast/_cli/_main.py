@@ -1,0 +1,95 @@
+"""Runs a command, and turns whatever stops it into one line and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from rnnfast import __version__
+from rnnfast._cli import add, bench, convert, demo, info, lm, speech, text
+from rnnfast._cli._options import flag_of
+from rnnfast._cli._printing import MISTAKE_STATUS, tell
+from rnnfast._extras import MissingExtraError
+
+_MISTAKES = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
+_INTERRUPTED_STATUS = 130  # as a shell reports SIGINT
+_CLOSED_PIPE_STATUS = 141  # and SIGPIPE
+_ABOUT_AN_ARGUMENT = re.compile(r"\w+(?= (must|needs|does not apply) )")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a similar flag is added.
+        super().__init__(**{"allow_abbrev": False, **options})
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see {self.prog} --help)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
+    parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
+    commands = parser.add_subparsers(title="commands", required=True)
+    for command in (demo, info, add, bench, lm, text, speech, convert):
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, or else in `sys.argv`, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A sample may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = argparse.Namespace()
+    try:
+        try:
+            build_parser().parse_args(argv, args)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                args.run(args)
+        finally:
+            _flush_stdout()
+    except SystemExit as done:  # after --help or --version, or on a rank that has nothing to add
+        return int(done.code or 0)
+    except KeyboardInterrupt as interrupt:
+        tell(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
+        return _INTERRUPTED_STATUS
+    except BrokenPipeError:
+        return _CLOSED_PIPE_STATUS
+    except _MISTAKES as error:
+        tell(f"error: {_describe(error, args)}")
+        return MISTAKE_STATUS
+    return 0
+
+
+def _flush_stdout() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Otherwise Python tries again as it exits, and reports the failure with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _describe(error: Exception, args: argparse.Namespace) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    message = str(error)
+    if isinstance(error, MemoryError):
+        cure = "" if "smaller" in message else "; use a smaller model, batch or text"
+        return f"out of memory: {message or 'an allocation failed'}{cure}"
+    # The library names an argument as Python does, and each flag is named after its argument.
+    name = _ABOUT_AN_ARGUMENT.match(message)
+    if name and name[0] in args:
+        return flag_of(name[0]) + message[name.end() :]
+    return message
+
+
+def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -> None:
+    tell(f"warning: {message}")

@@ -1,0 +1,42 @@
+"""Checks, before a long run, the files that it will write."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from rnnfast._storage import require_writable
+
+
+def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str | None]) -> None:
+    """Each output can be written, and is no input or other output. The keys name them in errors."""
+    taken = {role: Path(path) for role, path in inputs.items() if path is not None}
+    for role, path in outputs.items():
+        if path is None:
+            continue
+        if not path or path.endswith("/"):
+            raise ValueError(f"{role} must be a file's name, got {path!r}")
+        require_writable(path)
+        for other_role, other in taken.items():
+            if _same_file(Path(path), other):
+                raise ValueError(f"{path} is both {role} and {other_role}: name another file")
+        taken[role] = Path(path)
+
+
+def require_not_among(outputs: Mapping[str, str | None], inputs: Collection[Any]) -> None:
+    """An output may not replace a file that the data led to, under any name."""
+    for role, output in outputs.items():
+        if output is None or not Path(output).exists():
+            continue
+        for path in inputs:
+            # Unlike Path.exists, this takes a name that is too long for a missing file.
+            if os.path.exists(path) and Path(output).samefile(path):  # noqa: PTH110
+                raise ValueError(f"{output} is both {role} and an input: name another file")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)

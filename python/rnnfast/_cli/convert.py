@@ -1,0 +1,42 @@
+"""`rnnfast convert`: write a model in another precision."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from rnnfast import load, save, with_precision
+from rnnfast._checks import PRECISIONS
+from rnnfast._cli._common import add_json
+from rnnfast._cli._outputs import require_outputs
+from rnnfast._cli._printing import one_line, print_json, print_table
+
+
+def register(commands: Any) -> None:
+    summary = "write a model in another precision"
+    parser = commands.add_parser("convert", help=summary, description=summary)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file or checkpoint")
+    add("-o", "--output", required=True, metavar="FILE", help="the model file to write")
+    add("--precision", required=True, choices=PRECISIONS, help="int8 takes a quarter of the space")
+    add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    # Never in place: int8 cannot give the full weights back.
+    require_outputs({"the output": args.output}, {"the model": args.model})
+    model = load(args.model)
+    try:
+        converted = with_precision(model, args.precision)
+    except TypeError as error:
+        kind = type(model).__name__
+        raise ValueError(f"{args.model} holds a {kind}, which has no other precision") from error
+    save(converted, args.output)
+    before, after = (Path(path).stat().st_size for path in (args.model, args.output))
+    if args.json:
+        print_json({"precision": args.precision, "bytes": after, "original_bytes": before})
+    else:
+        size = f"{after:,} bytes, from {before:,}"
+        print_table({"model": one_line(args.output), "precision": args.precision, "size": size})

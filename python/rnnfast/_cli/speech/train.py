@@ -1,0 +1,104 @@
+"""`rnnfast speech train`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from rnnfast._cli import _runs
+from rnnfast._cli._common import add_seed
+from rnnfast._cli._labels import require_classes
+from rnnfast._cli._outputs import require_not_among
+from rnnfast._cli._printing import one_line, print_json, print_table
+from rnnfast._cli.speech import _data, _options
+from rnnfast._cli.speech._kaldi_directory import SCRIPTS
+from rnnfast._cli.speech._utterances import Utterances, naming_places
+from rnnfast._cli.speech.evaluate import score_rows
+from rnnfast._ranks import Ranks
+from rnnfast.speech._settings import ARGUMENTS
+
+if TYPE_CHECKING:
+    from rnnfast.speech._training import Result
+
+# What a loss is divided by.
+_UNITS = {"text": "character", "label": "clip", "frames": "frame"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s DATA -o MODEL [options]"
+    add = parser.add_argument
+    add("data", metavar="DATA", help=_data.DATA_HELP)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
+    add("--valid", metavar="DATA", help="data to validate on (default: a part of DATA)")
+    add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
+    _runs.add_flags(parser)
+    add_seed(parser)
+    _data.add_input_flags(parser, targets=True).add_argument(
+        "--scp", choices=SCRIPTS, help="which a Kaldi directory with both gives (default: wav)"
+    )
+    _options.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from rnnfast.speech import train
+
+    inputs = {"the data": args.data, "the validation data": args.valid}
+    with _runs.resumable(args, inputs) as (ranks, keywords):
+        with ranks.together():
+            data = _read(args.data, args, args.task)
+            assert data.task is not None
+            if data.task == "label":
+                require_classes(data.targets, data.places, args.data, "clip")
+            places = data.places
+            if args.valid is not None:
+                valid = _read(args.valid, args, data.task)
+                places, keywords["valid"] = places + valid.places, _share(valid, ranks)
+        audio, keywords[ARGUMENTS[data.task]] = _share(data, ranks)
+        with naming_places(places, ranks.is_first):
+            result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
+        if ranks.is_first:
+            _runs.finish(result, f"bits per {_UNITS[data.task]}", args)
+            _print_training(result, len(data.audio), args)
+
+
+def _read(path: str, args: argparse.Namespace, task: str | None) -> Utterances:
+    data = _data.read_with_targets(path, args, task)
+    audio = (getattr(source, "path", source) for source in data.audio)
+    require_not_among(_runs.outputs(args), {*data.lists, *audio})
+    return data
+
+
+def _share(data: Utterances, ranks: Ranks) -> tuple[list[Any], list[Any]]:
+    own = ranks.even_share(len(data.audio))
+    return data.audio[own], data.targets[own]
+
+
+def _print_training(result: Result, utterances: int, args: argparse.Namespace) -> None:
+    model, history, score = result.model, result.history, result.score or {}
+    last = history.epochs[-1]
+    if args.json:
+        print_json(
+            {
+                **score,
+                "seconds": last.seconds,
+                "task": model.task,
+                "utterances": utterances,
+                "epochs": last.number,
+                "best_epoch": history.best_epoch,
+                "parameters": model.num_parameters,
+                "symbols": list(model.symbols),
+            }
+        )
+        return
+    symbols = f"{len(model.symbols):,} {'characters' if model.task == 'text' else 'labels'}"
+    kept = "" if args.patience is None else f", keeping epoch {history.best_epoch}"
+    print_table(
+        {
+            "model": one_line(args.output),
+            "utterances": f"{utterances:,}",
+            "size": f"{model.num_parameters:,} weights, {symbols}",
+            "epochs": f"{last.number} in {last.seconds:.1f} s{kept}",
+            **{f"validation {name}": value for name, value in score_rows(score).items()},
+        }
+    )

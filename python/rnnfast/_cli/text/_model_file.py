@@ -1,0 +1,36 @@
+"""The model file of `text train`: what `rnnfast.save` writes, and the documents' fingerprints."""
+
+from __future__ import annotations
+
+import base64
+from typing import TYPE_CHECKING
+
+from rnnfast._cli._common import load_as
+from rnnfast._cli.text._duplicates import FINGERPRINT_BYTES
+from rnnfast._storage import open_tensors, remove_partials, write_tensors
+
+if TYPE_CHECKING:
+    from rnnfast.text import TextClassifier
+
+_KEY = "trained_on"
+_MOST_FINGERPRINTS = 1_000_000  # safetensors limits the size of a header
+
+
+def save_model(model: TextClassifier, trained_on: list[bytes], path: str) -> None:
+    header, tensors = model._contents()
+    packed = base64.b64encode(b"".join(sorted(set(trained_on))[:_MOST_FINGERPRINTS])).decode()
+    remove_partials(path)
+    write_tensors(path, header | {_KEY: packed}, tensors)
+
+
+def load_model(path: str) -> TextClassifier:
+    from rnnfast.text import TextClassifier
+
+    return load_as(path, TextClassifier, "a text classifier", "text")
+
+
+def load_fingerprints(path: str) -> list[bytes]:
+    """A model that was saved from Python has none."""
+    with open_tensors(path) as (header, _):
+        packed = base64.b64decode(header.get(_KEY, ""), validate=True)
+    return [packed[i : i + FINGERPRINT_BYTES] for i in range(0, len(packed), FINGERPRINT_BYTES)]

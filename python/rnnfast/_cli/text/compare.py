@@ -1,0 +1,120 @@
+"""`rnnfast text compare`."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from typing import TYPE_CHECKING
+
+from rnnfast._cli._common import add_quiet
+from rnnfast._cli._labels import check_known_classes, require_classes
+from rnnfast._cli._printing import print_columns, print_json
+from rnnfast._cli.text import _documents, _options
+from rnnfast._cli.text._documents import Documents
+from rnnfast._cli.text._duplicates import fingerprints, hold_out, warn_of_overlap
+
+if TYPE_CHECKING:
+    from rnnfast.text._compare import Comparison
+
+_METHODS = {
+    "mlp": "back-propagation (MLP)",
+    "rbf-all": "RBF, every document a centre",
+    "rbf-random": "RBF, random centres",
+    "rbf-kmeans": "RBF, K-means centres",
+    "linear-svc": "LinearSVC",
+}
+_MOST_DOCUMENTS_AS_CENTERS = 5000  # the time grows with their cube
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s DATA [--test DATA] [options]"
+    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--test", metavar="DATA", help="the documents to score on")
+    add(
+        "--holdout",
+        type=float,
+        default=0.25,
+        metavar="P",
+        help="without --test, the share of each class to score on (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--method", action="append", choices=_METHODS, help="run only this; may be repeated"
+    )
+    add_quiet(parser)
+    _documents.add_input_flags(parser, labelled=True)
+    _options.add_options(parser, with_centers=("per_class", "kmeans"))
+
+
+def run(args: argparse.Namespace) -> None:
+    from rnnfast.text._compare import compare
+
+    if not 0 < args.holdout < 1:
+        raise ValueError(f"--holdout must be between 0 and 1, got {args.holdout}")
+    if args.preset == "paper" and args.direct is None:
+        args.direct = False  # the paper has none, and they would hide what the centres do
+    model = _options.classifier(args)
+    train, test = _split(args)
+    methods = [method for method in _METHODS if method in (args.method or _METHODS)]
+    if not args.method and len(train.texts) > _MOST_DOCUMENTS_AS_CENTERS:
+        methods.remove("rbf-all")
+        warnings.warn(
+            f"rbf-all is left out above {_MOST_DOCUMENTS_AS_CENTERS:,} training documents",
+            stacklevel=1,
+        )
+    result = compare(
+        model, (train.texts, train.labels), (test.texts, test.labels), methods, not args.quiet
+    )
+    if args.json:
+        _print_json(result, len(train.texts), len(test.texts))
+    else:
+        _print_comparison(result, len(train.texts), len(test.texts), model.direct)
+
+
+def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
+    train = _documents.read_labelled(args.data, args)
+    require_classes(train.labels, train.sources, args.data, "document")
+    if args.test is None:
+        train, test = hold_out(train, args.holdout, args.seed)
+        if not test.texts:
+            raise ValueError(f"{args.data} has too few documents to hold any out: add --test")
+        return train, test
+    test = _documents.read_labelled(args.test, args)
+    check_known_classes(test.labels, sorted(set(train.labels)), args.test, "document")
+    warn_of_overlap(test, fingerprints(train))
+    return train, test
+
+
+def _print_json(result: Comparison, trained: int, tested: int) -> None:
+    methods = {
+        method: {
+            **outcome.report.summary(),
+            "train_seconds": outcome.train_seconds,
+            "predict_seconds": outcome.predict_seconds,
+        }
+        for method, outcome in result.outcomes.items()
+    }
+    print_json(
+        {
+            "methods": methods,
+            "train_documents": trained,
+            "test_documents": tested,
+            "features": result.features,
+            "feature_seconds": result.feature_seconds,
+        }
+    )
+
+
+def _print_comparison(result: Comparison, trained: int, tested: int, direct: bool) -> None:
+    print(
+        f"{trained:,} training and {tested:,} test documents; {result.features:,} features, "
+        f"made in {result.feature_seconds:.1f} s for all methods\n"
+        f"The RBF networks have {'' if direct else 'no '}direct weights.\n"
+    )
+    rows = [["method", "accuracy", "precision", "recall", "F1", "training ms", "prediction ms"]]
+    for method, outcome in result.outcomes.items():
+        macro = outcome.report.macro
+        rates = (f"{rate:.3f}" for rate in (macro.precision, macro.recall, macro.f1))
+        times = (f"{1000 * s:,.1f}" for s in (outcome.train_seconds, outcome.predict_seconds))
+        rows.append([_METHODS[method], f"{outcome.report.accuracy:.2%}", *rates, *times])
+    print_columns(rows, "<>>>>>>")

@@ -1,0 +1,84 @@
+"""`rnnfast text eval`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import time
+from typing import TYPE_CHECKING
+
+from rnnfast._cli import _plot
+from rnnfast._cli._labels import check_known_classes
+from rnnfast._cli._outputs import require_outputs
+from rnnfast._cli._printing import print_columns, print_json
+from rnnfast._cli.text import _confusion, _documents
+from rnnfast._cli.text._duplicates import warn_of_overlap
+from rnnfast._cli.text._model_file import load_fingerprints, load_model
+
+if TYPE_CHECKING:
+    from rnnfast.text._report import Report, Scores
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL DATA [options]"
+    parser.add_argument("model", metavar="MODEL", help="a model file")
+    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw the confusion matrix, as .png, .svg or .pdf"
+    )
+    _documents.add_input_flags(parser, labelled=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    from rnnfast.text._report import score
+
+    require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": args.data})
+    if args.plot is not None:
+        _plot.require_plottable(args.plot)
+    model = load_model(args.model)
+    classes = list(map(str, model.classes_))  # Python may have trained it on numbers
+    documents = _documents.read_labelled(args.data, args)
+    count = len({*classes, *documents.labels})
+    if args.plot is not None and count > _confusion.MOST_CLASSES:
+        raise ValueError(
+            f"--plot draws up to {_confusion.MOST_CLASSES} classes, not {count:,}: "
+            "--json has the whole matrix"
+        )
+    check_known_classes(documents.labels, classes, args.data, "document")
+    duplicates = warn_of_overlap(documents, load_fingerprints(args.model))
+    started = time.perf_counter()
+    predicted = model.predict(documents.texts)
+    seconds = time.perf_counter() - started
+    report = score(documents.labels, list(map(str, predicted)))
+    if args.plot is not None:
+        figure = _confusion.confusion_matrix(report.confusion, list(report.classes))
+        _plot.save_figure(figure, args.plot)
+    if not args.json:
+        _print_report(report)
+        return
+    print_json(
+        {
+            **report.summary(),
+            "classes": {name: dataclasses.asdict(s) for name, s in report.classes.items()},
+            "confusion": report.confusion.tolist(),
+            "documents": report.macro.documents,
+            "duplicates": duplicates,
+            "seconds": seconds,
+        }
+    )
+
+
+def _print_report(report: Report) -> None:
+    rows = [
+        ["class", "precision", "recall", "F1", "documents"],
+        *(_row(label, scores) for label, scores in report.classes.items()),
+        [""] * 5,
+        _row("macro mean", report.macro),
+    ]
+    print_columns(rows, "<>>>>")
+    print(f"accuracy {report.accuracy:.2%}")
+
+
+def _row(label: str, scores: Scores) -> list[str]:
+    rates = (scores.precision, scores.recall, scores.f1)
+    return [label, *(f"{rate:.3f}" for rate in rates), f"{scores.documents:,}"]

@@ -1,0 +1,53 @@
+"""`rnnfast text nearest`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+import warnings
+
+from rnnfast import _checks
+from rnnfast._cli._printing import print_columns, print_json, shortened
+from rnnfast._cli._text import read_text
+from rnnfast._cli.text._documents import add_input_flags, read_unlabelled
+from rnnfast._cli.text._model_file import load_model
+
+_EXCERPT = 40  # characters
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL FILE... (--query TEXT | --query-file FILE) [options]"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file, whose features are compared")
+    add("files", nargs="+", metavar="FILE", help="the documents, folders or tables to search")
+    add("--top", type=int, default=5, metavar="N", help="the most documents to list (default: 5)")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--query", metavar="TEXT", help="the text to look for")
+    add("--query-file", metavar="FILE", help="a file that holds it")
+    add_input_flags(parser, labelled=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    count = _checks.integer("top", args.top, 1)
+    model = load_model(args.model)
+    query = args.query if args.query_file is None else read_text(args.query_file, args)
+    if not model.transform([query]).nnz:
+        raise ValueError("the query has none of the model's terms: try other words")
+    documents = read_unlabelled(args.files, args)
+    if not documents.texts:
+        raise ValueError(f"{args.files[0]} holds no documents")
+    started = time.perf_counter()
+    (rows,), (cosines,) = model.nearest([query], documents.texts, min(count, len(documents.texts)))
+    found = [
+        (float(cosine), documents.sources[row], shortened(documents.texts[row], _EXCERPT))
+        for row, cosine in zip(rows, cosines, strict=True)
+        if cosine > 0
+    ]
+    if not found:
+        warnings.warn("no document shares a term with the query", stacklevel=1)
+    keys = ("cosine", "source", "text")
+    if args.json:
+        nearest = [dict(zip(keys, row, strict=True)) for row in found]
+        print_json({"nearest": nearest, "seconds": time.perf_counter() - started})
+    else:
+        print_columns([keys, *([f"{cosine:.3f}", *rest] for cosine, *rest in found)], "><<")

@@ -1,0 +1,93 @@
+"""`rnnfast text predict`."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import re
+import sys
+import time
+import warnings
+from typing import Any, TextIO
+
+from rnnfast._cli._outputs import require_not_among, require_outputs
+from rnnfast._cli._printing import one_line, print_json, shortened
+from rnnfast._cli._tables import WORKBOOKS
+from rnnfast._cli._text import STDIN
+from rnnfast._cli.text._documents import add_input_flags, read_unlabelled
+from rnnfast._cli.text._model_file import load_model
+from rnnfast._storage import replacing
+
+_EXCERPT = 100  # characters
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")  # such as the label -1, which is no formula
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL [FILE...] [options]"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file")
+    add("files", nargs="*", metavar="FILE", help="documents, folders or tables (default: stdin)")
+    add("-o", "--output", metavar="CSV", help="write the table there, for a spreadsheet")
+    add_input_flags(parser, labelled=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    paths = args.files or [STDIN]
+    for path in (args.model, *paths):
+        require_outputs({"the output": args.output}, {"an input": path})
+    if args.output is not None and args.output.lower().endswith(WORKBOOKS):
+        raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
+    model = load_model(args.model)
+    documents = read_unlabelled(paths, args)
+    require_not_among({"the output": args.output}, documents.sources)
+    started = time.perf_counter()
+    chances: Any = model.predict_proba(documents.texts) if documents.texts else []
+    labels = model.classes_.tolist()
+    predictions = [
+        {
+            "source": source,
+            "label": labels[row.argmax()],
+            "probability": float(row.max()),
+            "text": shortened(text, _EXCERPT),
+        }
+        for source, text, row in zip(documents.sources, documents.texts, chances, strict=True)
+    ]
+    seconds = time.perf_counter() - started
+    # Such a text gets exactly what the empty one does, so none need be cut into terms again.
+    guess = model.predict_proba([""])[0]
+    unknown = [s for s, row in zip(documents.sources, chances, strict=True) if (row == guess).all()]
+    if unknown:
+        warnings.warn(
+            f"no known term in {len(unknown):,} of the {len(predictions):,} documents, such as "
+            f"{unknown[0]}: they get the commonest class",
+            stacklevel=1,
+        )
+    if args.output is not None:
+        # Excel reads UTF-8 only after a byte-order mark. A file's name may be undecodable.
+        with (
+            replacing(args.output) as partial,
+            partial.open("w", encoding="utf-8-sig", errors="backslashreplace") as file,
+        ):
+            _write_csv(predictions, file)
+    if args.json:
+        print_json({"predictions": predictions, "unknown": len(unknown), "seconds": seconds})
+    elif args.output is None:
+        _write_csv(predictions, sys.stdout)
+
+
+def _write_csv(predictions: list[dict[str, Any]], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(("source", "label", "probability", "text"))
+    for row in predictions:
+        source, label, text = (_as_text(row[key]) for key in ("source", "label", "text"))
+        writer.writerow((source, label, f"{row['probability']:.4f}", text))
+
+
+def _as_text(value: object) -> str:
+    """A spreadsheet does not run a cell that begins with an apostrophe."""
+    cell = str(value)
+    if not cell.isprintable():
+        cell = one_line(cell)
+    is_formula = cell.lstrip().startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell)
+    return "'" + cell if is_formula else cell

@@ -1,0 +1,57 @@
+"""`rnnfast text train`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from rnnfast._cli._common import add_quiet
+from rnnfast._cli._labels import require_classes
+from rnnfast._cli._outputs import require_not_among, require_outputs
+from rnnfast._cli._printing import one_line, print_json, print_table
+from rnnfast._cli.text import _documents, _options
+from rnnfast._cli.text._duplicates import fingerprints
+from rnnfast._cli.text._model_file import save_model
+from rnnfast._cli.text._progress import working
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s DATA -o MODEL [options]"
+    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
+    )
+    add_quiet(parser)
+    _documents.add_input_flags(parser, labelled=True)
+    _options.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    for path in (args.data, *_options.word_files(args)):
+        require_outputs({"the model": args.output}, {"an input": path})
+    model = _options.classifier(args)
+    documents = _documents.read_labelled(args.data, args)
+    require_classes(documents.labels, documents.sources, args.data, "document")
+    require_not_among({"the model": args.output}, documents.sources)
+    started = time.perf_counter()
+    with working(f"training on {len(documents.texts):,} documents", args.quiet):
+        model.fit(documents.texts, documents.labels)
+    seconds = time.perf_counter() - started
+    trained_on = fingerprints(documents)
+    save_model(model, trained_on, args.output)
+
+    count, features = len(trained_on), len(model.vocabulary_)
+    copies = count - len(set(trained_on))
+    if args.json:
+        result = {"documents": count, "duplicates": copies, "features": features}
+        print_json({**result, "labels": model.classes_.tolist(), "seconds": seconds})
+        return
+    repeats = f" ({copies:,} repeat another)" if copies else ""
+    print_table(
+        {
+            "model": one_line(args.output),
+            "documents": f"{count:,} in {len(model.classes_):,} classes{repeats}",
+            "features": f"{features:,}",
+            "training": f"{seconds:.1f} s",
+        }
+    )

@@ -1,5 +1,0 @@
-"""The `rnnfast` command. Each command's module parses, calls the library and prints."""
-
-from rnnfast.cli._main import main
-
-__all__ = ["main"]

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import rnnfast as rf
+from mpi_support import uneven
+from rnnfast.cluster import _fitting, _kmeans
+from support import assert_close, assert_same_bits, normal
+
+ROWS = 300
+CLASSES = np.sort(np.arange(ROWS) % 3)  # so the first rank lacks some
+X = 2 * normal(3, 6, dtype="float64")[CLASSES] + normal(ROWS, 6, seed=1, dtype="float64")
+WIDE = sparse.csr_array(sparse.hstack([X, sparse.random(ROWS, 600, 0.02, random_state=0)]))
+WEIGHTS = np.linspace(0, 3, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X, {}),
+        (X.astype("float32"), {}),
+        (X * np.geomspace(1e-3, 1e3, ROWS)[:, None], {"tol": 0}),
+        (X, {"init": "random", "n_init": 3}),
+        (X, {"tol": 0.05}),
+        (WIDE, {"spherical": True}),
+        (X, {"init": 100 + normal(7, 6)}),  # nearly every cluster begins empty
+    ],
+)
+def test_kmeans_matches_one_process(comm, data, options):
+    own, options = uneven(ROWS, comm), {"seed": 0, **options}
+    centres, labels, inertia = rf.kmeans(data, 7, sample_weight=WEIGHTS, **options)
+    ours = rf.kmeans(data[own], 7, sample_weight=WEIGHTS[own], **options, comm=comm)
+    assert_close(ours[0], centres, 50 * np.finfo(data.dtype).eps)
+    assert_same_bits(ours[0], comm.bcast(ours[0]))
+    assert (ours[1].tolist(), ours[2]) == (labels[own].tolist(), pytest.approx(inertia))
+
+
+def test_a_rank_may_have_no_rows_and_no_seed(comm):
+    centres, labels, inertia = rf.kmeans(X[: ROWS * (comm.rank == 1)], 1, comm=comm)
+    assert_close(centres, X.mean(0, keepdims=True), 1e-12)
+    assert (len(labels), inertia) == (ROWS * (comm.rank == 1), pytest.approx(ROWS * X.var(0).sum()))
+
+
+def test_the_start_from_a_sample_does_not_depend_on_the_shards(comm, monkeypatch):
+    monkeypatch.setattr(_kmeans, "_FEWEST_POOLED_ROWS", 50)
+    shards = uneven(ROWS, comm), slice(ROWS * (comm.rank == 0))
+    first, second = (rf.kmeans(X[own], 3, max_iter=1, seed=0, comm=comm)[0] for own in shards)
+    assert_close(first, second, 1e-12)
+    fitted = rf.KMeans(3, n_init=3, random_state=0).fit(X[shards[0]], comm=comm)
+    assert fitted.inertia_ == pytest.approx(rf.kmeans(X, 3, n_init=3, seed=0)[2])
+
+
+def test_a_fault_in_one_shard_raises_on_all(comm):
+    is_second = comm.rank == 1
+    for data, message in (
+        (X * (np.nan if is_second else 1), "X contains NaN or infinity in row 0"),
+        (X[:, is_second:], "the form of X must be the same on every rank"),
+        (X.astype("f" if is_second else "d"), "the form of X must be the same on every rank"),
+    ):
+        for estimator in (rf.KMeans(), rf.RBFClassifier(), rf.RBFRegressor()):
+            with pytest.raises(ValueError, match=message):
+                estimator.fit(data, CLASSES, comm=comm)
+    with pytest.raises(ValueError, match="out of all proportion"):
+        rf.kmeans(np.float32([[1], [-3.4e38 * is_second]]), 1, init=[[1]], comm=comm)
+    with pytest.raises(ZeroDivisionError):
+        rf.KMeans(init=lambda *_, **__: 1 / 0).fit(X, comm=comm)
+    with pytest.raises(ValueError, match="options must be the same on every rank"):
+        rf.kmeans(X, 2 + is_second, comm=comm)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X, {"class_weight": "balanced"}),
+        (X, {"centers": "kmeans", "width": "radius", "direct": True}),
+        (X, {"centers": "random", "width": "nearest"}),
+        (X, {"centers": "all", "width": 2.0, "alpha": 0.1}),
+        (X, {"n_centers": ROWS - 1}),
+        (WIDE, {"spherical": True, "direct": True}),
+    ],
+)
+def test_a_classifier_matches_one_process(comm, data, options):
+    own, labels = uneven(ROWS, comm), np.array(["a", "bb", "ccc"])[CLASSES]
+    options = {"n_centers": 12, "random_state": 0} | options
+    alone = rf.RBFClassifier(**options).fit(data, labels, WEIGHTS)
+    ours = rf.RBFClassifier(**options).fit(data[own], labels[own], WEIGHTS[own], comm=comm)
+    assert ours.classes_.tolist() == ["a", "bb", "ccc"]
+    assert_close(ours.decision_function(data), alone.decision_function(data), 1e-6)
+    assert ours.temperature_ == pytest.approx(alone.temperature_, 1e-4)
+    assert_same_bits(ours.coef_, comm.bcast(ours.coef_))
+
+
+def test_a_regressors_output_layer_takes_in_rows_that_no_trial_saw(comm, monkeypatch):
+    monkeypatch.setattr(_fitting, "_MOST_TRIAL_ROWS", 60)
+    own, y = uneven(ROWS, comm), np.sin(X[:, :2])
+    ours = rf.RBFRegressor(15, random_state=0).fit(X[own], y[own], comm=comm)
+    units = rf.reference.rbf_kernel(X, ours.centers_, ours.widths_)
+    units -= units.mean(0)
+    weights = np.linalg.solve(units.T @ units + ours.alpha_ * np.eye(15), units.T @ y)
+    assert_close(ours.predict(X), units @ weights + y.mean(0), 1e-6)
