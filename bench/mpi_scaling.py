@@ -67,8 +67,9 @@ JOBS: dict[str, Callable[[Any, int], Timed]] = {
         _language_model, words=9998, steps=9, window=35, preset="rhn-ptb-small"
     ),
     "`speech train`'s default recogniser, a step": _recogniser,
-    "`KMeans`, a fit": partial(_fit, rf.KMeans(256, max_iter=40, random_state=0)),
-    "`RBFRegressor`, a fit": partial(_fit, rf.RBFRegressor(256, random_state=0)),
+    # Not k-means++, for which ranks use a sample and one process all the rows.
+    "`KMeans`, a fit": partial(_fit, rf.KMeans(256, init="random", n_init=1, max_iter=40)),
+    "`RBFRegressor`, a fit": partial(_fit, rf.RBFRegressor(256, centers="random")),
 }
 
 
