@@ -12,6 +12,7 @@ from rnnfast import _checks
 from rnnfast._checks import Array
 from rnnfast._extras import require
 from rnnfast._gpu._libraries import to_host
+from rnnfast._ranks import Ranks
 from rnnfast._saved import Fitted, under
 
 require("sklearn", "sklearn")
@@ -69,6 +70,10 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
             ensure_all_finite=False,
             **options,
         )
+
+    def _require_same_columns(self, ranks: Ranks) -> None:
+        names = getattr(self, "feature_names_in_", ())
+        ranks.require_same({f"the name of column {at}": name for at, name in enumerate(names)})
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What fitting found: the part that JSON can hold, and the tensors."""

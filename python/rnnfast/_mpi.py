@@ -29,7 +29,7 @@ def joined(comm: Any) -> Iterator[Ranks]:
     if ranks.size > 1:
         _abort_on_uncaught_errors()
     # Each rank updates its own copy of the model, so they must all round alike.
-    ranks.require_same("the CPU target, which RNNFAST_ISA sets,", _core.current_target())
+    ranks.require_same({"the CPU target, which RNNFAST_ISA sets,": _core.current_target()})
     with default_threads_divided(_ranks_on_these_cores(ranks)):
         yield ranks
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -67,14 +66,35 @@ class Ranks:
         wanted = np.clip(np.array(self.gather((start, stop))) - own, 0, None)
         return np.concatenate(self.exchange([values[first:end] for first, end in wanted]))
 
-    def require_same(self, name: str, value: object) -> None:
-        first, *others = self.gather(value)
+    def merged(self, keys: Array, weights: Array) -> Array:
+        """For each key, its total weight on all the ranks; or 0, if an earlier rank has it too.
+
+        A rank's own keys are distinct. Each is sent to one rank, so none has to hold them all.
+        """
+        if self.size == 1:
+            return weights
+        routes = [np.flatnonzero(keys % self.size == rank) for rank in range(self.size)]
+        parcels = self.exchange([(keys[route], weights[route]) for route in routes])
+        met, met_weights = map(np.concatenate, zip(*parcels, strict=True))
+        _, firsts, twins = np.unique(met, return_index=True, return_inverse=True)
+        totals, own = np.zeros(len(met)), np.empty(len(keys))
+        totals[firsts] = np.bincount(twins, met_weights)
+        replies = np.split(totals, np.cumsum([len(sent) for sent, _ in parcels])[:-1])
+        own[np.concatenate(routes)] = np.concatenate(self.exchange(replies))
+        return own
+
+    def require_same(self, values: Mapping[str, object]) -> None:
+        """Compares them as they print, which anything can, and names the first that differs."""
+        if self.size == 1:
+            return
+        first, *others = self.gather({name: repr(value) for name, value in values.items()})
         for rank, other in enumerate(others, 1):
-            if other != first:
-                raise ValueError(
-                    f"{name} must be the same on every rank, but rank 0 has "
-                    f"{reprlib.repr(first)} and rank {rank} has {reprlib.repr(other)}"
-                )
+            for name in first | other:
+                if first.get(name) != other.get(name):
+                    raise ValueError(
+                        f"{name} must be the same on every rank, but rank 0 has "
+                        f"{first.get(name, 'none')} and rank {rank} has {other.get(name, 'none')}"
+                    )
 
     def require_batch_size(self, rows: int) -> None:
         if rows < self.size:
@@ -93,7 +113,7 @@ class Ranks:
         errors: list[Exception | None] = self.gather(None)
         for rank, other in enumerate(errors):
             if other is not None:
-                other.add_note(f"This was raised on rank {rank}.")
+                other.add_note(f"(raised on rank {rank})")
                 raise other
 
 

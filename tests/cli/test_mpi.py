@@ -57,6 +57,38 @@ def test_a_mistake_is_one_line_for_the_whole_job(shell):
     assert done.stderr == "rnnfast: error: missing.txt: No such file or directory\n"
 
 
+@pytest.mark.parametrize(
+    ("command", "copy", "message"),
+    [
+        ("lm train text.txt", "short", "the size of text.txt must be the same on every rank"),
+        ("lm train text.txt", None, "text.txt: No such file or directory (raised on rank 1)"),
+        ("speech train clips.csv", "path,label\nb.wav,y\na.wav,x\n", "the names in clips.csv must"),
+    ],
+)
+def test_another_copy_of_the_input_on_one_rank(shell, command, copy, message):
+    Path("clips.csv").write_text("path,label\na.wav,x\nb.wav,y\n")
+    Path("host").mkdir()
+    if copy is not None:
+        Path("host", command.split()[-1]).write_text(copy)
+    program = """
+import os, sys
+from rnnfast._cli import main
+os.chdir("host" if os.environ["PMI_RANK"] == "1" else ".")
+sys.exit(main(sys.argv[1:]))
+"""
+    done = on_two_ranks("-c", program, *command.split(), "-o", "model", "--mpi")
+    (line,) = (line for line in done.stderr.splitlines() if "warning" not in line)
+    assert (done.returncode, message in line) == (2, True), line
+
+
+def test_a_launcher_without_the_flag_gets_a_warning(shell):
+    command = [sys.executable, "-m", "rnnfast", "lm", "train", "missing.txt", "-o", "model"]
+    done = subprocess.run(
+        command, env=os.environ | {"PMI_SIZE": "4"}, capture_output=True, text=True
+    )
+    assert "warning: without --mpi, each of the 4 ranks makes a whole run" in done.stderr
+
+
 def test_a_rank_that_fails_ends_the_job(shell):
     program = """
 import os, sys

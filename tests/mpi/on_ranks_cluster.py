@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -64,8 +65,38 @@ def test_a_fault_in_one_shard_raises_on_all(comm):
         rf.kmeans(np.float32([[1], [-3.4e38 * is_second]]), 1, init=[[1]], comm=comm)
     with pytest.raises(ZeroDivisionError):
         rf.KMeans(init=lambda *_, **__: 1 / 0).fit(X, comm=comm)
-    with pytest.raises(ValueError, match="options must be the same on every rank"):
+    with pytest.raises(ValueError, match="n_clusters must be the same on every rank"):
         rf.kmeans(X, 2 + is_second, comm=comm)
+    for name, value in (("class_weight", {0: 9}), ("centers", "all"), ("alpha", -1)):
+        with pytest.raises(ValueError, match=f"{name} must be the same on every rank"):
+            rf.RBFClassifier(**{name: value} if is_second else {}).fit(X, CLASSES, comm=comm)
+
+
+def test_columns_in_another_order_are_refused(comm):
+    table = pd.DataFrame(X[:, :2], columns=["b", "a"] if comm.rank else ["a", "b"])
+    for estimator in (rf.KMeans(), rf.RBFClassifier(), rf.RBFRegressor()):
+        with pytest.raises(ValueError, match=r"column 0 must be the same .* rank 1 has 'b'"):
+            estimator.fit(table, CLASSES, comm=comm)
+
+
+def test_fit_predict_gives_a_ranks_labels_and_the_first_rank_reports(comm, capsys):
+    own, model = uneven(ROWS, comm), rf.KMeans(3, random_state=0, verbose=1)
+    labels = model.fit_predict(X[own], comm=comm)
+    assert capsys.readouterr().out.count("Inertia") == (comm.rank == 0)
+    assert labels.tolist() == model.fit_predict(X)[own].tolist()
+
+
+@pytest.mark.parametrize("kind", [rf.RBFClassifier, rf.RBFRegressor])
+@pytest.mark.parametrize("options", [{}, {"n_centers": 9}, {"width": "nearest"}])
+def test_rows_that_several_ranks_have_give_one_centre(comm, kind, options):
+    rows, own = np.random.default_rng(0).integers(0, ROWS // 9, ROWS) * 9, uneven(ROWS, comm)
+    data, y = X[rows], CLASSES[rows]
+    alone = kind(random_state=0, **options).fit(data, y)
+    ours = kind(random_state=0, **options).fit(data[own], y[own], comm=comm)
+    assert_close(np.sort(ours.centers_, 0), np.sort(alone.centers_, 0), 1e-10)
+    assert_close(np.sort(ours.widths_), np.sort(alone.widths_), 1e-10)
+    assert ours.alpha_ == pytest.approx(alone.alpha_)
+    assert_close(ours._scores(X), alone._scores(X), 1e-5)
 
 
 @pytest.mark.parametrize(

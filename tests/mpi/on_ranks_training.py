@@ -8,7 +8,7 @@ import rnnfast as rf
 from mpi_support import uneven
 from rnnfast._cli._text import read_part, read_text
 from rnnfast._ranks import Ranks
-from rnnfast.training import SGD, AdamW, Linear, Model, fit, squared_error
+from rnnfast.training import SGD, AdamW, Linear, Model, fit, one_cycle, squared_error
 from support import assert_close, assert_same_bits, normal
 from toy_task import Echo, interrupt_at
 
@@ -108,17 +108,56 @@ def test_a_checkpoint_resumes_each_ranks_state(comm, tmp_path, monkeypatch):
 def test_a_mistake_on_one_rank_raises_on_all(comm):
     model, batches = Regression(), [normal(6, 2, 2)]
     for options, message in (
-        ({"epochs": 1 + comm.rank}, "fit's options must be the same on every rank"),
+        ({"epochs": 1 + comm.rank}, "epochs must be the same .* rank 0 has 1 and rank 1 has 2"),
+        ({"checkpoint": None if comm.rank else "run"}, "whether checkpoint is given must be"),
         ({"epochs": 1 - comm.rank}, "epochs must be at least 1"),
     ):
         with pytest.raises(ValueError, match=message):
             fit(model, model.train_step, batches, SGD(0.1), **options, comm=comm)
-    with pytest.raises(ValueError, match="the model must be the same on every rank"):
+    with pytest.raises(ValueError, match="the model's weight_ih_l0 must be the same"):
         fit(rf.GRU(2, 3 + comm.rank), model.train_step, batches, SGD(0.1), comm=comm)
     with pytest.raises(ValueError, match="batch_size must be at least"):
         rf.lm.train("abc" * 99, batch_size=1, comm=comm)
     with pytest.raises(TypeError, match="comm must be an mpi4py communicator"):
         rf.lm.train("abc" * 99, comm=True)
+
+
+def test_updates_that_differ_between_ranks_raise_on_all(comm):
+    model, batches = Regression(), [normal(6, 2, 2)] * (10 + 10 * comm.rank)
+    for optimizer, message in (
+        (AdamW(one_cycle(0.05, len(batches))), "learning rates range .* at step 2"),
+        (SGD(0.1, momentum=0.1 * comm.rank), "momentum must be the same"),
+        ((AdamW if comm.rank else SGD)(0.1), "the optimiser must be the same"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            fit(model, model.train_step, batches, optimizer, **QUIET, comm=comm)
+    with pytest.raises(ValueError, match=r"holdout must be the same .* rank 0 has none"):
+        rf.lm.train("abc" * 999, **({"holdout": 0} if comm.rank else {}), comm=comm)
+    with pytest.raises(ValueError, match="batch_size must be the same"):
+        rf.speech.train([normal(20, 4)] * 2, labels=[0, 1], batch_size=4 + comm.rank, comm=comm)
+
+
+def test_validation_is_weighed_by_its_counts(comm):
+    model, batches = Regression(), [normal(6, 2, 2)]
+    for first, others, mean in (((1, 3), (5, 1), 2), ((np.nan, 0), (5, 1), 5)):
+        result = (first, others, (0, 0))[min(comm.rank, 2)]
+        options = {"validate": lambda result=result: result, "comm": comm, **QUIET}
+        history = fit(model, model.train_step, batches, SGD(0.1), **options)
+        assert history.epochs[0].valid_loss == mean
+
+
+def test_a_step_that_counts_nothing_changes_nothing(comm):
+    model, nothing = Regression(), (np.nan, {}, None, 0)
+    history = fit(model, lambda *_: nothing, range(30), SGD(0.1, clip_norm=1), **QUIET, comm=comm)
+    assert history.losses.tolist() == [0] * 30
+    assert_same_bits(model.state_dict(), Regression().state_dict())
+
+
+def test_weights_that_a_callback_loads_on_the_first_rank_reach_all(comm):
+    model, loaded = Regression(), Regression(seed=5).state_dict()
+    options = {"callbacks": [] if comm.rank else [lambda _: model.load_state_dict(loaded)], **QUIET}
+    fit(model, model.train_step, [normal(6, 2, 2)], SGD(0.1), **options, comm=comm)
+    assert_same_bits(model.state_dict(), loaded)
 
 
 def test_ranks_share_the_hosts_cores_unless_told_otherwise(comm, monkeypatch):

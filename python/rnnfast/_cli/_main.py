@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return _CLOSED_PIPE_STATUS
     except _MISTAKES as error:
-        tell(f"error: {_describe(error, args)}")
+        tell(" ".join(["error:", _describe(error, args), *getattr(error, "__notes__", ())]))
         return MISTAKE_STATUS
     return 0
 

@@ -21,6 +21,9 @@ _SECONDS_FOR_THE_OTHERS = 3  # to fail as well, as they will after a mistake in 
 @contextlib.contextmanager
 def job(is_wanted: bool) -> Iterator[Ranks]:
     if not is_wanted:
+        if (launched := _launched()) != "1":
+            message = f"without --mpi, each of the {launched} ranks makes a whole run of its own"
+            warnings.warn(message, stacklevel=1)
         yield ALONE
         return
     world = _world()
@@ -35,6 +38,11 @@ def job(is_wanted: bool) -> Iterator[Ranks]:
             raise
 
 
+def _launched() -> str:
+    """The number of ranks, as their launcher states it."""
+    return next(filter(None, map(os.environ.get, _LAUNCHERS_SIZES)), "1")
+
+
 def _world() -> Any:
     try:
         world = require("mpi4py.MPI", "mpi").COMM_WORLD
@@ -42,8 +50,7 @@ def _world() -> Any:
         raise MissingExtraError(
             "mpi4py finds no MPI library: load your cluster's, or pip install mpich"
         ) from error
-    launched = next(filter(None, map(os.environ.get, _LAUNCHERS_SIZES)), "1")
-    if world.Get_size() == 1 and launched != "1":
+    if world.Get_size() == 1 and (launched := _launched()) != "1":
         raise ValueError(
             f"{launched} ranks were started, but each finds itself alone: "
             "use the mpiexec of the MPI library that mpi4py loads"

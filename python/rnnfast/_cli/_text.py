@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -78,15 +77,18 @@ def read_part(path: str, args: argparse.Namespace, ranks: Ranks) -> str:
     """This rank's lines of `read_text`. A pipe can be read once, so the first rank takes it all."""
     text, is_shared = "", ranks.first(ranks.size > 1 and path != STDIN and Path(path).is_file())
     with ranks.together():
+        size = Path(path).stat().st_size if is_shared else 0
+    ranks.require_same({f"the size of {ranks.first(path)}": size})
+    with ranks.together():
         if is_shared or ranks.is_first:
-            read = (lambda file: _own_lines(file, ranks)) if is_shared else None
+            read = (lambda file: _own_lines(file, size, ranks)) if is_shared else None
             text = decode(path, args.encoding, args.encoding_errors, read=read)
     return _ended(text, path, ranks)
 
 
-def _own_lines(file: TextIO, ranks: Ranks) -> str:
+def _own_lines(file: TextIO, size: int, ranks: Ranks) -> str:
     """Not every encoding can be read from its middle, so the earlier ranks' lines are read too."""
-    own, blocks = ranks.even_share(os.fstat(file.fileno()).st_size), []
+    own, blocks = ranks.even_share(size), []
     while (position := file.buffer.tell()) < own.stop or ranks.rank == ranks.size - 1:
         if not (block := file.read(_BLOCK_CHARACTERS) + file.readline()):
             break

@@ -43,11 +43,12 @@ def _apportion(count: int, masses: list[float], limits: list[int]) -> list[int]:
 
 
 def _places(samples: Samples, rows: Array) -> tuple[Array, Array]:
-    """One of these rows for each distinct point, and the weight there."""
-    _, firsts, merged = np.unique(
+    """One of these rows for each distinct point that no earlier rank has, and the weight there."""
+    keys, firsts, merged = np.unique(
         samples.fingerprints[rows], return_index=True, return_inverse=True
     )
-    return rows[firsts], np.bincount(merged, samples.weights[rows])
+    weights = samples.ranks.merged(keys, np.bincount(merged, samples.weights[rows]))
+    return rows[firsts][weights > 0], weights[weights > 0]
 
 
 def _means(
@@ -101,7 +102,7 @@ def choose_centres(
         parts = [X[rows[np.argsort(arrivals)[:count]]]]
     else:
         sizes = [ranks.sum(len(rows)) for rows, _ in groups]
-        masses = [ranks.sum(samples.given_weights[rows].sum()) for rows, _ in groups]
+        masses = [ranks.sum(samples.given_weights[labels == label].sum()) for label in present]
         counts = _apportion(count, masses, sizes)
         parts = [
             _means(X[rows], weights, share, spherical, device, rng, ranks)

@@ -70,7 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             with self._all_or_nothing():
                 self._keep(result := self._solve(X, sample_weight, self.max_iter, ranks))
             warn_of_empty_clusters(result, ConvergenceWarning, ranks)
-        return self
+        return self._report() if ranks.is_first else self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One mini-batch step: each centre becomes the mean of all the points it has been given.
@@ -78,16 +78,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         The first batch also chooses the start. `labels_` and `inertia_` are the last batch's.
         """
         if not self.__sklearn_is_fitted__():
-            return self._keep(self._solve(X, sample_weight, 1))
+            return self._keep(self._solve(X, sample_weight, 1))._report()
         centres = self.cluster_centers_
         points = points_on(self.device, self._validated(X, reset=False), centres.dtype)
         result = Problem(points, sample_weight, self.spherical).improve(
             centres, self._masses, 1, prune=False
         )
-        return self._keep(result._replace(steps=self.n_iter_ + 1))
+        return self._keep(result._replace(steps=self.n_iter_ + 1))._report()
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        labels = self.fit(X, sample_weight=sample_weight).labels_
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, comm: Any = None
+    ) -> Any:
+        labels = self.fit(X, sample_weight=sample_weight, comm=comm).labels_
         return library_for("X", X, "cuda").from_host(labels)
 
     def predict(self, X: Any) -> Any:
@@ -115,6 +117,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         _checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         with ranks.together():
             X = self._validated(X, reset=True)
+        self._require_same_columns(ranks)
 
         def call_init(rng: np.random.Generator) -> Any:
             random_state = np.random.RandomState(rng.integers(2**32))
@@ -135,8 +138,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self._masses: Array = result.masses
         self.n_iter_: int = result.steps
         self._n_features_out = len(result.centres)
+        return self
+
+    def _report(self) -> Self:
         if self.verbose:
-            print(f"Inertia {result.inertia:g} after {result.steps} steps.")
+            print(f"Inertia {self.inertia_:g} after {self.n_iter_} steps.")
         return self
 
     def _beside_centres(self, X: Any) -> tuple[AnyPoints, Array]:

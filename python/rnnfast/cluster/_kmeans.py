@@ -98,10 +98,9 @@ class Problem:
         if n_init == "auto":
             n_init = 1 if is_fixed or init == "k-means++" else 10
         runs = _checks.integer("n_init", n_init, 1)
-        start = init if isinstance(init, str) else is_fixed
-        self._ranks.require_same(
-            "K-means' options", (count, start, runs, steps, tol, self.spherical)
-        )
+        start = init if isinstance(init, str) else "centres" if is_fixed else "a function"
+        options = {"n_clusters": count, "init": start, "n_init": runs, "max_iter": steps}
+        self._ranks.require_same(options | {"tol": tol, "spherical": self.spherical})
         rng = np.random.default_rng(self._ranks.first(_checks.draw_seed(seed)))
         starts = (self._start(count, init, rng) for _ in range(1 if is_fixed else runs))
         results = (self.improve(start, np.zeros(count), steps, tol) for start in starts)

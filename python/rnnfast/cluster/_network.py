@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +12,8 @@ from rnnfast import _checks
 from rnnfast._checks import Array, require_finite
 from rnnfast._estimators import Estimator, seed_of
 from rnnfast._gpu._extension import checked_device
+from rnnfast._mpi import joined
+from rnnfast._ranks import Ranks
 from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._centres import automatic_count
 from rnnfast.cluster._fitting import Choice, Fitting, Settings
@@ -53,6 +55,15 @@ class Network(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """With `comm`, these are this rank's rows."""
+        with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
+            ranks.require_same(self.get_params() | {"random_state": None})  # rank 0's counts
+            return self._learn(X, y, sample_weight, ranks)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
+        raise NotImplementedError
+
     def _rows(self, X: Any) -> Any:
         require_dense(X, checked_device(self.device))
         return checked_rows(X, _checks.flag("spherical", self.spherical))
@@ -92,11 +103,11 @@ class Network(Estimator):
         return settings
 
     def _fit(self, samples: Samples, needs_trials: bool) -> Choice | None:
-        settings = self._settings(samples)
         ranks = samples.ranks
         Points.of(samples.X[:1]).require_alike(ranks)
-        ranks.require_same("the estimator's arguments", settings)
-        ranks.require_same("the number of targets", samples.targets.shape[1])
+        self._require_same_columns(ranks)
+        ranks.require_same({"the number of targets": samples.targets.shape[1]})
+        settings = self._settings(samples)
         fitting = Fitting(samples, settings, ranks.first(seed_of(self.random_state)))
         width, alpha, choice = settings.width, settings.alpha, None
         if needs_trials or alpha is None or (width == "auto" and settings.units):

@@ -10,9 +10,7 @@ import numpy as np
 from rnnfast import _checks, _estimators
 from rnnfast._checks import Array, require_finite
 from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
-from rnnfast._mpi import joined
 from rnnfast._ranks import Ranks
-from rnnfast.cluster._blas import one_blas_thread
 from rnnfast.cluster._calibration import class_scores, fit_temperature, probabilities
 from rnnfast.cluster._network import Network
 from rnnfast.cluster._points import row_weights
@@ -74,11 +72,6 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """With `comm`, these are this rank's rows."""
-        with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
-            return self._learn(X, y, sample_weight, ranks)
-
     def _learn(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
         with ranks.together():
             _estimators.require_on_host(self, y)
@@ -86,7 +79,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
             X, y = self._validated(X, y, reset=True)
             check_classification_targets(y)
             X = self._rows(X)
-        ranks.require_same("whether y holds numbers", y.dtype.kind in "biuf")
+        ranks.require_same({"whether y holds numbers": y.dtype.kind in "biuf"})
         labels = np.unique(np.concatenate(ranks.gather(np.unique(y))))
         classes = np.searchsorted(labels, y)
         if len(labels) < 2:
@@ -162,11 +155,6 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):  # type: ignore[m
         self.spherical = spherical
         self.random_state = random_state
         self.device = device
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """With `comm`, these are this rank's rows."""
-        with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
-            return self._learn(X, y, sample_weight, ranks)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
         with ranks.together():

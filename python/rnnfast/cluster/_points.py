@@ -80,7 +80,7 @@ class Points(NamedTuple):
 
     def require_alike(self, ranks: Ranks) -> None:
         kind = f"{'dense' if self.starts is None else 'sparse'} {self.values.dtype}"
-        ranks.require_same("the form of X", (kind, f"{self.columns} columns"))
+        ranks.require_same({"the form of X": f"{kind}, {self.columns} columns"})
 
     def take(self, rows: Any) -> Array:
         """These rows, dense."""

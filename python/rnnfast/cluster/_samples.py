@@ -93,6 +93,7 @@ class Samples:
     given_weights: Array
     class_weights: Array
     fingerprints: Array  # of X's rows
+    total_rows: int  # a row that several ranks have counts once
     ranks: Ranks = ALONE
 
     @classmethod
@@ -115,19 +116,15 @@ class Samples:
             raise ValueError(f"class_weight times sample_weight is zero in every row{where}")
         fingerprints = _fingerprints(X)
         keys = _with_targets(fingerprints, targets)[kept]
-        _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
+        keys, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
         rows, given = kept[firsts], np.bincount(merged, given_weights[kept])
-        return cls(
-            X[rows], targets[rows], classes[rows], given, class_weights, fingerprints[rows], ranks
-        )
+        total = ranks.sum(int(np.count_nonzero(ranks.merged(keys, given))))
+        by_row = X[rows], targets[rows], classes[rows], given
+        return cls(*by_row, class_weights, fingerprints[rows], total, ranks)
 
     @property
     def rows(self) -> int:
         return len(self.classes)
-
-    @property
-    def total_rows(self) -> int:
-        return int(self.ranks.sum(self.rows))
 
     @property
     def weights(self) -> Array:
@@ -144,7 +141,7 @@ class Samples:
     def take(self, rows: Array) -> Samples:
         """These rows alone."""
         by_row = self.X[rows], self.targets[rows], self.classes[rows], self.given_weights[rows]
-        return Samples(*by_row, self.class_weights, self.fingerprints[rows])
+        return Samples(*by_row, self.class_weights, self.fingerprints[rows], len(rows))
 
     def pooled(self, most: int) -> Samples:
         """The same rows on every rank. Those with the lowest hashes are a fair sample of them."""

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rnnfast import _checks
+from rnnfast._ranks import Ranks
 from rnnfast.layers._cells import CELLS
 
 # A task sets these itself. A language model's bidirectional layer would see what it is to predict.
@@ -22,6 +23,11 @@ def split_options(settings: type, options: Mapping[str, Any]) -> tuple[Any, dict
     names = field_names(settings)
     own = {name: value for name, value in options.items() if name in names}
     return settings(**own), {name: options[name] for name in options if name not in names}
+
+
+def require_same_options(options: Mapping[str, Any], valid: object, ranks: Ranks) -> None:
+    """But for the device: each rank may have a GPU of its own."""
+    ranks.require_same({**options, "device": None, "whether valid is given": valid is not None})
 
 
 def layer_option_names(cell: str) -> set[str]:

@@ -18,7 +18,7 @@ from rnnfast._checks import Seed
 from rnnfast._mpi import joined
 from rnnfast._ranks import Ranks
 from rnnfast._storage import PathLike
-from rnnfast.layers._task_options import split_options
+from rnnfast.layers._task_options import require_same_options, split_options
 from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
@@ -61,6 +61,7 @@ def train(
     gives its own part of the texts.
     """
     with joined(comm) as ranks:
+        require_same_options(options | {"preset": preset}, valid, ranks)
         if preset is not None:
             options = with_preset(preset, options)
         recipe, model_options = split_options(Recipe, options)
@@ -124,7 +125,6 @@ def _divide(
 ) -> tuple[str, str | None]:
     """The clean texts to train and to validate on."""
     text = _require_text("text", text, ranks)
-    ranks.require_same("whether there is a valid", valid is not None)
     if valid is not None:
         return text, _require_text("valid", valid, ranks)
     if recipe.holdout > 0:

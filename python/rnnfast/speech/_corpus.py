@@ -39,7 +39,6 @@ class Corpus:
                 if not isinstance(valid, tuple | list) or len(valid) != 2:
                     raise TypeError("valid must be the pair (audio, targets)")
                 parts.append(_checked(task, "valid's audio", *valid))
-        ranks.require_same("whether there is a valid", valid is not None)
         self.count: int = ranks.sum(len(parts[0][0]))
         if self.count == 0:
             raise ValueError("audio is empty: there is nothing to train on")

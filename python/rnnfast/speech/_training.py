@@ -17,7 +17,7 @@ from rnnfast._checks import Array, Seed
 from rnnfast._module import listed
 from rnnfast._mpi import joined
 from rnnfast._storage import PathLike
-from rnnfast.layers._task_options import require_layer_options, split_options
+from rnnfast.layers._task_options import require_layer_options, require_same_options, split_options
 from rnnfast.sequence._batches import hold_out
 from rnnfast.sequence._shard import Shard
 from rnnfast.sequence._training import Examples, Recipe, train_network
@@ -70,6 +70,7 @@ def train(
         raise TypeError("train takes exactly one of texts, labels and alignments")
     (task,) = tasks
     with joined(comm) as ranks:
+        require_same_options(options | {"the task": task}, valid, ranks)
         corpus = Corpus(task, audio, given[task], valid, ranks)
         features, settings = _settings(task, corpus, options)
         recipe, options = split_options(Recipe, settings)

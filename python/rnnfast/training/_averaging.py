@@ -27,7 +27,7 @@ class Averager:
         own = flat_gradients(gradients, weights) if count and math.isfinite(loss) else {}
         summary = [count, count and count * loss, *(name in own for name in weights)]
         total, total_loss, *uses = self._ranks.sum(np.array(summary, np.float64)).tolist()
-        loss = total_loss / total if total else math.nan
+        loss = total_loss / total if total else 0.0
         used = {name: weights[name] for name, use in zip(weights, uses, strict=True) if use}
         if not (used and math.isfinite(loss)):
             return loss, {}

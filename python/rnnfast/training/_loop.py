@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from rnnfast._storage import PathLike
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS, Checkpoint, Snapshot
 from rnnfast.training._history import History
 from rnnfast.training._optimizers import Optimizer, require_module
-from rnnfast.training._run import Callback, Run, TrainStep
+from rnnfast.training._run import Callback, Run, TrainStep, Validate
 
 
 def fit(
@@ -26,7 +26,7 @@ def fit(
     *,
     epochs: int = 1,
     shuffle: bool = False,
-    validate: Callable[[], float] | None = None,
+    validate: Validate | None = None,
     patience: int | None = None,
     keep_best: bool = True,
     callbacks: Sequence[Callback] = (),
@@ -42,7 +42,8 @@ def fit(
 
     `train_step(batch, state, rng)` returns (loss, gradients, state). `state` is None at the start
     of an epoch, and otherwise what the step before returned. `rng` depends only on the seed and
-    the step's number, so a resumed run repeats an unbroken one.
+    the step's number, so a resumed run repeats an unbroken one. With `comm`, a fourth item is the
+    count that the loss is a mean over.
     """
     with joined(comm) as ranks:
         with ranks.together():
@@ -59,10 +60,18 @@ def fit(
                     raise ValueError("patience needs validate")
             if resume and checkpoint is None:
                 raise ValueError("resume needs checkpoint, the file to resume from")
-        ranks.require_same("the model", model._layout())
         ranks.require_same(
-            "fit's options",
-            (epochs, shuffle, patience, keep_best, resume, validate is None, checkpoint is None),
+            {
+                **{f"the model's {name}": form for name, form in model._layout().items()},
+                **optimizer._settings(),
+                "epochs": epochs,
+                "shuffle": shuffle,
+                "patience": patience,
+                "keep_best": keep_best,
+                "resume": resume,
+                "whether validate is given": validate is not None,
+                "whether checkpoint is given": checkpoint is not None,
+            }
         )
         epoch_steps = max(ranks.gather(len(batches)))
         if epoch_steps == 0:

@@ -62,6 +62,7 @@ class Optimizer(ABC):
         self._weight_decay = _checks.number("weight_decay", weight_decay, 0)
         self._clip_norm = None if clip_norm is None else _checks.positive("clip_norm", clip_norm)
         self._state = OptimizerState(0, {})
+        self._last_rate: float | None = None
 
     def step(self, model: Module, gradients: Any) -> bool:
         """Update the weights that have a gradient, and return True.
@@ -84,6 +85,7 @@ class Optimizer(ABC):
 
         steps, moments = self._state
         rate = _checks.number("lr", self.lr(steps) if callable(self.lr) else self.lr, 0)
+        self._last_rate = rate
         groups = [
             [weights[name], *(moments.get(name) or self._first_moments(weights[name]))]
             for name in flat
@@ -96,6 +98,12 @@ class Optimizer(ABC):
         moments = moments | {name: group[1:] for name, group in by_name.items()}
         self._state = OptimizerState(steps + 1, moments)
         return True
+
+    def _settings(self) -> dict[str, object]:
+        """Its kind and its arguments but `lr`, which may be a function."""
+        names = "weight_decay", "clip_norm", "momentum", "betas", "eps"
+        arguments = {name: getattr(self, f"_{name}", None) for name in names}
+        return {"the optimiser": type(self).__name__, **arguments}
 
     def _first_moments(self, weight: Array) -> list[Array]:
         return [np.zeros_like(weight)] * self._moment_count

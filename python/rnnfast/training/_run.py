@@ -23,6 +23,7 @@ from rnnfast.training._history import Epoch, best_epoch
 from rnnfast.training._optimizers import Optimizer
 
 TrainStep = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
+Validate = Callable[[], float | tuple[float, float]]
 Callback = Callable[[Epoch], object]
 _MOST_SKIPS_IN_A_ROW = 20
 _STEP_STREAM, _ORDER_STREAM = range(2)
@@ -62,6 +63,7 @@ class Run:
         self._last_saved = time.monotonic()
         self._started = self._last_saved - self.now.seconds
         self._skips_in_a_row = 0
+        self.optimizer._last_rate = None  # an earlier run's may differ between the ranks
 
     @property
     def _epoch_start(self) -> int:
@@ -101,17 +103,20 @@ class Run:
             self._step(*self._learn(batches, int(index)))
             bar.set_postfix_str(f"loss {self.losses[-1]:.4f}", refresh=False)
             bar.update()
-            if self.ranks.first(time.monotonic() - self._last_saved >= self.checkpoint_seconds):
+            is_due = time.monotonic() - self._last_saved >= self.checkpoint_seconds
+            dues, rates = zip(*self.ranks.gather((is_due, self.optimizer._last_rate)), strict=True)
+            if len(set(rates)) > 1:
+                raise ValueError(
+                    f"the ranks' learning rates range from {min(rates)} to {max(rates)} at step "
+                    f"{self.now.steps}: give them one schedule, sized by the most batches of any"
+                )
+            if dues[0]:
                 self.save()
 
-    def end_epoch(
-        self, validate: Callable[[], float] | None, keep_best: bool, bar: tqdm[Any]
-    ) -> None:
+    def end_epoch(self, validate: Validate | None, keep_best: bool, bar: tqdm[Any]) -> None:
         taken = [loss for loss in self.losses[self._epoch_start :] if not math.isnan(loss)]
         train_loss = math.fsum(taken) / len(taken) if taken else math.nan
-        valid_loss = None
-        if validate is not None:
-            valid_loss = self.ranks.sum(_as_loss("validate's result", validate())) / self.ranks.size
+        valid_loss = None if validate is None else self._mean_of(validate())
         if valid_loss is not None and not math.isfinite(valid_loss):
             message = f"epoch {len(self.now.epochs) + 1} has a validation loss of {valid_loss}"
             warnings.warn(f"{message}, so it cannot be the best", RuntimeWarning, stacklevel=3)
@@ -132,7 +137,19 @@ class Run:
         stopped = any(answer is True or answer is np.True_ for answer in answers)
         stopped = any(self.ranks.gather(stopped))
         # A callback may have loaded other weights.
+        weights = self.model._parameters()
+        is_new = any(array is not self.now.weights.get(name) for name, array in weights.items())
+        if self.ranks.size > 1 and any(self.ranks.gather(is_new)):
+            self.model._replace(self.ranks.first(weights))
         self.now = self.now._replace(stopped=stopped, weights=self.model._parameters())
+
+    def _mean_of(self, result: Any) -> float:
+        """Of every rank's validation."""
+        loss, count = result if isinstance(result, tuple) and len(result) == 2 else (result, 1)
+        loss = _as_loss("validate's result", loss)
+        count = _checks.number("validate's count", count, 0)
+        total, total_loss = self.ranks.sum(np.array([count, count and count * loss], np.float64))
+        return float(total_loss / total) if total else math.nan
 
     def _rng(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.now.seed, *keys])

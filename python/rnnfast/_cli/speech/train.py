@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import zlib
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._cli import _runs
@@ -50,11 +51,11 @@ def run(args: argparse.Namespace) -> None:
             assert data.task is not None
             if data.task == "label":
                 require_classes(data.targets, data.places, args.data, "clip")
-            places = data.places
-            if args.valid is not None:
-                valid = _read(args.valid, args, data.task)
-                places, keywords["valid"] = places + valid.places, _share(valid, ranks)
-        audio, keywords[ARGUMENTS[data.task]] = _share(data, ranks)
+            valid = None if args.valid is None else _read(args.valid, args, data.task)
+        audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, ranks)
+        places = data.places
+        if valid is not None:
+            places, keywords["valid"] = places + valid.places, _share(valid, args.valid, ranks)
         with naming_places(places, ranks.is_first):
             result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
         if ranks.is_first:
@@ -69,7 +70,9 @@ def _read(path: str, args: argparse.Namespace, task: str | None) -> Utterances:
     return data
 
 
-def _share(data: Utterances, ranks: Ranks) -> tuple[list[Any], list[Any]]:
+def _share(data: Utterances, path: str, ranks: Ranks) -> tuple[list[Any], list[Any]]:
+    checksum = zlib.crc32(ascii(data.names).encode())
+    ranks.require_same({f"the checksum of the names in {path}": checksum})
     own = ranks.even_share(len(data.audio))
     return data.audio[own], data.targets[own]
 
