@@ -92,8 +92,9 @@ class Lloyd {
     for (Index at = 0; at < size_; ++at) {
       lengths[at / points_.columns] += double{centres[at]} * centres[at];
     }
-    std::vector<Index> members;
-    for (const Tally& tally : tallies_) members.push_back(tally.members);
+    std::vector<Index> members(count_);
+    std::ranges::transform(tallies_, members.begin(),
+                           [](const Tally& tally) { return static_cast<Index>(tally.members); });
     bool moved = false;
     fill_empty_clusters(
         movable_points<T>(arrays_, points_.rows, lengths, count_), members,
