@@ -30,6 +30,10 @@ class Ranks:
         """Every rank's value, in the ranks' order."""
         return [value] if self.size == 1 else list(self.comm.allgather(value))
 
+    def concatenate(self, values: Array) -> Array:
+        """Every rank's array, end to end."""
+        return np.concatenate(self.gather(values))
+
     def first(self, value: Any) -> Any:
         """The first rank's value."""
         return value if self.size == 1 else self.comm.bcast(value)

@@ -42,12 +42,12 @@ def _apportion(count: int, masses: list[float], limits: list[int]) -> list[int]:
     return counts
 
 
-def _places(samples: Samples, rows: Array) -> tuple[Array, Array]:
+def _places(samples: Samples, rows: Array, row_weights: Array) -> tuple[Array, Array]:
     """One of these rows for each distinct point that no earlier rank has, and the weight there."""
     keys, firsts, merged = np.unique(
         samples.fingerprints[rows], return_index=True, return_inverse=True
     )
-    weights = samples.ranks.merged(keys, np.bincount(merged, samples.weights[rows]))
+    weights = samples.ranks.merged(keys, np.bincount(merged, row_weights))
     return rows[firsts][weights > 0], weights[weights > 0]
 
 
@@ -91,8 +91,9 @@ def choose_centres(
         samples = samples.pooled(most)
     X, ranks = samples.X, samples.ranks
     labels = samples.classes if method == "per_class" else np.zeros(samples.rows)
-    present = np.unique(np.concatenate(ranks.gather(np.unique(labels))))
-    groups = [_places(samples, np.flatnonzero(labels == label)) for label in present]
+    present = np.unique(ranks.concatenate(np.unique(labels)))
+    members, row_weights = [np.flatnonzero(labels == label) for label in present], samples.weights
+    groups = [_places(samples, rows, row_weights[rows]) for rows in members]
     rows, weights = groups[0]
     if method == "all":
         parts = [X[rows]]
@@ -102,7 +103,7 @@ def choose_centres(
         parts = [X[rows[np.argsort(arrivals)[:count]]]]
     else:
         sizes = [ranks.sum(len(rows)) for rows, _ in groups]
-        masses = [ranks.sum(samples.given_weights[labels == label].sum()) for label in present]
+        masses = [ranks.sum(samples.given_weights[rows].sum()) for rows in members]
         counts = _apportion(count, masses, sizes)
         parts = [
             _means(X[rows], weights, share, spherical, device, rng, ranks)

@@ -56,7 +56,7 @@ class Problem:
             first, total = ranks.place(len(rows))
             drawn = np.sort(rng.choice(total, min(most, total), replace=False)) - first
             rows = rows[drawn[(drawn >= 0) & (drawn < len(rows))]]
-        weights = np.concatenate(ranks.gather(self._weights[rows]))
+        weights = ranks.concatenate(self._weights[rows])
         return points.pooled(rows, ranks), weights / weights.max()
 
     def _start(self, count: int, init: Any, rng: np.random.Generator) -> Array:

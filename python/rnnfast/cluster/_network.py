@@ -75,8 +75,7 @@ class Network(Estimator):
         else:
             count = _checks.integer("n_centers", self.n_centers, 0, MOST_CLUSTERS)
         if count and self.centers == "all":
-            places = samples.ranks.gather(np.unique(samples.fingerprints))
-            count = len(np.unique(np.concatenate(places)))
+            count = len(np.unique(samples.ranks.concatenate(np.unique(samples.fingerprints))))
         if min(count, samples.total_rows) > _MOST_CENTRES:
             raise ValueError(
                 f"n_centers={self.n_centers!r} with centers={self.centers!r} asks for {count:,} "

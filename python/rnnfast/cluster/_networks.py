@@ -80,7 +80,7 @@ class RBFClassifier(ClassifierMixin, Network):  # type: ignore[misc]
             check_classification_targets(y)
             X = self._rows(X)
         ranks.require_same({"whether y holds numbers": y.dtype.kind in "biuf"})
-        labels = np.unique(np.concatenate(ranks.gather(np.unique(y))))
+        labels = np.unique(ranks.concatenate(np.unique(y)))
         classes = np.searchsorted(labels, y)
         if len(labels) < 2:
             raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")

@@ -95,13 +95,11 @@ class Points(NamedTuple):
     def pooled(self, rows: Array, ranks: Ranks) -> Points:
         """Every rank's choice of its rows, end to end."""
         if self.starts is None or self.indices is None:
-            return self._replace(values=np.concatenate(ranks.gather(self.values[rows])))
+            return self._replace(values=ranks.concatenate(self.values[rows]))
         sizes = np.diff(self.starts)[rows]
         entries = np.repeat(self.starts[rows + 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-        values, indices, sizes = (
-            np.concatenate(ranks.gather(own))
-            for own in (self.values[entries], self.indices[entries], sizes)
-        )
+        own = self.values[entries], self.indices[entries], sizes
+        values, indices, sizes = map(ranks.concatenate, own)
         return Points(values, np.insert(sizes.cumsum(), 0, 0), indices, self.columns)
 
     def matching(self, name: str, centres: Any) -> Array:

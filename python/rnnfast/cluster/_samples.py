@@ -148,10 +148,10 @@ class Samples:
         if self.ranks.size == 1:
             return self
         keys = _with_targets(self.fingerprints, self.targets)
-        highest = np.unique(np.concatenate(self.ranks.gather(keys[:most])))[:most][-1]
+        highest = np.unique(self.ranks.concatenate(keys[:most]))[:most][-1]
         own = self.take(np.flatnonzero(keys <= highest))
         by_row = own.targets, own.classes, own.given_weights
-        targets, classes, given = (np.concatenate(self.ranks.gather(part)) for part in by_row)
+        targets, classes, given = map(self.ranks.concatenate, by_row)
         X = stacked(self.ranks.gather(own.X))
         return Samples.distinct(X, targets, classes, given, self.class_weights)
 

@@ -88,7 +88,9 @@ def fit(
             now = Snapshot(_checks.draw_seed(seed), model._parameters(), optimizer._state)
             now, losses = ranks.first(now), []
 
-        run = Run(model, train_step, batches, optimizer, file, interval, now, losses, ranks)
+        run = Run(
+            model, train_step, batches, optimizer, file, interval, now, losses, ranks, epoch_steps
+        )
         run.restore()
         try:
             while len(run.now.epochs) < epochs and not run.should_stop(patience):

@@ -56,9 +56,9 @@ class Run:
     now: Snapshot
     losses: list[float]
     ranks: Ranks
+    epoch_steps: int  # the most batches that any rank has
 
     def __post_init__(self) -> None:
-        self._epoch_steps = max(self.ranks.gather(len(self.batches)))
         self._average = Averager(self.ranks)
         self._last_saved = time.monotonic()
         self._started = self._last_saved - self.now.seconds
@@ -67,7 +67,7 @@ class Run:
 
     @property
     def _epoch_start(self) -> int:
-        return len(self.now.epochs) * self._epoch_steps
+        return len(self.now.epochs) * self.epoch_steps
 
     def restore(self) -> None:
         self.model._replace(self.now.weights)
@@ -86,7 +86,7 @@ class Run:
     def progress_bar(self, epochs: int, shown: bool) -> tqdm[Any]:
         return tqdm(
             desc=f"epoch {len(self.now.epochs) + 1}/{epochs}",
-            total=self._epoch_steps,
+            total=self.epoch_steps,
             initial=self.now.steps - self._epoch_start,
             unit="step",
             mininterval=0.5,
@@ -94,7 +94,7 @@ class Run:
         )
 
     def train_epoch(self, shuffle: bool, bar: tqdm[Any]) -> None:
-        batches, order = self.batches, np.arange(self._epoch_steps)
+        batches, order = self.batches, np.arange(self.epoch_steps)
         if shuffle:
             rng = self._rng(_ORDER_STREAM, len(self.now.epochs))
             rng.shuffle(order)
