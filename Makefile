@@ -68,7 +68,7 @@ sanitize: $(SANITIZED)/extension .venv/group-test
 	$(call BUILD_EMULATOR,$(SANITIZED)/cmake)
 	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
 	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
-	$(SANITIZED_PYTHON) -m pytest --capture=sys -m 'not unsanitized' tests/cuda_backend \
+	$(SANITIZED_PYTHON) -m pytest --capture=sys -m 'not unsanitized' tests/gpu \
 	  tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.

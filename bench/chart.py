@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from peers import ONNX_RUNTIME
 from tables import Compared, contender_names
 
-from rnnfast._bench._contenders import FLOAT32, NUMPY, PYTORCH, RNNFAST
+from rnnfast._cli.bench.contenders import FLOAT32, NUMPY, PYTORCH, RNNFAST
 
 _COLOURS = {RNNFAST: "#0072b2", PYTORCH: "#d55e00", ONNX_RUNTIME: "#e6b400", NUMPY: "#999999"}
 _COLOURS[FLOAT32] = "#56b4e9"

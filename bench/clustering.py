@@ -17,9 +17,9 @@ import tables
 from scaling import FACTOR, in_fresh_process, status_bytes
 
 import rnnfast as rf
-from rnnfast._bench._contenders import NUMPY, RNNFAST
-from rnnfast._bench._timing import thread_counts, wait_until_idle
-from rnnfast._checks import Array
+from rnnfast._base.checks import Array
+from rnnfast._cli.bench.contenders import NUMPY, RNNFAST
+from rnnfast._cli.bench.timing import thread_counts, wait_until_idle
 
 SKLEARN, FAISS = "scikit-learn", "faiss"
 SHAPES = [(500_000, 10, 64), (100_000, 128, 256), (50_000, 768, 512)]

@@ -17,15 +17,15 @@ from typing import Any, NamedTuple
 import clustering
 import gpu_race
 import tables
-import torch
 from gpu_race import GRAPHED, Contest, Entry, Tensors
 from grids import GRIDS, Row
 from tqdm import tqdm
 
 import rnnfast as rf
-from rnnfast._bench import _torch
-from rnnfast._bench._contenders import PYTORCH, RNNFAST, named_tensors
-from rnnfast._bench._workload import Workload, parts
+import torch
+from rnnfast._cli.bench import torch_variants
+from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, named_tensors
+from rnnfast._cli.bench.workload import Workload, parts
 from rnnfast.torch import from_native
 
 CUDNN, EAGER = "cuDNN", "Eager"
@@ -37,7 +37,7 @@ _INERTIA_TOLERANCE = 5e-4
 
 
 def _training(
-    work: Workload, device: str, forward: _torch.Forward, weights: Tensors, state: Any
+    work: Workload, device: str, forward: torch_variants.Forward, weights: Tensors, state: Any
 ) -> Entry:
     x = torch.tensor(work.x, device=device, requires_grad=True)
     dy = torch.tensor(work.dy, device=device)
@@ -62,7 +62,7 @@ def _state(work: Workload, device: str) -> tuple[Any, ...]:
 
 
 def _module(work: Workload, device: str, ours: bool) -> Entry:
-    module: Any = from_native(work.layer) if ours else _torch._module(work)[0]
+    module: Any = from_native(work.layer) if ours else torch_variants._module(work)[0]
     module.to(device)  # which also lays torch's weights end to end, as cuDNN wants them
     state, weights = _state(work, device), dict(module.named_parameters())
     return _training(work, device, module, weights, state if len(state) > 1 else state[0])
@@ -73,14 +73,14 @@ def _written(work: Workload, device: str) -> Entry:
         name: torch.tensor(weight, device=device, requires_grad=True)
         for name, weight in work.layer._parameters().items()
     }
-    forward = _torch._stack(work, _torch._WRITTEN_CELLS[work.layer._cell], weights)
+    forward = torch_variants._stack(work, torch_variants._WRITTEN_CELLS[work.layer._cell], weights)
     return _training(work, device, forward, weights, list(zip(*_state(work, device), strict=True)))
 
 
 def _layer(row: Row, device: str) -> Contest:
     work = row.workload()
     makers: dict[str, Callable[[], Entry]] = {RNNFAST: partial(_module, work, device, ours=True)}
-    if row.cell in _torch._WRITTEN_CELLS:
+    if row.cell in torch_variants._WRITTEN_CELLS:
         makers[EAGER] = partial(_written, work, device)
         makers[GRAPHED] = lambda: gpu_race.graphed(_written(work, device))
     else:

@@ -12,10 +12,10 @@ from statistics import median
 from typing import Any, NamedTuple, TypeAlias
 
 import tables
-import torch
 
-from rnnfast._bench._compare import TOLERANCE, DisagreementError
-from rnnfast._bench._contenders import RNNFAST
+import torch
+from rnnfast._cli.bench.compare import TOLERANCE, DisagreementError
+from rnnfast._cli.bench.contenders import RNNFAST
 
 GRAPHED = "CUDA graph"  # shown beside the others, but no target is set against it
 _ROUNDS = 5

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rnnfast._bench._shapes import SHAPES, Shape
-from rnnfast._bench._workload import Workload
+from rnnfast._cli.bench.shapes import SHAPES, Shape
+from rnnfast._cli.bench.workload import Workload
 from rnnfast.layers._cells import CELLS
 
 

@@ -15,7 +15,7 @@ import tables
 from grids import GRIDS, Row
 
 import rnnfast as rf
-from rnnfast._bench._contenders import rnnfast_variants
+from rnnfast._cli.bench.contenders import rnnfast_variants
 
 _IMPORT = (
     "import numpy, time; t = time.perf_counter(); import rnnfast; print(time.perf_counter() - t)"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from grids import Row
 
-from rnnfast._bench._compare import require_agreement
-from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
-from rnnfast._bench._timing import Timing, Variant, race
-from rnnfast._bench._workload import Workload
+from rnnfast._cli.bench.compare import require_agreement
+from rnnfast._cli.bench.contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
+from rnnfast._cli.bench.timing import Timing, Variant, race
+from rnnfast._cli.bench.workload import Workload
 
 _STEPS_BEFORE_CHAOS = 8
 

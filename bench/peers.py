@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
+from onnx import TensorProto, helper, numpy_helper
 from rnnfast import _core
-from rnnfast._bench._contenders import PYTORCH, Contender, named_tensors, pytorch_variants
-from rnnfast._bench._timing import Variant
-from rnnfast._bench._workload import Workload, parts
-from rnnfast._checks import Array
+from rnnfast._base.checks import Array
+from rnnfast._cli.bench.contenders import PYTORCH, Contender, named_tensors, pytorch_variants
+from rnnfast._cli.bench.timing import Variant
+from rnnfast._cli.bench.workload import Workload, parts
 
 ONNX_RUNTIME = "ONNX Runtime"
 # Where each of ONNX's gates stands in PyTorch's order, which is rnnfast's.

@@ -17,11 +17,11 @@ from option_costs import measure_cost
 from scaling import measure_growth
 from tqdm import tqdm
 
-from rnnfast import _checks
-from rnnfast._bench._compare import compare
-from rnnfast._bench._contenders import FLOAT32, NUMPY, PYTORCH, SHIPPED
-from rnnfast._bench._timing import thread_counts
-from rnnfast._storage import require_writable
+from rnnfast._base import checks
+from rnnfast._cli.bench.compare import compare
+from rnnfast._cli.bench.contenders import FLOAT32, NUMPY, PYTORCH, SHIPPED
+from rnnfast._cli.bench.timing import thread_counts
+from rnnfast._io.atomic import require_writable
 
 _Result = TypeVar("_Result")
 _SUITES = [*GRIDS, "scaling", "streams", "long"]
@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"no row of {', '.join(args.suite)} matches: name another --suite")
     charted = bool(grids) and not args.no_chart
     try:
-        seconds = _checks.positive("--seconds", args.seconds)
+        seconds = checks.positive("--seconds", args.seconds)
         if charted:
             args.chart.parent.mkdir(parents=True, exist_ok=True)
             require_writable(args.chart)

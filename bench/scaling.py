@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 from grids import Row
 from option_costs import checked_variants
 
-from rnnfast._bench._contenders import RNNFAST, rnnfast_variants
-from rnnfast._bench._timing import Timing, race
-from rnnfast._bench._workload import Workload
+from rnnfast._cli.bench.contenders import RNNFAST, rnnfast_variants
+from rnnfast._cli.bench.timing import Timing, race
+from rnnfast._cli.bench.workload import Workload
 
 FACTOR = 10
 _Result = TypeVar("_Result")

@@ -9,11 +9,11 @@ import numpy as np
 from grids import Row
 from peers import ONNX_RUNTIME, onnx_variants
 
-from rnnfast._bench._compare import require_agreement
-from rnnfast._bench._contenders import RNNFAST, named_tensors
-from rnnfast._bench._timing import Timing, Variant, race, rnnfast_threads
-from rnnfast._bench._workload import Workload
-from rnnfast._checks import Array
+from rnnfast._base.checks import Array
+from rnnfast._cli.bench.compare import require_agreement
+from rnnfast._cli.bench.contenders import RNNFAST, named_tensors
+from rnnfast._cli.bench.timing import Timing, Variant, race, rnnfast_threads
+from rnnfast._cli.bench.workload import Workload
 
 
 def _stream_variant(work: Workload, threads: int, out: Array | None) -> Variant:

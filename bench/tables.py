@@ -17,9 +17,9 @@ from scaling import FACTOR, Growth
 
 import rnnfast
 from rnnfast import _core
-from rnnfast._bench._compare import Comparison
-from rnnfast._bench._contenders import FLOAT32, NUMPY, RNNFAST
-from rnnfast._bench._timing import Timing
+from rnnfast._cli.bench.compare import Comparison
+from rnnfast._cli.bench.contenders import FLOAT32, NUMPY, RNNFAST
+from rnnfast._cli.bench.timing import Timing
 
 Compared = Sequence[tuple[Row, Comparison]]
 

@@ -5,9 +5,9 @@ from grids import GRIDS, OPTION_COSTS
 from option_costs import checked_variants
 from peers import PEERS
 
-from rnnfast._bench._compare import enter
-from rnnfast._bench._contenders import NUMPY, RNNFAST, numpy_variants
-from rnnfast._bench._timing import race, thread_counts, wait_until_idle
+from rnnfast._cli.bench.compare import enter
+from rnnfast._cli.bench.contenders import NUMPY, RNNFAST, numpy_variants
+from rnnfast._cli.bench.timing import race, thread_counts, wait_until_idle
 
 THREADS = thread_counts()
 OTHERS = PEERS | {NUMPY: numpy_variants}

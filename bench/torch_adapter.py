@@ -14,15 +14,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import torch
 from tables import hardware, table
 
-from rnnfast._bench import _torch
-from rnnfast._bench._compare import compare
-from rnnfast._bench._contenders import PYTORCH, RNNFAST, Contender
-from rnnfast._bench._shapes import SHAPES
-from rnnfast._bench._timing import Timing, Variant, rnnfast_threads, thread_counts
-from rnnfast._bench._workload import Workload, parts
+import torch
+from rnnfast._cli.bench import torch_variants
+from rnnfast._cli.bench.compare import compare
+from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, Contender
+from rnnfast._cli.bench.shapes import SHAPES
+from rnnfast._cli.bench.timing import Timing, Variant, rnnfast_threads, thread_counts
+from rnnfast._cli.bench.workload import Workload, parts
 from rnnfast.layers._cells import CELLS
 from rnnfast.torch import from_native
 
@@ -51,7 +51,7 @@ def _adapter(work: Workload, threads: Sequence[int], frozen: bool = False) -> li
         return module(x, state, resets=resets)
 
     weights = dict(module.named_parameters())
-    (variant,) = _torch._variants(work, [max(threads)], forward, weights, _state(work))
+    (variant,) = torch_variants._variants(work, [max(threads)], forward, weights, _state(work))
 
     @contextlib.contextmanager
     def setting(count: int) -> Iterator[None]:
@@ -63,7 +63,7 @@ def _adapter(work: Workload, threads: Sequence[int], frozen: bool = False) -> li
 
 def _looped(work: Workload, threads: Sequence[int]) -> list[Variant]:
     """The two usual ways to apply resets: step the layer, or step the cell."""
-    layer, weights = _torch._module(work)
+    layer, weights = torch_variants._module(work)
     cell = getattr(torch.nn, f"{work.layer._cell}Cell")(work.layer.input_size, _RL_WIDTH)
     for name, weight in weights.items():
         setattr(cell, name.removesuffix("_l0"), weight)
@@ -90,7 +90,7 @@ def _looped(work: Workload, threads: Sequence[int]) -> list[Variant]:
     return [
         variant
         for form, loop in (("layer", by_layer), ("cell", by_cell))
-        for variant in _torch._variants(work, threads, loop, weights, _state(work), form)
+        for variant in torch_variants._variants(work, threads, loop, weights, _state(work), form)
     ]
 
 
@@ -114,7 +114,11 @@ def _training(threads: Sequence[int], seconds: float) -> str:
 
 def _rollout(threads: Sequence[int], seconds: float) -> str:
     frozen = partial(_adapter, frozen=True)
-    others: dict[str, Contender] = {ADAPTER: _adapter, FROZEN: frozen, PYTORCH: _torch.variants}
+    others: dict[str, Contender] = {
+        ADAPTER: _adapter,
+        FROZEN: frozen,
+        PYTORCH: torch_variants.variants,
+    }
     lines = []
     for cell, inputs in _RL_LAYERS:
         work = Workload(CELLS[cell](inputs, _RL_WIDTH, seed=0), 1, 64, training=False)

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch.nn.functional import cross_entropy, dropout
+
+import torch
 
 _EMBEDDING, _HIDDEN, _LAYERS, _DROPOUT = 64, 256, 2, 0.1
 _BATCH, _WINDOW, _EPOCHS, _CLIP = 32, 64, 5, 1.0

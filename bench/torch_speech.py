@@ -10,12 +10,12 @@ import time
 from typing import Any
 
 import numpy as np
-import torch
 from corpora import Split
 
-from rnnfast._checks import Array
-from rnnfast.sequence._batches import Buckets
-from rnnfast.sequence._inputs import moments, stacked
+import torch
+from rnnfast._base.checks import Array
+from rnnfast._tasks.batches import Buckets
+from rnnfast._tasks.frames import moments, stacked
 from rnnfast.speech._features import Features
 from rnnfast.speech._masks import Masks
 from rnnfast.speech._scores import score
@@ -50,7 +50,7 @@ def run(train: Split, test: Split, seed: int, epochs: int = 50) -> dict[str, flo
 
     started = time.perf_counter()
     for _ in range(epochs):
-        dealt = buckets.dealt(rng)
+        dealt = buckets.resampled(rng)
         for index in rng.permutation(len(dealt)):
             x, steps = _batch([seen[row] for row in dealt[index]], rng)
             targets = [ids[row] for row in dealt[index]]

@@ -4,7 +4,6 @@ import importlib
 from types import ModuleType
 
 import pytest
-
 from support import PAGES
 
 CELLS = "RNN GRU LSTM HighwayLSTM ResidualLSTM RHN"

@@ -1,30 +1,17 @@
 """Fast recurrent networks on the CPU."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rnnfast._files import load, save
-from rnnfast._foreign._keras import from_keras
-from rnnfast._foreign._torch import from_torch
-from rnnfast._precision import with_precision
-from rnnfast._threads import get_num_threads, set_num_threads
+from rnnfast._base import extras
+from rnnfast._base.lazy import lazy_getattr
+from rnnfast._base.precision import with_precision
+from rnnfast._base.threads import get_num_threads, set_num_threads
+from rnnfast._base.version import __version__ as __version__
+from rnnfast._importers.keras import from_keras
+from rnnfast._importers.torch import from_torch
+from rnnfast._save_load import load, save
 from rnnfast.cluster import kmeans, rbf_kernel
 from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
-
-if TYPE_CHECKING:
-    from rnnfast import lm, reference, training
-    from rnnfast import onnx as onnx
-    from rnnfast import speech as speech
-    from rnnfast import text as text
-    from rnnfast import torch as torch
-    from rnnfast.cluster._estimator import KMeans as KMeans
-    from rnnfast.cluster._networks import RBFClassifier as RBFClassifier
-    from rnnfast.cluster._networks import RBFRegressor as RBFRegressor
-    from rnnfast.sequence._estimators import SequenceClassifier as SequenceClassifier
-    from rnnfast.sequence._estimators import SequenceRegressor as SequenceRegressor
-    from rnnfast.sequence._estimators import SequenceTagger as SequenceTagger
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GRU",
@@ -46,21 +33,43 @@ __all__ = [
     "training",
     "with_precision",
 ]
-# These need an extra, so `import *` leaves them out.
+# The other public names, each with its package and the extra that it needs. `import *` leaves
+# them out, so that it works without the extras.
 _OPTIONAL = {
-    "KMeans": "cluster._estimator",
-    "RBFClassifier": "cluster._networks",
-    "RBFRegressor": "cluster._networks",
-    "SequenceClassifier": "sequence._estimators",
-    "SequenceRegressor": "sequence._estimators",
-    "SequenceTagger": "sequence._estimators",
+    "KMeans": ("cluster", "sklearn"),
+    "RBFClassifier": ("_rbf", "sklearn"),
+    "RBFRegressor": ("_rbf", "sklearn"),
+    "SequenceClassifier": ("sequence", "sklearn"),
+    "SequenceRegressor": ("sequence", "sklearn"),
+    "SequenceTagger": ("sequence", "sklearn"),
+    "onnx": ("onnx", "onnx"),
+    "speech": ("speech", "speech"),
+    "text": ("text", "text"),
+    "torch": ("torch", "torch"),
 }
 
+if TYPE_CHECKING:
+    from rnnfast import lm, reference, training
+    from rnnfast import onnx as onnx
+    from rnnfast import speech as speech
+    from rnnfast import text as text
+    from rnnfast import torch as torch
+    from rnnfast._rbf import RBFClassifier as RBFClassifier
+    from rnnfast._rbf import RBFRegressor as RBFRegressor
+    from rnnfast.cluster import KMeans as KMeans
+    from rnnfast.sequence import SequenceClassifier as SequenceClassifier
+    from rnnfast.sequence import SequenceRegressor as SequenceRegressor
+    from rnnfast.sequence import SequenceTagger as SequenceTagger
+else:
+    # These are imported on first use, which keeps `import rnnfast` to NumPy and the extension.
+    __getattr__ = lazy_getattr(
+        __name__,
+        {name: name for name in ("lm", "reference", "training")}
+        | {name: package for name, (package, _) in _OPTIONAL.items()},
+    )
 
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, which keeps `import rnnfast` to NumPy and the extension.
-    if name in _OPTIONAL:
-        return getattr(importlib.import_module(f"rnnfast.{_OPTIONAL[name]}"), name)
-    if name in (*__all__, "onnx", "speech", "text", "torch"):
-        return importlib.import_module(f"rnnfast.{name}")
-    raise AttributeError(f"module 'rnnfast' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    # `help` fetches every name that is listed, so one whose extra is missing must be left out.
+    optional = [name for name, (_, extra) in _OPTIONAL.items() if extras.is_installed(extra)]
+    return [*__all__, *optional, "__version__"]

@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 
 import rnnfast as rf
-from rnnfast._bench._compare import BLAS_OVERRIDES
-from rnnfast._bench._shapes import Shape
-from rnnfast.cluster._kmeans import Problem
+from rnnfast._cli.bench.compare import BLAS_OVERRIDES
+from rnnfast._cli.bench.shapes import Shape
+from rnnfast.cluster import WeightedPoints, solve
 from rnnfast.cluster._points import Points
 
 torch = pytest.importorskip("torch")
@@ -18,8 +18,9 @@ torch = pytest.importorskip("torch")
 with mock.patch.dict(os.environ):
     for variable in BLAS_OVERRIDES:
         os.environ.pop(variable, None)
-    import gpu
     import gpu_race
+
+    import gpu
 
 POINTS = 300, 5, 7
 
@@ -88,7 +89,9 @@ def test_the_torch_kmeans_stops_where_rnnfast_does(most, monkeypatch):
     monkeypatch.setattr(gpu.clustering, "_STEPS", most)
     _, X, start = gpu._points(POINTS, "cpu")
     centres, labels, _, passes = gpu.torch_lloyd(X, start, 500)
-    ours = Problem(Points.of(X.numpy()), None, False).solve(7, start.numpy(), 1, most, 0, None)
+    ours = solve(
+        WeightedPoints(Points.of(X.numpy()), None, False), 7, start.numpy(), 1, most, 0, None
+    )
     assert min(passes, most) == ours.steps < 100
     assert labels.tolist() == ours.labels.tolist()
     torch.testing.assert_close(centres, torch.from_numpy(ours.centres))

@@ -8,8 +8,8 @@ import tables
 from grids import GRIDS, OPTION_COSTS
 from option_costs import Cost
 
-from rnnfast._bench._compare import Comparison
-from rnnfast._bench._timing import Timing
+from rnnfast._cli.bench.compare import Comparison
+from rnnfast._cli.bench.timing import Timing
 
 BENCH = Path(__file__).parents[2] / "bench"
 

@@ -5,7 +5,7 @@ import pytest
 from grids import Row
 from scaling import measure_growth
 
-from rnnfast._bench._shapes import Shape
+from rnnfast._cli.bench.shapes import Shape
 
 
 @pytest.mark.unsanitized

@@ -1,8 +1,9 @@
 import runpy
 from types import SimpleNamespace
 
-from rnnfast._bench._contenders import rnnfast_variants
 from support import ROOT
+
+from rnnfast._cli.bench.contenders import rnnfast_variants
 
 
 class Benchmark(SimpleNamespace):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast import _adder, _core
+from rnnfast import _core
+from rnnfast._cli import _adder
 from rnnfast.lm import _demo
 
 

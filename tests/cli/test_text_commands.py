@@ -205,7 +205,7 @@ def test_terms_and_nearest(shell, trained):
 
 @pytest.mark.filterwarnings("always::UserWarning")
 def test_compare_scores_each_method_on_the_same_features(shell, trained, monkeypatch):
-    monkeypatch.setattr("rnnfast.text._compare._MOST_REPEATS", 1)
+    monkeypatch.setattr("rnnfast.text._compare._MAX_REPEATS", 1)
     result = shell.json("text compare train.csv --test test.csv --tokens words --quiet")
     texts, labels = zip(*TRAINING, strict=True)
     svc = LinearSVC().fit(trained.transform(texts), labels)
@@ -213,7 +213,7 @@ def test_compare_scores_each_method_on_the_same_features(shell, trained, monkeyp
     assert {m["accuracy"] for m in result["methods"].values()} == {
         svc.score(trained.transform(TEXTS), LABELS)
     }
-    monkeypatch.setattr(compare, "_MOST_DOCUMENTS_AS_CENTERS", 10)
+    monkeypatch.setattr(compare, "_MAX_DOCUMENTS_AS_CENTERS", 10)
     _, out, err = shell.run("text compare train.csv")
     assert out.startswith("27 training and 9 test") and "every document" not in out
     assert "rbf-all is left out" in err
@@ -262,7 +262,7 @@ def test_a_mistake_is_one_line(shell, trained, command, message):
 
 
 def test_a_plot_of_too_many_classes_is_refused(shell, trained, monkeypatch):
-    monkeypatch.setattr(_confusion, "MOST_CLASSES", 2)
+    monkeypatch.setattr(_confusion, "MAX_CLASSES", 2)
     assert "up to 2 classes, not 3" in shell.error("text eval model test.csv --plot c.png")
 
 

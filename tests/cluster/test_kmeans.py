@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import IS_INTERRUPTED, run_python
 
 import rnnfast as rf
 from rnnfast import _core
-from rnnfast.cluster._kmeans import Problem
+from rnnfast.cluster import WeightedPoints, solve
 from rnnfast.cluster._points import Points
-from support import IS_INTERRUPTED, run_python
 
 sparse = pytest.importorskip("scipy.sparse")
 cluster = pytest.importorskip("sklearn.cluster")
@@ -72,8 +72,8 @@ def test_a_run_matches_scikit_learn(kmeans, tol):
 def test_pruning_changes_no_bit(target, columns, count, seed, dtype, with_ties, as_sparse):
     X = blobs(1200, columns, 50, seed, 1, dtype)
     X = X.round() if with_ties else X
-    problem = Problem(Points.of(sparse.csr_array(X) if as_sparse else X), None, False)
-    pruned, plain = (problem.improve(X[:count], np.zeros(count), 30, 0, on) for on in (True, False))
+    problem = WeightedPoints(Points.of(sparse.csr_array(X) if as_sparse else X), None, False)
+    pruned, plain = (problem.lloyd(X[:count], np.zeros(count), 30, 0, on) for on in (True, False))
     assert_same_bits(pruned, plain)
     squared = squared_distances(X, pruned.centres)
     assert (squared[np.arange(len(X)), pruned.labels] <= squared.min(1) * (1 + 1e-5)).all()
@@ -157,7 +157,7 @@ def test_too_few_distinct_points_stop_at_once_with_a_warning(form, dtype, init):
         centres, _, inertia = rf.kmeans(X, 5, init=init, seed=0, tol=0)
     assert np.isfinite(centres).all()
     assert inertia < 1e-9
-    assert Problem(Points.of(X), None, False).solve(5, init, 1, 300, 0, 0).steps < 10
+    assert solve(WeightedPoints(Points.of(X), None, False), 5, init, 1, 300, 0, 0).steps < 10
 
 
 @pytest.mark.parametrize("spherical", [False, True])
@@ -245,7 +245,7 @@ def test_ctrl_c_stops_a_long_fit(count, call):
     code = f"""
     import numpy as np
     from rnnfast import _core
-    from rnnfast._ranks import ALONE
+    from rnnfast._distributed import ALONE
     from rnnfast.cluster._points import Points
 
     X = np.random.default_rng(0).random((200_000, 32), np.float32)

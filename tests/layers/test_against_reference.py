@@ -1,8 +1,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import rnnfast as rf
 from support import (
     TOLERANCE,
     assert_close,
@@ -14,6 +12,8 @@ from support import (
     run,
     run_reference,
 )
+
+import rnnfast as rf
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

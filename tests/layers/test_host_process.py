@@ -4,8 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-
-import rnnfast as rf
 from support import (
     ALL_MASKS,
     IS_INTERRUPTED,
@@ -16,6 +14,8 @@ from support import (
     run,
     run_python,
 )
+
+import rnnfast as rf
 
 
 @pytest.mark.parametrize("cell", every_cell)

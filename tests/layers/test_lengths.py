@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from support import (
     ALL_MASKS,
     assert_close,

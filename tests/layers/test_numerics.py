@@ -5,8 +5,6 @@ import platform
 
 import numpy as np
 import pytest
-
-import rnnfast as rf
 from support import (
     TOLERANCE,
     assert_close,
@@ -21,6 +19,8 @@ from support import (
     run_reference,
     set_weights,
 )
+
+import rnnfast as rf
 
 # Each function, and its slope.
 EXACT = {

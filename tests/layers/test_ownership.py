@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-
 from support import (
     ALL_MASKS,
     assert_close,

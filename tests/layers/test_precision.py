@@ -6,10 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import rnnfast as rf
-from rnnfast import _core
-from rnnfast.training import SGD, Embedding, Linear
 from support import (
     assert_close,
     assert_same_bits,
@@ -25,6 +21,10 @@ from support import (
     run_reference,
     tamed,
 )
+
+import rnnfast as rf
+from rnnfast import _core
+from rnnfast.training import SGD, Embedding, Linear
 
 
 def every_kernel(*precisions):

@@ -1,8 +1,6 @@
 """The ways in which large calls are cut between threads, which small ones never take."""
 
 import pytest
-
-import rnnfast as rf
 from support import (
     ALL_MASKS,
     assert_close,
@@ -13,6 +11,8 @@ from support import (
     run,
     run_reference,
 )
+
+import rnnfast as rf
 
 
 def is_relay(layer, x):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._saved import describe
-from rnnfast._storage import write_tensors
+from rnnfast._base.gradients import flat_gradients
+from rnnfast._io.models import describe
+from rnnfast._io.tensor_file import write_tensors
 from rnnfast.lm import LanguageModel, Score, _evaluation, _network
-from rnnfast.training._optimizers import flat_gradients
 
 
 def small(tokens="abc", **options):

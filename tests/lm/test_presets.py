@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast.layers._task_options import split_options
+from rnnfast._tasks.options import split_options
 from rnnfast.lm._presets import PRESETS, with_preset
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import _optimizer

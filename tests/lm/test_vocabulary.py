@@ -3,8 +3,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from rnnfast._distributed import ShardedArray
 from rnnfast.lm import _vocabulary
-from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
+from rnnfast.lm._corpus import ShortTextError, Text, Windows
 from rnnfast.lm._vocabulary import Vocabulary, clean, commonest, count_tokens
 
 MIXED = "the café 中文 😀\nпривет  мир\tthe\n\n\x0cthe end\n"
@@ -25,6 +26,10 @@ def test_tokens_do_not_depend_on_the_pieces(monkeypatch, piece):
     words = "the|café|中文|😀|\n|привет|мир|the|\n|\n|the|end|\n"
     assert "|".join(tokens_of(vocabulary_of(MIXED, "word"), MIXED)) == words
     assert count_tokens(MIXED, "word")["the"] == 3
+
+
+def hold_out(text, share, unit):
+    return tuple(part._own for part in Text(text).hold_out(share, unit))
 
 
 def test_the_commonest_tokens_are_kept():
@@ -103,7 +108,7 @@ def test_every_part_of_a_long_text_is_both_trained_on_and_held_out():
 
 
 def test_each_window_continues_its_rows():
-    windows = Windows(np.arange(1, 12), 0, 2, 3)
+    windows = Windows(ShardedArray(np.arange(1, 12)), 0, 2, 3)
     assert [window.T.tolist() for window in windows] == [
         [[0, 1, 2, 3], [5, 6, 7, 8]],
         [[3, 4, 5], [8, 9, 10]],
@@ -111,6 +116,6 @@ def test_each_window_continues_its_rows():
 
 
 def test_a_short_text_gets_fewer_rows():
-    assert Windows(np.arange(20), 0, 32, 8)[0].shape == (9, 2)
+    assert Windows(ShardedArray(np.arange(20)), 0, 32, 8)[0].shape == (9, 2)
     with pytest.raises(ShortTextError, match="7 tokens to train on, but the window is 8"):
-        Windows(np.arange(7), 0, 32, 8)
+        Windows(ShardedArray(np.arange(7)), 0, 32, 8)

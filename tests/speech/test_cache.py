@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from rnnfast._data.kaldi_archives import StoredMatrix
 from rnnfast.speech._audio import Clip
 from rnnfast.speech._cache import UnreadableError, cached_features
 from rnnfast.speech._features import Features
-from rnnfast.speech._kaldi import StoredMatrix
 
 FEATURES = Features(8000, 23)
 

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
+from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
 from rnnfast.speech import _reading, _transcriber
 from rnnfast.speech._masks import Masks
 from rnnfast.speech._voices import Voices
-from support import assert_close, assert_same_bits, normal
 
 RATE = 8000
 PITCHES = {"a": 400, "b": 1100, "c": 2000, " ": 3200}

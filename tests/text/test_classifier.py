@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import GridSearchCV
 
 import rnnfast as rf
-from rnnfast._storage import open_tensors, write_tensors
+from rnnfast._io.tensor_file import open_tensors, write_tensors
 from rnnfast.text import TextClassifier, _vocabulary
 
 TOPICS = {
@@ -99,7 +99,7 @@ def test_the_letters_of_a_formula_do_not_crowd_out_words():
 
 
 def test_nearest_documents(model, monkeypatch):
-    monkeypatch.setattr(_vocabulary, "_MOST_COSINES_AT_ONCE", 40)
+    monkeypatch.setattr(_vocabulary, "_MAX_COSINES_AT_ONCE", 40)
     expected = cosine_similarity(model.transform(QUERIES), model.transform(TEXTS))
     indices, cosines = model.nearest(QUERIES, TEXTS, 4)
     np.testing.assert_allclose(cosines, -np.sort(-expected)[:, :4], atol=1e-6)

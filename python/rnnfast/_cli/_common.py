@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from rnnfast import load, set_num_threads, with_precision
-from rnnfast._checks import PRECISIONS
-from rnnfast.layers._cells import CELLS
+from rnnfast._base.checks import PRECISIONS
+from rnnfast.layers import CELLS
 
 _Model = TypeVar("_Model")
 

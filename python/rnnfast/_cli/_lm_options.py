@@ -7,10 +7,10 @@ from typing import Any
 
 from rnnfast._cli import _options
 from rnnfast._cli._options import COUNT, NUMBER, RATE, SWITCH
-from rnnfast.lm._presets import PRESETS
-from rnnfast.lm._settings import (
+from rnnfast.lm import (
     EMBEDDING_SIZE,
     LEARNING_RATES,
+    PRESETS,
     UNITS,
     WEIGHT_DECAYS,
     Architecture,

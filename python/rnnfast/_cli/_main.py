@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from rnnfast import __version__
-from rnnfast._cli import add, bench, convert, demo, info, lm, speech, text
+from rnnfast._base.extras import MissingExtraError
+from rnnfast._cli import add, convert, demo, info, lm, speech, text
 from rnnfast._cli._options import flag_of
 from rnnfast._cli._printing import MISTAKE_STATUS, tell
-from rnnfast._extras import MissingExtraError
+from rnnfast._cli.bench import command as bench
 
 _MISTAKES = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
 _INTERRUPTED_STATUS = 130  # as a shell reports SIGINT

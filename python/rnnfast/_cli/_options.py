@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rnnfast._cli._common import cell_name
-from rnnfast.layers._cells import CELLS
+from rnnfast.layers import CELLS
 
 Options = dict[str, tuple[dict[str, Any], str]]  # by name: argparse's arguments, and the help
 Groups = dict[str, Options]  # by title

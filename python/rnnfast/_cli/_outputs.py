@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from rnnfast._storage import require_writable
+from rnnfast._io.atomic import require_writable
 
 
 def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str | None]) -> None:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast._extras import require
-from rnnfast._storage import replacing
+from rnnfast._base.extras import require
+from rnnfast._io.atomic import replacing
 
 if TYPE_CHECKING:
     from rnnfast.training import History
 
 _FORMATS = ("png", "svg", "pdf")
-_MOST_POINTS = 300
+_MAX_POINTS = 300
 
 
 def require_plottable(path: str) -> None:
@@ -36,7 +36,7 @@ def learning_curve(history: History, rnn: Any, unit: str) -> Any:
     axes = figure.subplots()
 
     taken = np.flatnonzero(np.isfinite(history.losses))
-    groups = np.array_split(taken, min(len(taken), _MOST_POINTS)) if len(taken) else []
+    groups = np.array_split(taken, min(len(taken), _MAX_POINTS)) if len(taken) else []
     axes.plot(
         [(group.mean() + 1) / history.epochs[0].steps for group in groups],
         [history.losses[group].mean() / math.log(2) for group in groups],

@@ -1,20 +1,23 @@
-"""A long training run: its ranks, its model file, its checkpoint and its learning curve."""
+"""A long training run: its input, its model file, its checkpoint and its learning curve."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rnnfast import save
-from rnnfast._cli import _mpi, _plot
+from rnnfast._cli import _plot
 from rnnfast._cli._outputs import require_outputs
-from rnnfast._ranks import Ranks
-from rnnfast._storage import remove_partials
-from rnnfast.training._checkpoint import CHECKPOINT_SECONDS
+from rnnfast._cli._printing import MISTAKE_STATUS, tell
+from rnnfast._data import text_files
+from rnnfast._distributed import Ranks, launched_job, read_own_lines
+from rnnfast._io.atomic import remove_partials
+from rnnfast.training import CHECKPOINT_SECONDS
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
 
@@ -41,44 +44,77 @@ def outputs(args: argparse.Namespace) -> dict[str, str | None]:
     }
 
 
-@contextlib.contextmanager
-def resumable(
-    args: argparse.Namespace, inputs: Mapping[str, str | None]
-) -> Iterator[tuple[Ranks, dict[str, Any]]]:
-    """Checks the files, and gives the ranks and the keywords that every task's `train` takes."""
-    checkpoint, resume = _checkpoint(args), False
-    with _mpi.job(args.mpi) as ranks:
-        with ranks.together():
-            if ranks.is_first:
-                require_outputs(outputs(args), inputs)
-                if args.plot is not None:
-                    _plot.require_plottable(args.plot)
-                resume = _should_resume(args, checkpoint)
-        keywords = {
-            "checkpoint": checkpoint,
+class TrainingRun:
+    """What a `train` command reads and writes. With --mpi, each rank reads only its share."""
+
+    def __init__(self, args: argparse.Namespace, resume: bool, ranks: Ranks) -> None:
+        self._args, self._ranks = args, ranks
+        self.reading = ranks.failing_together
+        self.is_reporting = ranks.is_first
+        # Every task's `train` takes these.
+        self.keywords: dict[str, Any] = {
+            "checkpoint": _checkpoint(args),
             "checkpoint_seconds": args.checkpoint_seconds,
-            "resume": ranks.first(resume),
+            "resume": resume,
             "seed": args.seed,
             "progress": not args.quiet,
             "comm": ranks.comm,
         }
+
+    def read_text(self, path: str) -> str:
+        """This process's lines of what `text_files.read_text` gives."""
+        args, ranks = self._args, self._ranks
+        text = read_own_lines(
+            None if path == text_files.STDIN else path,
+            lambda read: text_files.decode(path, args.encoding, args.encoding_errors, read=read),
+            ranks,
+        )
+        if ranks.all(text_files.is_blank(text)):
+            raise text_files.blank_file_error(path)
+        is_continued = ranks.any_later(text.count("\n") < len(text))
+        return text if is_continued else text_files.with_one_final_newline(text)
+
+    def share_of(self, names: Sequence[str], path: str) -> slice:
+        """This process's share of the items that `path` lists, which must be the same for all."""
+        checksum = zlib.crc32(ascii(names).encode())
+        self._ranks.require_same({f"the checksum of the names in {path}": checksum})
+        return self._ranks.even_share(len(names))
+
+    def finish(self, result: Any, unit: str, report: Callable[[], None]) -> None:
+        """Write the model and the plot, only then remove the checkpoint, and call `report`."""
+        if not self.is_reporting:
+            return
+        args = self._args
+        remove_partials(args.output)
+        save(result.model, args.output)
+        if args.plot is not None:
+            curve = _plot.learning_curve(result.history, result.model.rnn, unit)
+            _plot.save_figure(curve, args.plot)
+        _checkpoint(args).unlink(missing_ok=True)
+        report()
+
+
+@contextlib.contextmanager
+def resumable(args: argparse.Namespace, inputs: Mapping[str, str | None]) -> Iterator[TrainingRun]:
+    """Check the files that a run will write, and say how to resume it if it is interrupted."""
+    checkpoint = _checkpoint(args)
+
+    def prepare() -> bool:
+        require_outputs(outputs(args), inputs)
+        if args.plot is not None:
+            _plot.require_plottable(args.plot)
+        return _should_resume(args, checkpoint)
+
+    with launched_job(args.mpi, tell, MISTAKE_STATUS) as ranks:
+        run = TrainingRun(args, ranks.on_first(prepare), ranks)
         try:
-            yield ranks, keywords
+            yield run
         except KeyboardInterrupt:
             if checkpoint.exists():
                 raise KeyboardInterrupt(
                     f"run the same command with --resume to go on from {checkpoint}"
                 ) from None
             raise
-
-
-def finish(result: Any, unit: str, args: argparse.Namespace) -> None:
-    """On the first rank: writes the model and the plot, and only then removes the checkpoint."""
-    remove_partials(args.output)
-    save(result.model, args.output)
-    if args.plot is not None:
-        _plot.save_figure(_plot.learning_curve(result.history, result.model.rnn, unit), args.plot)
-    _checkpoint(args).unlink(missing_ok=True)
 
 
 def _checkpoint(args: argparse.Namespace) -> Path:

@@ -24,7 +24,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast._adder import BITS, STEPS, all_pairs, train_adder
+    from rnnfast._cli._adder import BITS, STEPS, all_pairs, train_adder
 
     started = time.perf_counter()
     adder = train_adder(STEPS, args.seed, progress=not args.quiet)

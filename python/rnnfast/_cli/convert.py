@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnfast import load, save, with_precision
-from rnnfast._checks import PRECISIONS
+from rnnfast._base.checks import PRECISIONS
 from rnnfast._cli._common import add_json
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table

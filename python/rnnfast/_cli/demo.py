@@ -8,8 +8,8 @@ from typing import Any
 from rnnfast import set_num_threads
 from rnnfast._cli._common import add_json, add_quiet, add_seed, add_threads
 from rnnfast._cli._printing import print_json, print_table
-from rnnfast._cli._text import add_encoding, read_text
 from rnnfast._cli.lm import naming_short_text, score_keys
+from rnnfast._data.text_files import add_encoding, read_text
 
 _SAMPLE_LENGTH = 400
 _TEMPERATURE = 0.6
@@ -31,7 +31,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast._bench import against_reference
+    from rnnfast._cli.bench.compare import against_reference
     from rnnfast.lm import _demo
 
     set_num_threads(args.threads)

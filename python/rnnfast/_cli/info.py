@@ -8,7 +8,7 @@ from typing import Any
 from rnnfast import __version__, _core, get_num_threads
 from rnnfast._cli._common import add_json
 from rnnfast._cli._printing import print_json, print_table
-from rnnfast._gpu._extension import NotBuiltError, extension
+from rnnfast._gpu.extension import NotBuiltError, extension
 
 
 def register(commands: Any) -> None:

@@ -10,9 +10,17 @@ from typing import Any
 
 from rnnfast._cli import _common, _lm_options, _runs
 from rnnfast._cli._printing import one_line, print_json, print_table
-from rnnfast._cli._text import add_encoding, read_part, read_text
-from rnnfast.lm import LanguageModel, Result, Score, _settings, train
-from rnnfast.lm._corpus import ShortTextError
+from rnnfast._data.text_files import add_encoding, read_text
+from rnnfast.lm import (
+    EVALUATION_ROWS,
+    SAMPLE_LENGTH,
+    TEMPERATURE,
+    LanguageModel,
+    Result,
+    Score,
+    ShortTextError,
+    train,
+)
 
 
 def register(commands: Any) -> None:
@@ -44,7 +52,7 @@ def _add_eval_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--batch-size",
         type=int,
-        default=_settings.EVALUATION_ROWS,
+        default=EVALUATION_ROWS,
         metavar="N",
         help="the most rows to cut the text into; 1 leaves it whole (default: %(default)s)",
     )
@@ -58,14 +66,14 @@ def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--length",
         type=int,
-        default=_settings.SAMPLE_LENGTH,
+        default=SAMPLE_LENGTH,
         metavar="N",
         help="tokens to add (default: %(default)s)",
     )
     parser.add_argument(
         "--temperature",
         type=float,
-        default=_settings.TEMPERATURE,
+        default=TEMPERATURE,
         metavar="X",
         help="lower is safer, and 0 always takes the likeliest token (default: %(default)g)",
     )
@@ -75,17 +83,15 @@ def _add_sample_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_train(args: argparse.Namespace) -> None:
     inputs = {"the text": args.text, "the validation text": args.valid}
-    with _runs.resumable(args, inputs) as (ranks, keywords):
+    with _runs.resumable(args, inputs) as run:
         with naming_short_text(args.text):
             result = train(
-                read_part(args.text, args, ranks),
-                valid=None if args.valid is None else read_part(args.valid, args, ranks),
-                **keywords,
+                run.read_text(args.text),
+                valid=None if args.valid is None else run.read_text(args.valid),
+                **run.keywords,
                 **_lm_options.given_options(args),
             )
-        if ranks.is_first:
-            _runs.finish(result, _bits_per(result.model.unit), args)
-            _print_training(result, args)
+        run.finish(result, _bits_per(result.model.unit), lambda: _print_training(result, args))
 
 
 def _print_training(result: Result, args: argparse.Namespace) -> None:

@@ -6,15 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._estimators import Estimator, seed_of
-from rnnfast._gpu._libraries import library_for
-from rnnfast._mpi import joined
-from rnnfast._ranks import ALONE, Ranks
-from rnnfast.cluster._gpu_points import AnyPoints, points_on, shard_on
-from rnnfast.cluster._kmeans import Clustering, Problem, warn_of_empty_clusters
-from rnnfast.cluster._points import common_dtype, row_weights
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._base.host import gpu_library_name
+from rnnfast._distributed import ALONE, Ranks, joined
+from rnnfast._gpu.libraries import library_for
+from rnnfast._sklearn.estimator import Estimator, seed_of
+from rnnfast.cluster._dataset import Clustering, WeightedPoints, row_weights
+from rnnfast.cluster._gpu_points import AnyPoints, points_on
+from rnnfast.cluster._kmeans import solve, warn_of_empty_clusters
+from rnnfast.cluster._points import common_dtype
 
 # isort: split
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -68,8 +69,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """With `comm`, X and `labels_` are this rank's rows."""
         with joined(comm) as ranks:
             with self._all_or_nothing():
-                self._keep(result := self._solve(X, sample_weight, self.max_iter, ranks))
-            warn_of_empty_clusters(result, ConvergenceWarning, ranks)
+                data, result = self._solve(X, sample_weight, self.max_iter, ranks)
+                self._keep(result)
+            warn_of_empty_clusters(data, result, ConvergenceWarning)
         return self._report() if ranks.is_first else self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -78,10 +80,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         The first batch also chooses the start. `labels_` and `inertia_` are the last batch's.
         """
         if not self.__sklearn_is_fitted__():
-            return self._keep(self._solve(X, sample_weight, 1))._report()
+            return self._keep(self._solve(X, sample_weight, 1)[1])._report()
         centres = self.cluster_centers_
         points = points_on(self.device, self._validated(X, reset=False), centres.dtype)
-        result = Problem(points, sample_weight, self.spherical).improve(
+        result = WeightedPoints(points, sample_weight, self.spherical).lloyd(
             centres, self._masses, 1, prune=False
         )
         return self._keep(result._replace(steps=self.n_iter_ + 1))._report()
@@ -107,30 +109,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return -float((points.nearest(centres)[1] * row_weights(sample_weight, points.rows)).sum())
 
     def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
-        if not _checks.gpu_library_name(X):
+        if not gpu_library_name(X):
             return super()._validated(X, reset=reset)
         if not reset:
             check_is_fitted(self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _solve(self, X: Any, sample_weight: Any, steps: int, ranks: Ranks = ALONE) -> Clustering:
-        _checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        with ranks.together():
+    def _solve(
+        self, X: Any, sample_weight: Any, steps: int, ranks: Ranks = ALONE
+    ) -> tuple[WeightedPoints, Clustering]:
+        checks.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        with ranks.failing_together():
             X = self._validated(X, reset=True)
-        self._require_same_columns(ranks)
+        ranks.require_same(self._column_names())
 
         def call_init(rng: np.random.Generator) -> Any:
             random_state = np.random.RandomState(rng.integers(2**32))
             return self.init(X, self.n_clusters, random_state=random_state)
 
-        return Problem(shard_on(self.device, X, ranks), sample_weight, self.spherical, ranks).solve(
-            self.n_clusters,
-            call_init if callable(self.init) else self.init,
-            self.n_init,
-            steps,
-            self.tol,
-            seed_of(self.random_state),
-        )
+        data = WeightedPoints.of(X, sample_weight, self.spherical, self.device, ranks)
+        init, seed = call_init if callable(self.init) else self.init, seed_of(self.random_state)
+        return data, solve(data, self.n_clusters, init, self.n_init, steps, self.tol, seed)
 
     def _keep(self, result: Clustering) -> Self:
         self.cluster_centers_: Array = result.centres
@@ -163,9 +162,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         count = tensors["masses"].size
-        masses = _checks.reals("masses", tensors["masses"], np.dtype(np.float64))
-        centres = _checks.floats("centers", tensors["centers"])
-        _checks.require_shape("centers", centres, (count, self.n_features_in_))
-        _checks.require_shape("masses", masses, (count,))
-        steps = _checks.integer("steps", fitted["steps"], 1)
+        masses = checks.reals("masses", tensors["masses"], np.dtype(np.float64))
+        centres = checks.floats("centers", tensors["centers"])
+        checks.require_shape("centers", centres, (count, self.n_features_in_))
+        checks.require_shape("masses", masses, (count,))
+        steps = checks.integer("steps", fitted["steps"], 1)
         self._keep(Clustering(centres, tensors["labels"], float(fitted["inertia"]), masses, steps))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast._gpu._extension import checked_device, extension
-from rnnfast._gpu._libraries import Library, library_for, to_host
-from rnnfast._ranks import Ranks
+from rnnfast._base.checks import Array
+from rnnfast._base.host import to_host
+from rnnfast._gpu.extension import checked_device, extension
+from rnnfast._gpu.libraries import Library, library_for
 from rnnfast.cluster._points import (
     Points,
     common_dtype,
@@ -52,7 +52,7 @@ class GpuPoints:
         return self._library.unstage(extension().pairwise(*self._for_kernels(), centres, widths))
 
     def lloyd(self, *arguments: Any) -> Any:
-        *settings, _ranks = arguments  # `shard_on` allows only one
+        *settings, _ranks = arguments  # `WeightedPoints.of` allows a GPU only in a lone process
         return extension().lloyd(*self._for_kernels(), *settings)
 
     def choose_seeds(self, *arguments: Any) -> Any:
@@ -82,16 +82,3 @@ def points_on(device: object, X: Any, dtype: np.dtype[Any] | None = None) -> Any
     values = library.reals("X", X, dtype)
     require_matrix("X", tuple(values.shape))
     return GpuPoints(library, values, dtype)
-
-
-def shard_on(device: object, X: Any, ranks: Ranks) -> AnyPoints:
-    """Checked in advance, as a fault that a kernel finds would stop only its own rank."""
-    if ranks.size == 1:
-        return points_on(device, X)
-    with ranks.together():
-        if checked_device(device) != "cpu":
-            raise ValueError("K-means over several ranks needs device='cpu'")
-        points = Points.of(X)
-        points.nearest(np.zeros((1, points.columns), points.values.dtype))
-    points.require_alike(ranks)
-    return points

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._gpu._libraries import to_host
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._base.host import to_host
 from rnnfast.cluster._gpu_points import points_on
 from rnnfast.cluster._points import common_dtype
 
@@ -23,10 +23,10 @@ def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0, *, device: str = "cpu") -
     points = points_on(device, X, common_dtype(X, centers))
     centres = points.matching("centers", centers)
     sigma = to_host(sigma)
-    widths = _checks.reals("sigma", sigma, np.dtype(np.float64))
+    widths = checks.reals("sigma", sigma, np.dtype(np.float64))
     if np.ndim(sigma) == 0:
         widths = np.full(len(centres), widths.item())
-    _checks.require_shape("sigma", widths, (len(centres),))
+    checks.require_shape("sigma", widths, (len(centres),))
     wrong = widths[~(np.isfinite(widths) & (widths > 0))]
     if wrong.size:
         raise ValueError(f"sigma must be finite and above 0, got {wrong[0]}")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array
-from rnnfast._gpu._libraries import to_host
-from rnnfast._ranks import ALONE, Ranks
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -30,7 +29,7 @@ def require_matrix(name: str, shape: tuple[int, ...]) -> None:
 
 
 def dense_matrix(name: str, matrix: Any, dtype: np.dtype[Any]) -> Array:
-    array = _checks.reals(name, matrix.toarray() if is_sparse(matrix) else matrix, dtype)
+    array = checks.reals(name, matrix.toarray() if is_sparse(matrix) else matrix, dtype)
     require_matrix(name, array.shape)
     return array
 
@@ -68,8 +67,8 @@ class Points(NamedTuple):
         # Clipped, so that the cast cannot turn a wrong index into one that passes.
         indices = X.indices if X.indices.dtype == np.int32 else X.indices.clip(-1, 2**31 - 1)
         return cls(
-            _checks.reals("X", X.data, dtype),
-            _checks.integers("X.indptr", X.indptr),
+            checks.reals("X", X.data, dtype),
+            checks.integers("X.indptr", X.indptr),
             np.require(indices, np.int32, ("C", "A")),
             X.shape[1],
         )
@@ -78,9 +77,11 @@ class Points(NamedTuple):
     def rows(self) -> int:
         return len(self.values) if self.starts is None else len(self.starts) - 1
 
-    def require_alike(self, ranks: Ranks) -> None:
-        kind = f"{'dense' if self.starts is None else 'sparse'} {self.values.dtype}"
-        ranks.require_same({"the form of X": f"{kind}, {self.columns} columns"})
+    @property
+    def form(self) -> str:
+        """What two matrices must have in common to be stacked."""
+        kind = "dense" if self.starts is None else "sparse"
+        return f"{kind} {self.values.dtype}, {self.columns} columns"
 
     def take(self, rows: Any) -> Array:
         """These rows, dense."""
@@ -92,14 +93,13 @@ class Points(NamedTuple):
             to[self.indices[entries]] = self.values[entries]
         return taken
 
-    def pooled(self, rows: Array, ranks: Ranks) -> Points:
-        """Every rank's choice of its rows, end to end."""
+    def subset(self, rows: Array, join: Callable[[Array], Array]) -> Points:
+        """These rows. `join` may put other matrices' arrays before and after each of theirs."""
         if self.starts is None or self.indices is None:
-            return self._replace(values=ranks.concatenate(self.values[rows]))
+            return self._replace(values=join(self.values[rows]))
         sizes = np.diff(self.starts)[rows]
         entries = np.repeat(self.starts[rows + 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-        own = self.values[entries], self.indices[entries], sizes
-        values, indices, sizes = map(ranks.concatenate, own)
+        values, indices, sizes = map(join, (self.values[entries], self.indices[entries], sizes))
         return Points(values, np.insert(sizes.cumsum(), 0, 0), indices, self.columns)
 
     def matching(self, name: str, centres: Any) -> Array:
@@ -143,27 +143,3 @@ class Points(NamedTuple):
 
     def _row_lengths(self, values: Array) -> Array:
         return np.asarray(np.sqrt(self._per_row(np.add, values * values)))
-
-
-def row_weights(sample_weight: Any, rows: int, ranks: Ranks = ALONE) -> Array:
-    """None weighs every row 1, and a number weighs them all alike."""
-    with ranks.together():
-        weights = _checked_weights(sample_weight, rows)
-    if not any(ranks.gather(weights.any())):
-        raise ValueError("sample_weight is zero in every row: at least one must be above zero")
-    return weights
-
-
-def _checked_weights(sample_weight: Any, rows: int) -> Array:
-    given = 1 if sample_weight is None else to_host(sample_weight)
-    weights = _checks.reals("sample_weight", given, np.dtype(np.float64))
-    if isinstance(given, numbers.Real):
-        weights = np.full(rows, weights.item())
-    _checks.require_shape("sample_weight", weights, (rows,))
-    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if wrong.size:
-        raise ValueError(
-            f"sample_weight is {weights[wrong[0]]} in row {wrong[0]}, but must be finite and "
-            "not negative"
-        )
-    return weights

@@ -1,5 +1,10 @@
-"""The recurrent layers."""
+"""The recurrent layers. Users take them from `rnnfast`; the other names are for its packages."""
 
+from rnnfast.layers._cells import CELLS as CELLS
 from rnnfast.layers._cells import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+from rnnfast.layers._initial import layer_of as layer_of
+from rnnfast.layers._options import MAX_LAYERS as MAX_LAYERS
+from rnnfast.layers._recurrent import Recurrent as Recurrent
+from rnnfast.layers._segments import checked_interval as checked_interval
 
 __all__ = ["GRU", "LSTM", "RHN", "RNN", "HighwayLSTM", "ResidualLSTM"]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rnnfast._checks import Array, booleans, integers, require_shape
-from rnnfast._gpu._libraries import NUMPY, Library, library_for, to_host
+from rnnfast._base.checks import Array, booleans, integers, require_shape
+from rnnfast._base.host import to_host
+from rnnfast._gpu.libraries import NUMPY, Library, library_for
 
 if TYPE_CHECKING:
     import numpy as np

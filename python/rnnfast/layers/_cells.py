@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 from rnnfast.layers._initial import layer_of
 from rnnfast.layers._options import Sizes
 from rnnfast.layers._recurrent import Recurrent
@@ -16,7 +16,7 @@ from rnnfast.layers._recurrent import Recurrent
 
 def _checked_bias(name: str, value: object) -> float:
     largest = float(np.finfo(np.float32).max)  # beyond it, the weights would start infinite
-    return _checks.number(name, value, -largest, largest)
+    return checks.number(name, value, -largest, largest)
 
 
 # A base of its own puts `nonlinearity` fourth among the arguments, where torch has it.
@@ -40,8 +40,8 @@ class RNN(Recurrent, _RnnSizes):
     def _checked_options(self) -> dict[str, Any]:
         nonlinearities = ("tanh", "relu", "sigmoid")
         return super()._checked_options() | {
-            "nonlinearity": _checks.choice("nonlinearity", self.nonlinearity, nonlinearities),
-            "order": _checks.integer("order", self.order, 1),
+            "nonlinearity": checks.choice("nonlinearity", self.nonlinearity, nonlinearities),
+            "order": checks.integer("order", self.order, 1),
         }
 
 
@@ -58,7 +58,7 @@ class GRU(Recurrent):
     reset_after: bool = True
 
     def _checked_options(self) -> dict[str, Any]:
-        reset_after = _checks.flag("reset_after", self.reset_after)
+        reset_after = checks.flag("reset_after", self.reset_after)
         return super()._checked_options() | {"reset_after": reset_after}
 
 
@@ -76,8 +76,8 @@ class _LstmFamily(Recurrent):
             if not self.bias:
                 raise ValueError("forget_bias needs bias=True")
         return options | {
-            "proj_size": _checks.integer("proj_size", self.proj_size, 0),
-            "peephole": _checks.flag("peephole", self.peephole),
+            "proj_size": checks.integer("proj_size", self.proj_size, 0),
+            "peephole": checks.flag("peephole", self.peephole),
         }
 
     def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
@@ -113,7 +113,7 @@ class HighwayLSTM(_LstmFamily):
     highway_dropout: float = 0.0
 
     def _checked_options(self) -> dict[str, Any]:
-        rate = _checks.rate("highway_dropout", self.highway_dropout)
+        rate = checks.rate("highway_dropout", self.highway_dropout)
         return super()._checked_options() | {"highway_dropout": rate}
 
 
@@ -143,8 +143,8 @@ class RHN(Recurrent):
 
     def _checked_options(self) -> dict[str, Any]:
         return super()._checked_options() | {
-            "depth": _checks.integer("depth", self.depth, 1),
-            "coupled": _checks.flag("coupled", self.coupled),
+            "depth": checks.integer("depth", self.depth, 1),
+            "coupled": checks.flag("coupled", self.coupled),
             "transform_bias": _checked_bias("transform_bias", self.transform_bias),
         }
 

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast._module import Shapes
+from rnnfast._base.checks import Array
+from rnnfast._base.module import Shapes
 
 _SKIP_TRANSFORM_BIAS = -1.0
 

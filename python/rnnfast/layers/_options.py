@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from rnnfast import _checks
-from rnnfast._checks import Seed
-from rnnfast._gpu._extension import checked_device
+from rnnfast._base import checks
+from rnnfast._base.checks import Seed
+from rnnfast._gpu.extension import checked_device
 
 MAX_LAYERS = 1024
 
@@ -55,43 +55,43 @@ class Options(Sizes):
         flags = ("bias", "batch_first", "bidirectional", "layer_norm", "skip_coupled")
         rates = ("dropout", "input_dropout", "recurrent_dropout", "weight_dropout")
         return {
-            "input_size": _checks.integer("input_size", self.input_size, 1),
+            "input_size": checks.integer("input_size", self.input_size, 1),
             **self._checked_sizes(),
-            **{name: _checks.flag(name, getattr(self, name)) for name in flags},
-            **{name: _checks.rate(name, getattr(self, name)) for name in rates},
+            **{name: checks.flag(name, getattr(self, name)) for name in flags},
+            **{name: checks.rate(name, getattr(self, name)) for name in rates},
             "zoneout": self._checked_zoneout(),
-            "skip": _checks.choice("skip", self.skip, (None, "residual", "highway")),
-            "init": _checks.choice("init", self.init, ("uniform", "orthogonal")),
-            "dtype": _checks.float_dtype(self.dtype),
-            "precision": _checks.precision(self.precision, self.dtype),
+            "skip": checks.choice("skip", self.skip, (None, "residual", "highway")),
+            "init": checks.choice("init", self.init, ("uniform", "orthogonal")),
+            "dtype": checks.float_dtype(self.dtype),
+            "precision": checks.precision(self.precision, self.dtype),
             "device": self._checked_device(),
         }
 
     def _checked_device(self) -> str:
         device = checked_device(self.device)
-        if device != "cpu" and _checks.precision(self.precision, self.dtype):
+        if device != "cpu" and checks.precision(self.precision, self.dtype):
             raise ValueError(f"device={device!r} runs only float32, not precision {self.precision}")
-        if device != "cpu" and _checks.float_dtype(self.dtype) != "float32":
+        if device != "cpu" and checks.float_dtype(self.dtype) != "float32":
             raise ValueError(f"device={device!r} runs only float32, but dtype is float64")
         return device
 
     def _checked_sizes(self) -> dict[str, Any]:
-        layers = _checks.integer("num_layers", self.num_layers, 1, MAX_LAYERS)
+        layers = checks.integer("num_layers", self.num_layers, 1, MAX_LAYERS)
         if not isinstance(self.hidden_size, list | tuple):
-            width = _checks.integer("hidden_size", self.hidden_size, 1)
+            width = checks.integer("hidden_size", self.hidden_size, 1)
             return {"hidden_size": width, "num_layers": layers}
-        widths = tuple(_checks.integer("hidden_size", width, 1) for width in self.hidden_size)
+        widths = tuple(checks.integer("hidden_size", width, 1) for width in self.hidden_size)
         if not widths or layers not in (1, len(widths)):
             raise ValueError(f"hidden_size lists {len(widths)} layers, but num_layers is {layers}")
         return {"hidden_size": widths, "num_layers": len(widths)}
 
     def _checked_zoneout(self) -> float | tuple[float, ...]:
         if not isinstance(self.zoneout, list | tuple):
-            return _checks.rate("zoneout", self.zoneout)
+            return checks.rate("zoneout", self.zoneout)
         if len(self.zoneout) != 2 or not hasattr(self, "proj_size"):
             given = reprlib.repr(self.zoneout)
             raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {given}")
-        return tuple(_checks.rate("zoneout", rate) for rate in self.zoneout)
+        return tuple(checks.rate("zoneout", rate) for rate in self.zoneout)
 
     def _spec(self, cell: str, options: dict[str, Any]) -> dict[str, Any]:
         """The fields of the extension's Spec, among others that it passes over."""

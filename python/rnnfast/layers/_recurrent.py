@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._checks import Array, Seed, draw_seed, flag, gpu_library_name, integer
-from rnnfast._gpu._extension import extension
-from rnnfast._gpu._weights import GpuWeights, drop
-from rnnfast._module import EngineLayer, Gradients
+from rnnfast._base.checks import Array, Seed, draw_seed, flag, integer
+from rnnfast._base.gradients import Gradients
+from rnnfast._base.host import gpu_library_name
+from rnnfast._base.module import EngineLayer
+from rnnfast._gpu.extension import extension
+from rnnfast._gpu.weights import GpuWeights, drop
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of
 from rnnfast.layers._initial import initial_weights
 from rnnfast.layers._options import Options

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._checks import Array, integer
+from rnnfast._base.checks import Array, integer
 from rnnfast.layers._arguments import Call
 
 States = list[Array]

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array, reals
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, reals
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -37,7 +38,7 @@ class Stream:
                 "call's state to the next"
             )
         self._layer = layer
-        self._rows = _checks.integer("batch_size", batch_size, 1)
+        self._rows = checks.integer("batch_size", batch_size, 1)
         self._states = layer._state.flatten("state", layer.initial_state(self._rows), self._rows)
         self._start()
         _live_streams.add(self)
@@ -99,12 +100,12 @@ class Stream:
         except ValueError as error:
             raise ValueError("rows must be a flat list of indices, or a boolean mask") from error
         if given.dtype == np.bool_:
-            return np.flatnonzero(_checks.require_shape("rows", given, (self._rows,)))
+            return np.flatnonzero(checks.require_shape("rows", given, (self._rows,)))
         if given.ndim > 1:
             raise ValueError(f"rows has shape {given.shape}, but must be a list of indices")
         if given.ndim == 1 and given.dtype == np.int64 and given.flags.carray:
             return given
-        return _checks.integers("rows", rows).ravel()
+        return checks.integers("rows", rows).ravel()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._layer, self._rows), (None, {"state": self.state})

@@ -1,19 +1,21 @@
-"""Divides a text: into a training part and a held-out one, and into batches.
+"""A training text: its held-out part, its tokens and its batches.
 
-The text is every rank's part, end to end.
+With MPI each rank holds a part of the text, and these classes answer for the whole.
 """
 
 from __future__ import annotations
 
 import itertools
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast._ranks import ALONE, Ranks
-from rnnfast.lm._vocabulary import token_boundary
+from rnnfast._base.checks import Array
+from rnnfast._distributed import ALONE, Ranks, ShardedArray
+from rnnfast.lm._vocabulary import Vocabulary, clean, count_tokens, token_boundary
 
-_MOST_PASSAGES = 20
+_MAX_PASSAGES = 20
 _SHORTEST_PASSAGE = 1000  # characters; each begins without its context
 
 
@@ -21,42 +23,72 @@ class ShortTextError(ValueError):
     """Too little text to train on. The message names no file: a caller that knows it adds it."""
 
 
-def hold_out(text: str, share: float, unit: str, ranks: Ranks = ALONE) -> tuple[str, str]:
-    """(The rest, some evenly spaced passages.) A text's end alone may be all of its last topic."""
-    first, total = ranks.place(len(text))
-    passages = min(max(int(total * share) // _SHORTEST_PASSAGE, 1), _MOST_PASSAGES)
-    edges = [(index + 0.5 + side * share / 2) for index in range(passages) for side in (-1, 1)]
-    places = [round(total * edge / passages) - first for edge in edges]
-    cuts = [0 if place < 0 else token_boundary(text, place, unit) for place in places]
-    pieces = [text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)])]
-    return "".join(pieces[::2]), "".join(pieces[1::2])
+class Tokens(NamedTuple):
+    """A text's token ids, and how many of its tokens the vocabulary lacks."""
+
+    ids: ShardedArray
+    unknown: int
+
+
+class Text:
+    """A text that has been cleaned."""
+
+    def __init__(self, own: str, ranks: Ranks = ALONE) -> None:
+        self._own, self._ranks = own, ranks
+
+    @classmethod
+    def checked(cls, name: str, given: object, ranks: Ranks) -> Text:
+        """Clean the argument `name`, and raise if nothing but white space is left."""
+        with ranks.failing_together():
+            own = clean(name, given)
+        if ranks.all(not own or own.isspace()):
+            raise ValueError(f"{name} is empty, or only white space")
+        return cls(own, ranks)
+
+    def hold_out(self, share: float, unit: str) -> tuple[Text, Text]:
+        """Return the rest of the text, and evenly spaced passages that make up `share` of it.
+
+        The text's end alone would not do, as it may hold all of the last topic.
+        """
+        own = self._own
+        offset, total = self._ranks.offset_and_total(len(own))
+        passages = min(max(int(total * share) // _SHORTEST_PASSAGE, 1), _MAX_PASSAGES)
+        edges = [(index + 0.5 + side * share / 2) for index in range(passages) for side in (-1, 1)]
+        positions = [round(total * edge / passages) - offset for edge in edges]
+        cuts = [0 if at < 0 else token_boundary(own, at, unit) for at in positions]
+        pieces = [own[start:end] for start, end in itertools.pairwise([0, *cuts, len(own)])]
+        return Text("".join(pieces[::2]), self._ranks), Text("".join(pieces[1::2]), self._ranks)
+
+    def count_tokens(self, unit: str) -> Counter[str]:
+        counts: Counter[str] = self._ranks.sum(count_tokens(self._own, unit))
+        return counts
+
+    def encode(self, vocabulary: Vocabulary) -> Tokens:
+        ids, unknown = vocabulary.encode(self._own)
+        return Tokens(ShardedArray(ids, self._ranks), self._ranks.sum(unknown))
 
 
 class Windows:
     """Batches for truncated BPTT: the text is cut into rows, and each batch continues each row.
 
-    A batch is (T + 1, N) ids, whose first step is the last of the batch before. Each rank has an
-    even share of the rows.
+    A batch is (T + 1, N) ids, whose first step is the last of the batch before.
     """
 
-    def __init__(
-        self, ids: Array, start_id: int, most_rows: int, window: int, ranks: Ranks = ALONE
-    ) -> None:
-        total = ranks.sum(len(ids))
+    def __init__(self, ids: ShardedArray, start_id: int, max_rows: int, window: int) -> None:
+        total = len(ids)
         if total < window:
             raise ShortTextError(
                 f"the text is too short: it has {total:,} tokens to train on, but the window "
                 f"is {window:,}; give more text or a shorter window"
             )
-        rows = min(most_rows, total // window)
-        if rows < ranks.size:
+        rows = min(max_rows, total // window)
+        if rows < ids.parts:
             raise ShortTextError(
                 f"the text is too short: it has {total:,} tokens to train on, which is less than "
-                f"a window for each of {ranks.size} ranks"
+                f"a window for each of {ids.parts} ranks"
             )
-        length, own = total // rows, ranks.even_share(rows)
-        ids = np.insert(ids, 0, start_id) if ranks.is_first else ids
-        whole = ranks.fetch(ids, own.start * length, own.stop * length + 1)
+        length, own = total // rows, ids.own_rows(rows)
+        whole = ids.prepended(start_id)[own.start * length : own.stop * length + 1]
         self._columns = np.lib.stride_tricks.sliding_window_view(whole, length + 1)[::length].T
         self._starts = range(0, length, window)
 

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from rnnfast._checks import Seed
+from rnnfast._base.checks import Seed
 from rnnfast.lm._model import LanguageModel
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import Result, train
@@ -16,7 +16,7 @@ BUDGET_FLOP = 1e12
 MAX_CHARACTERS = 2_000_000  # more than the budget ever covers
 ROWS = 32
 WINDOW = 32
-_MOST_EPOCHS = 20  # a short text is learnt by heart long before the budget is spent
+_MAX_EPOCHS = 20  # a short text is learnt by heart long before the budget is spent
 _LR = 1e-2
 _RULE = re.compile(r"[-=*]{5}")  # of a table, or under a heading
 _INDENT = re.compile(r"^ +", re.MULTILINE)
@@ -48,7 +48,7 @@ def plan(text: str) -> tuple[str, int]:
     # A weight costs a multiply and an add per token: once forward, and twice backward.
     characters = int(BUDGET_FLOP / (6 * LanguageModel(tokens, **_MODEL).num_parameters))
     text = text[:characters]
-    return text, min(math.floor(characters / len(text) + 0.5), _MOST_EPOCHS)
+    return text, min(math.floor(characters / len(text) + 0.5), _MAX_EPOCHS)
 
 
 def train_demo(text: str, epochs: int, seed: Seed, progress: bool) -> Result:

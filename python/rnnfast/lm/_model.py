@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Seed
-from rnnfast._ranks import ALONE, Ranks
-from rnnfast.layers._task_options import split_options
+from rnnfast._base import checks
+from rnnfast._base.checks import Seed
+from rnnfast._tasks.options import split_options
+from rnnfast.lm._corpus import Text, Tokens
 from rnnfast.lm._evaluation import Score, mean_loss
-from rnnfast.lm._network import Network
+from rnnfast.lm._network import TokenNetwork
 from rnnfast.lm._sampling import draw_tokens
 from rnnfast.lm._settings import EVALUATION_ROWS, SAMPLE_LENGTH, TEMPERATURE, Architecture
-from rnnfast.lm._vocabulary import UNKNOWN, Encoded, Vocabulary, clean
+from rnnfast.lm._vocabulary import UNKNOWN, Vocabulary, clean
 
 
-class LanguageModel(Network):
+class LanguageModel(TokenNetwork):
     """Predicts each token of a text from those before it. `rnnfast.lm.train` makes a trained one.
 
     `tokens` is the vocabulary; "<unk>" and "\\n" are appended if it lacks them. The options are
@@ -44,11 +44,11 @@ class LanguageModel(Network):
 
     def evaluate(self, text: str, *, batch_size: int = EVALUATION_ROWS) -> Score:
         """Score every token. A long text runs as up to `batch_size` rows; 1 leaves it whole."""
-        rows = _checks.integer("batch_size", batch_size, 1)
-        encoded = self._vocabulary.encode(clean("text", text))
-        if len(encoded.ids) == 0:
+        rows = checks.integer("batch_size", batch_size, 1)
+        tokens = Text(clean("text", text)).encode(self._vocabulary)
+        if len(tokens.ids) == 0:
             raise ValueError("text is empty: there is nothing to score")
-        return self._score(encoded, rows)
+        return self._score(tokens, rows)
 
     def sample(
         self,
@@ -59,9 +59,9 @@ class LanguageModel(Network):
         seed: Seed = None,
     ) -> str:
         """The prompt, followed by `length` new tokens. Temperature 0 always takes the likeliest."""
-        length = _checks.integer("length", length, 0)
-        temperature = _checks.number("temperature", temperature, 0)
-        rng = np.random.default_rng(_checks.draw_seed(seed))
+        length = checks.integer("length", length, 0)
+        temperature = checks.number("temperature", temperature, 0)
+        rng = np.random.default_rng(checks.draw_seed(seed))
         vocabulary = self._vocabulary
         prompt = clean("prompt", prompt)
         ids, unknown = vocabulary.encode(prompt)
@@ -78,9 +78,9 @@ class LanguageModel(Network):
     def __repr__(self) -> str:
         return f"<LanguageModel of {len(self.tokens):,} {self.unit} tokens on {self.rnn!r}>"
 
-    def _score(self, text: Encoded, rows: int = EVALUATION_ROWS, ranks: Ranks = ALONE) -> Score:
-        loss = mean_loss(self, text.ids, self._vocabulary.line_end_id, rows, ranks)
-        return Score(loss, *text.totals(ranks))
+    def _score(self, text: Tokens, rows: int = EVALUATION_ROWS) -> Score:
+        loss = mean_loss(self, text.ids, self._vocabulary.line_end_id, rows)
+        return Score(loss, len(text.ids), text.unknown)
 
     def _config(self) -> dict[str, Any]:
         return self._options() | {"tokens": list(self.tokens)}

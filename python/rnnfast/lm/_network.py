@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array, Seed
-from rnnfast.layers._cells import CELLS
-from rnnfast.layers._task_options import layer_option_names, require_layer_options
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, Seed
+from rnnfast._tasks.options import layer_option_names, require_layer_options
+from rnnfast.layers import CELLS
 from rnnfast.lm._settings import EMBEDDING_SIZE, Architecture
 from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout
 
@@ -22,9 +23,7 @@ def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]
     given = architecture.embedding_size
     if not architecture.tied:
         return given or EMBEDDING_SIZE
-    projected = _checks.integer(
-        "proj_size", layer_options.get("proj_size", 0), 0, _checks.MAX_WIDTH
-    )
+    projected = checks.integer("proj_size", layer_options.get("proj_size", 0), 0, checks.MAX_WIDTH)
     width = projected or architecture.hidden_size
     if given not in (None, width):
         raise ValueError(
@@ -33,7 +32,7 @@ def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]
     return width
 
 
-class Network(Model):
+class TokenNetwork(Model):
     """Building one allocates no weights, so a file's claims can be checked first."""
 
     def __init__(
@@ -42,7 +41,7 @@ class Network(Model):
         require_layer_options(architecture.cell, layer_options, "a language model")
         width = _embedding_size(architecture, layer_options)
         self._architecture = dataclasses.replace(architecture, embedding_size=width)
-        rng = np.random.default_rng(_checks.draw_seed(seed))
+        rng = np.random.default_rng(checks.draw_seed(seed))
         self.rnn = CELLS[architecture.cell](
             width,
             architecture.hidden_size,
@@ -97,7 +96,7 @@ class Network(Model):
             return loss, {"embedding": embedding_backward(dx).params} | gradients, state
         # In place: a second table of gradients would cost a twentieth of a word model's step.
         rows = dx.reshape(ids.size, -1)
-        _core.add_rows(output.params["weight"], _checks.integers("ids", ids).ravel(), rows)
+        _core.add_rows(output.params["weight"], checks.integers("ids", ids).ravel(), rows)
         return loss, gradients, state
 
     def _token_mask(self, ids: Array, rng: np.random.Generator) -> Array | float:

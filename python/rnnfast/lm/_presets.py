@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnfast import _checks
+from rnnfast._base import checks
 
 _WORD_RHN: dict[str, Any] = {"unit": "word", "cell": "RHN", "num_layers": 1, "tied": True}
 _WORD_RHN |= {"init": "uniform", "dropout": 0.0, "window": 35}
@@ -55,7 +55,7 @@ _DEPENDENTS = {
 
 
 def with_preset(name: str, options: dict[str, Any]) -> dict[str, Any]:
-    preset = PRESETS[_checks.choice("preset", name, PRESETS)]
+    preset = PRESETS[checks.choice("preset", name, PRESETS)]
     unsuited = {
         dependent
         for option, dependents in _DEPENDENTS.items()

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast.lm._network import Network
+from rnnfast._base.checks import Array
+from rnnfast.lm._network import TokenNetwork
 
 
 def draw_tokens(
-    network: Network, context: Array, barred_id: int, temperature: float, rng: np.random.Generator
+    network: TokenNetwork,
+    context: Array,
+    barred_id: int,
+    temperature: float,
+    rng: np.random.Generator,
 ) -> Iterator[int]:
     """The endless continuation of `context`, which holds at least one id."""
     block, state = network._block_steps(1), None

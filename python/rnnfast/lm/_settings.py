@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rnnfast import _checks
-from rnnfast.layers._cells import CELLS
+from rnnfast._base import checks
+from rnnfast.layers import CELLS
 
 UNITS = ("char", "word")
 EMBEDDING_SIZE = 64  # unless tied
@@ -32,16 +32,16 @@ class Architecture:
 
     def __post_init__(self) -> None:
         vars(self).update(
-            unit=_checks.choice("unit", self.unit, UNITS),
-            cell=_checks.choice("cell", self.cell, CELLS),
+            unit=checks.choice("unit", self.unit, UNITS),
+            cell=checks.choice("cell", self.cell, CELLS),
             hidden_size=_width("hidden_size", self.hidden_size),
-            num_layers=_checks.integer("num_layers", self.num_layers, 1),
-            tied=_checks.flag("tied", self.tied),
+            num_layers=checks.integer("num_layers", self.num_layers, 1),
+            tied=checks.flag("tied", self.tied),
         )
         if self.embedding_size is not None:
             vars(self).update(embedding_size=_width("embedding_size", self.embedding_size))
         for name in ("dropout", "embedding_dropout", "output_dropout"):
-            vars(self)[name] = _checks.rate(name, getattr(self, name))
+            vars(self)[name] = checks.rate(name, getattr(self, name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,28 +65,28 @@ class Recipe:
     min_count: int = 1
 
     def __post_init__(self) -> None:
-        optimizer = _checks.choice("optimizer", self.optimizer, LEARNING_RATES)
+        optimizer = checks.choice("optimizer", self.optimizer, LEARNING_RATES)
         lr = LEARNING_RATES[optimizer] if self.lr is None else self.lr
         decay = WEIGHT_DECAYS[optimizer] if self.weight_decay is None else self.weight_decay
         vars(self).update(
-            lr=_checks.positive("lr", lr),
-            decay_after=_checks.integer("decay_after", self.decay_after, 0),
-            momentum=_checks.rate("momentum", self.momentum),
-            weight_decay=_checks.number("weight_decay", decay, 0),
-            clip_norm=_checks.number("clip_norm", self.clip_norm, 0),
-            holdout=_checks.number("holdout", self.holdout, 0, 0.5),
-            max_vocabulary=_checks.integer(
-                "max_vocabulary", self.max_vocabulary, 3, _checks.MAX_WIDTH
+            lr=checks.positive("lr", lr),
+            decay_after=checks.integer("decay_after", self.decay_after, 0),
+            momentum=checks.rate("momentum", self.momentum),
+            weight_decay=checks.number("weight_decay", decay, 0),
+            clip_norm=checks.number("clip_norm", self.clip_norm, 0),
+            holdout=checks.number("holdout", self.holdout, 0, 0.5),
+            max_vocabulary=checks.integer(
+                "max_vocabulary", self.max_vocabulary, 3, checks.MAX_WIDTH
             ),
         )
         for name in ("epochs", "batch_size", "window", "min_count"):
-            vars(self)[name] = _checks.integer(name, getattr(self, name), 1)
+            vars(self)[name] = checks.integer(name, getattr(self, name), 1)
         if self.init_scale is not None:
-            vars(self).update(init_scale=_checks.positive("init_scale", self.init_scale))
+            vars(self).update(init_scale=checks.positive("init_scale", self.init_scale))
         if self.patience is not None:
-            vars(self).update(patience=_checks.integer("patience", self.patience, 1))
+            vars(self).update(patience=checks.integer("patience", self.patience, 1))
         if self.lr_decay is not None:
-            vars(self).update(lr_decay=_checks.rate("lr_decay", self.lr_decay))
+            vars(self).update(lr_decay=checks.rate("lr_decay", self.lr_decay))
         elif self.decay_after:
             raise ValueError("decay_after does not apply to a one-cycle rate: set a decay too")
         if self.momentum and optimizer != "sgd":
@@ -94,4 +94,4 @@ class Recipe:
 
 
 def _width(name: str, value: object) -> int:
-    return _checks.integer(name, value, 1, _checks.MAX_WIDTH)
+    return checks.integer(name, value, 1, checks.MAX_WIDTH)

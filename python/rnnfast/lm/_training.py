@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import math
 import warnings
 from collections import Counter
@@ -13,20 +12,26 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Seed
-from rnnfast._mpi import joined
-from rnnfast._ranks import Ranks
-from rnnfast._storage import PathLike
-from rnnfast.layers._task_options import require_same_options, split_options
-from rnnfast.lm._corpus import ShortTextError, Windows, hold_out
+from rnnfast._base import checks
+from rnnfast._base.checks import PathLike, Seed
+from rnnfast._distributed import joined
+from rnnfast._tasks.options import split_options
+from rnnfast.lm._corpus import ShortTextError, Text, Windows
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import LanguageModel
 from rnnfast.lm._presets import with_preset
 from rnnfast.lm._settings import Recipe
-from rnnfast.lm._vocabulary import Encoded, clean, commonest, count_tokens
-from rnnfast.training import SGD, AdamW, Epoch, History, exponential_decay, fit, one_cycle
-from rnnfast.training._checkpoint import CHECKPOINT_SECONDS
+from rnnfast.lm._vocabulary import commonest
+from rnnfast.training import (
+    CHECKPOINT_SECONDS,
+    SGD,
+    AdamW,
+    Epoch,
+    History,
+    exponential_decay,
+    fit,
+    one_cycle,
+)
 
 _FAR_WORSE = 1.5  # times the loss of a uniform guess
 
@@ -61,7 +66,7 @@ def train(
     gives its own part of the texts.
     """
     with joined(comm) as ranks:
-        require_same_options(options | {"preset": preset}, valid, ranks)
+        ranks.require_same_options(options | {"preset": preset}, valid)
         if preset is not None:
             options = with_preset(preset, options)
         recipe, model_options = split_options(Recipe, options)
@@ -70,24 +75,29 @@ def train(
         ranks.require_batch_size(recipe.batch_size)
         # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
         unit = LanguageModel((), **model_options).unit
-        rng = np.random.default_rng(_checks.draw_seed(seed))
+        rng = np.random.default_rng(checks.draw_seed(seed))
 
-        text, valid = _divide(text, valid, recipe, unit, ranks)
-        counts = ranks.sum(count_tokens(text, unit))
+        training = Text.checked("text", text, ranks)
+        validation = None if valid is None else Text.checked("valid", valid, ranks)
+        if validation is None and recipe.holdout > 0:
+            training, validation = training.hold_out(recipe.holdout, unit)
+        if validation is None and recipe.patience is not None:
+            raise ValueError("patience needs a text to validate on: give one, or hold some out")
+        counts = training.count_tokens(unit)
         tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
         model = LanguageModel(tokens, seed=rng, **model_options)
         vocabulary = model._vocabulary
-        seen = vocabulary.encode(text)
-        held_out = None if valid is None else vocabulary.encode(valid)
+        seen = training.encode(vocabulary)
+        held_out = None if validation is None else validation.encode(vocabulary)
         start = vocabulary.line_end_id
-        batches: Any = Windows(seen.ids, start, recipe.batch_size, recipe.window, ranks)
-        scored_tokens, scored_unknown = (held_out or seen).totals(ranks)
-        if scored_tokens == 0:
+        batches: Any = Windows(seen.ids, start, recipe.batch_size, recipe.window)
+        scored = held_out or seen
+        if len(scored.ids) == 0:
             raise ShortTextError("the held-out part has no token to validate on: hold out more")
         if unit == "word":
-            _warn_of_unknown_words(scored_unknown / scored_tokens)
+            _warn_of_unknown_words(scored.unknown / len(scored.ids))
         if recipe.init_scale is None:
-            _start_at_frequencies(model, counts, ranks.sum(seen.unknown))
+            _start_at_frequencies(model, counts, seen.unknown)
         else:
             _start_uniform(model, recipe.init_scale, rng)
 
@@ -97,7 +107,7 @@ def train(
             batches,
             _optimizer(recipe, len(batches)),
             epochs=recipe.epochs,
-            validate=None if held_out is None else lambda: model._score(held_out, ranks=ranks).loss,
+            validate=None if held_out is None else lambda: model._score(held_out).loss,
             patience=recipe.patience,
             callbacks=callbacks,
             checkpoint=checkpoint,
@@ -107,39 +117,19 @@ def train(
                 **dataclasses.asdict(recipe),
                 "unit": unit,
                 "seed": int(seed) if isinstance(seed, int | np.integer) else None,
-                "the text's hash": _hash(seen, ranks),
-                "the validation text's hash": None if held_out is None else _hash(held_out, ranks),
+                "the text's hash": seen.ids.digest(),
+                "the validation text's hash": None if held_out is None else held_out.ids.digest(),
             },
             seed=rng,
             progress=progress,
             comm=comm,
         )
-    score = None if held_out is None else Score(_best_loss(history), scored_tokens, scored_unknown)
+    score = (
+        None if held_out is None else Score(_best_loss(history), len(scored.ids), scored.unknown)
+    )
     result = Result(model, history, score)
     _warn_of_divergence(result)
     return result
-
-
-def _divide(
-    text: str, valid: str | None, recipe: Recipe, unit: str, ranks: Ranks
-) -> tuple[str, str | None]:
-    """The clean texts to train and to validate on."""
-    text = _require_text("text", text, ranks)
-    if valid is not None:
-        return text, _require_text("valid", valid, ranks)
-    if recipe.holdout > 0:
-        return hold_out(text, recipe.holdout, unit, ranks)
-    if recipe.patience is not None:
-        raise ValueError("patience needs a text to validate on: give one, or hold some out")
-    return text, None
-
-
-def _require_text(name: str, text: str, ranks: Ranks) -> str:
-    with ranks.together():
-        cleaned = clean(name, text)
-    if all(ranks.gather(not cleaned or cleaned.isspace())):
-        raise ValueError(f"{name} is empty, or only white space")
-    return cleaned
 
 
 def _warn_of_unknown_words(share: float) -> None:
@@ -189,10 +179,6 @@ def _optimizer(recipe: Recipe, epoch_steps: int) -> SGD | AdamW:
     if recipe.optimizer == "adamw":
         return AdamW(lr, weight_decay=recipe.weight_decay, clip_norm=clip_norm)
     return SGD(lr, momentum=recipe.momentum, weight_decay=recipe.weight_decay, clip_norm=clip_norm)
-
-
-def _hash(text: Encoded, ranks: Ranks) -> str:
-    return "".join(ranks.gather(hashlib.sha256(text.ids.data).hexdigest()[:16]))
 
 
 def _best_loss(history: History) -> float:

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast._ranks import Ranks
+from rnnfast._base.checks import Array
 
 UNKNOWN = "<unk>"
 LINE_END = "\n"  # also what the model reads before a text's first token
@@ -27,10 +26,6 @@ _SPACE = re.compile(r"\s")
 class Encoded(NamedTuple):
     ids: Array  # of the narrowest unsigned type that holds them
     unknown: int
-
-    def totals(self, ranks: Ranks) -> tuple[int, int]:
-        """The numbers of tokens and of unknown ones, on all the ranks."""
-        return ranks.sum(len(self.ids)), ranks.sum(self.unknown)
 
 
 def clean(name: str, text: object) -> str:

@@ -1,10 +1,14 @@
 """Recurrent layers from and to ONNX files. See docs/weights.md."""
 
-from rnnfast import _extras
+from rnnfast._base import extras
 
-_extras.require("onnx", "onnx")
+extras.require_extra("onnx")
 
 from rnnfast.onnx._export import export  # noqa: E402
 from rnnfast.onnx._load import load  # noqa: E402
 
 __all__ = ["export", "load"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,10 +6,10 @@ from collections import ChainMap
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from rnnfast._checks import Array
+from onnx import helper, numpy_helper
+from rnnfast._base.checks import Array
 
 DOMAINS = ("", "ai.onnx")
 # Exporters leave these between a framework's weights and the operator, to reorder the gates.

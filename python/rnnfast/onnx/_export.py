@@ -6,16 +6,16 @@ import os
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
 
-import rnnfast
-from rnnfast._checks import flag
-from rnnfast._storage import PathLike, replacing
-from rnnfast.layers._recurrent import Recurrent
+from onnx import TensorProto, helper
+from rnnfast._base.checks import PathLike, flag
+from rnnfast._base.version import __version__
+from rnnfast._io.atomic import replacing
+from rnnfast.layers import Recurrent
 from rnnfast.onnx import _operators
 from rnnfast.onnx._graph import Graph, Value, apply, indices, joined
 from rnnfast.onnx._scan import Masks, TracedWeights, scan
-from rnnfast.reference._stack import skip
+from rnnfast.reference import skip
 
 _OPSET, _IR_VERSION = 17, 8
 _MAX_BYTES = 2_000_000_000  # protobuf's 2 GiB, less room for the nodes
@@ -51,7 +51,7 @@ def export(
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="rnnfast",
-            producer_version=rnnfast.__version__,
+            producer_version=__version__,
             doc_string=repr(layer),
         )
         partial.write_bytes(model.SerializeToString())

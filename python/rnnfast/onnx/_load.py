@@ -9,10 +9,10 @@ from typing import Any
 
 import onnx
 from onnx import helper, inliner
-
-from rnnfast._foreign._weights import GATES, weight_array
-from rnnfast._storage import FileFormatError, PathLike
-from rnnfast.layers._recurrent import Recurrent
+from rnnfast._base.checks import PathLike
+from rnnfast._importers.weights import GATES, weight_array
+from rnnfast._io.tensor_file import FileFormatError
+from rnnfast.layers import Recurrent
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
 from rnnfast.onnx._operators import layer_of
 

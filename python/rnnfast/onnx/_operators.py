@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._checks import Array, require_shape
-from rnnfast._foreign._weights import GATES, SUFFIXES, build, reordered
-from rnnfast._module import listed
-from rnnfast.layers._recurrent import Recurrent
+from rnnfast._base.checks import Array, require_shape
+from rnnfast._base.module import listed
+from rnnfast._importers.weights import GATES, SUFFIXES, build, reordered
+from rnnfast.layers import Recurrent
 
 # Which of our gates ONNX has in each place: z, r, n and i, o, f, g.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}

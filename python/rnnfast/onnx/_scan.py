@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast.onnx._graph import Graph, Value, apply, indices, joined
-from rnnfast.reference._cells import CELLS
-from rnnfast.reference._step import ALL, EPSILON, Step, Weights
+from rnnfast.reference import ALL, CELLS, EPSILON, Step, Weights
 
 
 class Masks(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._checks import Array, Seed, choice, floats
+from rnnfast._base.checks import Array, Seed, choice, floats
 
 
 def _dense(name: str, matrix: Any) -> Array:

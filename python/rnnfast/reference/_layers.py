@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast._checks import Array, Seed, flag, reals
-from rnnfast._int8 import NO_GRADIENTS
-from rnnfast._module import Gradients
+from rnnfast._base.checks import Array, Seed, flag, reals
+from rnnfast._base.gradients import Gradients
+from rnnfast._base.int8 import NO_GRADIENTS
+from rnnfast.layers import checked_interval
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
-from rnnfast.layers._segments import checked_interval
 from rnnfast.reference._masks import dropout_scale, kept
 from rnnfast.reference._rounding import rounded
 from rnnfast.reference._stack import Parameters, States, run_stack

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._labels import labels_for_file, labels_from_file, require_no_gaps
-from rnnfast.sequence._data import items_of
-from rnnfast.sequence._estimator import SequenceEstimator
-from rnnfast.sequence._inputs import moments
-from rnnfast.sequence._objectives import OF_CLASSES, OF_VALUES, Objective, of_frames
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, items_of
+from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_gaps
+from rnnfast._tasks.frames import moments
+from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, Objective, of_frames
+from rnnfast.sequence._base import SequenceEstimator
 
 # isort: split
 from scipy.special import softmax
@@ -106,7 +105,7 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
         y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
         _require_count(y, lengths)
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
-        _checks.require_finite("y", y)
+        checks.require_finite("y", y)
         self._mean, self._spread = moments([y])
         return (y - self._mean) / self._spread, y.shape[1], OF_VALUES, np.zeros(len(y), int)
 
@@ -122,8 +121,8 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         super()._restore(fitted, tensors)
         shape = (self.network_.output.out_features,)
-        self._is_flat = _checks.flag("flat", fitted["flat"])
+        self._is_flat = checks.flag("flat", fitted["flat"])
         self._mean, self._spread = (
-            _checks.require_shape(name, _checks.floats(name, tensors[name]), shape)
+            checks.require_shape(name, checks.floats(name, tensors[name]), shape)
             for name in ("target_mean", "target_spread")
         )

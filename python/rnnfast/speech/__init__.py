@@ -1,23 +1,38 @@
 """Acoustic models, from audio files to transcripts or labels. See docs/speech.md."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rnnfast import _extras
-
-if TYPE_CHECKING:
-    from rnnfast.speech._model import AcousticModel
-    from rnnfast.speech._training import Result, train
+from rnnfast._base import extras
+from rnnfast._base.lazy import lazy_getattr
+from rnnfast.speech._settings import ARGUMENTS as ARGUMENTS
+from rnnfast.speech._settings import BEAM_SIZE as BEAM_SIZE
+from rnnfast.speech._settings import DEFAULTS as DEFAULTS
 
 __all__ = ["AcousticModel", "Result", "train"]
-_PACKAGES = ("soundfile", "soxr", "kaldi_native_fbank", "kaldi_native_io", "jiwer")
+
+if TYPE_CHECKING:
+    from rnnfast.speech._audio import AudioError as AudioError
+    from rnnfast.speech._audio import seconds_of as seconds_of
+    from rnnfast.speech._cache import UnreadableError as UnreadableError
+    from rnnfast.speech._model import AcousticModel
+    from rnnfast.speech._targets import TooLongWarning as TooLongWarning
+    from rnnfast.speech._training import Result, train
+else:
+    # These are imported on first use, so that the commands can show their help without the extra.
+    __getattr__ = lazy_getattr(
+        __name__,
+        {
+            "AcousticModel": "_model",
+            "AudioError": "_audio",
+            "Result": "_training",
+            "TooLongWarning": "_targets",
+            "UnreadableError": "_cache",
+            "seconds_of": "_audio",
+            "train": "_training",
+        },
+        extra="speech",
+    )
 
 
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that the command line can show the defaults without the extra.
-    if name not in __all__:
-        raise AttributeError(f"module 'rnnfast.speech' has no attribute {name!r}")
-    for package in _PACKAGES:
-        _extras.require(package, "speech")
-    from rnnfast.speech import _model, _training
-
-    return getattr(_model if name == "AcousticModel" else _training, name)
+def __dir__() -> list[str]:
+    return __all__ if extras.is_installed("speech") else []

@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 import soundfile
 
-from rnnfast._checks import Array
-from rnnfast._storage import PathLike
-from rnnfast.speech._kaldi import StoredMatrix, read_matrix
+from rnnfast._base.checks import Array, PathLike
+from rnnfast._data.kaldi_archives import StoredMatrix, read_matrix
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

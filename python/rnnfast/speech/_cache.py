@@ -21,9 +21,10 @@ import soundfile
 import soxr
 from tqdm import tqdm
 
-from rnnfast._checks import Array
-from rnnfast._storage import FileFormatError, PathLike, replacing
-from rnnfast._threads import get_num_threads
+from rnnfast._base.checks import Array, PathLike
+from rnnfast._base.threads import get_num_threads
+from rnnfast._io.atomic import replacing
+from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source, classify
 from rnnfast.speech._features import Features
 

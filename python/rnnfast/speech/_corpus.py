@@ -9,11 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast._ranks import Ranks
-from rnnfast._storage import PathLike
-from rnnfast.sequence._data import items_of
-from rnnfast.sequence._shard import Shard
+from rnnfast._base.checks import Array, PathLike, items_of
+from rnnfast._distributed import Ranks, ShardedSequences
 from rnnfast.speech._audio import AudioError, ready_features, sample_rate_of
 from rnnfast.speech._cache import UnreadableError, cached_features
 from rnnfast.speech._features import LOWEST_RATE, Features
@@ -23,7 +20,7 @@ _HIGHEST_AUTOMATIC_RATE = 16000
 
 
 class Frames(NamedTuple):
-    shard: Shard
+    sequences: ShardedSequences
     lengths: Array  # of every rank's recordings
     digest: str
 
@@ -33,7 +30,7 @@ class Corpus:
 
     def __init__(self, task: str, audio: Any, targets: Any, valid: Any, ranks: Ranks) -> None:
         self._ranks = ranks
-        with ranks.together():
+        with ranks.failing_together():
             parts = [_checked(task, "audio", audio, targets)]
             if valid is not None:
                 if not isinstance(valid, tuple | list) or len(valid) != 2:
@@ -46,7 +43,11 @@ class Corpus:
         rows: list[Array] = []
         every_target: list[Any] = []
         for sources, own_targets in parts:
-            rows.append(len(every_target) + ranks.place(len(sources))[0] + np.arange(len(sources)))
+            rows.append(
+                len(every_target)
+                + ranks.offset_and_total(len(sources))[0]
+                + np.arange(len(sources))
+            )
             every_target += itertools.chain(*ranks.gather(own_targets))
             self._sources += sources
         self._rows = np.concatenate(rows)
@@ -55,7 +56,7 @@ class Corpus:
     def features(self, sample_rate: int | None, bins: int) -> Features:
         """By the first source that can be read. `frames` reports those that cannot."""
         found = None
-        with self._ranks.together():
+        with self._ranks.failing_together():
             for source in self._sources:
                 with contextlib.suppress(AudioError):
                     found = _features_of(source, sample_rate, bins)
@@ -67,7 +68,7 @@ class Corpus:
     def frames(self, features: Features, folder: PathLike | None, shown: bool) -> Iterator[Frames]:
         ranks, faults = self._ranks, []
         with contextlib.ExitStack() as stack:
-            with ranks.together():
+            with ranks.failing_together():
                 try:
                     cache = cached_features(
                         self._sources, features, folder, shown and ranks.is_first
@@ -80,7 +81,7 @@ class Corpus:
             lengths = np.zeros(len(self.targets), np.int64)
             lengths[self._rows] = cache.lengths
             digest = "".join(ranks.gather(cache.digest))
-            yield Frames(Shard(cache, self._rows, ranks), ranks.sum(lengths), digest)
+            yield Frames(ShardedSequences(cache, self._rows, ranks), ranks.sum(lengths), digest)
 
 
 def _checked(task: str, name: str, audio: Any, targets: Any) -> tuple[list[Any], list[Any]]:

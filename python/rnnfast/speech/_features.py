@@ -10,10 +10,10 @@ import kaldi_native_fbank
 import numpy as np
 import soxr
 
-from rnnfast._checks import Array, integer
+from rnnfast._base.checks import Array, integer
+from rnnfast._data.kaldi_archives import StoredMatrix
 from rnnfast.speech import _audio
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source
-from rnnfast.speech._kaldi import StoredMatrix
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

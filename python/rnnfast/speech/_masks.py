@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 
 _LONGEST_SHARE = 0.2  # of the frames or the bins, for one mask
 
@@ -23,7 +23,7 @@ class Masks:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            vars(self)[name] = _checks.integer(name, value, 0, 1000)
+            vars(self)[name] = checks.integer(name, value, 0, 1000)
 
     def __call__(self, x: Array, lengths: Array, rng: np.random.Generator) -> None:
         """Zeroes parts of normalised frames, (T, N, bins)."""

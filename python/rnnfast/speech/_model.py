@@ -9,10 +9,9 @@ from typing import Any, Self
 import numpy as np
 from tqdm import tqdm
 
-from rnnfast import _checks
-from rnnfast._checks import Array, Seed
-from rnnfast.sequence._data import items_of
-from rnnfast.sequence._network import Layout, Network
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, Seed, items_of
+from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast.speech._cache import cached_features
 from rnnfast.speech._features import Features
 from rnnfast.speech._scores import score
@@ -30,7 +29,7 @@ _PIECE_FRAMES = 2000  # bounds a long recording's scores
 
 
 def _checked_symbols(task: str, symbols: Iterable[Any]) -> tuple[Any, ...]:
-    given = _checks.sequence("symbols", symbols)
+    given = checks.sequence("symbols", symbols)
     kinds = {type(symbol) for symbol in given}
     allowed: dict[str, set[type]] = {"text": {str}, "label": {str, int}, "frames": {int}}
     is_alphabet = task != "text" or all(isinstance(s, str) and len(s) == 1 for s in given)
@@ -39,7 +38,7 @@ def _checked_symbols(task: str, symbols: Iterable[Any]) -> tuple[Any, ...]:
     return given
 
 
-class AcousticModel(Network):
+class AcousticModel(SequenceNetwork):
     """A recogniser, a clip classifier or a frame tagger. `rnnfast.speech.train` makes one."""
 
     def __init__(
@@ -53,11 +52,11 @@ class AcousticModel(Network):
         options: Mapping[str, Any],
         seed: Seed = 0,
     ) -> None:
-        self._task = _checks.choice("task", task, ARGUMENTS)
+        self._task = checks.choice("task", task, ARGUMENTS)
         self._symbols = _checked_symbols(task, symbols)
-        self._words = _checks.sequence("words", words)
+        self._words = checks.sequence("words", words)
         self._features = features
-        count, stack = len(self._symbols), _checks.integer("stack", stack, 1)
+        count, stack = len(self._symbols), checks.integer("stack", stack, 1)
         layout = Layout(
             features=features.bins,
             outputs={"text": count + 1, "label": count, "frames": count * stack}[task],

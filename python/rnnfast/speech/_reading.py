@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from rnnfast._checks import Array
-from rnnfast.sequence._inputs import stacked
-from rnnfast.sequence._network import Network
+from rnnfast._base.checks import Array
+from rnnfast._tasks.frames import stacked
+from rnnfast._tasks.network import SequenceNetwork
 
 # A bidirectional layer reads a longer recording in windows, with context on both sides.
 WINDOW_FRAMES = 6000
@@ -16,7 +16,7 @@ CONTEXT_FRAMES = 600
 class Reader:
     """Gives the recurrent layer's outputs, (steps, width), for the steps that are settled."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: SequenceNetwork) -> None:
         self._network, self._stack = network, network._shape.stack
         rnn = network.rnn
         self._frames = np.zeros((0, network._shape.features), rnn.dtype)  # normalised, not yet used

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast.sequence._data import items_of
-from rnnfast.sequence._objectives import OF_CLASSES, Objective, of_frames
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, items_of
+from rnnfast._tasks.objectives import OF_CLASSES, Objective, of_frames
 from rnnfast.speech._cache import UnreadableError
 from rnnfast.speech._settings import ARGUMENTS
 from rnnfast.training import ctc_loss
@@ -31,7 +30,7 @@ def checked_targets(task: str, targets: Any, count: int) -> list[Any]:
     if len(given) != count:
         raise ValueError(f"there are {count} recordings, but {len(given)} {name}")
     if task == "frames":
-        arrays = [_checks.integers(f"{name}[{index}]", row) for index, row in enumerate(given)]
+        arrays = [checks.integers(f"{name}[{index}]", row) for index, row in enumerate(given)]
         if any(array.ndim != 1 for array in arrays):
             raise ValueError(f"{name} must hold a flat array of labels for each recording")
         return arrays

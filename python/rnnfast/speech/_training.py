@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array, Seed
-from rnnfast._module import listed
-from rnnfast._mpi import joined
-from rnnfast._storage import PathLike
-from rnnfast.layers._task_options import require_layer_options, require_same_options, split_options
-from rnnfast.sequence._batches import hold_out
-from rnnfast.sequence._shard import Shard
-from rnnfast.sequence._training import Examples, Recipe, train_network
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, PathLike, Seed
+from rnnfast._base.module import listed
+from rnnfast._distributed import ShardedSequences, joined
+from rnnfast._tasks.batches import hold_out
+from rnnfast._tasks.options import require_layer_options, split_options
+from rnnfast._tasks.training import Examples, Recipe, train_network
 from rnnfast.speech import _targets
 from rnnfast.speech._corpus import Corpus
 from rnnfast.speech._features import Features
@@ -30,8 +28,7 @@ from rnnfast.speech._scores import score
 from rnnfast.speech._settings import DEFAULTS, FOR_READY_FEATURES, WITHOUT_SKIP
 from rnnfast.speech._transcriber import collector_for
 from rnnfast.speech._voices import Voices
-from rnnfast.training import Epoch, History
-from rnnfast.training._checkpoint import CHECKPOINT_SECONDS
+from rnnfast.training import CHECKPOINT_SECONDS, Epoch, History
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def train(
         raise TypeError("train takes exactly one of texts, labels and alignments")
     (task,) = tasks
     with joined(comm) as ranks:
-        require_same_options(options | {"the task": task}, valid, ranks)
+        ranks.require_same_options(options | {"the task": task}, valid)
         corpus = Corpus(task, audio, given[task], valid, ranks)
         features, settings = _settings(task, corpus, options)
         recipe, options = split_options(Recipe, settings)
@@ -79,8 +76,8 @@ def train(
         if task == "frames" and voices.stretch:
             raise ValueError("stretch does not apply to alignments, which fix each frame's label")
         ranks.require_batch_size(recipe.batch_size)
-        share = _checks.number("holdout", options.pop("holdout"), 0, 0.5)
-        rng = np.random.default_rng(_checks.draw_seed(seed))
+        share = checks.number("holdout", options.pop("holdout"), 0, 0.5)
+        rng = np.random.default_rng(checks.draw_seed(seed))
 
         targets = corpus.targets
         symbols = _targets.symbols_of(task, targets)
@@ -100,7 +97,7 @@ def train(
         require_layer_options(cell, options, "an acoustic model", also=("bidirectional", "device"))
         model = AcousticModel(task, symbols, words, features, stack, cell, options, rng)
 
-        with corpus.frames(features, cache, progress) as (shard, lengths, digest):
+        with corpus.frames(features, cache, progress) as (frames, lengths, digest):
             is_usable = np.ones(len(targets), bool)
             if task == "text":
                 is_usable = _targets.possible_rows(ids, -(-lengths // stack))
@@ -109,10 +106,10 @@ def train(
             rows = training[is_usable[training]], held_out[is_usable[held_out]]
             if len(rows[0]) == 0:
                 raise ValueError("every transcript is too long for its audio: lower stack")
-            model.input._fit((shard[row] for row in shard.own(rows[0]).tolist()), ranks)
+            model.input._fit(frames, rows[0])
             history = train_network(
                 model,
-                Examples(shard, lengths, ids, _targets.objective_of(task, stack), *rows),
+                Examples(frames, lengths, ids, _targets.objective_of(task, stack), *rows),
                 recipe,
                 voices,
                 masks,
@@ -131,7 +128,7 @@ def train(
                 seed=rng,
                 progress=progress,
             )
-            scores = _scores(model, shard, held_out, targets) if len(held_out) else None
+            scores = _scores(model, frames, held_out, targets) if len(held_out) else None
     return Result(model, history, scores)
 
 
@@ -153,12 +150,12 @@ def _settings(
 
 
 def _scores(
-    model: AcousticModel, shard: Shard, rows: Array, targets: Sequence[Any]
+    model: AcousticModel, frames: ShardedSequences, rows: Array, targets: Sequence[Any]
 ) -> dict[str, float]:
-    own = shard.own(rows).tolist()
-    found = model._read_all((shard[row] for row in own), collector_for(model, None, None))
-    wanted = [targets[row] for row in shard.ranks.sum(own)]
-    return score(model.task, wanted, shard.ranks.sum(found))
+    found = model._read_all(frames.read(rows), collector_for(model, None, None))
+    # Summing lists joins them, so both are in the same order.
+    wanted = [targets[row] for row in frames.sum(frames.held(rows).tolist())]
+    return score(model.task, wanted, frames.sum(found))
 
 
 def _hash(targets: Iterable[Array | int]) -> str:

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._module import listed
-from rnnfast.sequence._data import items_of
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, items_of
+from rnnfast._base.module import listed
 from rnnfast.speech._reading import Reader
 from rnnfast.speech._settings import BEAM_SIZE
 from rnnfast.speech._targets import encoded, tidy
-from rnnfast.training._decoding import Decoder
+from rnnfast.training import Decoder
 
 if TYPE_CHECKING:
     from rnnfast.speech._model import AcousticModel
@@ -144,7 +143,7 @@ class Transcriber:
                 "a bidirectional model needs the whole recording: train with bidirectional=False"
             )
         self._model, self._collector = model, collector
-        self._sample_rate = _checks.integer("sample_rate", sample_rate, 1)
+        self._sample_rate = checks.integer("sample_rate", sample_rate, 1)
         self._start()
 
     def accept(self, samples: Any) -> None:

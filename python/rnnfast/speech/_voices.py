@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 
 # The mel scale is linear in its lowest bins, so a longer vocal tract moves those less.
 _LINEAR_SHARE = 3 / 8
@@ -21,7 +21,7 @@ class Voices:
 
     def __post_init__(self) -> None:
         for name, most in (("stretch", 0.5), ("warp", 0.5), ("gain", 100)):
-            vars(self)[name] = _checks.number(name, getattr(self, name), 0, most)
+            vars(self)[name] = checks.number(name, getattr(self, name), 0, most)
 
     def __call__(self, frames: Array, rng: np.random.Generator) -> Array:
         count, bins = frames.shape

@@ -1,10 +1,13 @@
 """Text classification, in Chinese or English, with a K-means RBF network. See docs/text.md."""
 
-from rnnfast import _extras
+from rnnfast._base import extras
 
-for _module in ("sklearn", "rjieba", "opencc", "stopwordsiso", "rbloom"):
-    _extras.require(_module, "text")
+extras.require_extra("text")
 
 from rnnfast.text._classifier import TextClassifier  # noqa: E402
 
 __all__ = ["TextClassifier"]
+
+
+def __dir__() -> list[str]:
+    return __all__

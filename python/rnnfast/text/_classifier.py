@@ -10,11 +10,11 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._estimators import Estimator
-from rnnfast._saved import under
-from rnnfast.cluster._networks import RBFClassifier
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._io.models import under
+from rnnfast._rbf import RBFClassifier
+from rnnfast._sklearn.estimator import Estimator
 from rnnfast.text._features import SELECTIONS
 from rnnfast.text._folding import strings
 from rnnfast.text._terms import choose_recipe
@@ -128,25 +128,25 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
         """Up to n terms that each class uses more than the corpus does, best first."""
         check_is_fitted(self)
-        n, terms = _checks.integer("n", n, 1), self._vocabulary.terms
+        n, terms = checks.integer("n", n, 1), self._vocabulary.terms
         ranked = zip(self.classes_.tolist(), self._vocabulary.typical, strict=True)
         return {label: [terms[column] for column in columns[:n]] for label, columns in ranked}
 
     def nearest(self, texts: Any, documents: Any, n: int = 5) -> tuple[Array, Array]:
         """For each text, the indices of the n documents most like it, and their cosines."""
         check_is_fitted(self)
-        return self._vocabulary.nearest(texts, documents, _checks.integer("n", n, 1))
+        return self._vocabulary.nearest(texts, documents, checks.integer("n", n, 1))
 
     def _learn(self, texts: Any, labels: Any) -> tuple[Vocabulary, Any, Array]:
         """The vocabulary, the texts' vectors and the checked labels."""
         texts = strings("texts", texts)
         labels = _checked_labels(labels, len(texts))
-        selection = _checks.choice("selection", self.selection, SELECTIONS)
+        selection = checks.choice("selection", self.selection, SELECTIONS)
         if isinstance(self.n_features, str | None):
-            is_all = _checks.choice("n_features", self.n_features, ("auto", None)) is None
+            is_all = checks.choice("n_features", self.n_features, ("auto", None)) is None
             most = 2**31 - 1 if is_all else None
         else:
-            most = _checks.integer("n_features", self.n_features, 1)
+            most = checks.integer("n_features", self.n_features, 1)
         words = self.user_words, self.stop_words, self.stop_filter
         recipe = choose_recipe(texts, self.tokens, self.ngrams, *words, self.preset)
         classes = np.unique(labels, return_inverse=True)[1]
@@ -183,10 +183,10 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         model = cls(**config["parameters"], class_weight=network.class_weight)
         if isinstance(model.ngrams, list):
             model.ngrams = tuple(model.ngrams)
-        sizes = _checks.integers("class_sizes", tensors["class_sizes"])
-        model._class_sizes = _checks.require_shape("class_sizes", sizes, network.classes_.shape)
+        sizes = checks.integers("class_sizes", tensors["class_sizes"])
+        model._class_sizes = checks.require_shape("class_sizes", sizes, network.classes_.shape)
         for size in sizes:
-            _checks.integer("class_sizes", size, 1)
+            checks.integer("class_sizes", size, 1)
         model._vocabulary = Vocabulary.from_file(config, tensors, len(sizes))
         if len(model.vocabulary_) != network.n_features_in_:
             raise ValueError("its terms do not match its network's inputs")

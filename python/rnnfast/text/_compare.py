@@ -19,8 +19,8 @@ from rnnfast.text._classifier import TextClassifier
 from rnnfast.text._report import Report, score
 
 _TIMING_SECONDS = 0.5  # a step that is quicker is repeated
-_MOST_REPEATS = 9
-_MOST_EPOCHS = 1000  # few features need more than scikit-learn's 200
+_MAX_REPEATS = 9
+_MAX_EPOCHS = 1000  # few features need more than scikit-learn's 200
 
 Labelled = tuple[Sequence[str], Sequence[str]]  # texts and labels
 
@@ -64,7 +64,7 @@ def compare(
 def _classifier(method: str, network: Any) -> Any:
     seed = network.random_state
     if method == "mlp":
-        return MLPClassifier(max_iter=_MOST_EPOCHS, random_state=seed)
+        return MLPClassifier(max_iter=_MAX_EPOCHS, random_state=seed)
     if method == "linear-svc":
         return LinearSVC(class_weight=network.class_weight, random_state=seed)
     changes = {"rbf-all": {"centers": "all"}, "rbf-random": {"centers": "random"}, "rbf-kmeans": {}}
@@ -74,7 +74,7 @@ def _classifier(method: str, network: Any) -> Any:
 def _timed(step: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     """The median time, which leaves out the cold first run of a quick step, and the result."""
     times: list[float] = []
-    while len(times) < _MOST_REPEATS and sum(times) < _TIMING_SECONDS:
+    while len(times) < _MAX_REPEATS and sum(times) < _TIMING_SECONDS:
         started = time.perf_counter()
         result = step(*arguments)
         times.append(time.perf_counter() - started)

@@ -9,7 +9,7 @@ from typing import Any
 import rbloom
 import stopwordsiso
 
-from rnnfast import _checks
+from rnnfast._base import checks
 from rnnfast.text._folding import folded_words
 
 FILTERS = ("set", "bloom", "list")
@@ -28,7 +28,7 @@ def stop_list(stop_words: Any, spared: Collection[str] = ()) -> list[str]:
     """
     if not isinstance(stop_words, str):
         return [] if stop_words is None else folded_words("stop_words", stop_words)
-    if _checks.choice("stop_words", stop_words, ("auto", *sorted(stopwordsiso.langs()))) == "auto":
+    if checks.choice("stop_words", stop_words, ("auto", *sorted(stopwordsiso.langs()))) == "auto":
         chinese = {word for word in stop_list("zh") if not _NEGATION_OR_NUMBER.search(word)}
         words = chinese.difference(_JUDGEMENTS).union(_ENGLISH.split())
     else:

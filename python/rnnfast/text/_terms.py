@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from rnnfast import _checks
+from rnnfast._base import checks
 from rnnfast.text._folding import fold, folded_words, strings
 from rnnfast.text._stop_words import FILTERS, remover, stop_list
 from rnnfast.text._words import HAN, HAN_RUN, Segmenter
@@ -38,8 +38,8 @@ class Recipe(NamedTuple):
 def _ngram_range(ngrams: Any) -> tuple[int, int]:
     if not isinstance(ngrams, tuple | list) or len(ngrams) != 2:
         raise TypeError(f"ngrams must be a pair (shortest, longest), got {reprlib.repr(ngrams)}")
-    shortest = _checks.integer("ngrams[0]", ngrams[0], 1, _LONGEST_NGRAM)
-    return shortest, _checks.integer("ngrams[1]", ngrams[1], shortest, _LONGEST_NGRAM)
+    shortest = checks.integer("ngrams[0]", ngrams[0], 1, _LONGEST_NGRAM)
+    return shortest, checks.integer("ngrams[1]", ngrams[1], shortest, _LONGEST_NGRAM)
 
 
 def _suitable_tokens(texts: list[str]) -> str:
@@ -66,9 +66,9 @@ def choose_recipe(
     stop_filter: str,
     preset: str | None,
 ) -> Recipe:
-    is_paper = _checks.choice("preset", preset, (None, "paper")) == "paper"
+    is_paper = checks.choice("preset", preset, (None, "paper")) == "paper"
     if not callable(tokens):
-        _checks.choice("tokens", tokens, ("auto", "words", "chars", "both"))
+        checks.choice("tokens", tokens, ("auto", "words", "chars", "both"))
     if tokens == "auto":
         tokens = "words" if is_paper else _suitable_tokens(texts)
     has_characters = tokens in ("chars", "both")
@@ -76,7 +76,7 @@ def choose_recipe(
         ngrams = (1, 2 if has_characters else 1)
     if isinstance(stop_words, str) and stop_words == "auto":
         stop_words = "zh" if is_paper else "auto" if tokens == "words" else None
-    if _checks.choice("stop_filter", stop_filter, ("auto", *FILTERS)) == "auto":
+    if checks.choice("stop_filter", stop_filter, ("auto", *FILTERS)) == "auto":
         stop_filter = "bloom" if is_paper else "set"
     user_words = [] if user_words is None else folded_words("user_words", user_words)
     if user_words and callable(tokens):
@@ -89,12 +89,12 @@ def recipe_from_file(saved: dict[str, Any]) -> Recipe:
     if not all(word.strip() for word in strings("user_words", saved["user_words"])):
         raise ValueError("user_words holds a blank word")
     return Recipe(
-        _checks.choice("tokens", saved["tokens"], ("words", "chars", "both")),
+        checks.choice("tokens", saved["tokens"], ("words", "chars", "both")),
         _ngram_range(saved["ngrams"]),
         saved["user_words"],
         strings("stop_words", saved["stop_words"]),
-        _checks.choice("stop_filter", saved["stop_filter"], FILTERS),
-        _checks.flag("chinese_only", saved["chinese_only"]),
+        checks.choice("stop_filter", saved["stop_filter"], FILTERS),
+        checks.flag("chinese_only", saved["chinese_only"]),
     )
 
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 from rnnfast.text import _features
 from rnnfast.text._folding import strings
 from rnnfast.text._terms import Analyser, Recipe, recipe_from_file
 
-_MOST_COSINES_AT_ONCE = 2**22
+_MAX_COSINES_AT_ONCE = 2**22
 # Automatic numbers of features. Single words gain nothing from more; n-grams are each too rare.
 _USUAL_WORDS, _USUAL_NGRAMS = 30_000, 200_000
 
@@ -64,7 +64,7 @@ class Vocabulary:
         others = self.vectors("documents", documents)[0].T.tocsr()
         shape = rows.shape[0], min(count, others.shape[1])
         indices, cosines = np.empty(shape, np.int64), np.empty(shape, np.float32)
-        step = 1 + _MOST_COSINES_AT_ONCE // (1 + others.shape[1])
+        step = 1 + _MAX_COSINES_AT_ONCE // (1 + others.shape[1])
         for start in range(0, rows.shape[0], step):
             part = slice(start, start + step)
             block = (rows[part] @ others).toarray()
@@ -84,8 +84,8 @@ class Vocabulary:
         terms = strings("terms", config["terms"])
         if len(set(terms)) < len(terms):
             raise ValueError("its terms repeat")
-        idf = _checks.reals("idf", tensors["idf"], np.dtype(np.float32))
-        _checks.require_shape("idf", idf, (min(idf.size, len(terms)),))
+        idf = checks.reals("idf", tensors["idf"], np.dtype(np.float32))
+        checks.require_shape("idf", idf, (min(idf.size, len(terms)),))
         if not ((idf >= 1) & (idf < 100)).all():
             raise ValueError("idf must lie from 1 to 100")
         typical = [tensors[f"typical.{index}"] for index in range(classes)]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-import torch
 from torch.autograd import forward_ad
 
-from rnnfast._module import Gradients
+import torch
+from rnnfast._base.gradients import Gradients
 from rnnfast.torch._tensors import as_kept_array, as_tensor, filled, leaves, mapped
 
 _EMPTY = np.empty(0, np.float32)

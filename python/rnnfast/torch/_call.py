@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from rnnfast.layers._recurrent import Recurrent
-from rnnfast.layers._segments import checked_interval
+import torch
+from rnnfast.layers import Recurrent, checked_interval
 from rnnfast.torch._autograd import attach
 from rnnfast.torch._packed import Padding
 from rnnfast.torch._tensors import as_array, as_kept_array, as_mask, leaves, like_weights, mapped

@@ -1,8 +1,7 @@
 """The six modules. Their equations and arguments are those of the native layers."""
 
-from torch import nn
-
 from rnnfast.torch._module import RecurrentModule
+from torch import nn
 
 
 class RNN(RecurrentModule, nn.RNN):  # type: ignore[misc]

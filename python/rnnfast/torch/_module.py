@@ -6,15 +6,12 @@ import dataclasses
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn
-
-from rnnfast._gpu._extension import checked_device
-from rnnfast.layers._cells import CELLS
-from rnnfast.layers._initial import layer_of
-from rnnfast.layers._recurrent import Recurrent
+from rnnfast._gpu.extension import checked_device
+from rnnfast.layers import CELLS, Recurrent, layer_of
 from rnnfast.torch._call import run
 from rnnfast.torch._tensors import numpy_dtype, require_device
 from rnnfast.torch._weights import Mirror, TorchGenerator
+from torch import nn
 
 
 class RecurrentModule(nn.Module):  # type: ignore[misc]

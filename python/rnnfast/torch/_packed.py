@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import torch
 from torch.nn.utils.rnn import PackedSequence
+
+import torch
 
 
 class Padding:

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from rnnfast._checks import Array, require_shape
-from rnnfast.layers._cells import CELLS
-from rnnfast.layers._recurrent import Recurrent
+import torch
+from rnnfast._base.checks import Array, require_shape
+from rnnfast.layers import CELLS, Recurrent
 from rnnfast.torch._tensors import as_kept_array, device_of, numpy_dtype, require_tensor
 
 

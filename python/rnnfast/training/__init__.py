@@ -1,6 +1,8 @@
 """Parts to compose a model from, and the one loop that trains it."""
 
+from rnnfast.training._checkpoint import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
 from rnnfast.training._ctc import ctc_loss
+from rnnfast.training._decoding import Decoder as Decoder
 from rnnfast.training._decoding import ctc_decode
 from rnnfast.training._dropout import dropout
 from rnnfast.training._embedding import Embedding
@@ -10,6 +12,7 @@ from rnnfast.training._loop import fit
 from rnnfast.training._losses import cross_entropy, squared_error
 from rnnfast.training._model import Model
 from rnnfast.training._optimizers import SGD, AdamW
+from rnnfast.training._run import BatchSampler as BatchSampler
 from rnnfast.training._schedules import exponential_decay, one_cycle
 
 __all__ = [
@@ -29,3 +32,7 @@ __all__ = [
     "one_cycle",
     "squared_error",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,19 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Array
-from rnnfast._module import Module
-from rnnfast._ranks import Ranks
-from rnnfast._saved import WEIGHTS_PREFIX, describe, read_like, read_tensor
-from rnnfast._storage import (
-    FileFormatError,
-    PathLike,
-    open_tensors,
-    remove_partials,
-    require_writable,
-    write_tensors,
-)
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, PathLike
+from rnnfast._base.module import Module
+from rnnfast._io.atomic import remove_partials, require_writable
+from rnnfast._io.models import WEIGHTS_PREFIX, describe, read_like, read_tensor
+from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 from rnnfast.training._history import Epoch
 from rnnfast.training._optimizers import Optimizer, OptimizerState
 
@@ -47,7 +40,7 @@ class Snapshot(NamedTuple):
 class Checkpoint:
     """A checkpoint file, tied to the model, optimiser and settings of one run.
 
-    Only the first rank touches it. With several ranks, its state is the list of theirs.
+    `ranks` is the number of processes that train, which a resumed run must repeat.
     """
 
     def __init__(
@@ -56,7 +49,7 @@ class Checkpoint:
         model: Module,
         optimizer: Optimizer,
         settings: Mapping[str, Any],
-        ranks: Ranks,
+        ranks: int,
     ) -> None:
         self._path, self._ranks = path, ranks
         self._model = model
@@ -75,32 +68,15 @@ class Checkpoint:
             raise TypeError(f"settings must hold only JSON's types: {error}") from error
 
     def prepare(self, resume: bool) -> None:
-        with self._ranks.together():
-            if self._ranks.is_first:
-                require_writable(self._path)
-                if not resume and Path(self._path).exists():
-                    raise FileExistsError(
-                        f"{self._path} exists: pass resume=True, or delete it to start afresh"
-                    )
-                remove_partials(self._path)
+        """Raise now if the file cannot be written, or holds a run that is not being resumed."""
+        require_writable(self._path)
+        if not resume and Path(self._path).exists():
+            raise FileExistsError(
+                f"{self._path} exists: pass resume=True, or delete it to start afresh"
+            )
+        remove_partials(self._path)
 
     def write(self, snapshot: Snapshot, losses: Sequence[float]) -> None:
-        if self._ranks.size > 1:
-            snapshot = snapshot._replace(state=self._ranks.gather(snapshot.state))
-        with self._ranks.together():
-            if self._ranks.is_first:
-                self._write(snapshot, losses)
-
-    def read(self) -> tuple[Snapshot, list[float]]:
-        """The snapshot, and the losses of its steps."""
-        with self._ranks.together():
-            stored = self._read() if self._ranks.is_first else None
-        snapshot, losses = self._ranks.first(stored)
-        if self._ranks.size > 1:
-            snapshot = snapshot._replace(state=snapshot.state[self._ranks.rank])
-        return snapshot, losses
-
-    def _write(self, snapshot: Snapshot, losses: Sequence[float]) -> None:
         tensors = {WEIGHTS_PREFIX + name: array for name, array in snapshot.weights.items()}
         tensors |= {f"best.{name}": array for name, array in (snapshot.best or {}).items()}
         for name, moments in snapshot.optimizer.moments.items():
@@ -110,7 +86,7 @@ class Checkpoint:
         header = {
             "kind": "Checkpoint",
             **self._identity,
-            "ranks": self._ranks.size,
+            "ranks": self._ranks,
             "seed": snapshot.seed,
             "updates": snapshot.optimizer.steps,
             "state": _store_state(snapshot.state, "state", tensors),
@@ -120,7 +96,8 @@ class Checkpoint:
         }
         write_tensors(self._path, header, tensors)
 
-    def _read(self) -> tuple[Snapshot, list[float]]:
+    def read(self) -> tuple[Snapshot, list[float]]:
+        """Return the snapshot, and the losses of its steps."""
         with open_tensors(self._path) as (header, file):
             self._require_same_run(header)
             names = set(file.keys())
@@ -136,27 +113,27 @@ class Checkpoint:
             marked = np.where(file.get_tensor("skipped"), np.nan, file.get_tensor("losses"))
             losses = [float(loss) for loss in marked]
             snapshot = Snapshot(
-                seed=_checks.integer("seed", header["seed"], 0, 2**64 - 1),
+                seed=checks.integer("seed", header["seed"], 0, 2**64 - 1),
                 weights=read_like(self._model, file, WEIGHTS_PREFIX),
                 optimizer=OptimizerState(
-                    _checks.integer("updates", header["updates"], 0, 2**62), moments
+                    checks.integer("updates", header["updates"], 0, 2**62), moments
                 ),
                 steps=len(losses),
                 state=_load_state(header["state"], file.get_tensor),
                 epochs=tuple(Epoch(**epoch) for epoch in header["epochs"]),
                 best=read_like(self._model, file, "best.") if has_best else None,
-                stopped=_checks.flag("stopped", header["stopped"]),
-                seconds=_checks.number("seconds", header["seconds"]),
+                stopped=checks.flag("stopped", header["stopped"]),
+                seconds=checks.number("seconds", header["seconds"]),
             )
             return snapshot, losses
 
     def _require_same_run(self, header: dict[str, Any]) -> None:
         if header["kind"] != "Checkpoint":
             raise FileFormatError(f"{self._path} is a saved {header['kind']}, not a checkpoint")
-        if (ranks := header.get("ranks", 1)) != self._ranks.size:
+        if (ranks := header.get("ranks", 1)) != self._ranks:
             raise FileFormatError(
                 f"{self._path} is from a run where the number of MPI ranks was {ranks}, not "
-                f"{self._ranks.size}: resume with as many, or start afresh"
+                f"{self._ranks}: resume with as many, or start afresh"
             )
         for part in ("settings", "model"):
             for name, stored, given in _differences(part, header[part], self._identity[part]):

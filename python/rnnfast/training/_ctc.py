@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -19,8 +20,8 @@ def end_to_end(name: str, sequences: Iterable[ArrayLike]) -> tuple[Array, Array]
     if getattr(sequences, "ndim", None) == 0:
         raise TypeError(f"{name} must be a list or tuple, got {sequences!r}")
     parts = []
-    for index, sequence in enumerate(_checks.sequence(name, sequences)):
-        ids = _checks.integers(f"{name}[{index}]", sequence)
+    for index, sequence in enumerate(checks.sequence(name, sequences)):
+        ids = checks.integers(f"{name}[{index}]", sequence)
         if ids.ndim != 1:
             raise ValueError(f"{name}[{index}] has shape {ids.shape}, but must be a list of ids")
         parts.append(ids)
@@ -49,18 +50,18 @@ def ctc_loss(
     A row that cannot produce its target has a zero gradient and an infinite loss, or a loss of 0
     with `zero_infinity`.
     """
-    scores = _checks.floats("logits", logits)
+    scores = checks.floats("logits", logits)
     if scores.ndim != 3 or scores.shape[2] == 0:
         raise ValueError(f"logits has shape {scores.shape}, but must be (T, N, classes)")
     steps, rows, classes = scores.shape
     ids, sizes = end_to_end("targets", targets)
     if len(sizes) != rows:
         raise ValueError(f"targets has {len(sizes)} sequences, but logits has {rows} rows")
-    frames = _checks.integers("lengths", np.full(rows, steps) if lengths is None else lengths)
-    blank = _checks.integer("blank", blank, 0, classes - 1)
-    _checks.choice("reduction", reduction, ("mean", "sum", "none"))
-    _checks.flag("zero_infinity", zero_infinity)
-    _checks.flag("gradient", gradient)
+    frames = checks.integers("lengths", np.full(rows, steps) if lengths is None else lengths)
+    blank = checks.integer("blank", blank, 0, classes - 1)
+    checks.choice("reduction", reduction, ("mean", "sum", "none"))
+    checks.flag("zero_infinity", zero_infinity)
+    checks.flag("gradient", gradient)
 
     scales = 1 / (np.maximum(sizes, 1) * rows) if reduction == "mean" else np.ones(rows)
     losses, dlogits = _core.ctc_loss(

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 from rnnfast.training._ctc import end_to_end
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class _GreedySearch:
 
 
 def _frames(logits: ArrayLike) -> Array:
-    scores = _checks.floats("logits", logits)
+    scores = checks.floats("logits", logits)
     if scores.ndim != 2 or scores.shape[1] == 0:
         raise ValueError(f"logits has shape {scores.shape}, but must be (T, classes)")
     return scores
@@ -55,11 +56,11 @@ class Decoder:
         words: Iterable[ArrayLike] | None = None,
         separator: int | None = None,
     ) -> None:
-        self._classes = classes = _checks.integer("classes", classes, 1)
-        blank = _checks.integer("blank", blank, 0, classes - 1)
-        beam_size = _checks.integer("beam_size", beam_size, 1, _core.MAX_BEAM_SIZE)
+        self._classes = classes = checks.integer("classes", classes, 1)
+        blank = checks.integer("blank", blank, 0, classes - 1)
+        beam_size = checks.integer("beam_size", beam_size, 1, _core.MAX_BEAM_SIZE)
         if separator is not None:
-            separator = _checks.integer("separator", separator, 0, classes - 1)
+            separator = checks.integer("separator", separator, 0, classes - 1)
         if separator == blank:
             raise ValueError(f"separator must differ from blank, but both are {blank}")
         self._search: _GreedySearch | _core.BeamSearch
@@ -72,7 +73,7 @@ class Decoder:
     def advance(self, logits: ArrayLike) -> None:
         """Takes the next (T, classes) frames. A chunk that is refused changes nothing."""
         scores = _frames(logits)
-        _checks.require_shape("logits", scores, (len(scores), self._classes))
+        checks.require_shape("logits", scores, (len(scores), self._classes))
         usable = np.isfinite(scores.max(axis=1))
         if not usable.all():
             raise ValueError(f"logits[{usable.argmin()}] holds NaN, +inf or nothing but -inf")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array, Seed
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, Seed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -22,13 +23,13 @@ def dropout(
     Returns (y, backward), where `backward(dy)` is x's gradient. The mask is constant along
     `shared_axes`: (0,) keeps one mask for all the steps of a (T, N, width) sequence.
     """
-    given = _checks.floats("x", x)
+    given = checks.floats("x", x)
     shape, dtype = given.shape, given.dtype
-    rate = _checks.rate("rate", rate)
-    seed = _checks.draw_seed(rng, "rng")
+    rate = checks.rate("rate", rate)
+    seed = checks.draw_seed(rng, "rng")
     mask_shape = list(shape)
-    for axis in _checks.sequence("shared_axes", shared_axes):
-        mask_shape[_checks.integer("shared_axes", axis, -len(shape), len(shape) - 1)] = 1
+    for axis in checks.sequence("shared_axes", shared_axes):
+        mask_shape[checks.integer("shared_axes", axis, -len(shape), len(shape) - 1)] = 1
 
     def drop(array: Array) -> Array:
         rows = array.reshape(-1, array.shape[-1] if array.ndim > 1 else array.size)
@@ -43,6 +44,6 @@ def dropout(
         return dropped
 
     def backward(dy: ArrayLike) -> Array:
-        return apply(_checks.require_shape("dy", _checks.reals("dy", dy, dtype), shape))
+        return apply(checks.require_shape("dy", checks.reals("dy", dy, dtype), shape))
 
     return apply(given), backward

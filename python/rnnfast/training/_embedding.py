@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core, _int8
-from rnnfast._checks import Array, Seed
-from rnnfast._module import Gradients, Layer, Shapes
+from rnnfast import _core
+from rnnfast._base import checks, int8
+from rnnfast._base.checks import Array, Seed
+from rnnfast._base.gradients import Gradients
+from rnnfast._base.module import Layer, Shapes
 from rnnfast.training._linear import Linear
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ class Lookup(ABC):
         shape = (*kept.shape, table.shape[1])
 
         def backward(dy: ArrayLike) -> Gradients:
-            rows = _checks.require_shape("dy", _checks.reals("dy", dy, table.dtype), shape)
+            rows = checks.require_shape("dy", checks.reals("dy", dy, table.dtype), shape)
             gradient = np.zeros(table.shape, table.dtype)
             _core.add_rows(gradient, kept.ravel(), rows.reshape(-1, shape[-1]))
             return Gradients(None, None, {"weight": gradient})
@@ -43,7 +45,7 @@ class Lookup(ABC):
 
 
 def _checked_ids(ids: ArrayLike, count: int) -> Array:
-    checked = _checks.integers("ids", ids)
+    checked = checks.integers("ids", ids)
     for extreme in (checked.min(initial=0), checked.max(initial=0)):
         if not 0 <= extreme < count:
             raise ValueError(f"ids holds {extreme}, but must be from 0 to {count - 1}")
@@ -63,13 +65,13 @@ class Embedding(Lookup, Layer):
     seed: Seed = None
 
     def __post_init__(self) -> None:
-        width = _checks.integer("embedding_dim", self.embedding_dim, 1, _checks.MAX_WIDTH)
+        width = checks.integer("embedding_dim", self.embedding_dim, 1, checks.MAX_WIDTH)
         self._settle(
-            num_embeddings=_checks.integer("num_embeddings", self.num_embeddings, 1),
+            num_embeddings=checks.integer("num_embeddings", self.num_embeddings, 1),
             embedding_dim=width,
-            scale=_checks.number("scale", self.scale, 0),
-            dtype=_checks.float_dtype(self.dtype),
-            precision=_checks.precision(self.precision, self.dtype),
+            scale=checks.number("scale", self.scale, 0),
+            dtype=checks.float_dtype(self.dtype),
+            precision=checks.precision(self.precision, self.dtype),
         )
         self._settle_seed()
 
@@ -82,7 +84,7 @@ class Embedding(Lookup, Layer):
 
     def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
         if self.precision == "int8":
-            raise ValueError(_int8.NO_GRADIENTS)
+            raise ValueError(int8.NO_GRADIENTS)
         return super().vjp(ids)
 
     def _table(self) -> Array:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array, Seed
-from rnnfast._module import EngineLayer, Gradients
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array, Seed
+from rnnfast._base.gradients import Gradients
+from rnnfast._base.module import EngineLayer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -30,11 +32,11 @@ class Linear(EngineLayer):
 
     def __post_init__(self) -> None:
         self._settle(
-            in_features=_checks.integer("in_features", self.in_features, 1, _checks.MAX_WIDTH),
-            out_features=_checks.integer("out_features", self.out_features, 1, _checks.MAX_WIDTH),
-            bias=_checks.flag("bias", self.bias),
-            dtype=_checks.float_dtype(self.dtype),
-            precision=_checks.precision(self.precision, self.dtype),
+            in_features=checks.integer("in_features", self.in_features, 1, checks.MAX_WIDTH),
+            out_features=checks.integer("out_features", self.out_features, 1, checks.MAX_WIDTH),
+            bias=checks.flag("bias", self.bias),
+            dtype=checks.float_dtype(self.dtype),
+            precision=checks.precision(self.precision, self.dtype),
         )
         self._settle_seed()
         sizes = {"input_size": self.in_features, "hidden_sizes": [self.out_features]}
@@ -50,7 +52,7 @@ class Linear(EngineLayer):
         shape = y.shape
 
         def backward(dy: ArrayLike) -> Gradients:
-            checked = _checks.require_shape("dy", _checks.reals("dy", dy, self.dtype), shape)
+            checked = checks.require_shape("dy", checks.reals("dy", dy, self.dtype), shape)
             dx, _, dparams = recording.backward(checked.reshape(-1, 1, shape[-1]), None, None)
             params = dict(zip(self._shapes(), dparams, strict=True))
             return Gradients(dx.reshape(*shape[:-1], self.in_features), None, params)
@@ -58,7 +60,7 @@ class Linear(EngineLayer):
         return y, backward
 
     def _forward(self, x: ArrayLike, record: bool) -> tuple[Array, Any]:
-        given = _checks.reals("x", x, self.dtype)
+        given = checks.reals("x", x, self.dtype)
         if given.shape[-1:] != (self.in_features,):
             raise ValueError(f"x has shape {given.shape}, but must be (..., {self.in_features})")
         # Rows go in as time steps, which the driver cuts into blocks that stay in cache.

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rnnfast import _checks
-from rnnfast._checks import Seed
-from rnnfast._module import Module
-from rnnfast._mpi import joined
-from rnnfast._storage import PathLike
+from rnnfast._base import checks
+from rnnfast._base.checks import PathLike, Seed
+from rnnfast._base.module import Module
+from rnnfast._distributed import Replicas, joined
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS, Checkpoint, Snapshot
 from rnnfast.training._history import History
 from rnnfast.training._optimizers import Optimizer, require_module
@@ -45,22 +45,23 @@ def fit(
     the step's number, so a resumed run repeats an unbroken one. With `comm`, a fourth item is the
     count that the loss is a mean over.
     """
-    with joined(comm) as ranks:
-        with ranks.together():
-            callbacks = _checks.sequence("callbacks", callbacks)
+    with joined(comm):
+        replicas = Replicas(comm)
+        with replicas.failing_together():
+            callbacks = checks.sequence("callbacks", callbacks)
             functions = train_step, *callbacks, *([] if validate is None else [validate])
             _require_parts(model, optimizer, batches, functions)
-            epochs, resume = _checks.integer("epochs", epochs, 1), _checks.flag("resume", resume)
-            shuffle = _checks.flag("shuffle", shuffle)
-            keep_best = _checks.flag("keep_best", keep_best)
-            interval = _checks.number("checkpoint_seconds", checkpoint_seconds, 0)
+            epochs, resume = checks.integer("epochs", epochs, 1), checks.flag("resume", resume)
+            shuffle = checks.flag("shuffle", shuffle)
+            keep_best = checks.flag("keep_best", keep_best)
+            interval = checks.number("checkpoint_seconds", checkpoint_seconds, 0)
             if patience is not None:
-                patience = _checks.integer("patience", patience, 1)
+                patience = checks.integer("patience", patience, 1)
                 if validate is None:
                     raise ValueError("patience needs validate")
             if resume and checkpoint is None:
                 raise ValueError("resume needs checkpoint, the file to resume from")
-        ranks.require_same(
+        replicas.require_same(
             {
                 **{f"the model's {name}": form for name, form in model._layout().items()},
                 **optimizer._settings(),
@@ -73,23 +74,33 @@ def fit(
                 "whether checkpoint is given": checkpoint is not None,
             }
         )
-        epoch_steps = max(ranks.gather(len(batches)))
+        epoch_steps = replicas.max(len(batches))
         if epoch_steps == 0:
             raise ValueError("batches is empty")
 
         file = None
         if checkpoint is not None:
             identity = {**(settings or {}), "batches": epoch_steps, "shuffle": shuffle}
-            file = Checkpoint(checkpoint, model, optimizer, identity, ranks)
-            file.prepare(resume)
+            file = Checkpoint(checkpoint, model, optimizer, identity, replicas.size)
+            replicas.on_first(functools.partial(file.prepare, resume))
         if file is not None and resume:
-            now, losses = file.read()
+            now, losses = replicas.on_first(file.read)
+            now = now._replace(state=replicas.state_from_checkpoint(now.state))
         else:
-            now = Snapshot(_checks.draw_seed(seed), model._parameters(), optimizer._state)
-            now, losses = ranks.first(now), []
+            now = Snapshot(checks.draw_seed(seed), model._parameters(), optimizer._state)
+            now, losses = replicas.broadcast(now), []
 
         run = Run(
-            model, train_step, batches, optimizer, file, interval, now, losses, ranks, epoch_steps
+            model,
+            train_step,
+            batches,
+            optimizer,
+            file,
+            interval,
+            now,
+            losses,
+            replicas,
+            epoch_steps,
         )
         run.restore()
         try:
@@ -101,7 +112,7 @@ def fit(
                 run.save()
         except KeyboardInterrupt:
             run.restore()
-            if ranks.size == 1:  # ranks may have stopped at different steps
+            if replicas.can_save_when_interrupted:
                 run.save()
             raise
     if keep_best and run.now.best is not None:

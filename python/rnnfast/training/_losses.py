@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast import _checks, _core
-from rnnfast._checks import Array
+from rnnfast import _core
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
 def _scale(reduction: str, count: int) -> float:
-    mean = _checks.choice("reduction", reduction, ("mean", "sum")) == "mean"
+    mean = checks.choice("reduction", reduction, ("mean", "sum")) == "mean"
     return 1 / max(count, 1) if mean else 1
 
 
@@ -25,10 +26,10 @@ def cross_entropy(
 
     `logits` is (..., classes) and `targets` is (...). A target of -1 is left out, as for padding.
     """
-    scores = _checks.floats("logits", logits)
+    scores = checks.floats("logits", logits)
     if scores.ndim == 0 or scores.shape[-1] == 0:
         raise ValueError(f"logits has shape {scores.shape}, but must be (..., classes)")
-    ids = _checks.require_shape("targets", _checks.integers("targets", targets), scores.shape[:-1])
+    ids = checks.require_shape("targets", checks.integers("targets", targets), scores.shape[:-1])
     scale = _scale(reduction, int(np.count_nonzero(ids != -1)))
     rows = scores.reshape(-1, scores.shape[-1])
     total, dlogits = _core.cross_entropy(rows, ids.ravel(), scale if gradient else None)
@@ -39,9 +40,9 @@ def squared_error(
     outputs: ArrayLike, targets: ArrayLike, *, reduction: str = "mean"
 ) -> tuple[float, Array]:
     """The mean or sum of (outputs - targets)², and the outputs' gradient."""
-    given = _checks.floats("outputs", outputs)
-    wanted = _checks.reals("targets", targets, given.dtype)
-    _checks.require_shape("targets", wanted, given.shape)
+    given = checks.floats("outputs", outputs)
+    wanted = checks.reals("targets", targets, given.dtype)
+    checks.require_shape("targets", wanted, given.shape)
     scale = _scale(reduction, given.size)
     total, doutputs = _core.squared_error(given, wanted, 2 * scale)
     return total * scale, doutputs

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast import _checks, _core, _int8
-from rnnfast._checks import Array
-from rnnfast._module import Module, listed
+from rnnfast import _core
+from rnnfast._base import checks, int8
+from rnnfast._base.checks import Array
+from rnnfast._base.gradients import flat_gradients
+from rnnfast._base.module import Module
 from rnnfast.training._schedules import Schedule
 
 Groups = list[list[Array]]  # for each parameter: its weight, then its moments
@@ -22,45 +23,15 @@ class OptimizerState(NamedTuple):
     moments: dict[str, list[Array]]
 
 
-def _named(gradients: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(gradients, Mapping):
-        for key, value in gradients.items():
-            yield from _named(value, f"{name}.{key}" if name else str(key))
-    elif isinstance(gradients, list) and gradients and isinstance(gradients[0], Mapping):
-        for part in gradients:
-            yield from _named(part, name)
-    elif name:
-        yield name, gradients
-    else:
-        raise TypeError(f"gradients must map names to arrays, got {type(gradients).__name__}")
-
-
-def flat_gradients(gradients: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
-    flat: dict[str, Array] = {}
-    for name, value in _named(gradients):
-        if name not in weights:
-            raise ValueError(
-                f"there is a gradient for {name}, but no such weight: "
-                f"key each child's `.params` by the child's name; the model has {listed(weights)}"
-            )
-        label = f"the gradient of {name}"
-        array = _checks.reals(label, value, weights[name].dtype)
-        _checks.require_shape(label, array, weights[name].shape)
-        flat[name] = flat[name] + array if name in flat else array
-    if len({array.dtype for array in flat.values()}) > 1:
-        raise TypeError("the model mixes float32 and float64 weights: give its parts one dtype")
-    return flat
-
-
 class Optimizer(ABC):
     _moment_count: int
 
     def __init__(self, lr: float | Schedule, weight_decay: float, clip_norm: float | None) -> None:
         if isinstance(lr, Module):
             raise TypeError("lr must be a number or a schedule: the model goes to step or fit")
-        self.lr = lr if callable(lr) else _checks.number("lr", lr, 0)
-        self._weight_decay = _checks.number("weight_decay", weight_decay, 0)
-        self._clip_norm = None if clip_norm is None else _checks.positive("clip_norm", clip_norm)
+        self.lr = lr if callable(lr) else checks.number("lr", lr, 0)
+        self._weight_decay = checks.number("weight_decay", weight_decay, 0)
+        self._clip_norm = None if clip_norm is None else checks.positive("clip_norm", clip_norm)
         self._state = OptimizerState(0, {})
         self._last_rate: float | None = None
 
@@ -74,7 +45,7 @@ class Optimizer(ABC):
         weights = model._parameters()
         flat = flat_gradients(gradients, weights)
         if not flat.keys().isdisjoint(model._int8_names()):  # a small step would be rounded away
-            raise ValueError(_int8.NO_GRADIENTS)
+            raise ValueError(int8.NO_GRADIENTS)
         arrays = list(flat.values())
         scale = 1.0
         if self._clip_norm is not None:
@@ -84,7 +55,7 @@ class Optimizer(ABC):
             scale = self._clip_norm / max(norm, self._clip_norm)
 
         steps, moments = self._state
-        rate = _checks.number("lr", self.lr(steps) if callable(self.lr) else self.lr, 0)
+        rate = checks.number("lr", self.lr(steps) if callable(self.lr) else self.lr, 0)
         self._last_rate = rate
         groups = [
             [weights[name], *(moments.get(name) or self._first_moments(weights[name]))]
@@ -136,7 +107,7 @@ class SGD(Optimizer):
         clip_norm: float | None = None,
     ) -> None:
         super().__init__(lr, weight_decay, clip_norm)
-        self._momentum = _checks.rate("momentum", momentum)
+        self._momentum = checks.rate("momentum", momentum)
         self._moment_count = int(self._momentum > 0)
 
     def _update(
@@ -162,10 +133,10 @@ class AdamW(Optimizer):
         super().__init__(lr, weight_decay, clip_norm)
         if not isinstance(betas, tuple | list) or len(betas) != 2:
             raise TypeError(f"betas must be a pair of numbers, got {betas!r}")
-        self._betas = _checks.rate("betas", betas[0]), _checks.rate("betas", betas[1])
+        self._betas = checks.rate("betas", betas[0]), checks.rate("betas", betas[1])
         if 1 in self._betas:
             raise ValueError(f"betas must be below 1, got {betas}")
-        self._eps = _checks.positive("eps", eps)
+        self._eps = checks.positive("eps", eps)
 
     def _update(
         self, gradients: list[Array], groups: Groups, scale: float, rate: float

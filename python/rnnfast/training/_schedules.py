@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from rnnfast import _checks
+from rnnfast._base import checks
 
 Schedule = Callable[[int], float]
-_MOST_STEPS = 2**62
+_MAX_STEPS = 2**62
 
 
 def one_cycle(peak: float, total_steps: int, *, warmup: float = 0.3) -> Schedule:
     """Half a cosine up from peak / 25, over the share `warmup` of the steps, and half down to 0."""
-    peak = _checks.positive("peak", peak)
-    total = _checks.integer("total_steps", total_steps, 1, _MOST_STEPS)
-    top = _checks.rate("warmup", warmup) * total
+    peak = checks.positive("peak", peak)
+    total = checks.integer("total_steps", total_steps, 1, _MAX_STEPS)
+    top = checks.rate("warmup", warmup) * total
 
     def between(start: float, end: float, share: float) -> float:
         return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
@@ -30,8 +30,8 @@ def one_cycle(peak: float, total_steps: int, *, warmup: float = 0.3) -> Schedule
 
 def exponential_decay(rate: float, factor: float, every: int, *, after: int = 0) -> Schedule:
     """`rate`, multiplied by `factor` for each `every` steps that have passed since step `after`."""
-    rate = _checks.positive("rate", rate)
-    factor = _checks.rate("factor", factor)
-    every = _checks.integer("every", every, 1, _MOST_STEPS)
-    after = _checks.integer("after", after, 0, _MOST_STEPS)
+    rate = checks.positive("rate", rate)
+    factor = checks.rate("factor", factor)
+    every = checks.integer("every", every, 1, _MAX_STEPS)
+    after = checks.integer("after", after, 0, _MAX_STEPS)
     return lambda step: rate * factor ** (max(step - after, 0) // every)

@@ -7,10 +7,11 @@ import unicodedata
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from rnnfast import _checks, _core
+from rnnfast import _core
+from rnnfast._base import checks
 from rnnfast._cli import _common
-from rnnfast._cli._word_lists import read_headwords
-from rnnfast.speech._settings import BEAM_SIZE
+from rnnfast._data.word_lists import read_headwords
+from rnnfast.speech import BEAM_SIZE
 
 if TYPE_CHECKING:
     from rnnfast.speech import AcousticModel
@@ -54,7 +55,7 @@ def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:
             f"{args.model} gives labels, not text: leave out --beam, --words and --training-words"
         )
     if args.beam is not None:
-        _checks.integer("beam", args.beam, 1, _core.MAX_BEAM_SIZE)
+        checks.integer("beam", args.beam, 1, _core.MAX_BEAM_SIZE)
     words = list(model.words) if args.training_words else []
     if args.words is not None:
         words += _spellable(read_headwords(args.words, args.words_encoding), model, args.words)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rnnfast._cli import _options
 from rnnfast._cli._options import COUNT, NUMBER, RATE
-from rnnfast.speech._settings import DEFAULTS
+from rnnfast.speech import DEFAULTS
 
 _GROUPS: _options.Groups = {
     "features": {

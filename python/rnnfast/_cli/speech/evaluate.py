@@ -7,10 +7,11 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 
-from rnnfast._cli._labels import check_known_classes
 from rnnfast._cli._printing import print_json, print_table
-from rnnfast._cli.speech import _data, _decoding
-from rnnfast._cli.speech._utterances import Utterances, naming_places
+from rnnfast._cli.speech import _decoding
+from rnnfast._data import speech_corpus
+from rnnfast._data.labels import check_known_classes
+from rnnfast._data.utterances import Utterances, naming_places
 
 _TITLES = {"wer": "WER", "cer": "CER", "accuracy": "accuracy", "macro_f1": "macro F1"}
 
@@ -18,15 +19,15 @@ _TITLES = {"wer": "WER", "cer": "CER", "accuracy": "accuracy", "macro_f1": "macr
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL DATA [options]"
     parser.add_argument("model", metavar="MODEL", help="a model file or checkpoint")
-    parser.add_argument("data", metavar="DATA", help=_data.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=speech_corpus.DATA_HELP)
     _decoding.add_flags(parser)
-    _data.add_input_flags(parser, targets=True)
+    speech_corpus.add_input_flags(parser, targets=True)
 
 
 def run(args: argparse.Namespace) -> None:
     model = _decoding.load_model(args)
     decoding = _decoding.keywords(model, args)
-    data = _data.read_with_targets(args.data, args, model.task)
+    data = speech_corpus.read_with_targets(args.data, args, model.task)
     if model.task == "label":
         # Python may have trained it on numbers.
         check_known_classes(data.targets, list(map(str, model.symbols)), args.data, "clip")

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import zlib
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._cli import _runs
 from rnnfast._cli._common import add_seed
-from rnnfast._cli._labels import require_classes
 from rnnfast._cli._outputs import require_not_among
 from rnnfast._cli._printing import one_line, print_json, print_table
-from rnnfast._cli.speech import _data, _options
-from rnnfast._cli.speech._kaldi_directory import SCRIPTS
-from rnnfast._cli.speech._utterances import Utterances, naming_places
+from rnnfast._cli.speech import _options
 from rnnfast._cli.speech.evaluate import score_rows
-from rnnfast._ranks import Ranks
-from rnnfast.speech._settings import ARGUMENTS
+from rnnfast._data import speech_corpus
+from rnnfast._data.kaldi_directory import SCRIPTS
+from rnnfast._data.labels import require_classes
+from rnnfast._data.utterances import Utterances, naming_places
+from rnnfast.speech import ARGUMENTS
 
 if TYPE_CHECKING:
-    from rnnfast.speech._training import Result
+    from rnnfast.speech import Result
 
 # What a loss is divided by.
 _UNITS = {"text": "character", "label": "clip", "frames": "frame"}
@@ -28,14 +27,14 @@ _UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA -o MODEL [options]"
     add = parser.add_argument
-    add("data", metavar="DATA", help=_data.DATA_HELP)
+    add("data", metavar="DATA", help=speech_corpus.DATA_HELP)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
     add("--valid", metavar="DATA", help="data to validate on (default: a part of DATA)")
     add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
     _runs.add_flags(parser)
     add_seed(parser)
-    _data.add_input_flags(parser, targets=True).add_argument(
+    speech_corpus.add_input_flags(parser, targets=True).add_argument(
         "--scp", choices=SCRIPTS, help="which a Kaldi directory with both gives (default: wav)"
     )
     _options.add_options(parser)
@@ -45,35 +44,33 @@ def run(args: argparse.Namespace) -> None:
     from rnnfast.speech import train
 
     inputs = {"the data": args.data, "the validation data": args.valid}
-    with _runs.resumable(args, inputs) as (ranks, keywords):
-        with ranks.together():
+    with _runs.resumable(args, inputs) as run:
+        keywords = run.keywords
+        with run.reading():
             data = _read(args.data, args, args.task)
             assert data.task is not None
             if data.task == "label":
                 require_classes(data.targets, data.places, args.data, "clip")
             valid = None if args.valid is None else _read(args.valid, args, data.task)
-        audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, ranks)
+        audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, run)
         places = data.places
         if valid is not None:
-            places, keywords["valid"] = places + valid.places, _share(valid, args.valid, ranks)
-        with naming_places(places, ranks.is_first):
+            places, keywords["valid"] = places + valid.places, _share(valid, args.valid, run)
+        with naming_places(places, run.is_reporting):
             result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
-        if ranks.is_first:
-            _runs.finish(result, f"bits per {_UNITS[data.task]}", args)
-            _print_training(result, len(data.audio), args)
+        unit = f"bits per {_UNITS[data.task]}"
+        run.finish(result, unit, lambda: _print_training(result, len(data.audio), args))
 
 
 def _read(path: str, args: argparse.Namespace, task: str | None) -> Utterances:
-    data = _data.read_with_targets(path, args, task)
+    data = speech_corpus.read_with_targets(path, args, task)
     audio = (getattr(source, "path", source) for source in data.audio)
     require_not_among(_runs.outputs(args), {*data.lists, *audio})
     return data
 
 
-def _share(data: Utterances, path: str, ranks: Ranks) -> tuple[list[Any], list[Any]]:
-    checksum = zlib.crc32(ascii(data.names).encode())
-    ranks.require_same({f"the checksum of the names in {path}": checksum})
-    own = ranks.even_share(len(data.audio))
+def _share(data: Utterances, path: str, run: _runs.TrainingRun) -> tuple[list[Any], list[Any]]:
+    own = run.share_of(data.names, path)
     return data.audio[own], data.targets[own]
 
 

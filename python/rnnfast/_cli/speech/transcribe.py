@@ -9,8 +9,9 @@ import time
 from typing import Any
 
 from rnnfast._cli._printing import MISTAKE_STATUS, one_line, print_json
-from rnnfast._cli.speech import _data, _decoding
-from rnnfast._cli.speech._utterances import tell_fault
+from rnnfast._cli.speech import _decoding
+from rnnfast._data import speech_corpus
+from rnnfast._data.utterances import tell_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a model file or checkpoint")
     add("audio", nargs="+", metavar="AUDIO", help="files, folders, manifests or Kaldi directories")
     _decoding.add_flags(parser)
-    _data.add_input_flags(parser, targets=False)
+    speech_corpus.add_input_flags(parser, targets=False)
 
 
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from rnnfast.speech._audio import AudioError, seconds_of
+    from rnnfast.speech import AudioError, seconds_of
 
     model = _decoding.load_model(args)
     decoding = _decoding.keywords(model, args)
-    inputs = [_data.read_audio(path, args) for path in args.audio]
+    inputs = [speech_corpus.read_audio(path, args) for path in args.audio]
     jobs = [job for each in inputs for job in zip(each.names, each.places, each.audio, strict=True)]
     results, failures = [], []
     seconds = audio_seconds = 0.0

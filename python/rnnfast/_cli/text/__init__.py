@@ -9,9 +9,9 @@ import argparse
 import functools
 from typing import Any
 
+from rnnfast._base.extras import require
 from rnnfast._cli import _common
 from rnnfast._cli.text import compare, evaluate, nearest, predict, terms, train
-from rnnfast._extras import require
 
 
 def register(commands: Any) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._checks import Array
+from rnnfast._base.checks import Array
+from rnnfast._base.extras import require
 from rnnfast._cli._printing import shortened
-from rnnfast._extras import require
 
-MOST_CLASSES = 100
-_MOST_CLASSES_WITH_COUNTS = 30
+MAX_CLASSES = 100
+_MAX_CLASSES_WITH_COUNTS = 30
 _LABEL_WIDTH = 30
 _BASE_FONT = "DejaVu Sans"  # comes with matplotlib
 _SIMPLIFIED_CHINESE = (" SC", "YaHei", "SimHei", "WenQuanYi")  # other CJK fonts draw it otherwise
@@ -43,7 +43,7 @@ def confusion_matrix(counts: Array, labels: Sequence[str]) -> Any:
     axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", **as_text)
     axes.set_yticks(ticks, names, **as_text)
     axes.set(xlabel="predicted class", ylabel="true class")
-    if len(names) <= _MOST_CLASSES_WITH_COUNTS:
+    if len(names) <= _MAX_CLASSES_WITH_COUNTS:
         for row, column in np.argwhere(counts):
             color = "white" if shares[row, column] > 0.5 else "black"
             axes.text(

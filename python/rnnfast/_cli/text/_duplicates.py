@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from rnnfast._cli.text._documents import Documents
+from rnnfast._data.documents import Documents
 
 FINGERPRINT_BYTES = 8
 

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 
 from rnnfast._cli._common import load_as
 from rnnfast._cli.text._duplicates import FINGERPRINT_BYTES
-from rnnfast._storage import open_tensors, remove_partials, write_tensors
+from rnnfast._io.atomic import remove_partials
+from rnnfast._io.tensor_file import open_tensors, write_tensors
 
 if TYPE_CHECKING:
     from rnnfast.text import TextClassifier
 
 _KEY = "trained_on"
-_MOST_FINGERPRINTS = 1_000_000  # safetensors limits the size of a header
+_MAX_FINGERPRINTS = 1_000_000  # safetensors limits the size of a header
 
 
 def save_model(model: TextClassifier, trained_on: list[bytes], path: str) -> None:
     header, tensors = model._contents()
-    packed = base64.b64encode(b"".join(sorted(set(trained_on))[:_MOST_FINGERPRINTS])).decode()
+    packed = base64.b64encode(b"".join(sorted(set(trained_on))[:_MAX_FINGERPRINTS])).decode()
     remove_partials(path)
     write_tensors(path, header | {_KEY: packed}, tensors)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from rnnfast import _checks
+from rnnfast._base import checks
 from rnnfast._cli._common import add_seed
-from rnnfast._cli._word_lists import read_dictionary, read_words
+from rnnfast._data.word_lists import read_dictionary, read_words
 
 if TYPE_CHECKING:
     from rnnfast.text import TextClassifier
@@ -63,11 +63,11 @@ def word_files(args: argparse.Namespace) -> list[str]:
 def _check_numbers(args: argparse.Namespace) -> None:
     """The library would tell only after the slow work on the documents."""
     if isinstance(args.n_features, int):
-        _checks.integer("n_features", args.n_features, 1)
+        checks.integer("n_features", args.n_features, 1)
     if args.alpha is not None:
-        _checks.positive("alpha", args.alpha)
+        checks.positive("alpha", args.alpha)
     if args.n_centers is not None:
-        _checks.integer("n_centers", args.n_centers, 0)
+        checks.integer("n_centers", args.n_centers, 0)
     if args.n_centers == 0 and args.direct is False:
         raise ValueError("--n-centers 0 needs --direct, or the network has no inputs")
 
@@ -94,8 +94,8 @@ def classifier(args: argparse.Namespace) -> TextClassifier:
         import stopwordsiso
 
         languages = sorted(stopwordsiso.langs())
-        options["stop_words"] = _checks.choice("stop_language", args.stop_language, languages)
+        options["stop_words"] = checks.choice("stop_language", args.stop_language, languages)
     elif args.no_stop_words:
         options["stop_words"] = None
     # scikit-learn, in `compare`, takes no larger seed.
-    return TextClassifier(random_state=_checks.integer("seed", args.seed, 0, 2**32 - 1), **options)
+    return TextClassifier(random_state=checks.integer("seed", args.seed, 0, 2**32 - 1), **options)

@@ -7,14 +7,15 @@ import warnings
 from typing import TYPE_CHECKING
 
 from rnnfast._cli._common import add_quiet
-from rnnfast._cli._labels import check_known_classes, require_classes
 from rnnfast._cli._printing import print_columns, print_json
-from rnnfast._cli.text import _documents, _options
-from rnnfast._cli.text._documents import Documents
+from rnnfast._cli.text import _options
 from rnnfast._cli.text._duplicates import fingerprints, hold_out, warn_of_overlap
+from rnnfast._data import documents
+from rnnfast._data.documents import Documents
+from rnnfast._data.labels import check_known_classes, require_classes
 
 if TYPE_CHECKING:
-    from rnnfast.text._compare import Comparison
+    from rnnfast.text import Comparison
 
 _METHODS = {
     "mlp": "back-propagation (MLP)",
@@ -23,12 +24,12 @@ _METHODS = {
     "rbf-kmeans": "RBF, K-means centres",
     "linear-svc": "LinearSVC",
 }
-_MOST_DOCUMENTS_AS_CENTERS = 5000  # the time grows with their cube
+_MAX_DOCUMENTS_AS_CENTERS = 5000  # the time grows with their cube
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA [--test DATA] [options]"
-    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=documents.DATA_HELP)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--test", metavar="DATA", help="the documents to score on")
     add(
@@ -42,12 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method", action="append", choices=_METHODS, help="run only this; may be repeated"
     )
     add_quiet(parser)
-    _documents.add_input_flags(parser, labelled=True)
+    documents.add_input_flags(parser, labelled=True)
     _options.add_options(parser, with_centers=("per_class", "kmeans"))
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.text._compare import compare
+    from rnnfast.text import compare
 
     if not 0 < args.holdout < 1:
         raise ValueError(f"--holdout must be between 0 and 1, got {args.holdout}")
@@ -56,10 +57,10 @@ def run(args: argparse.Namespace) -> None:
     model = _options.classifier(args)
     train, test = _split(args)
     methods = [method for method in _METHODS if method in (args.method or _METHODS)]
-    if not args.method and len(train.texts) > _MOST_DOCUMENTS_AS_CENTERS:
+    if not args.method and len(train.texts) > _MAX_DOCUMENTS_AS_CENTERS:
         methods.remove("rbf-all")
         warnings.warn(
-            f"rbf-all is left out above {_MOST_DOCUMENTS_AS_CENTERS:,} training documents",
+            f"rbf-all is left out above {_MAX_DOCUMENTS_AS_CENTERS:,} training documents",
             stacklevel=1,
         )
     result = compare(
@@ -72,14 +73,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
-    train = _documents.read_labelled(args.data, args)
+    train = documents.read_labelled(args.data, args)
     require_classes(train.labels, train.sources, args.data, "document")
     if args.test is None:
         train, test = hold_out(train, args.holdout, args.seed)
         if not test.texts:
             raise ValueError(f"{args.data} has too few documents to hold any out: add --test")
         return train, test
-    test = _documents.read_labelled(args.test, args)
+    test = documents.read_labelled(args.test, args)
     check_known_classes(test.labels, sorted(set(train.labels)), args.test, "document")
     warn_of_overlap(test, fingerprints(train))
     return train, test

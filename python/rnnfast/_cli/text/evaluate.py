@@ -8,40 +8,41 @@ import time
 from typing import TYPE_CHECKING
 
 from rnnfast._cli import _plot
-from rnnfast._cli._labels import check_known_classes
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import print_columns, print_json
-from rnnfast._cli.text import _confusion, _documents
+from rnnfast._cli.text import _confusion
 from rnnfast._cli.text._duplicates import warn_of_overlap
 from rnnfast._cli.text._model_file import load_fingerprints, load_model
+from rnnfast._data.documents import DATA_HELP, add_input_flags, read_labelled
+from rnnfast._data.labels import check_known_classes
 
 if TYPE_CHECKING:
-    from rnnfast.text._report import Report, Scores
+    from rnnfast.text import Report, Scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL DATA [options]"
     parser.add_argument("model", metavar="MODEL", help="a model file")
-    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     parser.add_argument(
         "--plot", metavar="FILE", help="draw the confusion matrix, as .png, .svg or .pdf"
     )
-    _documents.add_input_flags(parser, labelled=True)
+    add_input_flags(parser, labelled=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.text._report import score
+    from rnnfast.text import score
 
     require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": args.data})
     if args.plot is not None:
         _plot.require_plottable(args.plot)
     model = load_model(args.model)
     classes = list(map(str, model.classes_))  # Python may have trained it on numbers
-    documents = _documents.read_labelled(args.data, args)
+    documents = read_labelled(args.data, args)
     count = len({*classes, *documents.labels})
-    if args.plot is not None and count > _confusion.MOST_CLASSES:
+    if args.plot is not None and count > _confusion.MAX_CLASSES:
         raise ValueError(
-            f"--plot draws up to {_confusion.MOST_CLASSES} classes, not {count:,}: "
+            f"--plot draws up to {_confusion.MAX_CLASSES} classes, not {count:,}: "
             "--json has the whole matrix"
         )
     check_known_classes(documents.labels, classes, args.data, "document")

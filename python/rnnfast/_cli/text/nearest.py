@@ -6,11 +6,11 @@ import argparse
 import time
 import warnings
 
-from rnnfast import _checks
+from rnnfast._base import checks
 from rnnfast._cli._printing import print_columns, print_json, shortened
-from rnnfast._cli._text import read_text
-from rnnfast._cli.text._documents import add_input_flags, read_unlabelled
 from rnnfast._cli.text._model_file import load_model
+from rnnfast._data.documents import add_input_flags, read_unlabelled
+from rnnfast._data.text_files import read_text
 
 _EXCERPT = 40  # characters
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    count = _checks.integer("top", args.top, 1)
+    count = checks.integer("top", args.top, 1)
     model = load_model(args.model)
     query = args.query if args.query_file is None else read_text(args.query_file, args)
     if not model.transform([query]).nnz:

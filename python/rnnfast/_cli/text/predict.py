@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, shortened
-from rnnfast._cli._tables import WORKBOOKS
-from rnnfast._cli._text import STDIN
-from rnnfast._cli.text._documents import add_input_flags, read_unlabelled
 from rnnfast._cli.text._model_file import load_model
-from rnnfast._storage import replacing
+from rnnfast._data.documents import add_input_flags, read_unlabelled
+from rnnfast._data.tables import WORKBOOKS
+from rnnfast._data.text_files import STDIN
+from rnnfast._io.atomic import replacing
 
 _EXCERPT = 100  # characters
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

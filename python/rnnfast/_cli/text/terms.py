@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from rnnfast import _checks
+from rnnfast._base import checks
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text._model_file import load_model
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    count = _checks.integer("top", args.top, 1)
+    count = checks.integer("top", args.top, 1)
     terms = {str(label): top for label, top in load_model(args.model).top_terms(count).items()}
     if args.json:
         print_json({"terms": terms})

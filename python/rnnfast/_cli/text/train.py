@@ -6,23 +6,24 @@ import argparse
 import time
 
 from rnnfast._cli._common import add_quiet
-from rnnfast._cli._labels import require_classes
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
-from rnnfast._cli.text import _documents, _options
+from rnnfast._cli.text import _options
 from rnnfast._cli.text._duplicates import fingerprints
 from rnnfast._cli.text._model_file import save_model
 from rnnfast._cli.text._progress import working
+from rnnfast._data.documents import DATA_HELP, add_input_flags, read_labelled
+from rnnfast._data.labels import require_classes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA -o MODEL [options]"
-    parser.add_argument("data", metavar="DATA", help=_documents.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
     )
     add_quiet(parser)
-    _documents.add_input_flags(parser, labelled=True)
+    add_input_flags(parser, labelled=True)
     _options.add_options(parser)
 
 
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     for path in (args.data, *_options.word_files(args)):
         require_outputs({"the model": args.output}, {"an input": path})
     model = _options.classifier(args)
-    documents = _documents.read_labelled(args.data, args)
+    documents = read_labelled(args.data, args)
     require_classes(documents.labels, documents.sources, args.data, "document")
     require_not_among({"the model": args.output}, documents.sources)
     started = time.perf_counter()

@@ -1,0 +1,1 @@
+"""Times rnnfast beside other implementations, for `rnnfast bench` and the scripts in bench/."""

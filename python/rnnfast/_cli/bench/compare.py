@@ -1,0 +1,116 @@
+"""Checks that contenders agree, then races them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._cli.bench.contenders import (
+    FLOAT32,
+    NUMPY,
+    RNNFAST,
+    Contender,
+    numpy_variants,
+    rnnfast_variants,
+)
+from rnnfast._cli.bench.timing import Contenders, Timing, Variant, race, thread_counts
+from rnnfast._cli.bench.workload import Workload
+from rnnfast.layers import Recurrent
+
+# Each contender rounds to a lower precision in its own way.
+TOLERANCE = {"float32": 1e-4, "float64": 1e-10, "bfloat16": 0.1, "int8": 0.1}
+# These pin OpenBLAS to other kernels than its best. It reads them as it loads.
+BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+class DisagreementError(ValueError):
+    """Two contenders computed different things, so their times cannot be compared."""
+
+
+class Comparison(NamedTuple):
+    flops: int
+    peak: float  # FLOP/s in the workload's dtype, on the most threads
+    timings: dict[str, Timing]
+
+    def rate(self, name: str) -> float:
+        """FLOP/s"""
+        return self.flops / self.timings[name].seconds
+
+    def speedup(self, name: str) -> float:
+        """How many times as fast as this contender rnnfast is."""
+        return self.timings[name].seconds / self.timings[RNNFAST].seconds
+
+    @property
+    def peer_speedup(self) -> float | None:
+        """Against the fastest peer. The reference is not one."""
+        peers = self.timings.keys() - {RNNFAST, FLOAT32, NUMPY}
+        return min(map(self.speedup, peers), default=None)
+
+
+def _run_once(variant: Variant) -> dict[str, Array]:
+    with variant.setting():
+        return variant.tensors(variant.step())
+
+
+def _difference(
+    found: dict[str, Array], expected: dict[str, Array], precision: str | None
+) -> str | None:
+    if unshared := found.keys() ^ expected.keys():
+        return f"only one of them gives {min(unshared)}"
+    for name, wanted in expected.items():
+        if found[name].shape != wanted.shape:
+            return f"{name} has shape {found[name].shape}, not {wanted.shape}"
+        error, largest = np.abs(found[name] - wanted).max(), np.abs(wanted).max()
+        # The kernels flush subnormal numbers to zero, so a vanished gradient has no exact digits.
+        limits = np.finfo(wanted.dtype)
+        allowed = max(TOLERANCE[precision or wanted.dtype.name] * largest, limits.tiny / limits.eps)
+        if not (np.isfinite(error) and error <= allowed):
+            return f"{name} differs by {error:.2g}, on values up to {largest:.2g}"
+    return None
+
+
+def require_agreement(contenders: Contenders, precision: str | None = None) -> None:
+    """Run every variant once, and compare each tensor that it gives with rnnfast's."""
+    expected = _run_once(contenders[RNNFAST][0])
+    for name, variants in contenders.items():
+        for variant in variants:
+            if fault := _difference(_run_once(variant), expected, precision):
+                raise DisagreementError(f"{name} disagrees with rnnfast: {fault}")
+
+
+def enter(
+    work: Workload, others: Mapping[str, Contender], threads: Sequence[int]
+) -> dict[str, list[Variant]]:
+    """The variants of rnnfast and of those others that can do the work, checked to agree."""
+    makers = {RNNFAST: rnnfast_variants, **others}
+    contenders = {name: found for name, make in makers.items() if (found := make(work, threads))}
+    require_agreement(contenders, work.layer.precision)
+    return contenders
+
+
+def compare(
+    work: Workload,
+    others: Mapping[str, Contender],
+    threads: Sequence[int],
+    seconds: float,
+    least_rounds: int = 3,
+) -> Comparison:
+    timings, peak = race(enter(work, others, threads), seconds, max(threads), least_rounds)
+    # A vector holds half as many doubles.
+    return Comparison(work.flops, peak * 4 / work.layer.dtype.itemsize, timings)
+
+
+def against_reference(
+    layer: Recurrent, steps: int, rows: int, *, training: bool, seconds: float
+) -> tuple[float, float]:
+    """The median seconds of (rnnfast, the NumPy reference), found within about `seconds`."""
+    # Fresh weights run as fast, and trained ones can magnify rounding beyond the tolerance.
+    twin = type(layer)(**layer._config(), seed=0)
+    sizes = checks.integer("steps", steps, 1), checks.integer("rows", rows, 1)
+    work = Workload(twin, *sizes, training=training)
+    timings = compare(work, {NUMPY: numpy_variants}, thread_counts(), seconds, 1).timings
+    return timings[RNNFAST].seconds, timings[NUMPY].seconds

@@ -1,0 +1,142 @@
+"""Times contenders in turn, so that a drift in the machine's speed falls on all alike."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast import _core
+from rnnfast._base.checks import Array
+from rnnfast._base.threads import get_num_threads, set_num_threads
+
+_ROUNDS = 7
+# A call this long hides the cost of cold caches and sleeping threads.
+_LONG_CALL_SECONDS = 0.1
+# A variant drops out once its fastest call is this far behind its contender's best median.
+_HOPELESS = 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """One way to run a contender. Only `step` is timed."""
+
+    threads: int | None  # None where the count cannot be set
+    setting: Callable[[], contextlib.AbstractContextManager[Any]]
+    step: Callable[[], Any]
+    tensors: Callable[[Any], dict[str, Array]]  # names what `step` returned
+    form: str = ""
+
+
+Contenders = Mapping[str, Sequence[Variant]]
+
+
+class Timing(NamedTuple):
+    """The median seconds of a contender's best variant."""
+
+    seconds: float
+    threads: int | None
+    form: str = ""
+    tail: float = 0  # the 99th percentile of all its calls
+
+
+class Race(NamedTuple):
+    timings: dict[str, Timing]
+    peak: float  # float32 FLOP/s of multiply-adds alone
+
+
+def thread_counts() -> list[int]:
+    """The counts worth trying. Ask before torch is used: it can change OpenMP's default."""
+    most = get_num_threads()
+    return sorted({2**power for power in range(most.bit_length())} | {most})
+
+
+@contextlib.contextmanager
+def rnnfast_threads(count: int) -> Iterator[None]:
+    before = get_num_threads()
+    set_num_threads(count)
+    try:
+        yield
+    finally:
+        set_num_threads(None)
+        if get_num_threads() != before:
+            set_num_threads(before)
+
+
+def wait_until_idle() -> None:
+    """Thread pools spin after their work is done, on cores that the next contender needs."""
+    # The system may count other threads' time only every 10 ms.
+    pause, most_pauses = 0.012, 40
+    for _ in range(most_pauses):
+        before = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - before < pause / 10:
+            return
+
+
+def _turn(variant: Variant, seconds: float, warm_up: bool) -> list[float]:
+    wait_until_idle()
+    step, clock = variant.step, time.perf_counter
+    calls: list[float] = []
+    with variant.setting():
+        begun = clock()
+        while warm_up:
+            step()
+            warm_up = clock() - begun < seconds / 5
+        while not calls or clock() - begun < seconds:
+            start = clock()
+            step()
+            calls.append(clock() - start)
+    return calls
+
+
+def _peak(threads: int) -> float:
+    wait_until_idle()
+    with rnnfast_threads(threads):
+        return max(_core.multiply_add_peak() for _ in range(2))  # the first wakes the threads
+
+
+def race(contenders: Contenders, seconds: float, threads: int, least_rounds: int = 3) -> Race:
+    """Time variants that have each run once already, for about `seconds` in all.
+
+    `least_rounds` are run however long they take. The peak is measured on `threads` threads.
+    """
+    deadline = time.perf_counter() + seconds
+    running = {name: list(variants) for name, variants in contenders.items()}
+    medians: dict[Variant, list[float]] = {}
+    fastest: dict[Variant, float] = {}
+    every_call: dict[Variant, list[float]] = {}
+    peaks = []
+
+    def score(variant: Variant) -> float:
+        return median(medians[variant])
+
+    for done in range(_ROUNDS):
+        order = [variant for variants in running.values() for variant in variants]
+        left = deadline - time.perf_counter()
+        if left <= 0 and done >= least_rounds:
+            break
+        share = max(left, 0) / (_ROUNDS - done) / (len(order) + 1)
+        peaks.append(_peak(threads))
+        for variant in order[:: -1 if done % 2 else 1]:
+            calls = _turn(variant, share, fastest.get(variant, 0) < _LONG_CALL_SECONDS)
+            medians.setdefault(variant, []).append(median(calls))
+            every_call.setdefault(variant, []).extend(calls)
+            fastest[variant] = min(*calls, fastest.get(variant, calls[0]))
+        if done > 0:
+            for variants in running.values():
+                limit = _HOPELESS * min(map(score, variants))
+                variants[:] = [variant for variant in variants if fastest[variant] <= limit]
+
+    best = {name: min(variants, key=score) for name, variants in running.items()}
+    timings = {
+        name: Timing(score(won), won.threads, won.form, float(np.quantile(every_call[won], 0.99)))
+        for name, won in best.items()
+    }
+    # A disturbed reading is too low, and would flatter every share of it.
+    return Race(timings, max(peaks))

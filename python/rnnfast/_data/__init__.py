@@ -1,0 +1,1 @@
+"""Readers of users' data: text files, tables, folders, manifests and Kaldi directories."""

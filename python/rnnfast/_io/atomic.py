@@ -1,0 +1,65 @@
+"""Writes a file whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from rnnfast._base.checks import PathLike
+
+
+def require_writable(path: PathLike) -> None:
+    """Raise now the error that writing the file after hours of training would."""
+    target = Path(path)
+    if target.is_symlink():
+        with contextlib.suppress(FileNotFoundError):
+            target.stat()  # refuses a loop of links
+        target = target.resolve()
+    if target.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: name a file")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{path}: the folder {target.parent} does not exist")
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} is not a regular file: name another")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"{path}: the folder {target.parent} is not writable")
+    # A rename would replace it all the same.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"{path} is read-only: name another file")
+
+
+def _partial_name(target: Path, tag: str) -> str:
+    # Named by a hash, as the target's own name may already be as long as names can be.
+    return f".rnnfast-{zlib.crc32(os.fsencode(target.name)):08x}-{tag}.partial"
+
+
+def remove_partials(path: PathLike) -> None:
+    """Delete what a process that was killed while writing `path` left beside it."""
+    target = Path(path).resolve()
+    for partial in target.parent.glob(_partial_name(target, "*")):
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a path to write to. Once it is safely on disk, it takes the place of `path`."""
+    require_writable(path)
+    target = Path(path).resolve()
+    partial = target.with_name(_partial_name(target, os.urandom(4).hex()))
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            partial.chmod(target.stat().st_mode)
+        partial.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # A full disk names no file, and other faults name the hidden one.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)

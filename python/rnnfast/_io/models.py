@@ -1,0 +1,84 @@
+"""A model as a file's header and tensors, for model files and checkpoints alike."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from rnnfast._base import int8
+from rnnfast._base.checks import Array, reals
+from rnnfast._base.module import Module, require_names
+
+# The package of each class that a file may name. Nothing else is ever built from a file.
+PACKAGES = {
+    **dict.fromkeys(("RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN"), "rnnfast"),
+    "Embedding": "rnnfast.training",
+    "Linear": "rnnfast.training",
+    "LanguageModel": "rnnfast.lm",
+    **dict.fromkeys(("KMeans", "RBFClassifier", "RBFRegressor"), "rnnfast"),
+    **dict.fromkeys(("SequenceClassifier", "SequenceRegressor", "SequenceTagger"), "rnnfast"),
+    "AcousticModel": "rnnfast.speech",
+    "TextClassifier": "rnnfast.text",
+}
+WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
+
+
+class Fitted:
+    """A model whose tensors come from fitting, so that its arguments do not fix their shapes."""
+
+    def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What JSON can hold, and the tensors."""
+        raise NotImplementedError
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The file's header and tensors."""
+        config, tensors = self._to_file()
+        return {"kind": type(self).__name__, "config": config}, tensors
+
+    @classmethod
+    def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
+        """Raises ValueError, TypeError or KeyError for what `_to_file` cannot have given."""
+        raise NotImplementedError
+
+
+def is_own(model: object) -> bool:
+    return (
+        type(model).__module__.partition(".")[0] == "rnnfast" and type(model).__name__ in PACKAGES
+    )
+
+
+def describe(model: object) -> dict[str, Any] | None:
+    """A header from which `load` can build the model again, if it is one of rnnfast's own."""
+    if not (isinstance(model, Module) and is_own(model)):
+        return None
+    config = model._config()
+    if "device" in config:
+        config["device"] = "cpu"  # so that the file opens on any machine
+    return {"kind": type(model).__name__, "config": config}
+
+
+def under(prefix: str, tensors: dict[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)}
+
+
+def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
+    """The file's tensors under `prefix`, once they are known to match the model's weights."""
+    layout = model._layout()
+    for name in model._int8_names():
+        shape, dtype = layout[name]
+        layout |= {name: (shape, np.dtype(np.int8)), name + int8.SCALES: (shape[:1], dtype)}
+    names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+    require_names("its list of tensors", names, layout)
+    tensors = {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
+    return int8.from_file(tensors, model._int8_names())
+
+
+def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    stored = file.get_slice(name)
+    found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
+    wanted = f"{dtype.kind.upper()}{8 * dtype.itemsize} {shape}"
+    if found != wanted:
+        raise ValueError(f"{name} is {found}, but must be {wanted}")
+    # NumPy promises no alignment for an array over a file's bytes.
+    return reals(name, file.get_tensor(name), dtype)

@@ -1,0 +1,56 @@
+"""Dense and sparse matrices: checking, stacking, and cutting them into chunks of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rnnfast._base.checks import Array, require_finite
+from rnnfast.cluster import Points, is_sparse
+
+_CHUNK_ELEMENTS = 2**22
+_MAX_NARROW_COLUMNS = 512
+
+
+def chunks(rows: int, width: int, elements: int = _CHUNK_ELEMENTS) -> list[slice]:
+    step = max(elements // max(width, 1), 1)
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+def is_wide_and_sparse(X: Any) -> bool:
+    """Whether dense rows of this width would waste too much."""
+    return is_sparse(X) and X.shape[1] > _MAX_NARROW_COLUMNS
+
+
+def dense(X: Any) -> Array:
+    return np.asarray(X.toarray() if is_sparse(X) else X)
+
+
+def stacked(parts: list[Any]) -> Any:
+    return sparse.csr_array(sparse.vstack(parts)) if is_sparse(parts[0]) else np.vstack(parts)
+
+
+def checked_csr(name: str, arrays: tuple[Any, Any, Any], shape: tuple[int, int]) -> Any:
+    """SciPy's products trust the indices."""
+    try:
+        matrix = sparse.csr_array(arrays, shape)
+        matrix.check_format()
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid CSR matrix: {error}") from error
+    return matrix
+
+
+def checked_rows(X: Any, spherical: bool) -> Any:
+    """An array or a canonical CSR array, at unit length if `spherical`."""
+    if is_sparse(X):
+        X = checked_csr("X", (X.data, X.indices, X.indptr), X.shape)
+    points = Points.of(X)
+    require_finite("X", points.values, points.starts)
+    values, starts, indices, _ = points.on_sphere() if spherical else points
+    if starts is None:
+        return values
+    # With 64-bit starts SciPy would widen the indices too, and every product would read more.
+    starts = starts.astype(np.int32) if len(values) < 2**31 else starts
+    return sparse.csr_array((values, indices, starts), X.shape)

@@ -1,0 +1,58 @@
+"""The hidden layer: distances to dense or sparse centres, and Gaussians of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rnnfast._base.checks import Array
+from rnnfast.cluster import common_dtype, is_sparse, points_on, rbf_kernel
+
+# A column that more than this share of the centres use is quicker in the dense kernel.
+_COMMON = 1 / 16
+
+
+def _squared_lengths(X: Any) -> Array:
+    return np.asarray(sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape).sum(axis=1))
+
+
+def _distances_to_sparse(X: Any, centres: Any) -> Array:
+    is_common = np.bincount(centres.indices, minlength=X.shape[1]) > _COMMON * centres.shape[0]
+    common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
+    # In float64, the expanded square loses little to cancellation.
+    rare_X, rare_centres = (rows[:, rare].astype(np.float64) for rows in (X, centres))
+    squares = (rare_X @ rare_centres.T).toarray()
+    squares *= -2
+    squares += _squared_lengths(rare_X)[:, None]
+    squares += _squared_lengths(rare_centres)
+    squares.clip(0, out=squares)
+    if len(common):
+        squares += np.square(distances(X[:, common], centres[:, common].toarray()), dtype=float)
+    return np.asarray(np.sqrt(squares, out=squares))
+
+
+def distances(X: Any, centres: Any, device: str = "cpu") -> Array:
+    dtype = common_dtype(X, centres)
+    if centres.shape[0] == 0:
+        return np.empty((X.shape[0], 0), dtype)
+    if is_sparse(centres):
+        return _distances_to_sparse(sparse.csr_array(X), centres).astype(dtype, copy=False)
+    points = points_on(device, X, dtype)
+    return np.asarray(points.pairwise(points.matching("centers", centres), None))
+
+
+def gaussians(lengths: Array, widths: Array) -> Array:
+    limits = np.finfo(lengths.dtype)
+    with np.errstate(over="ignore"):
+        exponents = np.square(lengths / widths.clip(limits.tiny, limits.max).astype(lengths.dtype))
+    exponents *= -0.5
+    # Smaller values would add nothing, and their subnormal products are slow.
+    return np.asarray(np.exp(exponents.clip(-40, out=exponents), out=exponents))
+
+
+def activations(X: Any, centres: Any, widths: Array, device: str) -> Array:
+    if is_sparse(centres) or len(centres) == 0:
+        return gaussians(distances(X, centres), widths)
+    return rbf_kernel(X, centres, widths, device=device)

@@ -1,0 +1,1 @@
+"""What the scikit-learn estimators share. Importing `estimator` needs the sklearn extra."""

@@ -1,0 +1,121 @@
+"""What rnnfast's scikit-learn estimators share: seeds, input checks and their part of a file."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._base.extras import require
+from rnnfast._base.host import gpu_library_name, to_host
+from rnnfast._io.models import Fitted, under
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+_PARAMETER = "parameter."  # begins the name of a tensor that is an argument
+
+
+def seed_of(random_state: Any) -> int:
+    """As in scikit-learn, None draws from NumPy's global state."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**63, dtype=np.int64))
+    return checks.draw_seed(random_state, "random_state")
+
+
+def require_on_host(estimator: object, array: Any) -> None:
+    if gpu_library_name(array):
+        name = type(estimator).__name__
+        raise TypeError(f"{name} takes X and y in host memory, whatever its device")
+
+
+class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
+    """An estimator on dense or sparse matrices, which `rnnfast.save` can write."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = getattr(self, "device", None) in ("cpu", None)
+        return tags
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails, or is interrupted, leaves the earlier model whole."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+        """X, or (X, y). The kernels look for NaN themselves, and name its row."""
+        require_on_host(self, X)
+        if not reset:
+            check_is_fitted(self)
+        return validate_data(
+            self,
+            X,
+            *y,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            order="C",
+            ensure_all_finite=False,
+            **options,
+        )
+
+    def _column_names(self) -> dict[str, object]:
+        """The names of the fitted data frame's columns, keyed as an error would speak of them."""
+        names = getattr(self, "feature_names_in_", ())
+        return {f"the name of column {at}": name for at, name in enumerate(names)}
+
+    def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What fitting found: the part that JSON can hold, and the tensors."""
+        raise NotImplementedError
+
+    def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
+        """Check and take what `_fitted` gave. `n_features_in_` is already set."""
+        raise NotImplementedError
+
+    def _parameters_for_file(self) -> dict[str, Any]:
+        """Generators and functions are left out: they served fitting, and a file holds no code.
+
+        So is the device, so that the file opens on any machine.
+        """
+        return {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params(deep=False).items()
+            if name != "device"
+            and not callable(value)
+            and not isinstance(value, np.random.RandomState | np.random.Generator)
+        }
+
+    def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        check_is_fitted(self)
+        fitted, tensors = self._fitted()
+        parameters = {}
+        for name, value in self._parameters_for_file().items():
+            if hasattr(value, "shape"):
+                dense = value.toarray() if hasattr(value, "toarray") else value
+                tensors[_PARAMETER + name] = np.asarray(to_host(dense))
+            else:
+                parameters[name] = value
+        names = getattr(self, "feature_names_in_", None)
+        features = self.n_features_in_ if names is None else list(names)
+        return {"parameters": parameters, "features": features, "fitted": fitted}, tensors
+
+    @classmethod
+    def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
+        model = cls(**config["parameters"], **under(_PARAMETER, tensors))
+        features = config["features"]
+        if isinstance(features, list):
+            model.feature_names_in_, features = np.array(features, object), len(features)
+        model.n_features_in_ = checks.integer("features", features, 1)
+        model._restore(config["fitted"], tensors)
+        return model

@@ -1,0 +1,37 @@
+"""One vector for each row of a layer's outputs. An empty row gives zeros."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rnnfast._base.checks import Array
+
+POOLINGS = ("mean", "max", "last")
+
+
+def pool(
+    kind: str, y: Array, lengths: Array, bidirectional: bool
+) -> tuple[Array, Callable[[Array], Array]]:
+    """Returns (pooled, backward). y is (T, N, width), with zeros past each length."""
+    shape = y.shape
+    if kind == "mean":
+        share = (1 / np.maximum(lengths, 1)).astype(y.dtype)[:, None]
+        # The layer passes over the gradient of its padding.
+        return y.sum(0) * share, lambda d: np.broadcast_to(d * share, shape)
+
+    if kind == "max":
+        is_real = (np.arange(len(y))[:, None] < lengths)[..., None]
+        chosen = np.where(is_real, y, -np.inf).argmax(0)[None]
+    else:
+        chosen = np.tile(np.maximum(lengths - 1, 0)[:, None], (1, 1, shape[2]))
+        if bidirectional:
+            chosen[..., shape[2] // 2 :] = 0  # where the reverse direction ends
+
+    def backward(d: Array) -> Array:
+        dy = np.zeros(shape, d.dtype)
+        np.put_along_axis(dy, chosen, d[None], 0)
+        return dy
+
+    return np.take_along_axis(y, chosen, 0)[0], backward

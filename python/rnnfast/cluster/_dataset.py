@@ -1,0 +1,123 @@
+"""The weighted points that K-means clusters.
+
+With MPI each rank holds some of the rows, and `WeightedPoints` answers for all of them.
+"""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rnnfast._base import checks
+from rnnfast._base.checks import Array
+from rnnfast._base.host import to_host
+from rnnfast._distributed import ALONE, Ranks
+from rnnfast._gpu.extension import checked_device
+from rnnfast.cluster._gpu_points import AnyPoints, points_on
+from rnnfast.cluster._points import Points
+
+# Several ranks choose their first centres from a sample that they pool.
+_MIN_POOLED_ROWS = 20_000
+_POOLED_ROWS_PER_CENTRE = 32
+
+
+class Clustering(NamedTuple):
+    centres: Array
+    labels: Array
+    inertia: float
+    masses: Array  # the weight behind each centre
+    steps: int
+
+
+class WeightedPoints:
+    """Points and their weights. If the clustering is spherical, the points have unit length."""
+
+    def __init__(
+        self, points: AnyPoints, sample_weight: Any, spherical: bool, ranks: Ranks = ALONE
+    ) -> None:
+        self._ranks = ranks
+        self.rows: int = ranks.sum(points.rows)
+        if self.rows == 0:
+            raise ValueError("X has no rows")
+        self.spherical = checks.flag("spherical", spherical)
+        self.points = points.on_sphere() if spherical else points
+        weights = row_weights(sample_weight, points.rows, ranks)
+        self._heaviest = ranks.max(weights.max(initial=0))
+        self._weights = weights / self._heaviest
+        self.require_same, self.compute_once = ranks.require_same, ranks.on_first
+
+    @classmethod
+    def of(
+        cls, X: Any, sample_weight: Any, spherical: bool, device: object, ranks: Ranks
+    ) -> WeightedPoints:
+        """Check the user's X and weights, and put the points on `device`."""
+        if ranks.size == 1:
+            return cls(points_on(device, X), sample_weight, spherical, ranks)
+        # X is read once in advance, because a fault that a kernel finds stops only its own rank.
+        with ranks.failing_together():
+            if checked_device(device) != "cpu":
+                raise ValueError("K-means over several ranks needs device='cpu'")
+            points = Points.of(X)
+            points.nearest(np.zeros((1, points.columns), points.values.dtype))
+        ranks.require_same({"the form of X": points.form})
+        return cls(points, sample_weight, spherical, ranks)
+
+    def for_seeding(self, centres: int, rng: np.random.Generator) -> tuple[AnyPoints, Array]:
+        """The points and weights to choose first centres from, which are the same on every rank."""
+        ranks, points = self._ranks, self.points
+        if ranks.size == 1 or not isinstance(points, Points):
+            return points, self._weights
+        limit = max(_MIN_POOLED_ROWS, _POOLED_ROWS_PER_CENTRE * centres)
+        rows = np.arange(points.rows)
+        if self.rows > limit:
+            rows = np.flatnonzero(self._weights)
+            offset, total = ranks.offset_and_total(len(rows))
+            drawn = np.sort(rng.choice(total, min(limit, total), replace=False)) - offset
+            rows = rows[drawn[(drawn >= 0) & (drawn < len(rows))]]
+        weights = ranks.concatenate(self._weights[rows])
+        return points.subset(rows, ranks.concatenate), weights / weights.max()
+
+    def lloyd(
+        self, centres: Array, masses: Array, steps: int, tol: float = 0, prune: bool = True
+    ) -> Clustering:
+        """Take up to `steps` of Lloyd's steps from `centres`.
+
+        Each centre also stands for earlier points, whose total weight is its entry in `masses`.
+        """
+        arguments = self._weights, masses / self._heaviest, steps, tol, self.spherical, prune
+        centres, labels, distances, masses, steps = self.points.lloyd(
+            centres, *arguments, self._ranks
+        )
+        inertia = float(self._ranks.sum((distances * self._weights).sum()) * self._heaviest)
+        return Clustering(centres, labels, inertia, masses * self._heaviest, steps)
+
+    def count_occupied(self, result: Clustering) -> int:
+        """The number of clusters that have a point."""
+        sizes = self._ranks.sum(np.bincount(result.labels, minlength=len(result.centres)))
+        return int(np.count_nonzero(sizes))
+
+
+def row_weights(sample_weight: Any, rows: int, ranks: Ranks = ALONE) -> Array:
+    """None weighs every row 1, and a number weighs them all alike."""
+    with ranks.failing_together():
+        weights = _checked_weights(sample_weight, rows)
+    if not ranks.any(weights.any()):
+        raise ValueError("sample_weight is zero in every row: at least one must be above zero")
+    return weights
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Array:
+    given = 1 if sample_weight is None else to_host(sample_weight)
+    weights = checks.reals("sample_weight", given, np.dtype(np.float64))
+    if isinstance(given, numbers.Real):
+        weights = np.full(rows, weights.item())
+    checks.require_shape("sample_weight", weights, (rows,))
+    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if wrong.size:
+        raise ValueError(
+            f"sample_weight is {weights[wrong[0]]} in row {wrong[0]}, but must be finite and "
+            "not negative"
+        )
+    return weights

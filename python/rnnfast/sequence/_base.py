@@ -1,0 +1,223 @@
+"""What the sequence estimators share: arguments, fitting, scores and their part of a file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from rnnfast._base import checks, int8
+from rnnfast._base.checks import Array
+from rnnfast._distributed import ShardedSequences
+from rnnfast._gpu.extension import checked_device
+from rnnfast._io.models import under
+from rnnfast._sklearn.estimator import Estimator, seed_of
+from rnnfast._tasks.batches import by_length, hold_out
+from rnnfast._tasks.network import Layout, SequenceNetwork
+from rnnfast._tasks.objectives import Objective
+from rnnfast._tasks.options import require_layer_options
+from rnnfast._tasks.pooling import POOLINGS
+from rnnfast._tasks.training import Examples, Recipe, train_network
+from rnnfast.layers import Recurrent
+from rnnfast.sequence._sequences import conformed, features_of, read_sequences
+
+# isort: split
+from sklearn.utils.validation import check_is_fitted
+
+# "auto" takes the epochs that make so many steps, within these bounds.
+_AUTOMATIC_STEPS = 1500
+_AUTOMATIC_EPOCHS = 5, 100
+_OWN_LAYER_OPTIONS = ("hidden_size", "num_layers", "bidirectional", "dropout")
+
+
+class SequenceEstimator(Estimator):
+    """The arguments are described in docs/sequences.md."""
+
+    _has_pooling = True
+
+    def __init__(
+        self,
+        cell: str = "LSTM",
+        *,
+        hidden_size: int = 64,
+        num_layers: int = 1,
+        bidirectional: bool = True,
+        dropout: float = 0.2,
+        layer_options: Mapping[str, Any] | None = None,
+        pretrained: Recurrent | None = None,
+        pooling: str = "max",
+        embedding_size: int = 64,
+        normalize: bool | str = "auto",
+        epochs: int | str = "auto",
+        batch_size: int = 32,
+        lr: float = 5e-3,
+        weight_decay: float = 0.01,
+        clip_norm: float = 1.0,
+        validation_fraction: float = 0.0,
+        patience: int | None = None,
+        random_state: Any = None,
+        device: str = "cpu",
+        verbose: bool = False,
+    ) -> None:
+        arguments = dict(locals())
+        del arguments["self"]
+        self.__dict__.update(arguments)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        with self._all_or_nothing():
+            self._fit(read_sequences(X), y)
+        return self
+
+    def _take_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
+        """The targets, the number of outputs, the loss, and the classes to split by."""
+        raise NotImplementedError
+
+    def _fit(self, given: list[Array], y: Any) -> None:
+        features = features_of(given)
+        lengths = np.array([len(sequence) for sequence in given])
+        targets, outputs, objective, classes = self._take_targets(y, lengths)
+        rng = np.random.default_rng(seed_of(self.random_state))
+        share = checks.number("validation_fraction", self.validation_fraction, 0, 0.5)
+        training, held_out = hold_out(classes, share, rng)
+        recipe = self._recipe(len(training))
+
+        self.n_features_in_ = features or 1
+        self._vocabulary = np.zeros(0, np.int64)
+        if features is None:
+            tokens = [given[row] for row in training if len(given[row])]
+            if not tokens:
+                raise ValueError("every sequence that is not held out is empty")
+            self._vocabulary = np.unique(np.concatenate(tokens)).astype(np.int64)
+        sequences = ShardedSequences(conformed(given, features, self._vocabulary))
+        self.network_ = network = self._new_network(features, outputs, rng)
+        if features is None:
+            table = network.input.state_dict()["weight"]
+            table[0] = 0  # the unknown token
+            network.input.load_state_dict({"weight": table})
+        elif self._normalizes():
+            network.input._fit(sequences, training)
+
+        examples = Examples(sequences, lengths, targets, objective, training, held_out)
+        self.history_ = train_network(
+            network, examples, recipe, seed=rng, progress=bool(self.verbose)
+        )
+
+    def _recipe(self, rows: int) -> Recipe:
+        epochs = self.epochs
+        if isinstance(epochs, str):
+            checks.choice("epochs", epochs, ("auto",))
+            steps = math.ceil(rows / checks.integer("batch_size", self.batch_size, 1))
+            epochs = int(np.clip(round(_AUTOMATIC_STEPS / steps), *_AUTOMATIC_EPOCHS))
+        names = ("batch_size", "lr", "weight_decay", "clip_norm", "patience")
+        return Recipe(epochs=epochs, **{name: getattr(self, name) for name in names})
+
+    def _normalizes(self) -> bool:
+        if not isinstance(self.normalize, str):
+            return checks.flag("normalize", self.normalize)
+        checks.choice("normalize", self.normalize, ("auto",))
+        return self.pretrained is None  # its weights expect the inputs as they were
+
+    def _new_network(
+        self, features: int | None, outputs: int, rng: np.random.Generator
+    ) -> SequenceNetwork:
+        cell, options = self._layer()
+        width = options.pop("input_size", None) or features or self.embedding_size
+        if features not in (None, width):
+            raise ValueError(f"X has {features} features, but pretrained takes {width}")
+        pooling = checks.choice("pooling", self.pooling, POOLINGS)
+        layout = Layout(
+            features=checks.integer("embedding_size", width, 1),
+            outputs=outputs,
+            tokens=0 if features else len(self._vocabulary) + 1,
+            pooling=pooling if self._has_pooling else None,
+        )
+        network = SequenceNetwork(layout, cell, options | {"device": self.device}, rng)
+        if self.pretrained is not None:
+            network.rnn._replace(self.pretrained._parameters())
+        return network
+
+    def _layer(self) -> tuple[str, dict[str, Any]]:
+        """The cell and its options."""
+        more = {} if self.layer_options is None else self.layer_options
+        if not isinstance(more, Mapping):
+            raise TypeError(f"layer_options must be a dict, got {type(more).__name__}")
+        if repeated := [name for name in _OWN_LAYER_OPTIONS if name in more]:
+            raise ValueError(f"{repeated[0]} is an argument of the estimator, not of layer_options")
+        if self.pretrained is None:
+            require_layer_options(self.cell, more, "a sequence estimator")
+            return self.cell, {name: getattr(self, name) for name in _OWN_LAYER_OPTIONS} | dict(
+                more
+            )
+        if not isinstance(self.pretrained, Recurrent):
+            kind = type(self.pretrained).__name__
+            raise TypeError(
+                f"pretrained must be a native layer, as rf.from_torch gives, got {kind}"
+            )
+        if more:
+            raise ValueError("layer_options cannot go with pretrained, which has its own")
+        options = self.pretrained._config() | {"dropout": self.dropout, "batch_first": False}
+        if self.pretrained.precision == "int8":
+            options["precision"] = None  # fine-tuning needs gradients
+        return self.pretrained._cell, options
+
+    def _scores(self, X: Any) -> Any:
+        """(N, outputs); or without pooling, a list of (steps, outputs)."""
+        check_is_fitted(self)
+        network = self.network_
+        if (device := checked_device(self.device)) != network.rnn.device:
+            network.rnn = network.rnn.to(device)
+        features = None if len(self._vocabulary) else self.n_features_in_
+        sequences = conformed(read_sequences(X), features, self._vocabulary)
+        lengths = np.array([len(sequence) for sequence in sequences], int)
+        results: list[Any] = [None] * len(sequences)
+        for rows in by_length(np.arange(len(sequences)), lengths):
+            scores, _ = network._scores([sequences[row] for row in rows])
+            for place, row in enumerate(rows):
+                results[row] = (
+                    scores[place] if self._has_pooling else scores[: lengths[row], place].copy()
+                )
+        if not self._has_pooling:
+            return results
+        return np.array(results).reshape(len(results), network.output.out_features)
+
+    def _parameters_for_file(self) -> dict[str, Any]:
+        """As the fitted layer has them: plain values, and a pretrained layer's in its place."""
+        network, parameters = self.network_._description(), super()._parameters_for_file()
+        options = network["options"]
+        parameters |= {name: options.pop(name) for name in _OWN_LAYER_OPTIONS}
+        # `with_precision` may have changed the layer's, but a refit takes the one first given.
+        given, pretrained = self.layer_options or {}, getattr(self.pretrained, "precision", None)
+        options["precision"] = (
+            "bfloat16" if "bfloat16" in (given.get("precision"), pretrained) else None
+        )
+        if self.pretrained is None:
+            options = {name: options[name] for name in given if name in options}
+        return parameters | {"cell": network["cell"], "layer_options": options or None}
+
+    def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        stored = int8.for_file(self.network_._parameters(), self.network_._int8_names())
+        weights = {f"network.{name}": array for name, array in stored.items()}
+        return {"network": self.network_._description()}, weights | {"vocabulary": self._vocabulary}
+
+    def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
+        stored = fitted["network"]
+        layout = Layout(**stored["layout"])
+        if layout.stack != 1 or (layout.pooling is not None) != self._has_pooling:
+            raise ValueError(f"its network is not a {type(self).__name__}'s")
+        self.network_ = SequenceNetwork(layout, stored["cell"], stored["options"], 0)
+        own = under("network.", tensors)
+        self.network_.load_state_dict(int8.from_file(own, self.network_._int8_names()))
+        vocabulary = checks.integers("vocabulary", tensors["vocabulary"])
+        shape = (max(layout.tokens - 1, 0),)
+        self._vocabulary = checks.require_shape("vocabulary", vocabulary, shape)

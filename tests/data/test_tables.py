@@ -1,0 +1,141 @@
+import argparse
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rnnfast._data.tables import add_columns, read_table
+from rnnfast._data.text_files import add_encoding
+
+ROLES = ("path", "text")
+ROWS = [["a.wav", "one, two"], ["b.wav", 'say "三"; 四'], ["c.wav", "five"]]
+CSV = 'path,text\na.wav,"one, two"\nb.wav,"say ""三""; 四"\nc.wav,five\n'
+TSV = "".join(f"{path}\t{text}\n" for path, text in ROWS)
+JSONL = "".join(json.dumps(dict(zip(ROLES, row, strict=True))) + "\n" for row in ROWS)
+NUMBERS = "--path-column 1 --text-column 2"
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(name, content, flags=""):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    parser = argparse.ArgumentParser()
+    add_columns(parser, ROLES)
+    add_encoding(parser)
+    return read_table(name, parser.parse_args(flags.split()), ROLES).rows
+
+
+def written(rows, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows(rows)
+    return file.getvalue()
+
+
+SAME = {
+    "clean": ("t.csv", CSV, ""),
+    "bom-crlf": ("t.csv", "\ufeff" + CSV.replace("\n", "\r\n"), ""),
+    "blank-rows": ("t.csv", "\n" + CSV.replace("\n", "\n\n , \n"), ""),
+    "no-final-newline": ("t.csv", CSV[:-1], ""),
+    "header-case": ("t.csv", CSV.replace("path,text", "PATH , Ｔext"), ""),
+    "title": ("t.csv", "Recordings, May\n\n" + CSV, ""),
+    "title-with-a-quote": ("t.csv", '"Best" recordings\n' + CSV, ""),
+    "excel-sep-line": ("t.csv", "sep=;\n" + written([ROLES, *ROWS], delimiter=";"), ""),
+    "pipes": ("t.txt", written([ROLES, *ROWS], delimiter="|"), ""),
+    "all-quoted": ("t.csv", written([ROLES, *ROWS], quoting=csv.QUOTE_ALL), ""),
+    "space-after-comma": ("t.csv", CSV.replace("wav,", "wav, "), ""),
+    "trailing-commas": ("t.csv", CSV.replace("\n", ",,\n"), ""),
+    "joined-files": ("t.csv", CSV.replace("c.wav", '\ufeff"path","text"\nc.wav'), ""),
+    "reordered": ("t.csv", written([[b, "x", a] for a, b in [ROLES, *ROWS]]), ""),
+    "other-names": ("t.csv", CSV.replace("text", "内容"), "--text-column 内容"),
+    "name-and-number": ("t.csv", CSV.replace("text", "x"), "--text-column 2"),
+    "gbk": ("t.csv", CSV.encode("gbk"), "--encoding gbk"),
+    "raw-tsv": ("t.tsv", TSV, NUMBERS),
+    "tabs-in-csv": ("t.csv", TSV, NUMBERS),
+    "quoted-tsv": ("t.tsv", written(ROWS, delimiter="\t"), NUMBERS),
+    "semicolons-no-header": ("t.csv", written(ROWS, delimiter=";"), NUMBERS),
+    "numbers-and-header": ("t.csv", CSV, NUMBERS),
+    "numbers-and-title": ("t.csv", "Recordings,\n" + CSV, NUMBERS),
+    "told-of-header": ("t.tsv", "file\twords\n" + TSV, NUMBERS + " --header"),
+    "jsonl": ("t.jsonl", JSONL, ""),
+    "jsonl-untidy": (
+        "t.JSON",
+        "\ufeff" + JSONL.replace("\n", "\r\n\n").replace("text", "Text"),
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "flags"), SAME.values(), ids=SAME)
+def test_a_table_saved_otherwise_gives_the_same_rows(name, content, flags):
+    assert [row.fields for row in read(name, content, flags)] == ROWS
+
+
+FIELD = st.text('a中 ,;|"\t\n\u2028', max_size=6).map(lambda text: f"<{text}>")
+
+
+@given(st.lists(st.lists(FIELD, min_size=2, max_size=2), min_size=1), st.sampled_from(",;|\t"))
+def test_what_the_csv_module_writes_is_read_back(rows, separator):
+    content = written([ROLES, *rows], delimiter=separator)
+    assert [row.fields for row in read("t.csv", content)] == rows
+
+
+def test_stray_quotes_in_tsv_join_no_rows():
+    rows = [["a", '"begins'], ["b", "between"], ["c", 'ends"']]
+    for title in ("", "A title\n"):
+        content = title + "".join(f"{a}\t{b}\n" for a, b in [ROLES, *rows])
+        assert [row.fields for row in read("t.tsv", content)] == rows
+
+
+def test_rows_know_their_lines_and_may_be_long():
+    rows = read("t.csv", f'path,text\n\na,"x\ny"\nb,{"z" * 200_000}\n')
+    assert [(row.line, len(row.fields[1])) for row in rows] == [(3, 3), (5, 200_000)]
+
+
+def test_json_scalars_become_text():
+    values = ["1", "1.0", "2.5", "true", "null", "NaN", '"a\\ud83d"']
+    rows = read("t.jsonl", "".join(f'{{"path": "a", "text": {value}}}\n' for value in values))
+    assert [row.fields[1] for row in rows] == ["1", "1", "2.5", "true", "", "", "a\ufffd"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "message"),
+    [
+        ("t.csv", CSV + "d.wav,six, seven\n", "", "t.csv, line 5 has 3 fields"),
+        ("t.csv", "path,text,\nd.wav,six, seven\n", "", "t.csv, line 2 has 3 fields"),
+        ("t.csv", CSV + "d.wav\n", "", "t.csv, line 5 ends before the text"),
+        ("t.csv", CSV + 'd.wav,"six\ne.wav,x\n', "", "t.csv, line 5: a quoted field"),
+        ("t.csv", "path,text,text\na,b,c\n", "", "t.csv, line 1: 2 columns are named 'text'"),
+        ("t.csv", CSV.encode("gbk"), "", r"t.csv is not utf-8 text \(line 3: .*--encoding"),
+        ("t.csv", CSV, "--no-header", "give a number for --path-column"),
+        ("t.csv", CSV, "--text-column 0", "count from 1"),
+        ("t.csv", CSV, "--text-column 1", "must be different columns"),
+        ("t.csv", " \n", "", "t.csv is empty"),
+        ("t.tsv", TSV, "", "t.tsv has no header with 'path' and 'text' .*--text-column"),
+        ("t.tsv", "A title\n" + TSV, NUMBERS, "t.tsv, line 1 ends before"),
+        ("t.tsv", TSV + "d.wav\tsix\tseven\n", NUMBERS, "t.tsv, line 4 has 3 fields"),
+        ("t.txt", "a;1,5\nb;2,5\n", NUMBERS, "t.txt can be cut at ',' or at ';'.*--separator"),
+        ("t.xlsx", b"PK\3\4\xff", "", "save the sheet as CSV"),
+        ("t.jsonl", JSONL + '{"path": "d', "", "t.jsonl, line 4 is not JSON"),
+        ("t.jsonl", "[" * 100_000, "", "t.jsonl, line 1 is not JSON"),
+        ("t.jsonl", JSONL + '{"path": "d"}', "", "t.jsonl, line 4 has no key 'text'"),
+        ("t.jsonl", '{"path": "a", "text": ["b"]}', "", "line 1: 'text' must be one string"),
+        ("t.jsonl", JSONL, NUMBERS, "--path-column must be one of the keys"),
+        ("t.json", json.dumps(ROWS), "", "t.json, line 1 is not a JSON object"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_fault_is_named(name, content, flags, message):
+    with pytest.raises(ValueError, match=message):
+        read(name, content, flags)
+
+
+def test_the_separator_can_be_given():
+    rows = read("t.txt", "a;1,5\nb;2,5\n", NUMBERS + " --separator semicolon")
+    assert [row.fields for row in rows] == [["a", "1,5"], ["b", "2,5"]]

@@ -1,0 +1,52 @@
+"""Files that releases wrote. Each must open whole for ever: add to saved/, and never change it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from saved_files import SAVED, TEXT, outputs_of
+from support import assert_close
+from toy_task import Echo, train
+
+import rnnfast as rf
+from rnnfast._io.models import PACKAGES
+from rnnfast._io.tensor_file import FORMAT_VERSION
+
+VERSIONS = range(1, FORMAT_VERSION + 1)
+# These have tests of their own.
+ELSEWHERE = ("Checkpoint-custom", "KMeans", "RBF", "TextClassifier")
+LM_RUN = {"hidden_size": 3, "embedding_size": 2, "window": 8, "batch_size": 2, "epochs": 2}
+LM_RUN |= {"num_layers": 1, "lr": 0.01, "dropout": 0.1, "seed": 0, "progress": False}
+
+
+def resumed(folder, tmp_path):
+    """The results of finishing the two interrupted runs."""
+    for name in ("custom", "lm"):
+        shutil.copy(folder / f"Checkpoint-{name}.safetensors", tmp_path / name)
+    model = Echo(seed=9)
+    history = train(model, validate=model.validate, checkpoint=tmp_path / "custom", resume=True)
+    result = rf.lm.train(TEXT, checkpoint=tmp_path / "lm", resume=True, **LM_RUN)
+    return np.concatenate([history.losses, [model.validate()], result.history.losses])
+
+
+def expected(version, name):
+    return np.array(json.loads((SAVED / f"v{version}" / "expected.json").read_text())[name])
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_models_give_the_same_outputs(version):
+    paths = [p for p in SAVED.glob(f"v{version}/*.safetensors") if not p.stem.startswith(ELSEWHERE)]
+    assert paths
+    for path in paths:
+        assert_close(outputs_of(rf.load(path)), expected(version, path.stem), 1e-4)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_checkpoints_resume_to_the_same_end(version, tmp_path):
+    assert_close(resumed(SAVED / f"v{version}", tmp_path), expected(version, "resumed"), 1e-3)
+
+
+def test_every_kind_has_a_file_in_the_current_format():
+    kinds = {path.stem.split("-")[0] for path in SAVED.glob(f"v{FORMAT_VERSION}/*.safetensors")}
+    assert kinds == {*PACKAGES, "Checkpoint"}

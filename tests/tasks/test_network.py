@@ -1,0 +1,90 @@
+"""The parts under the estimators and the acoustic models."""
+
+import functools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import assert_close, normal
+
+from rnnfast._base.gradients import flat_gradients
+from rnnfast._tasks.batches import Buckets, by_length, hold_out
+from rnnfast._tasks.frames import moments, stacked
+from rnnfast._tasks.network import Layout, SequenceNetwork
+from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, of_frames
+from rnnfast._tasks.pooling import pool
+
+LENGTHS = (5, 0, 2, 4)
+
+
+@pytest.mark.parametrize(
+    ("layout", "objective", "targets"),
+    [
+        ({"pooling": "mean", "stack": 2}, OF_CLASSES, [0, 1, 3, 2]),
+        ({"pooling": "max", "tokens": 5}, OF_CLASSES, [0, 1, 3, 2]),
+        ({"pooling": "last"}, OF_VALUES, normal(4, 4)),
+        ({"stack": 2}, of_frames(2), [np.arange(n) % 2 for n in LENGTHS]),
+    ],
+)
+def test_gradients_match_finite_differences(layout, objective, targets):
+    options = {"hidden_size": 3, "bidirectional": True, "dropout": 0.3, "dtype": "float64"}
+    network = SequenceNetwork(Layout(features=3, outputs=4, **layout), "GRU", options, 0)
+    sequences = [np.arange(n) if "tokens" in layout else normal(n, 3, seed=n) for n in LENGTHS]
+    loss, weights = functools.partial(objective.loss, targets), network.state_dict()
+
+    def learn(changes):
+        network.load_state_dict(weights | changes)
+        return network._learn(sequences, loss, np.random.default_rng(0))
+
+    gradients = flat_gradients(learn({})[1], weights)
+    assert {*weights} - {*gradients} <= {"input.mean", "input.spread"}
+    for name, gradient in gradients.items():
+        step = 1e-6 * normal(*gradient.shape, dtype="float64")
+        above, below = (learn({name: weights[name] + sign * step})[0] for sign in (1, -1))
+        assert (above - below) / 2 == pytest.approx((gradient * step).sum(), 1e-5, 1e-14), name
+
+
+def test_each_pooling_by_hand():
+    y = np.float32([[[-1, -5], [0, 0]], [[-3, -2], [0, 0]], [[0, 0], [0, 0]]])
+    pooled = [pool(kind, y, np.array([2, 0]), True)[0].tolist() for kind in ("mean", "max", "last")]
+    assert pooled == [[row, [0, 0]] for row in ([-2, -3.5], [-1, -2], [-3, -5])]
+
+
+def test_stacking_by_hand():
+    x, steps = stacked(np.arange(1, 7).reshape(3, 2, 1), np.array([3, 1]), 2)
+    assert (x.tolist(), steps.tolist()) == ([[[1, 3], [2, 0]], [[5, 0], [0, 0]]], [2, 1])
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-20)])
+def test_moments_at_any_offset_or_scale(offset, scale):
+    frames = normal(50, 3, dtype="float64") * [scale, scale, 0] + offset
+    mean, spread = moments([frames[:0], frames[:7], frames[7:]])
+    assert_close([mean, spread[:2]], [frames.mean(0), frames.std(0)[:2]], 1e-6)
+    assert spread[2] == 1
+
+
+@given(rows=st.integers(1, 400), size=st.integers(1, 20))
+def test_every_row_is_in_one_batch(rows, size):
+    rng = np.random.default_rng(rows)
+    lengths, chosen = rng.integers(0, 5000, 2 * rows), np.arange(0, 2 * rows, 2)
+    buckets = Buckets(chosen, lengths, size).resampled(rng)
+    for batches in ([buckets[i] for i in range(len(buckets))], [*by_length(chosen, lengths)]):
+        assert sorted(np.concatenate(batches)) == chosen.tolist()
+
+
+def test_buckets_pad_little_and_differ_between_epochs():
+    lengths = np.random.default_rng(0).integers(1, 100, 640)
+    first, second = (
+        Buckets(np.arange(640), lengths, 16).resampled(np.random.default_rng(seed))
+        for seed in (1, 2)
+    )
+    assert sum(16 * lengths[first[i]].max() for i in range(40)) < 1.2 * lengths.sum()
+    assert not {frozenset(first[i]) for i in range(40)} & {frozenset(second[i]) for i in range(40)}
+
+
+def test_holding_out_keeps_the_classes_shares_and_a_row_of_each():
+    classes = np.repeat([0, 1, 2], [1, 60, 39])
+    training, held_out = hold_out(classes, 0.2, np.random.default_rng(0))
+    assert np.bincount(classes[held_out]).tolist() == [0, 11, 7]
+    assert sorted([*training, *held_out]) == [*range(100)]

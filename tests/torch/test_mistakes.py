@@ -1,0 +1,99 @@
+"""Each mistake raises an error that names it."""
+
+import pytest
+from support import run_python
+from torch.nn.utils.rnn import pack_sequence
+
+import rnnfast as rf
+import torch
+from torch import nn
+
+X, H = torch.ones(4, 3, 5), torch.ones(1, 3, 7)
+PACKED = pack_sequence([torch.ones(2, 5)])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"input": X.to("meta")}, ValueError, "input is on the device 'meta'.*CPU and CUDA only"),
+        ({"hx": (H, H.to("meta"))}, ValueError, "hx is on the device 'meta'"),
+        ({"lengths": torch.ones(3, device="meta")}, ValueError, "lengths is on the device 'meta'"),
+        ({"input": X.numpy()}, TypeError, "input must be a tensor, got ndarray"),
+        ({"input": X.double()}, ValueError, "input has dtype torch.float64.*torch.float32"),
+        ({"input": X[..., :4]}, ValueError, r"\(4, 3, 4\), but must be \(T, N, 5\)"),
+        ({"hx": H}, TypeError, r"must be the pair \(h, c\)"),
+        ({"hx": (H, None)}, TypeError, "hx must be a tensor, got NoneType"),
+        ({"hx": (H, H[:, :2])}, ValueError, r"\[1\] has shape \(1, 2, 7\)"),
+        ({"lengths": torch.tensor([1, 5, 2])}, ValueError, r"lengths\[1\] is 5"),
+        ({"resets": torch.ones(4, 3).bfloat16()}, TypeError, "resets must .*torch.bfloat16"),
+        ({"input": X.to_sparse()}, RuntimeError, "takes no sparse"),
+        ({"checkpoint_every": 0}, ValueError, "checkpoint_every must be at least 1"),
+        ({"input": PACKED, "lengths": [2]}, ValueError, "lengths cannot go with a PackedSequence"),
+        ({"input": pack_sequence([torch.ones(2)])}, ValueError, r"data has shape \(2,\)"),
+    ],
+)
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_bad_call(arguments, error, message, gradients):
+    with torch.set_grad_enabled(gradients), pytest.raises(error, match=message):
+        rf.torch.LSTM(5, 7)(**{"input": X} | arguments)
+
+
+def replace_bias(value):
+    return lambda module: setattr(module, "bias_hh_l0", nn.Parameter(value))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda module: module.to("meta"), "weight_ih_l0 is on the device 'meta'"),
+        (lambda module: module.freeze().half(), "weight_ih_l0 has dtype torch.float16"),
+        (replace_bias(torch.ones(21).double()), "bias_hh_l0 has dtype torch.float64"),
+        (replace_bias(torch.ones(3, 7)), r"bias_hh_l0 has shape \(3, 7\)"),
+    ],
+)
+def test_a_bad_weight(spoil, message):
+    module = rf.torch.GRU(5, 7)
+    module(X)
+    spoil(module)
+    with pytest.raises(ValueError, match=message):
+        module(X)
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: rf.torch.GRU(5, 7, device="mps"), ValueError, "'mps'.*CPU and CUDA only"),
+        (lambda: rf.torch.GRU(5, 7, dtype=torch.bfloat16), ValueError, "torch.bfloat16"),
+        (lambda: rf.torch.GRU(5, 0), ValueError, "hidden_size must be at least 1"),
+        (lambda: rf.torch.GRU(5, 7, peephole=True), TypeError, "peephole"),
+        (lambda: rf.torch.convert(rf.GRU(5, 7)), TypeError, "model must be a torch.nn.Module"),
+        (lambda: rf.torch.from_native(nn.GRU(5, 7)), TypeError, "got torch.nn.modules.rnn.GRU"),
+    ],
+)
+def test_a_bad_module(make, error, message):
+    with pytest.raises(error, match=message):
+        make()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_tracing_is_refused():
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(rf.torch.GRU(5, 7), X)
+
+
+def test_function_transforms_are_refused():
+    with pytest.raises(RuntimeError, match=r"torch\.func's transforms"):
+        torch.vmap(rf.torch.GRU(5, 7))(X)
+
+
+def test_without_torch_the_error_names_the_extra():
+    printed = run_python("""
+        import sys
+        sys.modules["torch"] = None
+        import rnnfast
+        try:
+            rnnfast.torch
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed.endswith("pip install 'rnnfast[torch]'")
