@@ -17,7 +17,7 @@ import tables
 from scaling import FACTOR, in_fresh_process, status_bytes
 
 import rnnfast as rf
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench.contenders import NUMPY, RNNFAST
 from rnnfast._cli.bench.timing import thread_counts, wait_until_idle
 

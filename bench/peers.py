@@ -15,7 +15,7 @@ import onnxruntime
 
 from onnx import TensorProto, helper, numpy_helper
 from rnnfast import _core
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench.contenders import PYTORCH, Contender, named_tensors, pytorch_variants
 from rnnfast._cli.bench.timing import Variant
 from rnnfast._cli.bench.workload import Workload, parts

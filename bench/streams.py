@@ -9,7 +9,7 @@ import numpy as np
 from grids import Row
 from peers import ONNX_RUNTIME, onnx_variants
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench.compare import require_agreement
 from rnnfast._cli.bench.contenders import RNNFAST, named_tensors
 from rnnfast._cli.bench.timing import Timing, Variant, race, rnnfast_threads

@@ -13,7 +13,7 @@ import numpy as np
 from corpora import Split
 
 import torch
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._tasks.batches import Buckets
 from rnnfast._tasks.frames import moments, stacked
 from rnnfast.speech._features import Features

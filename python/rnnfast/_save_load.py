@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from rnnfast._base import int8
-from rnnfast._base.checks import PathLike
 from rnnfast._base.module import Module
+from rnnfast._base.types import PathLike
 from rnnfast._io.models import PACKAGES, WEIGHTS_PREFIX, Fitted, describe, is_own, read_like
 from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 

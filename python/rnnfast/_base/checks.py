@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 import numbers
-import os
 import reprlib
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from rnnfast._base.host import gpu_library_name
+from rnnfast._base.types import Array, Seed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Seed: TypeAlias = "int | np.random.Generator | None"
-PathLike: TypeAlias = str | os.PathLike[str]
 _Choice = TypeVar("_Choice")
 _Item = TypeVar("_Item")
 MAX_WIDTH = 2**22  # the engine's limit

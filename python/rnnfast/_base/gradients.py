@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.module import listed
+from rnnfast._base.types import Array
 
 
 class Gradients(NamedTuple):

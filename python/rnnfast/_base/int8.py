@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 SCALES = ".scales"  # ends the name of a matrix's scales in a file
 NO_GRADIENTS = (

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from rnnfast._base import int8
-from rnnfast._base.checks import Array, draw_seed, reals, require_shape
+from rnnfast._base.checks import draw_seed, reals, require_shape
 from rnnfast._base.host import to_host
+from rnnfast._base.types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

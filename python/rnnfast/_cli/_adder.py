@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, Seed, draw_seed
+from rnnfast._base.checks import draw_seed
+from rnnfast._base.types import Array, Seed
 from rnnfast.layers import RNN
 from rnnfast.training import SGD, Linear, Model, fit, squared_error
 

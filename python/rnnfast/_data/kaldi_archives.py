@@ -16,7 +16,7 @@ from typing import NamedTuple
 import kaldi_native_io
 import numpy as np
 
-from rnnfast._base.checks import Array, PathLike
+from rnnfast._base.types import Array, PathLike
 from rnnfast._io.tensor_file import FileFormatError
 
 _LOCATION = re.compile(r"(.*?)(?::([0-9]+))?(?:\[([0-9:,]*)\])?", re.DOTALL)

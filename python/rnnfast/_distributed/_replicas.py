@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.gradients import flat_gradients
 from rnnfast._base.module import Module
+from rnnfast._base.types import Array
 from rnnfast._distributed._ranks import Ranks
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.host import gpu_library_name
+from rnnfast._base.types import Array
 from rnnfast._gpu.extension import extension, gpu_number
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.host import gpu_library_name
+from rnnfast._base.types import Array
 from rnnfast._gpu.extension import extension, load_blas
 from rnnfast._gpu.libraries import Library, library_for
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, flag, require_shape
+from rnnfast._base.checks import flag, require_shape
+from rnnfast._base.types import Array
 from rnnfast._importers.weights import (
     SUFFIXES,
     build,

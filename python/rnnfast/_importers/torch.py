@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rnnfast._base.checks import Array
 from rnnfast._base.module import listed
+from rnnfast._base.types import Array
 from rnnfast._importers.weights import build, cell_of, matrix_shape, weight_array
 from rnnfast.layers import Recurrent
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, floats
+from rnnfast._base.checks import floats
+from rnnfast._base.types import Array
 from rnnfast.layers import CELLS, Recurrent
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from rnnfast._base.checks import PathLike
+from rnnfast._base.types import PathLike
 
 
 def require_writable(path: PathLike) -> None:

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import int8
-from rnnfast._base.checks import Array, reals
+from rnnfast._base.checks import reals
 from rnnfast._base.module import Module, require_names
+from rnnfast._base.types import Array
 
 # The package of each class that a file may name. Nothing else is ever built from a file.
 PACKAGES = {

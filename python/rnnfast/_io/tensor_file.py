@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, PathLike
+from rnnfast._base.types import Array, PathLike
 from rnnfast._io.atomic import replacing
 
 FORMAT_VERSION = 1

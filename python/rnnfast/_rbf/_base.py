@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, require_finite
+from rnnfast._base.checks import require_finite
+from rnnfast._base.types import Array
 from rnnfast._distributed import joined
 from rnnfast._gpu.extension import checked_device
 from rnnfast._rbf._blas import one_blas_thread

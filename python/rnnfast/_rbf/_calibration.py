@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import optimize, special
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 
 def class_scores(scores: Array) -> Array:

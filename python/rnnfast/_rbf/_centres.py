@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._rbf._matrices import dense, is_wide_and_sparse, stacked
 from rnnfast._rbf._samples import Samples
 from rnnfast.cluster import solve

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, require_finite
+from rnnfast._base.checks import require_finite
+from rnnfast._base.types import Array
 from rnnfast._rbf._base import RBFNetwork
 from rnnfast._rbf._calibration import class_scores, fit_temperature, probabilities
 from rnnfast._rbf._samples import TrainingSet

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._rbf._blas import side_by_side
 from rnnfast._rbf._centres import choose_centres
 from rnnfast._rbf._krylov import DualEquations

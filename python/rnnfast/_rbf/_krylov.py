@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._ridge import Layer, unit_scale
 from rnnfast._rbf._samples import Samples

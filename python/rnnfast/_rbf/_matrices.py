@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnnfast._base.checks import Array, require_finite
+from rnnfast._base.checks import require_finite
+from rnnfast._base.types import Array
 from rnnfast.cluster import Points, is_sparse
 
 _CHUNK_ELEMENTS = 2**22

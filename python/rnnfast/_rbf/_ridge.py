@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._rbf._blas import side_by_side
 from rnnfast._rbf._matrices import chunks, dense
 from rnnfast._rbf._samples import Samples

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._distributed import ALONE, Ranks
 from rnnfast._rbf._matrices import chunks, stacked
 from rnnfast.cluster import Points, WeightedPoints, is_sparse, row_weights

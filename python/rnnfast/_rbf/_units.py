@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.cluster import common_dtype, is_sparse, points_on, rbf_kernel
 
 # A column that more than this share of the centres use is quicker in the dense kernel.

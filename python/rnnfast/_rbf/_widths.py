@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import distances

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.extras import require
 from rnnfast._base.host import gpu_library_name, to_host
+from rnnfast._base.types import Array
 from rnnfast._io.models import Fitted, under
 
 require("sklearn", "sklearn")

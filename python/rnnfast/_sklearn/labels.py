@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 # The dtypes of `classes_` that a file may name. "str" takes its length from the labels.
 _LABEL_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdUO"}

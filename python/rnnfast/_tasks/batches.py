@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.training import BatchSampler
 
 # Batches whose rows are sorted together. More would pad less, but meet the same rows more often.

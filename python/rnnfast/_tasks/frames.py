@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.module import Layer, Shapes
+from rnnfast._base.types import Array
 from rnnfast._distributed import ShardedSequences
 
 _DOUBLE = np.dtype("float64")

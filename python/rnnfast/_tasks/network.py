@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, Seed
+from rnnfast._base.types import Array, Seed
 from rnnfast._tasks.frames import Normaliser, stacked
 from rnnfast._tasks.pooling import POOLINGS, pool
 from rnnfast.layers import CELLS

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.training import cross_entropy, squared_error
 
 

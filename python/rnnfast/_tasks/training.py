@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._distributed import ShardedSequences
 from rnnfast._tasks.batches import Buckets, by_length
 from rnnfast._tasks.network import Loss, SequenceNetwork

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.host import to_host
+from rnnfast._base.types import Array
 from rnnfast._distributed import ALONE, Ranks
 from rnnfast._gpu.extension import checked_device
 from rnnfast.cluster._gpu_points import AnyPoints, points_on

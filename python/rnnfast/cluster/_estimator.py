@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.host import gpu_library_name
+from rnnfast._base.types import Array
 from rnnfast._distributed import ALONE, Ranks, joined
 from rnnfast._gpu.libraries import library_for
 from rnnfast._sklearn.estimator import Estimator, seed_of

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.host import to_host
+from rnnfast._base.types import Array
 from rnnfast._gpu.extension import checked_device, extension
 from rnnfast._gpu.libraries import Library, library_for
 from rnnfast.cluster._points import (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
 from rnnfast._base.host import to_host
+from rnnfast._base.types import Array
 from rnnfast.cluster._gpu_points import points_on
 from rnnfast.cluster._points import common_dtype
 

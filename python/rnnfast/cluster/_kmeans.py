@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, Seed
+from rnnfast._base.types import Array, Seed
 from rnnfast._distributed import joined
 from rnnfast.cluster._dataset import Clustering, WeightedPoints
 from rnnfast.cluster._points import Points

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 
 def is_sparse(matrix: Any) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rnnfast._base.checks import Array, booleans, integers, require_shape
+from rnnfast._base.checks import booleans, integers, require_shape
 from rnnfast._base.host import to_host
+from rnnfast._base.types import Array
 from rnnfast._gpu.libraries import NUMPY, Library, library_for
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.layers._initial import layer_of
 from rnnfast.layers._options import Sizes
 from rnnfast.layers._recurrent import Recurrent

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.module import Shapes
+from rnnfast._base.types import Array
 
 _SKIP_TRANSFORM_BIAS = -1.0
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Seed
+from rnnfast._base.types import Seed
 from rnnfast._gpu.extension import checked_device
 
 MAX_LAYERS = 1024

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._base.checks import Array, Seed, draw_seed, flag, integer
+from rnnfast._base.checks import draw_seed, flag, integer
 from rnnfast._base.gradients import Gradients
 from rnnfast._base.host import gpu_library_name
 from rnnfast._base.module import EngineLayer
+from rnnfast._base.types import Array, Seed
 from rnnfast._gpu.extension import extension
 from rnnfast._gpu.weights import GpuWeights, drop
 from rnnfast.layers._arguments import Call, StateLayout, shapes_of

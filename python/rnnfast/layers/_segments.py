@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, integer
+from rnnfast._base.checks import integer
+from rnnfast._base.types import Array
 from rnnfast.layers._arguments import Call
 
 States = list[Array]

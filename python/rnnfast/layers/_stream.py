@@ -11,7 +11,8 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, reals
+from rnnfast._base.checks import reals
+from rnnfast._base.types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._distributed import ALONE, Ranks, ShardedArray
 from rnnfast.lm._vocabulary import Vocabulary, clean, count_tokens, token_boundary
 

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from rnnfast._base.checks import Seed
+from rnnfast._base.types import Seed
 from rnnfast.lm._model import LanguageModel
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import Result, train

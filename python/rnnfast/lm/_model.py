@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Seed
+from rnnfast._base.types import Seed
 from rnnfast._tasks.options import split_options
 from rnnfast.lm._corpus import Text, Tokens
 from rnnfast.lm._evaluation import Score, mean_loss

@@ -10,7 +10,7 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, Seed
+from rnnfast._base.types import Array, Seed
 from rnnfast._tasks.options import layer_option_names, require_layer_options
 from rnnfast.layers import CELLS
 from rnnfast.lm._settings import EMBEDDING_SIZE, Architecture

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.lm._network import TokenNetwork
 
 

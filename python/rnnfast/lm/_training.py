@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import PathLike, Seed
+from rnnfast._base.types import PathLike, Seed
 from rnnfast._distributed import joined
 from rnnfast._tasks.options import split_options
 from rnnfast.lm._corpus import ShortTextError, Text, Windows

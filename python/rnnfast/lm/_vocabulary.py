@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 UNKNOWN = "<unk>"
 LINE_END = "\n"  # also what the model reads before a text's first token

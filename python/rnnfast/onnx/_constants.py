@@ -9,7 +9,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from onnx import helper, numpy_helper
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 DOMAINS = ("", "ai.onnx")
 # Exporters leave these between a framework's weights and the operator, to reorder the gates.

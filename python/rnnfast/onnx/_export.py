@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from onnx import TensorProto, helper
-from rnnfast._base.checks import PathLike, flag
+from rnnfast._base.checks import flag
+from rnnfast._base.types import PathLike
 from rnnfast._base.version import __version__
 from rnnfast._io.atomic import replacing
 from rnnfast.layers import Recurrent

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, require_shape
+from rnnfast._base.checks import require_shape
 from rnnfast._base.module import listed
+from rnnfast._base.types import Array
 from rnnfast._importers.weights import GATES, SUFFIXES, build, reordered
 from rnnfast.layers import Recurrent
 

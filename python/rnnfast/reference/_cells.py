@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.reference._masks import Stream
 from rnnfast.reference._step import Back, Step, sigmoid
 

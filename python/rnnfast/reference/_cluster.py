@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, Seed, choice, floats
+from rnnfast._base.checks import choice, floats
+from rnnfast._base.types import Array, Seed
 
 
 def _dense(name: str, matrix: Any) -> Array:

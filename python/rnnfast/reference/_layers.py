@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array, Seed, flag, reals
+from rnnfast._base.checks import flag, reals
 from rnnfast._base.gradients import Gradients
 from rnnfast._base.int8 import NO_GRADIENTS
+from rnnfast._base.types import Array, Seed
 from rnnfast.layers import checked_interval
 from rnnfast.layers._arguments import Call, shapes_of
 from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent

@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 _BITS = 24
 

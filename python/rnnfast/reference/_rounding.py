@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 
 def _to_bfloat16(x: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.reference._cells import State
 from rnnfast.reference._masks import Stream, dropout_scale, kept
 from rnnfast.reference._step import Weights, sigmoid

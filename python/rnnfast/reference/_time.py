@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.reference._cells import CELLS, State
 from rnnfast.reference._step import Step, Weights
 

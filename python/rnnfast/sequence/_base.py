@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import checks, int8
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._distributed import ShardedSequences
 from rnnfast._gpu.extension import checked_device
 from rnnfast._io.models import under

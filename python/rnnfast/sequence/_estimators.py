@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, items_of
+from rnnfast._base.checks import items_of
+from rnnfast._base.types import Array
 from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_gaps
 from rnnfast._tasks.frames import moments
 from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, Objective, of_frames

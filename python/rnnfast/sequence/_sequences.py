@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, items_of
+from rnnfast._base.checks import items_of
+from rnnfast._base.types import Array
 
 _CHARACTER = np.dtype("int32")  # other tokens are int64, so a string can still be told apart
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 import soundfile
 
-from rnnfast._base.checks import Array, PathLike
+from rnnfast._base.types import Array, PathLike
 from rnnfast._data.kaldi_archives import StoredMatrix, read_matrix
 
 if TYPE_CHECKING:

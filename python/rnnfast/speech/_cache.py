@@ -21,8 +21,8 @@ import soundfile
 import soxr
 from tqdm import tqdm
 
-from rnnfast._base.checks import Array, PathLike
 from rnnfast._base.threads import get_num_threads
+from rnnfast._base.types import Array, PathLike
 from rnnfast._io.atomic import replacing
 from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source, classify

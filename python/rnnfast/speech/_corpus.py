@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnnfast._base.checks import Array, PathLike, items_of
+from rnnfast._base.checks import items_of
+from rnnfast._base.types import Array, PathLike
 from rnnfast._distributed import Ranks, ShardedSequences
 from rnnfast.speech._audio import AudioError, ready_features, sample_rate_of
 from rnnfast.speech._cache import UnreadableError, cached_features

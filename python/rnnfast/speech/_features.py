@@ -10,7 +10,8 @@ import kaldi_native_fbank
 import numpy as np
 import soxr
 
-from rnnfast._base.checks import Array, integer
+from rnnfast._base.checks import integer
+from rnnfast._base.types import Array
 from rnnfast._data.kaldi_archives import StoredMatrix
 from rnnfast.speech import _audio
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source

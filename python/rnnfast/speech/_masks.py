@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 _LONGEST_SHARE = 0.2  # of the frames or the bins, for one mask
 

@@ -10,7 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, Seed, items_of
+from rnnfast._base.checks import items_of
+from rnnfast._base.types import Array, Seed
 from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast.speech._cache import cached_features
 from rnnfast.speech._features import Features

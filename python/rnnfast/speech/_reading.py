@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._tasks.frames import stacked
 from rnnfast._tasks.network import SequenceNetwork
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, items_of
+from rnnfast._base.checks import items_of
+from rnnfast._base.types import Array
 from rnnfast._tasks.objectives import OF_CLASSES, Objective, of_frames
 from rnnfast.speech._cache import UnreadableError
 from rnnfast.speech._settings import ARGUMENTS

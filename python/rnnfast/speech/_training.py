@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, PathLike, Seed
 from rnnfast._base.module import listed
+from rnnfast._base.types import Array, PathLike, Seed
 from rnnfast._distributed import ShardedSequences, joined
 from rnnfast._tasks.batches import hold_out
 from rnnfast._tasks.options import require_layer_options, split_options

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, items_of
+from rnnfast._base.checks import items_of
 from rnnfast._base.module import listed
+from rnnfast._base.types import Array
 from rnnfast.speech._reading import Reader
 from rnnfast.speech._settings import BEAM_SIZE
 from rnnfast.speech._targets import encoded, tidy

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 # The mel scale is linear in its lowest bins, so a longer vocal tract moves those less.
 _LINEAR_SHARE = 3 / 8

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._io.models import under
 from rnnfast._rbf import RBFClassifier
 from rnnfast._sklearn.estimator import Estimator

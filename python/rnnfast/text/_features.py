@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 SELECTIONS = ("weighted", "pointwise")
 # A letter or digit alone is mostly a piece of a formula or a list, which a few documents repeat

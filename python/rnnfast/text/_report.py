@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 
 @dataclasses.dataclass(frozen=True)

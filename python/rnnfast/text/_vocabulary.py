@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.text import _features
 from rnnfast.text._folding import strings
 from rnnfast.text._terms import Analyser, Recipe, recipe_from_file

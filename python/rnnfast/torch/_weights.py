@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import torch
-from rnnfast._base.checks import Array, require_shape
+from rnnfast._base.checks import require_shape
+from rnnfast._base.types import Array
 from rnnfast.layers import CELLS, Recurrent
 from rnnfast.torch._tensors import as_kept_array, device_of, numpy_dtype, require_tensor
 

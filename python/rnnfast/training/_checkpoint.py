@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, PathLike
 from rnnfast._base.module import Module
+from rnnfast._base.types import Array, PathLike
 from rnnfast._io.atomic import remove_partials, require_writable
 from rnnfast._io.models import WEIGHTS_PREFIX, describe, read_like, read_tensor
 from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors

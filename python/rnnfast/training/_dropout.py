@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.checks import Array, Seed
+from rnnfast._base.types import Array, Seed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

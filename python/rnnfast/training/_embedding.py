@@ -11,9 +11,9 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks, int8
-from rnnfast._base.checks import Array, Seed
 from rnnfast._base.gradients import Gradients
 from rnnfast._base.module import Layer, Shapes
+from rnnfast._base.types import Array, Seed
 from rnnfast.training._linear import Linear
 
 if TYPE_CHECKING:

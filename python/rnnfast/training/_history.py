@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 
 @dataclass(frozen=True)

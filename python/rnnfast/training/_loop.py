@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import PathLike, Seed
 from rnnfast._base.module import Module
+from rnnfast._base.types import PathLike, Seed
 from rnnfast._distributed import Replicas, joined
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS, Checkpoint, Snapshot
 from rnnfast.training._history import History

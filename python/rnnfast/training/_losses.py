@@ -8,7 +8,7 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

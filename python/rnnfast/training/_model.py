@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.module import Layer, Module
+from rnnfast._base.types import Array
 
 
 def _holds_modules(value: object) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks, int8
-from rnnfast._base.checks import Array
 from rnnfast._base.gradients import flat_gradients
 from rnnfast._base.module import Module
+from rnnfast._base.types import Array
 from rnnfast.training._schedules import Schedule
 
 Groups = list[list[Array]]  # for each parameter: its weight, then its moments

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench.contenders import (
     FLOAT32,
     NUMPY,

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from rnnfast import reference, with_precision
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench.timing import Variant, rnnfast_threads
 from rnnfast._cli.bench.workload import Workload, parts
 

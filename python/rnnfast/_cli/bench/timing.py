@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._base.checks import Array
 from rnnfast._base.threads import get_num_threads, set_num_threads
+from rnnfast._base.types import Array
 
 _ROUNDS = 7
 # A call this long hides the cost of cold caches and sleeping threads.

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 import torch
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast._cli.bench import torch_cells
 from rnnfast._cli.bench.contenders import named_tensors
 from rnnfast._cli.bench.timing import Variant

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
+from rnnfast._base.types import Array
 from rnnfast.layers import Recurrent
 
 _RESET_CHANCE = 0.05

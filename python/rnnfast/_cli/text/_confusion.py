@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._base.checks import Array
 from rnnfast._base.extras import require
+from rnnfast._base.types import Array
 from rnnfast._cli._printing import shortened
 
 MAX_CLASSES = 100
