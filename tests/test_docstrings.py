@@ -1,4 +1,4 @@
-"""Every public callable has a numpydoc docstring that names its arguments, and examples that run."""
+"""Every public callable has a numpydoc docstring that names its arguments, and examples run."""
 
 import doctest
 import inspect

@@ -9,9 +9,12 @@ from rnnfast._base.threads import get_num_threads, set_num_threads
 from rnnfast._base.version import __version__ as __version__
 from rnnfast._importers.keras import from_keras
 from rnnfast._importers.torch import from_torch
+from rnnfast._io.moved_classes import register_former_modules
 from rnnfast._save_load import load, save
 from rnnfast.cluster import kmeans, rbf_kernel
 from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+
+register_former_modules()
 
 __all__ = [
     "GRU",

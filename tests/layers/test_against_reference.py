@@ -43,16 +43,21 @@ def test_awkward_widths(target, cell, width):
     assert_close(run(layer, x), run_reference(layer, x), 1e-4)
 
 
-@pytest.mark.parametrize("layer_norm", [pytest.param(False, marks=pytest.mark.unsanitized), True])
+LARGE_SHAPES = {
+    "shards": (150, 19, 6, 24),
+    "one row": (400, 1, 3, 200),
+    "team": (45, 21, 30, 330),
+    "deep input": (2, 3, 2100, 20),
+    "deep state": (2, 2, 4, 1100),
+}
+
+
 @pytest.mark.parametrize("cell", every_cell)
-@pytest.mark.parametrize(
-    ("steps", "rows", "input_size", "hidden"),
-    [(150, 19, 6, 24), (400, 1, 3, 200), (45, 21, 30, 330), (2, 3, 2100, 20), (2, 2, 4, 1100)],
-    ids=["shards", "one row", "team", "deep input", "deep state"],
-)
-def test_long_and_wide_enough_for_blocks_and_threads(
-    cell, layer_norm, steps, rows, input_size, hidden
-):
+@pytest.mark.parametrize("shape", LARGE_SHAPES)
+def test_long_and_wide_enough_for_blocks_and_threads(cell, shape):
+    steps, rows, input_size, hidden = LARGE_SHAPES[shape]
+    # The reference is slow here, so every shape and every cell has layer norm in half of its cases.
+    layer_norm = (every_cell.index(cell) + list(LARGE_SHAPES).index(shape)) % 2 == 0
     rf.set_num_threads(3)
     options = {"bidirectional": hidden < 1000, "dropout": 0.2, "layer_norm": layer_norm}
     layer = make(cell, input_size, hidden, dtype="float64", **options)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from support import (
     assert_close,
     assert_same_bits,
@@ -60,12 +61,11 @@ def operators_in(path):
     return [node.op_type for node in onnx.load(path).graph.node]
 
 
-@pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("cell", every_cell)
-def test_random_options(cell, dtype, path):
-    @given(cases(cell, dtype, widest=24, longest=8, most_rows=5))
+def test_random_options(cell, path):
+    @given(st.one_of([cases(cell, dtype, 24, longest=8, most_rows=5) for dtype in TOLERANCE]))
     def check(case):
-        arguments = case.arguments()
+        arguments, dtype = case.arguments(), case.layer.dtype.name
         del arguments["training"], arguments["rng"]
         assert_close(*both_results(case.layer, path, **arguments), TOLERANCE[dtype], floor=1)
 

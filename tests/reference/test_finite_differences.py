@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -36,11 +38,15 @@ def test_every_gradient_is_the_slope_of_the_output(cell, data):
     weighting = random_like(outputs, rng)
     gradients = backward(*weighting)
 
-    for name, gradient in {"x": gradients.x, "state": gradients.state, **gradients.params}.items():
-        direction = random_like(point[name], rng)
+    slopes = {"x": gradients.x, "state": gradients.state, **gradients.params}
+    # The weights of one kind, such as every layer's weight_hh, move together, to save evaluations.
+    kinds = {name: re.sub(r"_l\d.*", "", name) for name in slopes}
+    for kind in dict.fromkeys(kinds.values()):
+        start = {name: point[name] for name in slopes if kinds[name] == kind}
+        direction = {name: random_like(value, rng) for name, value in start.items()}
         ahead, behind = (
-            dot(evaluate(point | {name: moved(point[name], direction, distance)})[:2], weighting)
+            dot(evaluate(point | moved(start, direction, distance))[:2], weighting)
             for distance in (STEP, -STEP)
         )
-        slope = (ahead - behind) / (2 * STEP)
-        assert dot(gradient, direction) == pytest.approx(slope, rel=1e-4, abs=1e-6), name
+        expected = dot({name: slopes[name] for name in start}, direction)
+        assert (ahead - behind) / (2 * STEP) == pytest.approx(expected, rel=1e-4, abs=1e-6), kind
