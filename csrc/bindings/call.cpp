@@ -1,5 +1,7 @@
 #include "bindings/call.h"
 
+#include "cells/registry.h"
+
 namespace rnnfast {
 
 Spec read_spec(const py::dict& fields) {
@@ -36,6 +38,14 @@ Spec read_spec(const py::dict& fields) {
   return spec;
 }
 
+const Plan& Stack::plan(Mode mode) {
+  auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
+  if (!slot)
+    slot = std::make_unique<Plan>(
+        plan_stack(built_in_cells(), spec_, mode, kLineBytes / element_bytes));
+  return *slot;
+}
+
 Call::Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,
            std::uint64_t seed, Index first_step) {
   if (x.size() != 3) throw py::value_error("x must have three axes");
@@ -57,9 +67,8 @@ void Call::keep_lengths(const Array<Index>& lengths) {
   lengths_.assign(lengths.data(), lengths.data() + lengths.size());
   for (Index row = 0; row < batch.rows; ++row) {
     if (lengths_[row] < 0 || lengths_[row] > batch.steps) {
-      throw py::value_error("lengths[" + std::to_string(row) + "] is " +
-                            std::to_string(lengths_[row]) + ", but must be from 0 to " +
-                            std::to_string(batch.steps) + ", the number of steps in x");
+      refuse_out_of_range("lengths[" + std::to_string(row) + "] is", lengths_[row], 0, batch.steps,
+                          ", the number of steps in x");
     }
   }
   batch.lengths = lengths_;

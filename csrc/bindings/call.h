@@ -21,11 +21,7 @@ class Stack {
     plan({});
   }
 
-  const Plan& plan(Mode mode) {
-    auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
-    if (!slot) slot = std::make_unique<Plan>(plan_stack(spec_, mode, kLineBytes / element_bytes));
-    return *slot;
-  }
+  const Plan& plan(Mode mode);
 
   const bool batch_first;
   const Index element_bytes;

@@ -10,7 +10,7 @@
 #include <span>
 #include <thread>
 
-#include "plan/maths.h"
+#include "base/checks.h"
 
 namespace rnnfast {
 

@@ -1,7 +1,7 @@
 // The GRU of Cho et al. (2014), with the reset gate after the recurrent product or before it.
 #pragma once
 
-#include "plan/cell.h"
+#include "graph/cell.h"
 
 namespace rnnfast {
 

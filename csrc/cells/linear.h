@@ -1,7 +1,7 @@
 // y = W x + b. A cell without state, so that output layers run on the same products and threads.
 #pragma once
 
-#include "plan/cell.h"
+#include "graph/cell.h"
 
 namespace rnnfast {
 

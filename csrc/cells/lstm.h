@@ -2,7 +2,7 @@
 // The Highway and Residual LSTMs are built from the same pieces.
 #pragma once
 
-#include "plan/cell.h"
+#include "graph/cell.h"
 
 namespace rnnfast {
 

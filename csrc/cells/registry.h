@@ -1,8 +1,6 @@
 // Every cell, and every stage that a device must compile.
 #pragma once
 
-#include <string_view>
-
 #include "cells/gru.h"
 #include "cells/highway_lstm.h"
 #include "cells/linear.h"
@@ -10,14 +8,10 @@
 #include "cells/residual_lstm.h"
 #include "cells/rhn.h"
 #include "cells/rnn.h"
-#include "plan/option_maths.h"
+#include "graph/option_maths.h"
+#include "graph/registry.h"
 
 namespace rnnfast {
-
-struct CellEntry {
-  std::string_view name;  // the Python class's
-  void (*declare)(Cell&);
-};
 
 inline constexpr std::array kCells{
     CellEntry{"RNN", declare_rnn},
@@ -35,5 +29,8 @@ struct MathsList {};
 using AllMaths = MathsList<Tanh, Relu, Sigmoid, GruReset, GruUpdate, LstmMemory, LstmOutput,
                            HighwayCarry, ResidualOutput, Copy, Add, AddScaled, Dropout, Reset,
                            Zoneout, CoupledHighway, Highway>;
+
+// Returns kCells and AllMaths in the form that `plan_stack` takes.
+CellRegistry built_in_cells();
 
 }  // namespace rnnfast

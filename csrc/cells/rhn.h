@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cells/rnn.h"
-#include "plan/option_maths.h"
+#include "graph/option_maths.h"
 
 namespace rnnfast {
 

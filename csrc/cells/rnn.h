@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "plan/cell.h"
+#include "graph/cell.h"
 
 namespace rnnfast {
 

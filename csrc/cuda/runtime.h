@@ -3,11 +3,14 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <span>
 #include <stdexcept>
+#include <vector>
 
-#include "plan/program.h"
+#include "base/index.h"
 
 namespace rnnfast::gpu {
 

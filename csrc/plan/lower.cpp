@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "cells/registry.h"
-#include "plan/section.h"
+#include "plan/phases.h"
 
 namespace rnnfast {
 namespace {
 
-template <class... Maths>
-int maths_index(std::type_index maths, MathsList<Maths...> /*list*/) {
-  const std::array<std::type_index, sizeof...(Maths)> all{typeid(Maths)...};
+int maths_index(std::type_index maths, MathsTypes all) {
   const auto found = std::ranges::find(all, maths);
   if (found == all.end()) {
     throw std::logic_error(std::string("add ") + maths.name() + " to AllMaths in cells/registry.h");
@@ -19,7 +16,7 @@ int maths_index(std::type_index maths, MathsList<Maths...> /*list*/) {
   return static_cast<int>(found - all.begin());
 }
 
-void lower_forward(const Graph& graph, const Storage& storage, Program& program) {
+void lower_forward(const Graph& graph, MathsTypes maths, const Storage& storage, Program& program) {
   SectionBuilder hoisted;
   SectionBuilder step;
   const auto section = [&](Value result) -> SectionBuilder& {
@@ -44,11 +41,11 @@ void lower_forward(const Graph& graph, const Storage& storage, Program& program)
     }
     if (!late.empty()) step.add_product(target, addend, late);
   };
-  const auto visitor =
-      Match{lower_sum,
-            [&](const StageNode& stage) { section(stage.output).add(stage_op(stage, storage)); },
-            [&](const NormNode& norm) { section(norm.scale).add(norm_op(norm, storage)); },
-            [&](const MaskNode& mask) { hoisted.add(MaskOp{storage.of(mask.target), mask.mask}); }};
+  const auto visitor = Match{
+      lower_sum,
+      [&](const StageNode& stage) { section(stage.output).add(stage_op(stage, maths, storage)); },
+      [&](const NormNode& norm) { section(norm.scale).add(norm_op(norm, storage)); },
+      [&](const MaskNode& mask) { hoisted.add(MaskOp{storage.of(mask.target), mask.mask}); }};
   for (const Node& node : graph.nodes) std::visit(visitor, node);
 
   auto& forward = program.forward;
@@ -66,8 +63,8 @@ void lower_forward(const Graph& graph, const Storage& storage, Program& program)
 
 }  // namespace
 
-StageOp stage_op(const StageNode& stage, const Storage& storage) {
-  return {maths_index(stage.maths, AllMaths{}), storage.of(stage.inputs), storage.of(stage.output)};
+StageOp stage_op(const StageNode& stage, MathsTypes maths, const Storage& storage) {
+  return {maths_index(stage.maths, maths), storage.of(stage.inputs), storage.of(stage.output)};
 }
 
 NormOp norm_op(const NormNode& norm, const Storage& storage) {
@@ -81,13 +78,13 @@ NormOp norm_op(const NormNode& norm, const Storage& storage) {
   return op;
 }
 
-Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,
-              bool record) {
+Program lower(const Graph& graph, MathsTypes maths, const std::vector<Index>& vector_starts,
+              Index lanes, bool record) {
   Storage storage(graph, vector_starts, lanes, record);
   Program program;
   program.reverse = graph.reverse;
-  lower_forward(graph, storage, program);
-  if (record) lower_backward(graph, storage, program);
+  lower_forward(graph, maths, storage, program);
+  if (record) lower_backward(graph, maths, storage, program);
   program.scratch = storage.size(Area::kScratch);
   program.saved = storage.size(Area::kSaved);
   return program;

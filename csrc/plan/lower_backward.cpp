@@ -4,17 +4,18 @@
 #include <stdexcept>
 #include <utility>
 
+#include "graph/option_maths.h"
 #include "plan/lower.h"
-#include "plan/option_maths.h"
-#include "plan/section.h"
+#include "plan/phases.h"
 
 namespace rnnfast {
 namespace {
 
 class BackwardLowering {
  public:
-  BackwardLowering(const Graph& graph, Storage& storage, Program& program)
+  BackwardLowering(const Graph& graph, MathsTypes maths, Storage& storage, Program& program)
       : graph_(graph),
+        maths_(maths),
         storage_(storage),
         program_(program),
         vectors_(graph.vectors.begin(), graph.vectors.end()) {
@@ -127,7 +128,8 @@ class BackwardLowering {
     const Buffer given = storage_.allocate(Area::kScratch, Rows::kBlock, width(output.value));
     program_.backward.outputs.push_back({given, output.port});
     const StageNode copy{typeid(Copy), {output.value}, {}, output.value, Keep::kNothing};
-    section_.add(StageGradientOp{stage_op(copy, storage_), given, {contribute(output.value)}});
+    section_.add(
+        StageGradientOp{stage_op(copy, maths_, storage_), given, {contribute(output.value)}});
   }
 
   void lower_nodes(bool hoisted) {
@@ -144,7 +146,7 @@ class BackwardLowering {
 
   void lower_node(const StageNode& stage, bool hoisted) {
     if (storage_.hoisted(stage.output) != hoisted) return;
-    StageGradientOp op{stage_op(stage, storage_), complete(stage.output), {}};
+    StageGradientOp op{stage_op(stage, maths_, storage_), complete(stage.output), {}};
     for (const Value input : stage.inputs) {
       op.d_inputs.push_back(constants_.contains(input) ? std::nullopt
                                                        : std::optional(contribute(input)));
@@ -181,6 +183,7 @@ class BackwardLowering {
   }
 
   const Graph& graph_;
+  MathsTypes maths_;
   Storage& storage_;
   Program& program_;
   std::map<Value, int> vectors_;
@@ -197,8 +200,8 @@ class BackwardLowering {
 
 }  // namespace
 
-void lower_backward(const Graph& graph, Storage& storage, Program& program) {
-  BackwardLowering(graph, storage, program).run();
+void lower_backward(const Graph& graph, MathsTypes maths, Storage& storage, Program& program) {
+  BackwardLowering(graph, maths, storage, program).run();
 }
 
 }  // namespace rnnfast

@@ -4,14 +4,9 @@
 // Time is cut into blocks. A block's rows are its steps' active batch rows, one step after another.
 #pragma once
 
-#include "plan/graph.h"
+#include "graph/graph.h"
 
 namespace rnnfast {
-
-constexpr Index kLineBytes = 64;
-
-constexpr Index ceil_div(Index value, Index unit) { return (value + unit - 1) / unit; }
-constexpr Index round_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
 
 // A number of elements that depends on a call's shape.
 struct Extent {
@@ -180,9 +175,5 @@ std::vector<Index> parameter_starts(const Catalogue& catalogue);
 
 // Where each of a catalogue's vectors starts in Area::kVectors; the last entry is the total.
 std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes);
-
-// `lanes` is the number of elements in a cache line.
-Program lower(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,
-              bool record);
 
 }  // namespace rnnfast

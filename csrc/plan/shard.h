@@ -5,13 +5,6 @@
 
 namespace rnnfast {
 
-struct Range {
-  Index begin = 0;
-  Index end = 0;
-
-  [[nodiscard]] Index size() const { return end - begin; }
-};
-
 // Lists each batch row and its length, longest first. `lengths` is empty if all have all the steps.
 void list_ends(Index steps, Index rows, std::span<const Index> lengths,
                std::vector<Position>& ends);

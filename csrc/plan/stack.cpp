@@ -4,40 +4,16 @@
 #include <set>
 #include <stdexcept>
 
-#include "cells/registry.h"
-#include "plan/checks.h"
+#include "base/checks.h"
+#include "graph/option_maths.h"
+#include "plan/lower.h"
 #include "plan/precision.h"
 
 namespace rnnfast {
 namespace {
 
-// Far above any model in use; they keep sizes clear of overflow and planning quick.
-constexpr Index kMaxWidth = Index{1} << 22;
-constexpr Index kMaxStages = 1024;
-
 // Three arrays take turns as a layer's input, its result and the skip's; two more hold cells.
 constexpr int kFirstInnerCells = kFirstInnerArray + 3;
-
-void require_range(const std::string& name, Index value, Index low, Index high) {
-  require(low <= value && value <= high, name + " must be from " + std::to_string(low) + " to " +
-                                             std::to_string(high) + ", got " +
-                                             std::to_string(value));
-}
-
-void check(const Spec& spec) {
-  require_range("input_size", spec.input_size, 1, kMaxWidth);
-  for (const Index size : spec.hidden_sizes) require_range("hidden_size", size, 1, kMaxWidth);
-  require_range("proj_size", spec.proj_size, 0, kMaxWidth);
-  require_range("num_layers", spec.layers(), 1, kMaxStages);
-  require_range("depth", spec.depth, 1, kMaxStages / spec.layers());
-  require_range("order", spec.order, 1, kMaxStages / spec.layers());
-  for (const double rate : {spec.dropout, spec.input_dropout, spec.recurrent_dropout,
-                            spec.highway_dropout, spec.zoneout[0], spec.zoneout[1]}) {
-    require(rate >= 0 && rate <= 1, "rates must be from 0 to 1, got " + std::to_string(rate));
-  }
-  require(spec.skip.empty() || spec.skip == "residual" || spec.skip == "highway",
-          "unknown skip '" + spec.skip + "'");
-}
 
 int array_after(int array) {
   return array == kInputArray || array + 1 == kFirstInnerCells ? kFirstInnerArray : array + 1;
@@ -45,9 +21,10 @@ int array_after(int array) {
 
 class StackPlanner {
  public:
-  StackPlanner(const Spec& spec, Mode mode) : spec_(spec), mode_(mode) {
-    const auto* entry = std::ranges::find(kCells, spec.cell, &CellEntry::name);
-    require(entry != kCells.end(), "unknown cell '" + spec.cell + "'");
+  StackPlanner(const CellRegistry& registry, const Spec& spec, Mode mode)
+      : spec_(spec), mode_(mode), maths_(registry.maths) {
+    const auto entry = std::ranges::find(registry.cells, spec.cell, &CellEntry::name);
+    require(entry != registry.cells.end(), "unknown cell '" + spec.cell + "'");
     declare_ = entry->declare;
     plan_.widths[kInputArray] = spec.input_size;
   }
@@ -62,7 +39,7 @@ class StackPlanner {
 
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
     for (const Graph& graph : graphs_) {
-      plan_.passes.push_back(lower(graph, starts, lanes, mode_.record));
+      plan_.passes.push_back(lower(graph, maths_, starts, lanes, mode_.record));
       narrow_products(plan_.passes.back(), precision, lanes);
     }
     mark_added_gradients();
@@ -174,6 +151,7 @@ class StackPlanner {
 
   const Spec& spec_;
   Mode mode_;
+  MathsTypes maths_;
   void (*declare_)(Cell&) = nullptr;
   Plan plan_;
   std::vector<Graph> graphs_;
@@ -182,9 +160,9 @@ class StackPlanner {
 
 }  // namespace
 
-Plan plan_stack(const Spec& spec, Mode mode, Index lanes) {
-  check(spec);
-  return StackPlanner(spec, mode).run(lanes);
+Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes) {
+  validate(spec);
+  return StackPlanner(registry, spec, mode).run(lanes);
 }
 
 }  // namespace rnnfast

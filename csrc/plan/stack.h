@@ -1,8 +1,8 @@
 // A whole stack as a list of passes over the sequence: layers, directions and skips.
 #pragma once
 
+#include "graph/registry.h"
 #include "plan/program.h"
-#include "plan/spec.h"
 
 namespace rnnfast {
 
@@ -30,6 +30,6 @@ struct Plan {
 };
 
 // Throws std::invalid_argument for a spec that cannot be built.
-Plan plan_stack(const Spec& spec, Mode mode, Index lanes);
+Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes);
 
 }  // namespace rnnfast

@@ -2,10 +2,12 @@
 // that the linker cannot hand one target's code to another.
 #pragma once
 
+#include <array>
 #include <type_traits>
 #include <utility>
 
-#include "plan/maths.h"
+#include "base/index.h"
+#include "base/inline.h"
 
 #ifdef __x86_64__
 // GCC 12 warns about its own intrinsics' deliberately undefined operands.

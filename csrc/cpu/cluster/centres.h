@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cpu/cluster/points.h"
-#include "cpu/memory.h"
+#include "platform/memory.h"
 
 namespace rnnfast {
 

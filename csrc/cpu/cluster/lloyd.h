@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/cluster/centres.h"
-#include "cpu/cluster/shards.h"
+#include "cpu/cluster/communicator.h"
 
 namespace rnnfast {
 

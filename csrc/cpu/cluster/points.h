@@ -1,11 +1,12 @@
 // The rows that K-means and the Gaussian kernel read, dense or CSR.
 #pragma once
 
+#include <atomic>
 #include <span>
 
-#include "cpu/kernels.h"
-#include "cpu/threads.h"
-#include "plan/clustering.h"
+#include "base/kmeans.h"
+#include "cpu/kernels/kernels.h"
+#include "platform/threads.h"
 
 namespace rnnfast {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/random.h"
 #include "cpu/cluster/centres.h"
-#include "plan/random.h"
 
 namespace rnnfast {
 namespace {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/kmeans.h"
 #include "cuda/cluster/kernels.h"
-#include "plan/clustering.h"
 
 namespace rnnfast::gpu {
 

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/random.h"
 #include "cuda/cluster/lloyd.h"
-#include "plan/random.h"
 
 namespace rnnfast::gpu {
 namespace {

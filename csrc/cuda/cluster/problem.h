@@ -1,8 +1,8 @@
 // K-means and the Gaussian kernel on dense points in GPU memory. All else is in host memory.
 #pragma once
 
+#include "base/kmeans.h"
 #include "cuda/cluster/kernels.h"
-#include "plan/clustering.h"
 
 namespace rnnfast::gpu {
 

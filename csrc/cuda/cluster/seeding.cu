@@ -1,7 +1,7 @@
 // Greedy k-means++ (Arthur and Vassilvitskii 2007). The GPU draws the candidates itself, so the
 // host never waits between rounds.
+#include "base/random.h"
 #include "cuda/cluster/tile.cuh"
-#include "plan/random.h"
 
 namespace rnnfast::gpu {
 namespace {

@@ -1,7 +1,7 @@
-#include "cuda/parameters.h"
+#include "cuda/kernels/parameters.h"
 
+#include "base/random.h"
 #include "cuda/kernels/block.cuh"
-#include "plan/random.h"
 
 namespace rnnfast::gpu {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <utility>
 
+#include "base/random.h"
 #include "cells/registry.h"
-#include "cuda/kernels/frame.cuh"
+#include "cuda/kernels/chunk.cuh"
 #include "cuda/kernels/scalar.cuh"
-#include "plan/random.h"
 
 namespace rnnfast::gpu {
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "plan/maths.h"
+#include "base/inline.h"
 
 namespace rnnfast::gpu {
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "cuda/kernels/frame.cuh"
+#include "cuda/kernels/chunk.cuh"
 
 namespace rnnfast::gpu {
 

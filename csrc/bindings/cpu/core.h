@@ -1,0 +1,38 @@
+// The parts of the CPU's extension module, and the pooled arrays that they return.
+#pragma once
+
+#include "bindings/support.h"
+#include "platform/memory.h"
+
+namespace rnnfast {
+
+void bind_cluster(py::module_& module);
+void bind_ctc(py::module_& module);
+void bind_stack(py::module_& module);
+void bind_stream(py::module_& module);
+void bind_training(py::module_& module);
+
+// A Python object that gives the memory back when the last array on it goes.
+template <class T>
+py::capsule owner_of(Memory<T> memory) {
+  auto held = std::make_unique<Memory<T>>(std::move(memory));
+  py::capsule owner(held.get(), [](void* data) { delete static_cast<Memory<T>*>(data); });
+  [[maybe_unused]] const auto* now_the_capsules = held.release();
+  return owner;
+}
+
+// Uninitialised. Large arrays come from the pool, whose pages are already mapped.
+template <class T>
+Array<T> new_array(const Shape& shape) {
+  constexpr Index kFewestPooled = 8192;
+  Index size = 1;
+  for (const py::ssize_t extent : shape) {
+    if (__builtin_mul_overflow(size, extent, &size)) throw std::bad_alloc();
+  }
+  if (size < kFewestPooled) return Array<T>(shape);
+  Memory<T> memory = allocate<T>(size);
+  const T* const data = memory.get();
+  return Array<T>(shape, data, owner_of(std::move(memory)));
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,65 @@
+// The extension module, and its process-wide settings.
+#include "bindings/cpu/core.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/peak.h"
+#include "plan/precision.h"
+#include "platform/threads.h"
+#include "platform/topology.h"
+
+namespace rnnfast {
+namespace {
+
+unsigned long main_thread = 0;
+
+// Python runs signal handlers on its main thread alone.
+void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+void poll_for_signals() {
+  main_thread =
+      py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
+  call_after_fork([] { main_thread = PyThread_get_thread_ident(); });
+  set_poll(check_signals);
+}
+
+}  // namespace
+}  // namespace rnnfast
+
+PYBIND11_MODULE(_core, module) {
+  using namespace rnnfast;
+  poll_for_signals();
+  py::register_local_exception_translator([](std::exception_ptr failure) {
+    try {
+      std::rethrow_exception(std::move(failure));
+    } catch (const std::bad_alloc&) {
+      py::set_error(
+          PyExc_MemoryError,
+          "the request does not fit in memory: use fewer steps or rows, or a smaller model");
+    }
+  });
+
+  module.attr("MAX_THREADS") = kMaxThreads;
+  module.def("set_thread_count", set_thread_count);
+  module.def("thread_count", thread_count);
+  module.def("is_thread_count_set", is_thread_count_set);
+  module.def("has_openmp", has_openmp);
+  module.def("current_target", current_target);
+  module.def("available_targets", available_targets);
+  module.def("is_native", [](const std::string& precision) {
+    return is_native(precision_named(precision, kStrip<float>));
+  });
+  module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
+  // For the tests.
+  module.def("cpu_quota", cpu_quota);
+  module.def("use_target", use_target);
+  module.def("use_native", use_native);
+
+  bind_cluster(module);
+  bind_ctc(module);
+  bind_stack(module);
+  bind_stream(module);
+  bind_training(module);
+}

@@ -1,0 +1,169 @@
+// Binds a stack's description, its weights, and its forward and backward sweeps.
+#include "bindings/cpu/stack.h"
+
+namespace rnnfast {
+namespace {
+
+// New arrays that start as copies of `given`, or as zeros, for the driver to update.
+template <class T>
+py::list working_states(const Plan& plan, Index rows, const py::object& given, const char* name,
+                        std::vector<T*>& data) {
+  if (!given.is_none() && py::len(given) != plan.states.size()) {
+    throw py::value_error(std::string(name) + " has the wrong number of arrays");
+  }
+  py::list states;
+  for (const auto& [slots, width] : plan.states) {
+    const Shape state_shape{slots, rows, width};
+    Array<T> state = new_array<T>(state_shape);
+    if (given.is_none()) {
+      std::fill_n(state.mutable_data(), state.size(), T{0});
+    } else {
+      const py::object from = given[py::int_(states.size())];
+      std::copy_n(as_array<T>(from, name, state_shape).data(), state.size(), state.mutable_data());
+    }
+    data.push_back(state.mutable_data());
+    states.append(state);
+  }
+  return states;
+}
+
+template <class T>
+struct Recording {
+  std::shared_ptr<BoundWeights<T>> bound;
+  const Plan* plan;
+  Call call;
+  std::unique_ptr<Tape<T>> tape;
+};
+
+template <class T>
+std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stack,
+                                              const py::list& arrays) {
+  const Catalogue& catalogue = stack->plan({}).catalogue;
+  if (arrays.size() != catalogue.parameters.size()) {
+    throw py::value_error("the stack needs one array for each of its parameters");
+  }
+  auto bound = std::make_shared<BoundWeights<T>>();
+  bound->stack = stack;
+  std::vector<const T*> data;
+  for (const auto& [name, shape] : catalogue.parameters) {
+    bound->parameters.push_back(
+        as_array<T>(arrays[data.size()], name.c_str(), Shape(shape.begin(), shape.end())));
+    data.push_back(bound->parameters.back().data());
+  }
+  bound->weights.emplace(catalogue, std::move(data));
+  return bound;
+}
+
+// Returns (y, cells or None, states, a recording or None). A seed means training.
+template <class T>
+py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::array& x,
+                      const py::object& states, const py::object& lengths, const py::object& resets,
+                      bool cells, bool record, std::optional<std::uint64_t> seed,
+                      Index first_step) {
+  const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
+  Recording<T> recording{
+      bound, &plan, Call(*bound->stack, shape_of(x), lengths, resets, seed.value_or(0), first_step),
+      record ? std::make_unique<Tape<T>>() : nullptr};
+  const Call& call = recording.call;
+
+  Arrays<T> arrays;
+  arrays.sequences[kInputArray] = call.source<T>(x, "x", plan.widths[kInputArray]);
+  std::vector<T*> state_data;
+  const py::list final_states = working_states(plan, call.rows, states, "state", state_data);
+  arrays.states = state_data;
+  const auto result = [&](int array) -> py::object {
+    if (plan.widths[array] == 0) return py::none();
+    Array<T> created = new_array<T>(call.shape(plan.widths[array]));
+    arrays.sequences[array] = call.view(created.mutable_data(), plan.widths[array]);
+    return created;
+  };
+  const py::object y = result(kOutputArray);
+  const py::object all_cells = result(kCellsArray);
+
+  without_gil([&] {
+    Workspace<T> workspace;
+    forward(plan, *bound->weights, call.batch, arrays, workspace, recording.tape.get());
+  });
+  return py::make_tuple(y, all_cells, final_states,
+                        record ? py::cast(std::move(recording)) : py::none());
+}
+
+// Returns the gradients of (x, the states, the parameters).
+template <class T>
+py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
+                       const py::object& d_cells, const py::object& d_states) {
+  const Plan& plan = *recording.plan;
+  const Call& call = recording.call;
+  Arrays<T> arrays;
+  arrays.sequences[kOutputArray] = call.source<T>(d_y, "dy", plan.widths[kOutputArray]);
+  if (plan.widths[kCellsArray] > 0) {
+    arrays.sequences[kCellsArray] = call.source<T>(d_cells, "dy[1]", plan.widths[kCellsArray]);
+  }
+  std::vector<T*> state_data;
+  const py::list d_initial = working_states(plan, call.rows, d_states, "dstate", state_data);
+  arrays.states = state_data;
+  Array<T> d_x = new_array<T>(call.shape(plan.widths[kInputArray]));
+  arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
+
+  Memory<T> gradients = without_gil([&] {
+    return backward(plan, *recording.bound->weights, call.batch, arrays, *recording.tape);
+  });
+  const T* const data = gradients.get();
+  const py::capsule owner = owner_of(std::move(gradients));
+  const std::vector<Index> starts = parameter_starts(plan.catalogue);
+  py::list d_parameters;
+  for (const Parameter& parameter : plan.catalogue.parameters) {
+    d_parameters.append(Array<T>(parameter.shape, data + starts[d_parameters.size()], owner));
+  }
+  return py::make_tuple(d_x, d_initial, d_parameters);
+}
+
+template <class T>
+void bind_sweeps(py::module_& module, const std::string& bits) {
+  sealed_class<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, "Weights" + bits)
+      .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
+           py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
+           py::arg("seed"), py::arg("first_step") = 0);
+  sealed_class<Recording<T>>(module, "Recording" + bits)
+      .def("backward", run_backward<T>, py::pos_only())
+      .def(
+          "is_relay", [](const Recording<T>& self) { return self.tape->schedule.is_relay(); },
+          py::pos_only());
+}
+
+py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list& arrays) {
+  return stack->element_bytes == sizeof(float) ? py::cast(bind_weights<float>(stack, arrays))
+                                               : py::cast(bind_weights<double>(stack, arrays));
+}
+
+py::dict parameter_shapes(Stack& stack) {
+  py::dict shapes;
+  for (const auto& [name, shape] : stack.plan({}).catalogue.parameters) {
+    shapes[py::str(name)] = py::tuple(py::cast(shape));
+  }
+  return shapes;
+}
+
+py::list state_shapes(Stack& stack) {
+  py::list shapes;
+  for (const auto& [slots, width] : stack.plan({}).states)
+    shapes.append(py::make_tuple(slots, width));
+  return shapes;
+}
+
+}  // namespace
+
+void bind_stack(py::module_& module) {
+  bind_sweeps<float>(module, "32");
+  bind_sweeps<double>(module, "64");
+  sealed_class<Stack, std::shared_ptr<Stack>>(module, "Stack")
+      .def("parameter_shapes", parameter_shapes, py::pos_only())
+      .def("state_shapes", state_shapes, py::pos_only())
+      .def("stepper", make_stepper, py::pos_only())
+      .def("bind", bind_any_weights, py::pos_only());
+  module.def("make_stack", [](const py::dict& fields, bool batch_first, Index element_bytes) {
+    return std::make_shared<Stack>(read_spec(fields), batch_first, element_bytes);
+  });
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,20 @@
+// The objects that the bindings of calls and of streams share.
+#pragma once
+
+#include "bindings/call.h"
+#include "bindings/cpu/core.h"
+#include "cpu/rnn/driver.h"
+
+namespace rnnfast {
+
+// Weights, with the Python objects that own their memory.
+template <class T>
+struct BoundWeights {
+  std::shared_ptr<Stack> stack;
+  std::vector<Array<T>> parameters;
+  std::optional<Weights<T>> weights;
+};
+
+py::object make_stepper(const std::shared_ptr<Stack>& stack, const py::list& states);
+
+}  // namespace rnnfast

@@ -1,0 +1,214 @@
+#include "cpu/ctc/beam_search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "platform/threads.h"
+
+namespace rnnfast {
+namespace {
+
+constexpr double kNever = -std::numeric_limits<double>::infinity();
+// No class scores less, so a hypothesis outlives a frame that rules out all that the words allow.
+// Beside this, a double still tells the other scores apart.
+constexpr double kLowestScore = -1e9;
+// A choice is final once this many labels follow it: several words.
+constexpr Index kMostOpenLabels = 64;
+constexpr Index kFramesBetweenDrops = 32;
+
+double log_add(double a, double b) {
+  const auto [low, high] = std::minmax(a, b);
+  return low == kNever ? high : high + std::log1p(std::exp(low - high));
+}
+
+}  // namespace
+
+BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optional<Lexicon> lexicon)
+    : classes_(classes),
+      blank_(blank),
+      beam_size_(beam_size),
+      lexicon_(std::move(lexicon)),
+      scores_(classes),
+      labels_(classes) {
+  std::iota(labels_.begin(), labels_.end(), 0);
+  labels_.erase(labels_.begin() + blank);
+  reset();
+}
+
+void BeamSearch::reset() {
+  prefixes_ = Prefixes();
+  frames_ = 0;
+  beam_.assign(1, {Prefixes::kEmpty, kNoId, Lexicon::kStart, 0, kNever, 0});
+  ++prefixes_[Prefixes::kEmpty].holders;
+  prefixes_[Prefixes::kEmpty].rank = 0;
+}
+
+template <class T>
+void BeamSearch::advance(const T* logits, Index frames) {
+  constexpr Index kHypothesisWork = 1 << 14;
+  parallel(1, [&](Worker& worker) {
+    for (Index frame = 0; frame < frames; ++frame) {
+      std::copy_n(logits + frame * classes_, classes_, scores_.begin());
+      // All hypotheses share the softmax's normaliser, so any other will do. The floor also
+      // replaces NaN, on which sorting would be undefined.
+      const double top = *std::ranges::max_element(scores_);
+      for (double& score : scores_) score = std::min(0.0, std::max(kLowestScore, score - top));
+      step();
+      worker.did(std::ssize(beam_) * kHypothesisWork + classes_ * kElementWork * kElementWork);
+    }
+  });
+}
+
+template void BeamSearch::advance(const float*, Index);
+template void BeamSearch::advance(const double*, Index);
+
+void BeamSearch::step() {
+  candidates_.clear();
+  for (const Hypothesis& hypothesis : beam_) offer_unchanged(hypothesis);
+  if (lexicon_) {
+    const Lexicon& lexicon = *lexicon_;
+    for (const Hypothesis& hypothesis : beam_) {
+      for (const auto [label, to] : lexicon[hypothesis.state].edges) {
+        offer_longer(hypothesis, label, to);
+      }
+    }
+  } else {
+    // Any other label makes a candidate that a whole beam of its siblings beats. One more is for
+    // the prefix's own last label, which scores less.
+    const auto best = std::span(labels_).first(std::min(beam_size_ + 1, classes_ - 1));
+    std::ranges::partial_sort(labels_, labels_.begin() + std::ssize(best), {},
+                              [&](Index label) { return std::pair(-scores_[label], label); });
+    for (const Hypothesis& hypothesis : beam_) {
+      for (const Index label : best) {
+        if (hypothesis.total + scores_[label] <= score_to_beat()) break;
+        offer_longer(hypothesis, label, Lexicon::kStart);
+      }
+    }
+  }
+  adopt_candidates();
+}
+
+// The frame is a blank, prolongs the last label, or adds that label to the prefix's parent.
+void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
+  const Index last = prefixes_[hypothesis.prefix].label;
+  Hypothesis next = hypothesis;
+  next.on_blank = hypothesis.total + scores_[blank_];
+  next.on_label = kNever;
+  if (lexicon_ && hypothesis.state == Lexicon::kStart && lexicon_->separator() != kNoId) {
+    // Between words, one more separator changes nothing.
+    next.on_label = hypothesis.total + scores_[lexicon_->separator()];
+  } else if (last != kNoId) {
+    next.on_label = hypothesis.on_label + scores_[last];
+  }
+  if (const Hypothesis* const parent = parent_of(hypothesis)) {
+    next.on_label = log_add(next.on_label, extended(*parent, last));
+  }
+  next.total = log_add(next.on_blank, next.on_label);
+  offer(next);
+}
+
+void BeamSearch::offer_longer(const Hypothesis& hypothesis, Index label, Index state) {
+  const double score = extended(hypothesis, label);
+  if (score <= score_to_beat()) return;
+  // One that is in the beam has counted these paths already.
+  const Index known = prefixes_.find(hypothesis.prefix, label);
+  if (known != kNoId && prefixes_[known].rank != kNoId) return;
+  offer({hypothesis.prefix, label, state, kNever, score, score});
+}
+
+// There is always room for the unchanged hypotheses, and any other has beaten the worst.
+void BeamSearch::offer(const Hypothesis& candidate) {
+  if (std::ssize(candidates_) == beam_size_) {
+    std::ranges::pop_heap(candidates_, std::greater(), &Hypothesis::total);
+    candidates_.pop_back();
+  }
+  candidates_.push_back(candidate);
+  std::ranges::push_heap(candidates_, std::greater(), &Hypothesis::total);
+}
+
+void BeamSearch::adopt_candidates() {
+  std::ranges::sort_heap(candidates_, std::greater(), &Hypothesis::total);
+  const double best = candidates_.front().total;
+  // Only this loop can run out of memory, and it leaves the beam as it was.
+  for (Hypothesis& next : candidates_) {
+    if (next.added != kNoId) next.prefix = prefixes_.find_or_add(next.prefix, next.added);
+    next.added = kNoId;
+    ++prefixes_[next.prefix].holders;
+    // Scores near zero keep their precision however long the input.
+    next.on_blank -= best;
+    next.on_label -= best;
+    next.total -= best;
+  }
+  for (const Hypothesis& old : beam_) {
+    prefixes_[old.prefix].rank = kNoId;
+    prefixes_.release(old.prefix);
+  }
+  beam_.swap(candidates_);
+  if (++frames_ % kFramesBetweenDrops == 0) drop_old_rivals();
+  for (Index rank = 0; rank < std::ssize(beam_); ++rank) prefixes_[beam_[rank].prefix].rank = rank;
+}
+
+// Later frames favour neither side of an old near tie. Left alone, such rivals would fill the beam
+// for good, each with its own copy of all that follows.
+void BeamSearch::drop_old_rivals() {
+  const Index best = beam_.front().prefix;
+  std::erase_if(beam_, [&](const Hypothesis& rival) {
+    if (prefixes_.are_within(kMostOpenLabels, best, rival.prefix)) return false;
+    prefixes_.release(rival.prefix);
+    return true;
+  });
+}
+
+// Only a blank tells two equal labels from one long one.
+double BeamSearch::extended(const Hypothesis& hypothesis, Index label) const {
+  const bool repeats = label == prefixes_[hypothesis.prefix].label;
+  return (repeats ? hypothesis.on_blank : hypothesis.total) + scores_[label];
+}
+
+double BeamSearch::score_to_beat() const {
+  if (std::ssize(candidates_) < beam_size_) return kNever;
+  return candidates_.front().total;
+}
+
+// Null unless it is in the beam.
+const BeamSearch::Hypothesis* BeamSearch::parent_of(const Hypothesis& hypothesis) const {
+  const Index parent = prefixes_[hypothesis.prefix].parent;
+  if (parent == kNoId || prefixes_[parent].rank == kNoId) return nullptr;
+  return &beam_[prefixes_[parent].rank];
+}
+
+std::vector<Index> BeamSearch::result() const {
+  Index node = beam_.front().prefix;
+  if (lexicon_) {
+    const Lexicon& lexicon = *lexicon_;
+    double best = kNever;
+    for (const Hypothesis& hypothesis : beam_) {
+      double score = hypothesis.total;
+      if (hypothesis.state == Lexicon::kStart) {
+        // With and without a final separator, the words are the same.
+        const Hypothesis* const parent = parent_of(hypothesis);
+        if (parent != nullptr) score = log_add(score, parent->total);
+      } else if (!lexicon[hypothesis.state].ends_word) {
+        continue;
+      }
+      if (score > best) node = hypothesis.prefix;
+      best = std::max(best, score);
+    }
+    const auto is_at_separator = [&] { return prefixes_[node].label == lexicon.separator(); };
+    if (best == kNever) {
+      while (node != Prefixes::kEmpty && !is_at_separator()) node = prefixes_[node].parent;
+    }
+    if (node != Prefixes::kEmpty && is_at_separator()) node = prefixes_[node].parent;
+  }
+  std::vector<Index> ids;
+  for (; node != Prefixes::kEmpty; node = prefixes_[node].parent) {
+    ids.push_back(prefixes_[node].label);
+  }
+  std::ranges::reverse(ids);
+  return ids;
+}
+
+}  // namespace rnnfast

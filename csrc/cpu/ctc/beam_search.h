@@ -1,0 +1,58 @@
+// CTC's prefix beam search, over any labels or over the words of a list, fed a chunk at a time.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/ctc/lexicon.h"
+#include "cpu/ctc/prefix_tree.h"
+
+namespace rnnfast {
+
+constexpr Index kMaxBeamSize = Index{1} << 16;
+
+class BeamSearch {
+ public:
+  BeamSearch(Index classes, Index blank, Index beam_size, std::optional<Lexicon> lexicon);
+
+  // `logits` is (frames, classes). If this throws, it has taken some whole number of frames.
+  template <class T>
+  void advance(const T* logits, Index frames);
+  [[nodiscard]] std::vector<Index> result() const;
+  void reset();
+  [[nodiscard]] Index classes() const { return classes_; }
+
+ private:
+  // Scores are logarithms, up to a term that all share.
+  struct Hypothesis {
+    Index prefix;
+    Index added;  // a label that follows the prefix, while this is only a candidate
+    Index state;  // in the lexicon
+    double on_blank;
+    double on_label;
+    double total;
+  };
+
+  void step();
+  void offer_unchanged(const Hypothesis& hypothesis);
+  void offer_longer(const Hypothesis& hypothesis, Index label, Index state);
+  void offer(const Hypothesis& candidate);
+  void adopt_candidates();
+  void drop_old_rivals();
+  [[nodiscard]] double extended(const Hypothesis& hypothesis, Index label) const;
+  [[nodiscard]] double score_to_beat() const;
+  [[nodiscard]] const Hypothesis* parent_of(const Hypothesis& hypothesis) const;
+
+  Index classes_;
+  Index blank_;
+  Index beam_size_;
+  std::optional<Lexicon> lexicon_;
+  Index frames_ = 0;
+  Prefixes prefixes_;
+  std::vector<Hypothesis> beam_;        // the best first
+  std::vector<Hypothesis> candidates_;  // a heap, with the worst on top
+  std::vector<double> scores_;          // the frame's, by class
+  std::vector<Index> labels_;
+};
+
+}  // namespace rnnfast

@@ -1,0 +1,247 @@
+#include "cpu/ctc/loss.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "cpu/kernels/kernels.h"
+#include "platform/memory.h"
+#include "platform/threads.h"
+
+namespace rnnfast {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// One visit to a cell of the lattice, in multiply-adds.
+constexpr Index kCellWork = 128;
+
+// For a whole n <= 0. It is 0 where that would underflow, and for NaN: two zeros' exponents differ
+// by that.
+double power_of_two(double n) {
+  constexpr double kRounder = 0x1.8p52 + 1023;  // leaves the biased exponent in the low bits
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(std::max(-1023.0, n) + kRounder) << 52);
+}
+
+// A probability with an exponent of its own: the range of a logarithm, but sums need no exp or log.
+// One scale for a whole frame would not do, as the paths that lead early can die out later.
+struct Wide {
+  double mantissa;  // at least 1, unless the exponent is minus infinity
+  double exponent;  // of two, and whole
+
+  static Wide from_log(double nats) {
+    const double bits = nats * std::numbers::log2e;
+    const double whole = std::floor(bits);
+    return {whole == -kInfinity ? 1 : std::exp2(bits - whole), whole};
+  }
+  [[nodiscard]] double log() const { return (std::log2(mantissa) + exponent) * std::numbers::ln2; }
+  [[nodiscard]] double in_units_of(double power) const {
+    return mantissa * power_of_two(exponent - power);
+  }
+  void normalise() {
+    int shift = 0;
+    mantissa = 2 * std::frexp(mantissa, &shift);
+    exponent += shift - 1;
+  }
+
+  friend Wide operator*(Wide a, Wide b) {
+    return {a.mantissa * b.mantissa, a.exponent + b.exponent};
+  }
+  friend Wide operator+(Wide a, Wide b) {
+    const double larger = std::max(a.exponent, b.exponent);
+    return {a.in_units_of(larger) + b.in_units_of(larger), larger};
+  }
+};
+
+// The probability of being in each state, frame after frame. The states are the labels with blanks
+// around them. The backward recursion is the forward one on reversed states and frames.
+class Paths {
+ public:
+  // `symbols` gives each state's place among a frame's emissions.
+  explicit Paths(std::vector<Index> symbols)
+      : symbols_(std::move(symbols)), mass_(symbols_.size(), Wide{1, -kInfinity}) {
+    mass_[0] = {1, 0};
+  }
+
+  // `arrived` receives the mass that reaches each state, before it emits.
+  void step(const Wide* emissions, Wide* arrived) {
+    const Index states = std::ssize(mass_);
+    arrived[0] = mass_[0];
+    for (Index label = 1; label < states; label += 2) {
+      // Only a blank tells two equal labels from one long one.
+      const bool repeats = label > 1 && symbols_[label] == symbols_[label - 2];
+      arrived[label] = mass_[label] + (repeats ? mass_[label - 1] : arrived[label - 1]);
+      arrived[label + 1] = mass_[label + 1] + mass_[label];
+    }
+    for (Index state = 0; state < states; ++state) {
+      mass_[state] = arrived[state] * emissions[symbols_[state]];
+    }
+    // A mantissa never shrinks, and grows at most sixfold in a step.
+    if (++steps_ % 64 == 0) std::ranges::for_each(mass_, &Wide::normalise);
+  }
+
+  [[nodiscard]] const std::vector<Wide>& mass() const { return mass_; }
+  [[nodiscard]] Wide finished() const {
+    return mass_.size() == 1 ? mass_[0] : mass_.back() + mass_[mass_.size() - 2];
+  }
+
+ private:
+  std::vector<Index> symbols_;
+  std::vector<Wide> mass_;
+  Index steps_ = 0;
+};
+
+Index fewest_frames(std::span<const Index> labels) {
+  Index frames = std::ssize(labels);
+  for (std::size_t at = 1; at < labels.size(); ++at) frames += labels[at] == labels[at - 1] ? 1 : 0;
+  return frames;
+}
+
+// One row's recursions.
+template <class T>
+class Lattice {
+ public:
+  Lattice(const CtcBatch<T>& batch, Index row, Worker& worker)
+      : batch_(batch), row_(batch.rows[row]), first_(row * batch.classes), worker_(worker) {}
+
+  double solve() {
+    const double loss = row_.frames < fewest_frames(row_.labels) ? kInfinity : forward();
+    if (batch_.gradient == nullptr) return loss;
+    if (std::isfinite(loss)) {
+      backward();
+    } else {
+      fill_gradient(0, row_.frames, std::isnan(loss) ? static_cast<T>(loss) : 0);
+    }
+    fill_gradient(row_.frames, batch_.steps, 0);
+    return loss;
+  }
+
+ private:
+  [[nodiscard]] Index offset(Index frame) const {
+    return first_ + frame * std::ssize(batch_.rows) * batch_.classes;
+  }
+
+  void fill_gradient(Index begin, Index end, T value) {
+    for (Index frame = begin; frame < end; ++frame) {
+      std::fill_n(batch_.gradient + offset(frame), batch_.classes, value);
+      worker_.did(batch_.classes * kElementWork);
+    }
+  }
+
+  // A class that the labels repeat is exponentiated once a frame.
+  void list_symbols() {
+    used_.assign(row_.labels.begin(), row_.labels.end());
+    used_.push_back(batch_.blank);
+    std::ranges::sort(used_);
+    used_.erase(std::ranges::unique(used_).begin(), used_.end());
+    symbols_.resize(2 * row_.labels.size() + 1);
+    for (std::size_t state = 0; state < symbols_.size(); ++state) {
+      const Index id = state % 2 == 0 ? batch_.blank : row_.labels[state / 2];
+      symbols_[state] = std::ranges::lower_bound(used_, id) - used_.begin();
+    }
+  }
+
+  // Writes the used classes' probabilities, and the softmax's part of the gradient. Returns whether
+  // the frame has a softmax.
+  bool emit(Index frame, Wide* emissions) {
+    const T* const logits = batch_.logits + offset(frame);
+    T* const gradient = batch_.gradient == nullptr ? nullptr : batch_.gradient + offset(frame);
+    const auto scale = static_cast<T>(row_.scale);
+    // The likeliest class's cross-entropy is the normaliser, with no large terms to cancel.
+    const Index top = std::max_element(logits, logits + batch_.classes) - logits;
+    const double excess = kernels<T>().cross_entropy(logits, batch_.classes, top, scale, gradient);
+    if (gradient != nullptr) gradient[top] += scale;
+    for (std::size_t symbol = 0; symbol < used_.size(); ++symbol) {
+      const double gap = static_cast<double>(logits[used_[symbol]]) - logits[top];
+      emissions[symbol] = Wide::from_log(gap - excess);
+    }
+    return std::isfinite(excess);
+  }
+
+  double forward() {
+    list_symbols();
+    const Index states = std::ssize(symbols_);
+    // Only the backward recursion needs the earlier frames.
+    const Index kept = batch_.gradient == nullptr ? 1 : row_.frames;
+    arrived_ = allocate<Wide>(kept, states);
+    emissions_ = allocate<Wide>(kept, std::ssize(used_));
+    Paths paths(symbols_);
+    for (Index frame = 0; frame < row_.frames; ++frame) {
+      Wide* const emissions = emissions_.get() + frame % kept * std::ssize(used_);
+      if (!emit(frame, emissions)) return std::numeric_limits<double>::quiet_NaN();
+      paths.step(emissions, arrived_.get() + frame % kept * states);
+      worker_.did((states + batch_.classes) * kCellWork);
+    }
+    // Rounding can take a probability just past 1.
+    return std::max(0.0, -paths.finished().log());
+  }
+
+  // Takes from the gradient each class's share of the paths through each frame.
+  void backward() {
+    const Index states = std::ssize(symbols_);
+    Paths paths({symbols_.rbegin(), symbols_.rend()});
+    std::vector<Wide> through(states);
+    std::vector<double> shares(used_.size());
+    for (Index frame = row_.frames - 1; frame >= 0; --frame) {
+      paths.step(emissions_.get() + frame * std::ssize(used_), through.data());
+      const Wide* const arrived = arrived_.get() + frame * states;
+      double largest = -kInfinity;
+      for (Index state = 0; state < states; ++state) {
+        through[state] = arrived[state] * paths.mass()[states - 1 - state];
+        largest = std::max(largest, through[state].exponent);
+      }
+      // Each frame has its own total, so the shares sum to 1 even if huge exponents were rounded.
+      double total = 0;
+      std::ranges::fill(shares, 0);
+      for (Index state = 0; state < states; ++state) {
+        const double share = through[state].in_units_of(largest);
+        shares[symbols_[state]] += share;
+        total += share;
+      }
+      const double factor = total > 0 ? row_.scale / total : 0;
+      T* const gradient = batch_.gradient + offset(frame);
+      for (std::size_t symbol = 0; symbol < used_.size(); ++symbol) {
+        gradient[used_[symbol]] -= static_cast<T>(shares[symbol] * factor);
+      }
+      worker_.did(2 * states * kCellWork);
+    }
+  }
+
+  const CtcBatch<T>& batch_;
+  const CtcRow& row_;
+  Index first_;
+  Worker& worker_;
+  std::vector<Index> used_;     // the distinct classes
+  std::vector<Index> symbols_;  // each state's place in used_
+  Memory<Wide> arrived_;        // (frames, states)
+  Memory<Wide> emissions_;      // (frames, used classes)
+};
+
+}  // namespace
+
+template <class T>
+std::vector<double> ctc_losses(const CtcBatch<T>& batch) {
+  constexpr Index kAmple = Index{1} << 24;  // for any thread count, and keeps the product in range
+  const Index rows = std::ssize(batch.rows);
+  Index cells = 0;
+  for (const CtcRow& row : batch.rows) {
+    const Index width = 6 * std::ssize(row.labels) + batch.classes;
+    cells = std::min(kAmple, cells + std::min(kAmple, row.frames) * std::min(kAmple, width));
+  }
+  std::vector<double> losses(rows);
+  // Rows differ in cost, so each thread takes the next one when it is free.
+  std::atomic<Index> next = 0;
+  const auto threads = static_cast<int>(std::min<Index>(rows, threads_for(cells * kCellWork)));
+  parallel(threads, [&](Worker& worker) {
+    for (Index row = next++; row < rows; row = next++) {
+      losses[row] = Lattice<T>(batch, row, worker).solve();
+    }
+  });
+  return losses;
+}
+
+template std::vector<double> ctc_losses(const CtcBatch<float>&);
+template std::vector<double> ctc_losses(const CtcBatch<double>&);
+
+}  // namespace rnnfast

@@ -1,0 +1,47 @@
+#include "cpu/ctc/prefix_tree.h"
+
+#include <algorithm>
+
+namespace rnnfast {
+
+Index Prefixes::find(Index parent, Index label) const {
+  const auto found = children_.find(key(parent, label));
+  return found == children_.end() ? kNoId : found->second;
+}
+
+Index Prefixes::find_or_add(Index parent, Index label) {
+  if (free_ == kNoId) {
+    nodes_.emplace_back();
+    free_ = std::ssize(nodes_) - 1;
+  }
+  const auto [entry, is_new] = children_.try_emplace(key(parent, label), free_);
+  if (is_new) {
+    free_ = nodes_[free_].parent;
+    nodes_[entry->second] = {.parent = parent, .label = label, .length = nodes_[parent].length + 1};
+    ++nodes_[parent].holders;
+  }
+  return entry->second;
+}
+
+void Prefixes::release(Index node) {
+  // The empty prefix holds itself, which ends the loop.
+  while (--nodes_[node].holders == 0) {
+    const Index parent = nodes_[node].parent;
+    children_.erase(key(parent, nodes_[node].label));
+    nodes_[node].parent = free_;
+    free_ = node;
+    node = parent;
+  }
+}
+
+bool Prefixes::are_within(Index most, Index a, Index b) const {
+  const Index shortest = std::max(nodes_[a].length, nodes_[b].length) - most;
+  while (a != b) {
+    Index& longer = nodes_[a].length > nodes_[b].length ? a : b;
+    if (nodes_[longer].length <= shortest) return false;
+    longer = nodes_[longer].parent;
+  }
+  return true;
+}
+
+}  // namespace rnnfast

@@ -1,0 +1,96 @@
+// Products of int8 operands, each row with its own scale. The integer sums are exact.
+#pragma once
+
+#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/pack.h"
+#include "plan/precision.h"
+#include "simd/narrow.h"
+
+namespace rnnfast::RNNFAST_TARGET {
+
+// NaN if any value is: as integers, its bits are above every number's.
+RNNFAST_INLINE float peak_of(const float* values, Index count) {
+  const auto larger = [](Vec<float> a, Vec<float> b) {
+    const auto x = bits_as<Integers>(a.raw);
+    const auto y = bits_as<Integers>(b.raw);
+    return floats_of(bits_as<Words>(x > y ? x : y));
+  };
+  Vec<float> peak = 0;
+  for_each_vector<float>(count, [&](auto load, auto /*store*/) {
+    peak = larger(peak, floats_of(words_of(load(values)) & 0x7FFFFFFF));
+  });
+  return reduce(peak, larger);
+}
+
+// A row becomes its scale, an offset, and its values over the scale plus kShift. The offset undoes
+// the other side's kOtherShift. A word takes one value from each quarter of the row, which needs no
+// work across lanes: the order of an exact sum is free.
+template <int kShift, int kOtherShift>
+void quantize_rows(Matrix<const float> from, Index rows, Index width, Index first, Index count,
+                   Matrix<float> to) {
+  constexpr float kLargest = 127;
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  constexpr auto kRounderBits = __builtin_bit_cast(std::uint32_t, kRounder);
+  const Index quarter = (count + 3) / 4;
+  for (Index row = 0; row < rows; ++row) {
+    const float* const values = from.data + row * from.stride;
+    float* const out = to.data + row * to.stride;
+    const float peak = peak_of(values, width);
+    const float scale = peak / kLargest;
+    const Vec<float> inverse = scale > 0 ? kLargest / peak : 0;
+    Words total{};
+    for (Index word = 0; word < quarter; word += Vec<float>::kLanes) {
+      Words bytes{};
+      unroll<4>([&](auto part) __attribute__((always_inline)) {
+        const Index end = (part + 1) * quarter < count ? (part + 1) * quarter : count;
+        const Vec<float> x = load_padded(values + first, part * quarter + word, end);
+        const Words level = words_of(x * inverse + kRounder) - kRounderBits;
+        total += level;
+        bytes |= ((level + kShift) & 0xFF) << 8 * part;
+      });
+      floats_of(bytes).store(out + kInt8Header + word);
+    }
+    out[0] = scale;
+    if constexpr (kOtherShift != 0) {
+      out[1] = reduce(floats_of(-total * kOtherShift),
+                      [](auto a, auto b) { return floats_of(words_of(a) + words_of(b)); });
+    } else {
+      out[1] = 0;
+    }
+  }
+}
+
+template <Words (*kDot)(Words, Words, Words), int kRows>
+struct Int8Quads {
+  using Word = float;
+  using Sum = Words;
+  static constexpr Index kHeader = kInt8Header;
+  static constexpr int kMostRows = kRows;
+
+  RNNFAST_INLINE static Sum start(const float* left) { return broadcast_word(left + 1); }
+  RNNFAST_INLINE static Sum add(Sum sum, const float* left, Vec<float> right) {
+    return kDot(sum, broadcast_word(left), words_of(right));
+  }
+  RNNFAST_INLINE static Vec<float> finish(Sum sum, const float* left, const float* right) {
+    const Vec<float> total = __builtin_convertvector(bits_as<Integers>(sum), Vec<float>::Raw);
+    return total * Vec<float>::load(right) * left[0];
+  }
+};
+
+template <Words (*kDot)(Words, Words, Words), int kShift, int kRows>
+constexpr Arithmetic<float> kInt8With{.multiply = multiply<Int8Quads<kDot, kRows>>,
+                                      .per_word = 4,
+                                      .header = kInt8Header,
+                                      .narrow_left = quantize_rows<0, kShift>,
+                                      .narrow_right = quantize_rows<kShift, 0>};
+
+// Widening needs registers of its own, so its tiles are lower.
+constexpr Arithmetic<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
+#ifdef RNNFAST_NATIVE_INT8
+constexpr Arithmetic<float> kNativeInt8 =
+    kInt8With<native_int8_dot, kNativeInt8Shift, kMaxTileRows>;
+#else
+constexpr Arithmetic<float> kNativeInt8 = kWidenedInt8;
+#endif
+
+}  // namespace rnnfast::RNNFAST_TARGET

@@ -1,0 +1,54 @@
+// Lays matrices out as the strips that `multiply` reads.
+#pragma once
+
+#include "cpu/kernels/kernels.h"
+#include "simd/shuffle.h"
+
+namespace rnnfast::RNNFAST_TARGET {
+
+// A vector of `row` from `column` on, with zeros past `columns`.
+template <class T>
+RNNFAST_INLINE Vec<T> load_padded(const T* row, Index column, Index columns) {
+  if (column + Vec<T>::kLanes <= columns) return Vec<T>::load(row + column);
+  return column < columns ? Vec<T>::load_first(row + column, columns - column) : Vec<T>(0);
+}
+
+template <class T>
+void pack(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips) {
+  // A few rows at a time, so that both the reads and the writes come in runs.
+  constexpr Index kRun = 8;
+  for (Index first = 0; first < rows; first += kRun) {
+    const Index last = first + kRun < rows ? first + kRun : rows;
+    T* strip = strips.data;
+    for (Index column = 0; column < columns; column += kStrip<T>, strip += strips.stride) {
+      for (Index row = first; row < last; ++row) {
+        for (Index lane = 0; lane < kStrip<T>; lane += Vec<T>::kLanes) {
+          load_padded(from.data + row * from.stride, column + lane, columns)
+              .store(strip + row * kStrip<T> + lane);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void pack_transposed(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips) {
+  using V = Vec<T>;
+  const Index padded_rows = (rows + kStrip<T> - 1) / kStrip<T> * kStrip<T>;
+  for (Index row = 0; row < padded_rows; row += V::kLanes) {
+    T* const strip = strips.data + row / kStrip<T> * strips.stride + row % kStrip<T>;
+    for (Index column = 0; column < columns; column += V::kLanes) {
+      std::array<V, V::kLanes> square;
+      unroll<V::kLanes>([&](auto r) __attribute__((always_inline)) {
+        square[r] =
+            row + r < rows ? load_padded(from.data + (row + r) * from.stride, column, columns) : 0;
+      });
+      transpose(square);
+      unroll<V::kLanes>([&](auto k) __attribute__((always_inline)) {
+        if (column + k < columns) square[k].store(strip + (column + k) * kStrip<T>);
+      });
+    }
+  }
+}
+
+}  // namespace rnnfast::RNNFAST_TARGET

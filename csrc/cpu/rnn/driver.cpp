@@ -1,0 +1,207 @@
+#include "cpu/rnn/driver.h"
+
+#include "cpu/rnn/pass.h"
+
+namespace rnnfast {
+namespace {
+
+template <class T>
+void add_inner_arrays(const Plan& plan, const Batch& batch, Workspace<T>& workspace,
+                      Arrays<T>& arrays) {
+  for (int array = kFirstInnerArray; array < kSequenceArrays; ++array) {
+    if (plan.widths[array] == 0) continue;
+    const Index stride = round_up(plan.widths[array], kStrip<T>);
+    arrays.sequences[array] = {workspace.inner[array].at_least(batch.steps * batch.rows, stride),
+                               batch.rows * stride, stride};
+  }
+}
+
+template <class T>
+void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch, const Shard& shard,
+                   const Team& team) {
+  if (batch.lengths.empty() || width == 0) return;
+  for (Index step = team.rank; step < batch.steps; step += team.size) {
+    for (Index index = shard.batch() - 1; index >= 0 && shard.length(index) <= step; --index) {
+      std::fill_n(
+          sequence.data + step * sequence.step_stride + shard.row(index) * sequence.row_stride,
+          width, T{0});
+    }
+  }
+}
+
+// One team's work: some legs of the plan, over one shard.
+struct Task {
+  Index shard;
+  Range legs;                  // counted in the sweep's order
+  std::atomic<Index>* before;  // blocks that the leg before has done; null unless in a relay
+  std::atomic<Index>* own;
+};
+
+// Calls body(task, crew) for every task, on every thread of its team. A thread takes its tasks in
+// order, so a relay ends on any number of threads.
+template <class T, class Body>
+void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
+                   const Body& body) {
+  const Index legs = std::ssize(plan.legs) - 1;
+  const auto tasks = static_cast<int>(schedule.is_relay() ? legs : std::ssize(schedule.shards()));
+  const int most_team_size = tasks <= kMostTeams ? schedule.most_team_size() : 1;
+  const int threads = std::min(threads_for(work), tasks * most_team_size);
+
+  Index scratch_size = 0;
+  Index narrow_size = 0;
+  Index block_rows = 0;
+  for (const Shard& shard : schedule.shards()) {
+    block_rows = std::max(block_rows, round_up(shard.block_rows(), kStrip<Position>));
+    for (const Program& pass : plan.passes) {
+      scratch_size = std::max(scratch_size, pass.scratch.at(shard.block_rows(), shard.batch()));
+      narrow_size = std::max(narrow_size, pass.narrow.at(shard.block_rows(), shard.batch()));
+    }
+  }
+  T* const narrow = narrow_size > 0 ? workspace.narrow.at_least(threads, narrow_size) : nullptr;
+  T* const scratch = workspace.scratch.at_least(std::min(tasks, threads), scratch_size);
+  Position* const positions = workspace.positions.at_least(threads, block_rows);
+  std::array<Team::Barrier, kMostTeams> barriers;
+  std::array<Team::Barrier, kMostTeams> progress;
+  const auto task_at = [&](int index) -> Task {
+    if (!schedule.is_relay()) return {index, {0, legs}, nullptr, nullptr};
+    return {0,
+            {index, index + 1},
+            index > 0 ? &progress[index - 1].arrivals : nullptr,
+            &progress[index].arrivals};
+  };
+
+  parallel(threads, [&](Worker& worker) {
+    const int teams = std::min(tasks, worker.size());
+    const int team_size = worker.size() / teams;
+    const int number = worker.rank() / team_size;
+    if (number >= teams) return;
+    // A team of one never touches its barrier.
+    Team team(worker, barriers[number % kMostTeams], worker.rank() % team_size, team_size);
+    for (int index = number; index < tasks; index += teams) {
+      body(task_at(index),
+           Crew<T>{team, scratch + number * scratch_size, positions + worker.rank() * block_rows,
+                   narrow + worker.rank() * narrow_size});
+    }
+  });
+}
+
+// Calls body(pass, block) in the order of the sweep.
+template <class Body>
+void for_each_block(const Plan& plan, const Task& task, Index blocks, Sweep sweep, Team& team,
+                    const Body& body) {
+  const auto nth = [&](Index index, Index count) {
+    return sweep == Sweep::kForward ? index : count - 1 - index;
+  };
+  for (Index index = task.legs.begin; index < task.legs.end; ++index) {
+    const Index leg = nth(index, std::ssize(plan.legs) - 1);
+    const Range passes{plan.legs[leg], plan.legs[leg + 1]};
+    for (Index done = 0; done < blocks; ++done) {
+      if (task.before != nullptr) team.worker.wait_for(*task.before, done + 1);
+      for (Index pass = 0; pass < passes.size(); ++pass) {
+        body(passes.begin + nth(pass, passes.size()), nth(done, blocks));
+      }
+      // A pass ends with the team's meeting.
+      if (task.own != nullptr && team.rank == 0) task.own->store(done + 1);
+    }
+  }
+}
+
+template <class T>
+T* saved_of(const Plan& plan, const Tape<T>& tape, const Task& task, Index pass) {
+  return tape.saved[task.shard * plan.passes.size() + pass].get();
+}
+
+// Adds the other shards' gradients to the first's, in the shards' order.
+template <class T>
+void sum_shards(const std::vector<Memory<T>>& gradients, Index size) {
+  constexpr Index kPiece = 4096;
+  const auto others = static_cast<Index>(gradients.size()) - 1;
+  if (others == 0) return;
+  parallel_for(ceil_div(size, kPiece), others * kPiece * kElementWork, [&](Index piece) {
+    const Index first = piece * kPiece;
+    for (Index shard = 1; shard <= others; ++shard) {
+      kernels<T>().sum_rows({gradients[shard].get() + first, 0}, {}, 1,
+                            std::min(kPiece, size - first), gradients[0].get() + first, true);
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
+             Workspace<T>& workspace, Tape<T>* tape) {
+  if (batch.steps == 0 || batch.rows == 0) return;
+  const Packed<T>& packed = weights.packed(Sweep::kForward);
+  add_inner_arrays(plan, batch, workspace, arrays);
+  Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
+  schedule.assign(plan, sizeof(T) / packed.arithmetic->per_word, batch.steps, batch.rows,
+                  batch.lengths, tape != nullptr);
+  if (tape != nullptr) {
+    for (const Shard& shard : schedule.shards()) {
+      for (const Program& pass : plan.passes) {
+        tape->saved.push_back(
+            allocate<T>(shard.blocks(), pass.saved.at(shard.block_rows(), shard.batch())));
+      }
+    }
+  }
+
+  const auto run = [&](const Task& task, const Crew<T>& crew) {
+    const Shard& shard = schedule.shards()[task.shard];
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
+    for_each_block(plan, task, shard.blocks(), Sweep::kForward, crew.team,
+                   [&](Index pass, Index block) {
+                     runner.forward(plan.passes[pass], block,
+                                    tape != nullptr ? saved_of(plan, *tape, task, pass) : nullptr);
+                   });
+    if (task.legs.begin > 0) return;
+    for (const int array : {kOutputArray, kCellsArray}) {
+      clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, crew.team);
+    }
+  };
+  for_each_task<T>(plan, schedule, schedule.work(), workspace, run);
+}
+
+template <class T>
+Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
+                   Arrays<T> arrays, const Tape<T>& tape) {
+  const std::vector<Index> starts = parameter_starts(plan.catalogue);
+  const std::span<const Shard> shards = tape.schedule.shards();
+  std::vector<Memory<T>> gradients(std::max<std::size_t>(shards.size(), 1));
+  for (std::size_t index = 0; index < gradients.size(); ++index) {
+    gradients[index] = allocate<T>(starts.back());
+    if (shards.empty() || shards[index].blocks() == 0) {
+      std::fill_n(gradients[index].get(), starts.back(), T{0});
+    }
+  }
+  if (shards.empty()) return std::move(gradients[0]);
+
+  const Packed<T>& packed = weights.packed(Sweep::kBackward);
+  Workspace<T> workspace;
+  add_inner_arrays(plan, batch, workspace, arrays);
+  const auto run = [&](const Task& task, const Crew<T>& crew) {
+    const Shard& shard = shards[task.shard];
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
+    for_each_block(plan, task, shard.blocks(), Sweep::kBackward, crew.team,
+                   [&](Index pass, Index block) {
+                     runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
+                                     {gradients[task.shard].get(), starts});
+                   });
+    if (task.legs.begin > 0) return;
+    clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard, crew.team);
+  };
+  for_each_task<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace, run);
+  sum_shards(gradients, starts.back());
+  return std::move(gradients[0]);
+}
+
+template void forward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,
+                      Workspace<float>&, Tape<float>*);
+template void forward(const Plan&, const Weights<double>&, const Batch&, Arrays<double>,
+                      Workspace<double>&, Tape<double>*);
+template Memory<float> backward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,
+                                const Tape<float>&);
+template Memory<double> backward(const Plan&, const Weights<double>&, const Batch&, Arrays<double>,
+                                 const Tape<double>&);
+
+}  // namespace rnnfast

@@ -1,0 +1,207 @@
+#include "cpu/rnn/executor.h"
+
+namespace rnnfast {
+namespace {
+
+// Other cores have just written a step's operands. Tiles would wait for their lines one by one.
+template <class T>
+void fetch_operands(const ProductArgs<T>& args) {
+  for (const FactorArgs<T>& factor : std::span(args.factors).first(args.factor_count)) {
+    for (Index row = 0; row < args.rows; ++row) {
+      for (Index word = 0; word < factor.depth; word += kStrip<T>) {
+        __builtin_prefetch(factor.left + row * factor.row_stride + word, 0, 2);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void Executor<T>::run(const Section& section) {
+  for (const Phase& phase : section) {
+    if (&phase != section.data()) team_.meet();
+    for (const auto& [operand, copy] : phase.narrowed) {
+      arithmetic_.narrow_left(frame.read(operand), frame.rows, operand.width, 0, operand.width,
+                              frame.at(copy));
+    }
+    const Index own_tiles = count_tiles(phase);
+    tiles_ = own_tiles * team_.size;
+    for (tile_ = own_tiles * team_.rank; tile_ < own_tiles * (team_.rank + 1); ++tile_) {
+      for (const Op& op : phase.ops) {
+        if (looks_ahead && std::holds_alternative<ProductOp>(op)) {
+          find_next_product(section, &phase, &op);
+        }
+        std::visit([&](const auto& typed) { run(typed); }, op);
+      }
+    }
+    team_.worker.did(frame.rows * phase.width * kElementWork);
+  }
+}
+
+// In the order of `run`, which after the last phase begins the next step.
+template <class T>
+void Executor<T>::find_next_product(const Section& section, const Phase* phase, const Op* op) {
+  Index tile = tile_;
+  Index tiles = tiles_;
+  do {
+    if (op != &phase->ops.back()) {
+      ++op;
+      continue;
+    }
+    if (++tile == tiles / team_.size * (team_.rank + 1)) {
+      phase = phase == &section.back() ? section.data() : phase + 1;
+      tiles = count_tiles(*phase) * team_.size;
+      tile = tiles / team_.size * team_.rank;
+    }
+    op = phase->ops.data();
+  } while (!std::holds_alternative<ProductOp>(*op));
+  next_product_ = std::get_if<ProductOp>(op);
+  next_column_ = share<T>(next_product_->target.width, tile, tiles).begin;
+}
+
+template <class T>
+Matrix<const T> Executor<T>::strips(const Factor& factor, Index column) const {
+  const auto [data, stride] = packed_.matrices[factor.matrix];
+  return {data + column / kStrip<T> * stride + arithmetic_.words(factor.first) * kStrip<T>, stride};
+}
+
+// A tile's gates go from the product to the pointwise maths through the first-level cache.
+template <class T>
+Index Executor<T>::count_tiles(const Phase& phase) const {
+  const Index strips = frame.rows <= 8 ? 16 : 4;
+  if (phase.whole_rows || (looks_ahead && !phase.has_products) ||
+      phase.width <= strips * kStrip<T> * team_.size)
+    return 1;
+  return ceil_div(phase.width, strips * kStrip<T> * team_.size);
+}
+
+template <class T>
+Range Executor<T>::columns(Index width) const {
+  return share<T>(width, tile_, tiles_);
+}
+
+template <class T>
+Range Executor<T>::padded_columns(Index width) const {
+  return columns(round_up(width, kStrip<T>));
+}
+
+template <class T>
+void Executor<T>::run(const ProductOp& op) {
+  const Range range = padded_columns(op.target.width);
+  ProductArgs<T> args;
+  args.out = frame.at(op.target, range.begin);
+  args.addend = op.addend ? frame.read(*op.addend, range.begin) : Matrix<const T>{};
+  args.rows = frame.rows;
+  args.columns = range.size();
+  args.factor_count = 0;
+  Index depth = 0;
+  for (const Factor& factor : op.factors) {
+    const bool has_next = looks_ahead && args.factor_count < std::ssize(next_product_->factors);
+    args.factors[args.factor_count] = {
+        frame.at(factor.operand, arithmetic_.words(factor.first)).data,
+        factor.operand.stride,
+        1,
+        strips(factor, range.begin),
+        arithmetic_.words(factor.depth),
+        has_next ? strips(next_product_->factors[args.factor_count], next_column_)
+                 : Matrix<const T>{}};
+    ++args.factor_count;
+    depth += factor.depth;
+  }
+  if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && frame.rows <= frame.batch) {
+    fetch_operands(args);
+  }
+  arithmetic_.multiply(args);
+  team_.worker.did(args.rows * args.columns * depth);
+}
+
+template <class T>
+StageArgs<T> Executor<T>::stage_args(const StageOp& op, Range range) const {
+  StageArgs<T> args;
+  args.rows = frame.rows;
+  args.columns = range.size();
+  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
+    args.inputs[index] = frame.at(op.inputs[index], range.begin);
+  }
+  args.output = frame.at(op.output, range.begin);
+  return args;
+}
+
+template <class T>
+void Executor<T>::run(const StageOp& op) {
+  kernel_.stage_forward[op.maths](stage_args(op, padded_columns(op.output.width)));
+}
+
+template <class T>
+void Executor<T>::run(const StageGradientOp& op) {
+  const Range range = padded_columns(op.d_output.width);
+  StageArgs<T> args = stage_args(op.stage, range);
+  args.d_output = frame.at(op.d_output, range.begin);
+  args.add = 0;
+  for (std::size_t index = 0; index < op.d_inputs.size(); ++index) {
+    const auto& d_input = op.d_inputs[index];
+    args.d_inputs[index] = d_input ? frame.at(d_input->buffer, range.begin) : Matrix<T>{};
+    if (d_input && d_input->add) args.add |= 1U << index;
+  }
+  kernel_.stage_backward[op.stage.maths](args);
+}
+
+template <class T>
+NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
+  NormArgs<T> args;
+  args.part_count = 0;
+  args.rows = frame.rows;
+  args.scale = frame.at(op.scale);
+  args.write_scale = team_.rank == 0;
+  for (const auto& [input, normalised, gain, addend, output] : op.parts) {
+    const Range range = padded_columns(output.width);
+    args.parts[args.part_count++] = {output.width,
+                                     range.begin,
+                                     range.end,
+                                     frame.at(input),
+                                     frame.at(normalised),
+                                     frame.at(gain).data,
+                                     addend ? frame.at(*addend) : Matrix<T>{},
+                                     frame.at(output),
+                                     false};
+  }
+  return args;
+}
+
+template <class T>
+void Executor<T>::run(const NormOp& op) {
+  kernel_.norm_forward(norm_args(op));
+}
+
+template <class T>
+void Executor<T>::run(const NormGradientOp& op) {
+  NormArgs<T> args = norm_args(op.norm);
+  for (int index = 0; index < args.part_count; ++index) {
+    args.parts[index].output = frame.at(op.d_outputs[index]);
+    args.parts[index].input = frame.at(op.d_inputs[index].buffer);
+    args.parts[index].add = op.d_inputs[index].add;
+  }
+  kernel_.norm_backward(args);
+}
+
+template <class T>
+void Executor<T>::run(const MaskOp& op) {
+  const Range range = padded_columns(op.target.width);
+  const Matrix<T> to = frame.at(op.target, range.begin);
+  if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
+    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, masks.positions,
+                      frame.rows, range.begin, range.size(), to);
+    return;
+  }
+  for (Index row = 0; row < frame.rows; ++row) {
+    const bool cut = op.mask.kind == Mask::Kind::kResets &&
+                     masks.batch->is_cut(masks.positions[row], masks.reverse);
+    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(cut ? 0 : op.mask.kept));
+  }
+}
+
+template class Executor<float>;
+template class Executor<double>;
+
+}  // namespace rnnfast

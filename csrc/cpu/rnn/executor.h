@@ -1,0 +1,74 @@
+// Runs a program's ops on one thread's columns of some rows.
+#pragma once
+
+#include "cpu/rnn/schedule.h"
+#include "cpu/rnn/weights.h"
+#include "platform/threads.h"
+
+namespace rnnfast {
+
+// The memory behind a program's buffers, and the rows that are being worked on.
+template <class T>
+struct Frame {
+  std::array<T*, 4> areas{};  // by Area
+  Index block_rows = 0;       // the capacity that the areas were laid out for
+  Index batch = 0;
+  std::array<Index, 3> first_row{};  // by Rows
+  Index rows = 0;
+
+  [[nodiscard]] Matrix<T> at(const Buffer& buffer, Index column = 0) const {
+    return {areas[static_cast<int>(buffer.area)] + buffer.start.at(block_rows, batch) +
+                first_row[static_cast<int>(buffer.rows)] * buffer.stride + column,
+            buffer.stride};
+  }
+  [[nodiscard]] Matrix<const T> read(const Buffer& buffer, Index column = 0) const {
+    return {at(buffer, column).data, buffer.stride};
+  }
+};
+
+// What masks are made from.
+struct MaskSource {
+  const Batch* batch = nullptr;
+  const Position* positions = nullptr;  // of the block's rows
+  bool reverse = false;
+};
+
+template <class T>
+class Executor {
+ public:
+  Executor(Team& team, const Packed<T>& packed) : team_(team), packed_(packed) {}
+
+  // The team meets between phases, but not before the first or after the last.
+  void run(const Section& section);
+
+  Frame<T> frame;
+  MaskSource masks;
+  bool looks_ahead = false;  // for weights that do not stay in cache
+
+ private:
+  void find_next_product(const Section& section, const Phase* phase, const Op* op);
+  [[nodiscard]] Matrix<const T> strips(const Factor& factor, Index column) const;
+  [[nodiscard]] Index count_tiles(const Phase& phase) const;
+  [[nodiscard]] Range columns(Index width) const;
+  [[nodiscard]] Range padded_columns(Index width) const;
+  [[nodiscard]] StageArgs<T> stage_args(const StageOp& op, Range range) const;
+  [[nodiscard]] NormArgs<T> norm_args(const NormOp& op) const;
+
+  void run(const ProductOp& op);
+  void run(const StageOp& op);
+  void run(const StageGradientOp& op);
+  void run(const NormOp& op);
+  void run(const NormGradientOp& op);
+  void run(const MaskOp& op);
+
+  Team& team_;
+  const Packed<T>& packed_;
+  const Kernels<T>& kernel_ = kernels<T>();
+  const Arithmetic<T>& arithmetic_ = *packed_.arithmetic;
+  const ProductOp* next_product_ = nullptr;
+  Index next_column_ = 0;
+  Index tile_ = 0;  // among the whole team's
+  Index tiles_ = 1;
+};
+
+}  // namespace rnnfast

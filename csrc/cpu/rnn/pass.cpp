@@ -1,0 +1,260 @@
+#include "cpu/rnn/pass.h"
+
+namespace rnnfast {
+namespace {
+
+// Columns of an operand that are packed at a time for the weights' gradients.
+constexpr Index kOperandStrips = 8;
+
+}  // namespace
+
+template <class T>
+PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch,
+                          const Arrays<T>& arrays, const Shard& shard, const Crew<T>& crew)
+    : plan_(plan),
+      batch_(batch),
+      arrays_(arrays),
+      shard_(shard),
+      team_(crew.team),
+      arithmetic_(*packed.arithmetic),
+      executor_(crew.team, packed),
+      positions_(crew.positions) {
+  frame_.areas[static_cast<int>(Area::kScratch)] = crew.scratch;
+  frame_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
+  frame_.areas[static_cast<int>(Area::kNarrow)] = crew.narrow;
+  frame_.block_rows = shard.block_rows();
+  frame_.batch = shard.batch();
+  executor_.masks = {&batch, positions_};
+}
+
+template <class T>
+void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
+  const auto& program = pass.forward;
+  begin_block(pass, block, saved);
+  const Index rows = shard_.active(steps_.begin);
+  gather(program.inputs);
+  for (const Transfer& state : program.states) {
+    for (Index index = 0; index < rows; ++index) {
+      move_state(state, index, index - shard_.batch(), true);
+    }
+  }
+  team_.meet();
+  run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
+
+  for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
+    select_step(step);
+    team_.meet();
+    run(program.step, pass.recurrent_weights);
+  }
+
+  select_block();
+  scatter(program.outputs);
+  for (const Transfer& state : program.states) {
+    for (Index index = 0; index < rows; ++index) {
+      const Index last = std::min(shard_.length(index), steps_.end) - 1;
+      const Index row = shard_.rows_before(last) - shard_.rows_before(steps_.begin) + index;
+      move_state(state, index, row, false);
+    }
+  }
+  team_.meet();
+}
+
+template <class T>
+void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
+                             const GradientSink<T>& sink) {
+  const auto& program = pass.backward;
+  const auto move_states = [&](bool into_buffer) {
+    for (const Transfer& state : program.states) {
+      for (Index index = 0; index < shard_.active(steps_.begin); ++index) {
+        move_state(state, index, index, into_buffer);
+      }
+    }
+  };
+  begin_block(pass, block, saved);
+  move_states(true);
+  gather(program.outputs);
+  executor_.run(program.masks);
+
+  // A step begins with pointwise maths on the thread's own columns, so it needs no barrier.
+  for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
+    select_step(step);
+    run(program.step, pass.recurrent_weights);
+  }
+
+  select_block();
+  team_.meet();
+  run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
+  scatter(program.inputs);
+  const bool add = block + 1 < shard_.blocks();
+  for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
+  for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink, add);
+  move_states(false);
+  team_.meet();
+}
+
+// `weights` counts all that the team reads before it comes back to the section.
+template <class T>
+void PassRunner<T>::run(const Section& section, Index weights) {
+  executor_.looks_ahead = !stays_in_cache(arithmetic_.words(weights) * sizeof(T), team_.size);
+  executor_.run(section);
+}
+
+template <class T>
+void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
+  steps_ = shard_.steps(block);
+  shard_.locate(block, pass.reverse, positions_);
+  executor_.masks.reverse = pass.reverse;
+  if (saved != nullptr) {
+    frame_.areas[static_cast<int>(Area::kSaved)] =
+        saved + block * pass.saved.at(shard_.block_rows(), shard_.batch());
+  }
+  select_block();
+}
+
+template <class T>
+void PassRunner<T>::select_block() {
+  frame_.first_row = {};
+  frame_.rows = shard_.rows_before(steps_.end) - shard_.rows_before(steps_.begin);
+}
+
+template <class T>
+void PassRunner<T>::select_step(Index step) {
+  const Index first = shard_.rows_before(step) - shard_.rows_before(steps_.begin);
+  frame_.first_row[static_cast<int>(Rows::kBlock)] = first;
+  frame_.first_row[static_cast<int>(Rows::kPrevious)] =
+      step == steps_.begin ? -shard_.batch() : first - shard_.active(step - 1);
+  frame_.rows = shard_.active(step);
+}
+
+template <class T>
+void PassRunner<T>::gather(const std::vector<Transfer>& transfers) {
+  for (const auto& [buffer, port, add] : transfers) {
+    const Range range = own(buffer.width);
+    const Sequence<T>& from = arrays_.sequences[port.array];
+    kernel_.gather({from.data + port.column + range.begin, from.step_stride, from.row_stride},
+                   positions_, frame_.rows, range.size(), frame_.at(buffer, range.begin));
+  }
+}
+
+template <class T>
+void PassRunner<T>::scatter(const std::vector<Transfer>& transfers) {
+  for (const auto& [buffer, port, add] : transfers) {
+    // Another thread may have written these columns through a port of a different width.
+    if (add) team_.meet();
+    const Range range = own(buffer.width);
+    Sequence<T> to = arrays_.sequences[port.array];
+    to.data += port.column + range.begin;
+    kernel_.scatter(frame_.read(buffer, range.begin), positions_, frame_.rows, range.size(), to,
+                    add);
+  }
+}
+
+template <class T>
+void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bool into_buffer) {
+  const Range range = own(state.buffer.width);
+  const Port& port = state.port;
+  T* const kept = arrays_.states[port.array] +
+                  (port.slot * batch_.rows + shard_.row(index)) * plan_.states[port.array].width +
+                  port.column + range.begin;
+  T* const working = frame_.at(state.buffer, range.begin).data + row * state.buffer.stride;
+  std::copy_n(into_buffer ? kept : working, range.size(), into_buffer ? working : kept);
+}
+
+// A thread owns the rows of the gradient that match its columns of the gates.
+template <class T>
+void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink,
+                                        bool add) {
+  const Index stride = (shard_.block_rows() | 1) * kStrip<T>;
+  if (!packed_operand_) packed_operand_ = allocate<T>(kOperandStrips, stride);
+  const Index width = gradient.operand.width;
+  const Index groups = ceil_div(width, kOperandStrips * kStrip<T>);
+  const std::vector<Matrix<const T>> d_targets = own_gradients(gradient);
+
+  for (Index group = 0; group < groups; ++group) {
+    const Range columns = share<T>(width, group, groups);
+    pack_operand(gradient.operand, columns, {packed_operand_.get(), stride});
+    for (std::size_t index = 0; index < d_targets.size(); ++index) {
+      const Slice& slice = plan_.catalogue.matrices[gradient.matrices[index].second];
+      const Range rows = own(slice.rows);
+      T* const out = sink.data + sink.starts[slice.parameter] + slice.start +
+                     rows.begin * slice.stride + columns.begin;
+      ProductArgs<T> args;
+      args.out = {out, slice.stride};
+      args.addend = {add ? out : nullptr, slice.stride};
+      args.rows = rows.size();
+      args.columns = columns.size();
+      args.factor_count = 1;
+      args.factors[0] = {d_targets[index].data,
+                         1,
+                         d_targets[index].stride,
+                         {packed_operand_.get(), stride},
+                         arithmetic_.words(frame_.rows)};
+      arithmetic_.multiply(args);
+      team_.worker.did(args.rows * args.columns * frame_.rows);
+    }
+  }
+}
+
+// This thread's columns of the gradients of the products' results, in the products' precision.
+template <class T>
+std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& gradient) {
+  std::vector<Matrix<const T>> found;
+  Index stride = 0;
+  for (const auto& [d_target, matrix] : gradient.matrices) {
+    found.push_back(frame_.read(d_target, own(d_target.width).begin));
+    stride = std::max(stride, (ceil_div(own(d_target.width).size(), kStrip<T>) | 1) * kStrip<T>);
+  }
+  if (arithmetic_.narrow_columns == nullptr) return found;
+
+  const Index size = arithmetic_.words(shard_.block_rows()) * stride;
+  T* copy = narrow_gradients_.at_least(std::ssize(found), size);
+  for (std::size_t index = 0; index < found.size(); ++index, copy += size) {
+    const Index columns = own(gradient.matrices[index].first.width).size();
+    arithmetic_.narrow_columns(found[index], frame_.rows, columns, {copy, stride});
+    found[index] = {copy, stride};
+  }
+  return found;
+}
+
+template <class T>
+void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T> strips) {
+  if (operand.rows != Rows::kPrevious) {
+    kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), strips);
+  } else {
+    // Earlier states are not contiguous where rows end, so they go step by step.
+    Matrix<T> rest = strips;
+    for (Index step = steps_.begin; step < steps_.end; ++step) {
+      select_step(step);
+      kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), rest);
+      rest.data += frame_.rows * kStrip<T>;
+    }
+    select_block();
+  }
+  if (arithmetic_.narrow_columns == nullptr) return;
+  for (Index strip = 0; strip * kStrip<T> < columns.size(); ++strip) {
+    T* const lines = strips.data + strip * strips.stride;
+    arithmetic_.narrow_columns({lines, kStrip<T>}, frame_.rows, kStrip<T>, {lines, kStrip<T>});
+  }
+}
+
+template <class T>
+void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink,
+                                        bool add) {
+  const Range range = own(gradient.rows.width);
+  const auto sum_of = [&](const Slice& slice) {
+    return sink.data + sink.starts[slice.parameter] + slice.start + range.begin;
+  };
+  const std::vector<Slice>& slices = plan_.catalogue.vectors[gradient.vector];
+  const auto factor =
+      gradient.factor ? frame_.read(*gradient.factor, range.begin) : Matrix<const T>{};
+  kernel_.sum_rows(frame_.read(gradient.rows, range.begin), factor, frame_.rows, range.size(),
+                   sum_of(slices[0]), add);
+  for (std::size_t index = 1; index < slices.size(); ++index) {
+    std::copy_n(sum_of(slices[0]), range.size(), sum_of(slices[index]));
+  }
+}
+
+template class PassRunner<float>;
+template class PassRunner<double>;
+
+}  // namespace rnnfast

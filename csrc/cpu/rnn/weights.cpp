@@ -1,0 +1,124 @@
+#include "cpu/rnn/weights.h"
+
+#include <algorithm>
+
+#include "platform/processor.h"
+#include "platform/threads.h"
+
+namespace rnnfast {
+namespace {
+
+// A strip's worth of rows at a time, so that their narrow copy stays in cache until it is packed.
+template <class T>
+class Packer {
+ public:
+  Packer(const Arithmetic<T>& way, bool forward) : way_(way), forward_(forward) {}
+
+  void pack(const T* parameter, const Slice& slice, Range rows, Matrix<T> strips) {
+    for (Index row = rows.begin; row < rows.end; row += kStrip<T>) {
+      const Index count = std::min(kStrip<T>, rows.end - row);
+      const Matrix<const T> from =
+          narrowed({parameter + slice.start + row * slice.stride, slice.stride}, count, slice);
+      if (forward_) {
+        kernel_.pack_transposed(from, count, way_.header + way_.words(slice.columns),
+                                {strips.data + row / kStrip<T> * strips.stride, strips.stride});
+      } else {
+        kernel_.pack(from, way_.words(count), slice.columns,
+                     {strips.data + way_.words(row) * kStrip<T>, strips.stride});
+      }
+    }
+  }
+
+ private:
+  Matrix<const T> narrowed(Matrix<const T> from, Index rows, const Slice& slice) {
+    if (way_.narrow_right == nullptr) return from;
+    const Index stride = round_up(slice.columns, kStrip<T>) + kStrip<T>;
+    const Matrix<T> to{copy_.at_least(kStrip<T>, stride), stride};
+    const Index first = slice.start % slice.stride;
+    if (forward_) {
+      way_.narrow_right({from.data - first, from.stride}, rows, slice.stride, first, slice.columns,
+                        to);
+    } else {
+      way_.narrow_columns(from, rows, slice.columns, to);
+    }
+    return {to.data, stride};
+  }
+
+  const Kernels<T>& kernel_ = kernels<T>();
+  const Arithmetic<T>& way_;
+  bool forward_;
+  Reserve<T> copy_;
+};
+
+}  // namespace
+
+template <class T>
+Weights<T>::~Weights() {
+  for (const auto& packed : packed_) delete packed.load();
+}
+
+template <class T>
+const Packed<T>& Weights<T>::packed(Sweep sweep) const {
+  // Racing threads each pack, and one copy wins. A lock could be left held in a forked child.
+  auto& slot = packed_[static_cast<int>(sweep)];
+  const Packed<T>* current = slot.load();
+  if (current != nullptr) return *current;
+  std::unique_ptr<Packed<T>> fresh = pack(sweep);
+  return slot.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+template <class T>
+std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
+  const bool forward = sweep == Sweep::kForward;
+  const Arithmetic<T>& way = arithmetic<T>(catalogue_.precision);
+  const auto outputs = [&](const Slice& slice) { return forward ? slice.rows : slice.columns; };
+  // An odd number of lines, so that a tile's strips fall in different cache sets.
+  const auto stride = [&](const Slice& slice) {
+    return ((way.header + way.words(forward ? slice.columns : slice.rows)) | 1) * kStrip<T>;
+  };
+
+  const std::vector<Index> vectors = vector_starts(catalogue_, kStrip<T>);
+  std::vector<Index> starts{vectors.back()};
+  for (const Slice& slice : catalogue_.matrices) {
+    starts.push_back(starts.back() + ceil_div(outputs(slice), kStrip<T>) * stride(slice));
+  }
+  auto packed = std::make_unique<Packed<T>>();
+  packed->arithmetic = &way;
+  packed->memory = allocate<T>(starts.back());
+  T* const base = packed->memory.get();
+  for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
+    packed->matrices.push_back({base + starts[index], stride(catalogue_.matrices[index])});
+  }
+
+  sum_vectors(vectors, base);
+
+  // Each thread takes the same share of every matrix's rows, as it does when it steps.
+  parallel(threads_for(starts.back() * kElementWork), [&](Worker& worker) {
+    Packer<T> packer(way, forward);
+    for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
+      const Slice& slice = catalogue_.matrices[index];
+      const Range rows = share<T>(slice.rows, worker.rank(), worker.size());
+      packer.pack(parameters_[slice.parameter], slice, rows, {base + starts[index], stride(slice)});
+      worker.did(rows.size() * slice.columns * kElementWork);
+    }
+  });
+  return packed;
+}
+
+template <class T>
+void Weights<T>::sum_vectors(const std::vector<Index>& starts, T* base) const {
+  const FloatMode mode(FloatMode::kKernels);
+  std::fill_n(base, starts.back(), T{0});
+  for (std::size_t index = 0; index < catalogue_.vectors.size(); ++index) {
+    for (const Slice& slice : catalogue_.vectors[index]) {
+      const T* const from = parameters_[slice.parameter] + slice.start;
+      T* const to = base + starts[index];
+      std::transform(from, from + slice.columns, to, to, std::plus<>());
+    }
+  }
+}
+
+template class Weights<float>;
+template class Weights<double>;
+
+}  // namespace rnnfast

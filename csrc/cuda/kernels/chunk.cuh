@@ -1,0 +1,39 @@
+// A block's part of one phase: some rows of one step, and its own columns and memory.
+#pragma once
+
+#include "cuda/kernels/block.cuh"
+#include "cuda/kernels/interpreter.h"
+
+namespace rnnfast::gpu {
+
+struct Frame {
+  const Routine& routine;
+  int rank;          // in its team
+  int step_row = 0;  // where the step starts in a kBlock buffer
+  int previous_row = 0;
+  int first_row = 0;  // of the chunk, within the step
+  int rows = 0;
+
+  // `row` counts from the chunk's first.
+  [[nodiscard]] __device__ float* at(const View& view, int row, int column = 0) const {
+    int base = view.rows == Rows::kBlock ? step_row : 0;
+    if (view.rows == Rows::kPrevious) base = previous_row;
+    return view.data + Index{base + first_row + row} * view.stride + column;
+  }
+  [[nodiscard]] __device__ const Place& place(int row) const {
+    return routine.places[step_row + first_row + row];
+  }
+
+  [[nodiscard]] __device__ int first_column(Columns columns) const { return rank * columns.own; }
+  [[nodiscard]] __device__ int column_count(Columns columns) const {
+    return max(0, min(columns.own, columns.width - first_column(columns)));
+  }
+
+  [[nodiscard]] __device__ float* own_memory(Spot spot) const {
+    if (spot >= 0) return shared_memory<float>() + spot;
+    return routine.overflow + block_index() * routine.overflow_size + ~spot;
+  }
+  [[nodiscard]] __device__ float* results() const { return own_memory(routine.results); }
+};
+
+}  // namespace rnnfast::gpu

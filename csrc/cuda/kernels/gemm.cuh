@@ -1,0 +1,95 @@
+// A step's products. There are few rows and columns but much depth, so a warp's lanes split the
+// depth, and each lane sums a tile of 32 results in registers.
+#pragma once
+
+#include "cuda/kernels/chunk.cuh"
+
+namespace rnnfast::gpu {
+
+// The block's weights lie by quad of columns, then by depth. The padding is zero.
+__device__ inline void load_weights(const Frame& frame, const PartialProduct& product) {
+  const int columns = frame.column_count(product.columns);
+  const Index first = frame.first_column(product.columns);
+  float* to = frame.own_memory(product.weights);
+  for (int quad = 0; quad < columns; quad += kQuad, to += kQuad * Index{product.depth}) {
+    for (int index = thread_index(); index < kQuad * product.depth; index += thread_count()) {
+      const int column = quad + index % kQuad;
+      to[index] = column < columns ? product.matrix[(first + column) * product.column_stride +
+                                                    index / kQuad * product.depth_stride]
+                                   : 0;
+    }
+  }
+}
+
+// Lane i gets the warp's total of sums[i], in 31 shuffles instead of 160.
+template <int kHalf = kWarp / 2>
+__device__ __forceinline__ float spread_totals(std::array<float, kWarp>& sums) {
+  const bool is_upper = (lane_index() & kHalf) != 0;
+#pragma unroll
+  for (int index = 0; index < kHalf; ++index) {
+    const float low = sums[index];
+    const float high = sums[index + kHalf];
+    sums[index] =
+        (is_upper ? high : low) + __shfl_xor_sync(kWholeWarp, is_upper ? low : high, kHalf);
+  }
+  if constexpr (kHalf > 1) return spread_totals<kHalf / 2>(sums);
+  return sums[0];
+}
+
+template <int kRows>
+__device__ __forceinline__ void multiply_tile(const Frame& frame, const PartialProduct& product,
+                                              int first_row, int first_column) {
+  constexpr int kColumns = kWarp / kRows;
+  const int rows = min(kRows, frame.rows - first_row);
+  const int columns = min(kColumns, frame.column_count(product.columns) - first_column);
+  const int depth = product.depth;
+  const int stride = product.operand.stride;
+  const float* const operand = frame.at(product.operand, first_row);
+  const auto* const weights = reinterpret_cast<const float4*>(frame.own_memory(product.weights) +
+                                                              Index{first_column} * depth);
+  std::array<float, kWarp> sums{};
+#pragma unroll(kRows == 1 ? 1 : 4)
+  for (int k = lane_index(); k < depth; k += kWarp) {
+    std::array<float, kRows> values;
+    // Missing rows repeat the last one, which is cheaper than a branch.
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) values[row] = operand[min(row, rows - 1) * stride + k];
+#pragma unroll
+    for (int column = 0; column < kColumns; column += kQuad) {
+      if (column >= columns) continue;
+      const float4 quad = weights[column / kQuad * depth + k];
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const int at = row * kColumns + column;
+        sums[at] = fmaf(values[row], quad.x, sums[at]);
+        sums[at + 1] = fmaf(values[row], quad.y, sums[at + 1]);
+        sums[at + 2] = fmaf(values[row], quad.z, sums[at + 2]);
+        sums[at + 3] = fmaf(values[row], quad.w, sums[at + 3]);
+      }
+    }
+  }
+  const float total = spread_totals(sums);
+  const int row = lane_index() / kColumns;
+  const int column = lane_index() % kColumns;
+  if (row < rows && column < columns) {
+    frame.results()[product.result + Index{first_row + row} * product.columns.own + first_column +
+                    column] = total;
+  }
+}
+
+// The tiles of all the products are dealt to the warps in turn.
+template <int kRows>
+__device__ __forceinline__ void multiply_all(const Frame& frame, const PartialProduct* product,
+                                             const PartialProduct* end) {
+  constexpr int kColumns = kWarp / kRows;
+  const int row_tiles = (frame.rows + kRows - 1) / kRows;
+  for (int tile = warp_index(); product != end; ++product) {
+    const int tiles = (frame.column_count(product->columns) + kColumns - 1) / kColumns * row_tiles;
+    for (; tile < tiles; tile += warp_count()) {
+      multiply_tile<kRows>(frame, *product, tile % row_tiles * kRows, tile / row_tiles * kColumns);
+    }
+    tile -= tiles;
+  }
+}
+
+}  // namespace rnnfast::gpu

@@ -1,0 +1,19 @@
+// The options that shape a graph: the Spec of a stack, its validation, and the Mode of a call.
+#pragma once
+
+#include "rnnfast/spec.h"
+
+namespace rnnfast {
+
+// What differs between calls on one stack. Each combination has its own plan.
+struct Mode {
+  bool record = false;    // keep what BPTT needs
+  bool training = false;  // draw the regularisers' masks
+  bool resets = false;
+  bool cells = false;  // also return the top layer's c
+};
+
+// Throws std::invalid_argument for a size or rate that is out of range, or an unknown skip.
+void validate(const Spec& spec);
+
+}  // namespace rnnfast

@@ -1,0 +1,128 @@
+#include "platform/memory.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "platform/topology.h"
+
+namespace rnnfast {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+constexpr std::size_t kMostIdleBytes = std::size_t{1} << 30;
+#ifdef RNNFAST_SANITIZE
+// Exact sizes and no reuse, so that AddressSanitizer sees every overrun.
+constexpr std::size_t kMostIdleBlocks = 0;
+#else
+constexpr std::size_t kMostIdleBlocks = 256;
+#endif
+
+// Four sizes to each doubling, so that calls of similar shapes share blocks. From a quarter of a
+// huge page up, blocks are whole huge pages: contiguous memory fills the L2 cache without
+// conflicts.
+std::size_t size_class(std::size_t bytes) {
+  if (kMostIdleBlocks == 0) return bytes;
+  const std::size_t least = bytes >= kHugePage / 4 ? kHugePage : kLineBytes;
+  const std::size_t unit = std::max(std::bit_floor(bytes) / 4, least);
+  return (bytes + unit - 1) / unit * unit;
+}
+
+// Large blocks bypass malloc, which would keep their pages after the pool has let them go.
+bool is_mapped(std::size_t bytes) { return kMostIdleBlocks > 0 && bytes >= kHugePage; }
+
+void* take_from_system(std::size_t bytes) {
+  void* data = nullptr;
+  if (!is_mapped(bytes)) return posix_memalign(&data, kLineBytes, bytes) == 0 ? data : nullptr;
+
+  std::size_t space = bytes + kHugePage;
+  void* mapped = mmap(nullptr, space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  data = mapped;
+  std::align(kHugePage, bytes, data, space);
+  if (data != mapped) munmap(mapped, bytes + kHugePage - space);
+  munmap(static_cast<char*>(data) + bytes, space - bytes);
+#ifdef MADV_HUGEPAGE
+  madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+class Pool {
+ public:
+  // Never destroyed: arrays may give their memory back while the process exits.
+  static Pool& instance() {
+    static Pool* const pool = new Pool();
+    return *pool;
+  }
+
+  void* take(std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    // The system would promise such memory, then kill the process for using it.
+    if (bytes > physical_ - live_) throw std::bad_alloc();
+    void* data = nullptr;
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang before 16 cannot compile views::reverse
+    if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
+                                        [&](const Block& block) { return block.bytes == bytes; });
+        found != idle_.rend()) {
+      data = found->data;
+      idle_bytes_ -= bytes;
+      idle_.erase(std::next(found).base());
+    } else if (data = take_from_system(bytes); data == nullptr) {
+      throw std::bad_alloc();
+    }
+    live_ += bytes;
+    peak_ = std::max(peak_, live_);
+    return data;
+  }
+
+  void give(void* data, std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    live_ -= bytes;
+    idle_.push_back({data, bytes});
+    idle_bytes_ += bytes;
+    // What stays idle is bounded by what the process has needed at once.
+    while (idle_.size() > kMostIdleBlocks || idle_bytes_ > std::min(2 * peak_, kMostIdleBytes)) {
+      const Block oldest = idle_.front();
+      is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
+      idle_bytes_ -= oldest.bytes;
+      idle_.erase(idle_.begin());
+    }
+  }
+
+ private:
+  struct Block {
+    void* data;
+    std::size_t bytes;
+  };
+
+  Pool() {
+    idle_.reserve(kMostIdleBlocks + 1);  // `give` runs in destructors, so it must not throw
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> idle_;  // oldest first
+  std::size_t idle_bytes_ = 0;
+  std::size_t live_ = 0;
+  std::size_t peak_ = 0;
+  std::size_t physical_ = physical_memory_bytes();
+};
+
+}  // namespace
+
+void ReturnToPool::operator()(void* data) const { Pool::instance().give(data, bytes); }
+
+Memory<void> allocate_bytes(std::size_t bytes) {
+  if (bytes >> 56 != 0) throw std::bad_alloc();
+  const std::size_t size = size_class(std::max<std::size_t>(bytes, 1));
+  return {Pool::instance().take(size), ReturnToPool{size}};
+}
+
+}  // namespace rnnfast

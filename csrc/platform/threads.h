@@ -1,0 +1,129 @@
+// The thread count, parallel regions, barriers, and stopping a long call.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/index.h"
+#include "platform/contention.h"
+
+namespace rnnfast {
+
+constexpr int kMaxThreads = 1024;
+
+// 0 restores the default: OpenMP's count, which follows the affinity mask and OMP_NUM_THREADS,
+// within any cgroup quota. Only the default gives way to other processes.
+void set_thread_count(int count);
+int thread_count();
+bool is_thread_count_set();
+bool has_openmp();
+
+// Has `handler` run in the child after every fork.
+void call_after_fork(void (*handler)());
+
+// Called now and then, on the calling thread, during long work. It throws to stop the work.
+using Poll = void (*)();
+void set_poll(Poll poll);
+
+// Spaces out the polls. Each region has its own, so a loop over short regions needs one too.
+class Poller {
+ public:
+  void poll_if_due();
+
+ private:
+  Clock::time_point last_poll_;
+};
+
+// One thread's view of a parallel region.
+class Worker {
+ public:
+  struct Region;
+
+  Worker(Region& region, int rank, int size) : region_(region), rank_(rank), size_(size) {}
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+
+  // Reports about how many multiply-adds were just done. Throws if the region is stopping.
+  void did(Index work) {
+    constexpr Index kWorkBetweenChecks = Index{1} << 24;
+    work_ += work;
+    if (work_ > kWorkBetweenChecks) check();
+  }
+  // Spins, then yields, until `counter` reaches `value`. Throws if the region is stopping.
+  void wait_for(const std::atomic<Index>& counter, Index value);
+  // The time in waits that outlasted their spinning.
+  [[nodiscard]] Clock::duration waited() const { return waited_; }
+
+ private:
+  void check();
+
+  Region& region_;
+  int rank_;
+  int size_;
+  Index work_ = 0;
+  Clock::duration waited_{};
+};
+
+// The threads that share one piece of work. Waiting on OpenMP's own barrier could not be
+// interrupted, and would hold every thread of the region.
+class Team {
+ public:
+  struct alignas(2 * kLineBytes) Barrier {
+    std::atomic<Index> arrivals{0};
+  };
+
+  Team(Worker& worker, Barrier& barrier, int rank, int size)
+      : worker(worker), rank(rank), size(size), barrier_(barrier) {}
+
+  void meet() {
+    if (size == 1) return;
+    expected_ += size;
+    if (barrier_.arrivals.fetch_add(1) + 1 < expected_)
+      worker.wait_for(barrier_.arrivals, expected_);
+  }
+
+  Worker& worker;
+  const int rank;
+  const int size;
+
+ private:
+  Barrier& barrier_;
+  Index expected_ = 0;
+};
+
+void run_region(int threads, void (*body)(const void*, Worker&), const void* context);
+
+// Runs body(worker) on up to `threads` threads, in the kernels' floating-point mode. The first
+// exception stops them all, and is thrown again here.
+template <class Body>
+void parallel(int threads, const Body& body) {
+  run_region(
+      threads,
+      [](const void* context, Worker& worker) { (*static_cast<const Body*>(context))(worker); },
+      &body);
+}
+
+// About 10 µs of arithmetic, a few times the cost of starting a region.
+constexpr Index kWorkPerThread = Index{1} << 20;
+
+// Threads worth waking for this many multiply-adds, or elements' worth of other work.
+int threads_for(Index work);
+
+// Runs body(task) for each task; `work` is the cost of one.
+template <class Body>
+void parallel_for(Index tasks, Index work, const Body& body) {
+  const auto threads = static_cast<int>(std::min<Index>(tasks, threads_for(tasks * work)));
+  parallel(threads, [&](Worker& worker) {
+    const Index end = tasks * (worker.rank() + 1) / worker.size();
+    for (Index task = tasks * worker.rank() / worker.size(); task < end; ++task) {
+      body(task);
+      worker.did(work);
+    }
+  });
+}
+
+// What moving one element through memory costs, in multiply-adds.
+constexpr Index kElementWork = 16;
+
+}  // namespace rnnfast

@@ -1,0 +1,61 @@
+#include "platform/topology.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+
+namespace rnnfast {
+namespace {
+
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+// Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file. Version 1 has two, and -1 for "max".
+double quota_of(const std::string& folder) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : kUnlimited;
+}
+
+}  // namespace
+
+Index l2_bytes() {
+  constexpr Index kUsual = Index{1} << 20;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return reported;
+#endif
+  return kUsual;
+}
+
+Index configured_processors() { return sysconf(_SC_NPROCESSORS_CONF); }
+
+Index physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+double cpu_quota(const std::string& root) {
+  double least = kUnlimited;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    const std::string mount =
+        root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+    // Every ancestor's quota applies, and a container may see its own group at the top.
+    for (std::size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
+      path.resize(end);
+      least = std::min(least, quota_of(mount + path));
+    }
+  }
+  return least;
+}
+
+}  // namespace rnnfast
