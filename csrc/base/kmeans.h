@@ -14,7 +14,7 @@
 namespace rnnfast {
 
 // A centre's number must be exact as a float.
-constexpr Index kMostCentres = Index{1} << 22;
+constexpr Index kMaxCentres = Index{1} << 22;
 
 // The largest value is scaled to about 2^30, which leaves room to sum squares, and as much as can
 // be for small differences.
@@ -51,7 +51,7 @@ T gaussian_factor(double width) {
 }
 
 struct LloydSettings {
-  Index most_steps = 1;
+  Index max_steps = 1;
   double tolerance = 0;    // of the centres' squared shift, as a share of the mean variance
   bool spherical = false;  // centres are kept at unit length
   bool prune = true;

@@ -32,7 +32,7 @@ class Stack {
 };
 
 // How a call's sequences lie in their contiguous arrays.
-struct Layout {
+struct SequenceLayout {
   bool batch_first = false;
   Index steps = 0;
   Index rows = 0;
@@ -55,7 +55,7 @@ struct Layout {
 };
 
 // A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
-class Call : public Layout {
+class Call : public SequenceLayout {
  public:
   Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,
        std::uint64_t seed, Index first_step);

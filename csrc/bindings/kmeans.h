@@ -29,7 +29,7 @@ inline Index checked_columns(Index columns) {
 }
 
 inline Index checked_centre_count(Index count) {
-  require(count > 0 && count <= kMostCentres, "there must be from 1 to 2**22 centres");
+  require(count > 0 && count <= kMaxCentres, "there must be from 1 to 2**22 centres");
   return count;
 }
 

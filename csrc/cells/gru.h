@@ -46,7 +46,7 @@ struct GruUpdate {
 
 inline void declare_gru(Cell& cell) {
   const Index width = cell.hidden();
-  const Value h = cell.state(Part::kH, width);
+  const Value h = cell.state(StatePart::kH, width);
   const Gate r = cell.gate(width);
   const Gate z = cell.gate(width);
   const Gate n = cell.gate(width);

@@ -59,8 +59,8 @@ inline Index lstm_output_width(const Cell& cell) {
 
 // Declares the state, the four gates and the new c.
 inline LstmStep begin_lstm(Cell& cell, Index output_gate_width) {
-  const Value h = cell.state(Part::kH, lstm_output_width(cell));
-  const Value c = cell.state(Part::kC, cell.hidden());
+  const Value h = cell.state(StatePart::kH, lstm_output_width(cell));
+  const Value c = cell.state(StatePart::kC, cell.hidden());
   const Gate i = cell.gate(cell.hidden());
   const Gate f = cell.gate(cell.hidden());
   const Gate g = cell.gate(cell.hidden());

@@ -8,7 +8,7 @@ namespace rnnfast {
 
 inline void declare_rhn(Cell& cell) {
   const bool coupled = cell.spec().coupled;
-  const Value h = cell.state(Part::kH, cell.hidden());
+  const Value h = cell.state(StatePart::kH, cell.hidden());
 
   Value s = h;
   for (int depth = 0; depth < cell.spec().depth; ++depth) {

@@ -42,7 +42,7 @@ inline Value activate(Cell& cell, Value value) {
 
 inline void declare_rnn(Cell& cell) {
   std::vector<Value> history(cell.spec().order);  // newest first
-  for (Value& h : history) h = cell.state(Part::kH, cell.hidden());
+  for (Value& h : history) h = cell.state(StatePart::kH, cell.hidden());
 
   const Gate gate = cell.gate(cell.hidden());
   cell.input_product({gate});

@@ -15,10 +15,10 @@ using Handle = struct cublasContext*;
 struct Functions {
   int (*create)(Handle*);
   int (*set_stream)(Handle, cudaStream_t);
-  int (*multiply)(Handle, int transpose_a, int transpose_b, int m, int n, int k, const float* alpha,
-                  const float* a, int lda, long long a_spacing, const float* b, int ldb,
-                  long long b_spacing, const float* beta, float* c, int ldc, long long c_spacing,
-                  int count);
+  int (*gemm)(Handle, int transpose_a, int transpose_b, int m, int n, int k, const float* alpha,
+              const float* a, int lda, long long a_spacing, const float* b, int ldb,
+              long long b_spacing, const float* beta, float* c, int ldc, long long c_spacing,
+              int count);
   const char* (*describe)(int status);
 };
 constexpr int kAllocationFailed = 3;
@@ -41,8 +41,8 @@ struct Spacing {
 };
 
 // None if the two cannot go in one call.
-std::optional<Spacing> spacing_of(const Product& first, const Product& second) {
-  const auto form = [](const Product& p) {
+std::optional<Spacing> spacing_of(const Gemm& first, const Gemm& second) {
+  const auto form = [](const Gemm& p) {
     return std::tuple(p.rows, p.columns, p.depth, p.add, p.out_stride, p.left.stride,
                       p.left.transposed, p.right.stride, p.right.transposed);
   };
@@ -53,18 +53,17 @@ std::optional<Spacing> spacing_of(const Product& first, const Product& second) {
   return fits ? std::optional(spacing) : std::nullopt;
 }
 
-void multiply_batch(const Functions& blas, Handle handle, const Product& first, Spacing spacing,
-                    int count) {
+void gemm_strided_batched(const Functions& blas, Handle handle, const Gemm& first, Spacing spacing,
+                          int count) {
   const float one = 1;
   const float kept = first.add ? 1 : 0;
   const auto narrow = [](Index value) { return static_cast<int>(value); };
   // cuBLAS is column-major, so it is given the transposed product: right × left.
-  check_blas(blas,
-             blas.multiply(handle, first.right.transposed ? 1 : 0, first.left.transposed ? 1 : 0,
-                           narrow(first.columns), narrow(first.rows), narrow(first.depth), &one,
-                           first.right.data, narrow(first.right.stride), spacing.right,
-                           first.left.data, narrow(first.left.stride), spacing.left, &kept,
-                           first.out, narrow(first.out_stride), spacing.out, count));
+  check_blas(blas, blas.gemm(handle, first.right.transposed ? 1 : 0, first.left.transposed ? 1 : 0,
+                             narrow(first.columns), narrow(first.rows), narrow(first.depth), &one,
+                             first.right.data, narrow(first.right.stride), spacing.right,
+                             first.left.data, narrow(first.left.stride), spacing.left, &kept,
+                             first.out, narrow(first.out_stride), spacing.out, count));
 }
 
 }  // namespace
@@ -82,12 +81,12 @@ void load_blas(const std::string& path) {
   Functions functions{};
   find("cublasCreate_v2", functions.create);
   find("cublasSetStream_v2", functions.set_stream);
-  find("cublasSgemmStridedBatched", functions.multiply);
+  find("cublasSgemmStridedBatched", functions.gemm);
   find("cublasGetStatusString", functions.describe);
   loaded = functions;
 }
 
-void multiply(const Queue& queue, std::span<const Product> products) {
+void gemm(const Queue& queue, std::span<const Gemm> products) {
   const std::scoped_lock lock(blas_mutex);
   if (!loaded) throw std::runtime_error("cuBLAS has not been loaded");
   const Functions& blas = *loaded;
@@ -107,7 +106,7 @@ void multiply(const Queue& queue, std::span<const Product> products) {
            spacing_of(products[count - 1], products[count]) == spacing) {
       ++count;
     }
-    multiply_batch(blas, handle, products[0], spacing.value_or(Spacing{}), count);
+    gemm_strided_batched(blas, handle, products[0], spacing.value_or(Spacing{}), count);
     products = products.subspan(count);
   }
 }

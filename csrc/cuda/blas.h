@@ -11,16 +11,16 @@ namespace rnnfast::gpu {
 void load_blas(const std::string& path);
 
 // Row-major.
-struct Operand {
+struct GemmOperand {
   const float* data;
   Index stride;
   bool transposed;
 };
 
 // out (rows × columns) = left × right, plus itself with `add`.
-struct Product {
-  Operand left;
-  Operand right;
+struct Gemm {
+  GemmOperand left;
+  GemmOperand right;
   float* out;
   Index out_stride;
   Index rows;
@@ -31,6 +31,6 @@ struct Product {
 
 // None may read what another writes, except to add to it. Evenly spaced products of one shape, as
 // a cell's gates are, go in one call: each alone would leave most of the GPU idle.
-void multiply(const Queue& queue, std::span<const Product> products);
+void gemm(const Queue& queue, std::span<const Gemm> products);
 
 }  // namespace rnnfast::gpu

@@ -11,10 +11,10 @@ namespace rnnfast::gpu {
 namespace {
 
 // A destructor cannot throw, so its failure waits here for the next call.
-std::atomic<cudaError_t> unreported{cudaSuccess};
+std::atomic<cudaError_t> deferred_error{cudaSuccess};
 
-void note(cudaError_t status) {
-  if (status != cudaSuccess) unreported = status;
+void defer_error(cudaError_t status) {
+  if (status != cudaSuccess) deferred_error = status;
 }
 
 // The runtime cannot return a thread to having no context: choosing GPU 0 would create one there.
@@ -45,7 +45,7 @@ cudaError_t enter_device(int device, void*& before) {
 
 // Any CUDA call would have given a new thread the context of GPU 0.
 void leave_device(int device, void* before) {
-  if (before != nullptr || device != 0) note(contexts().set(before));
+  if (before != nullptr || device != 0) defer_error(contexts().set(before));
 }
 
 Limits current_cap;  // under the GIL
@@ -78,8 +78,8 @@ cudaMemPool_t pool_of(int device) {
     properties.location = {cudaMemLocationTypeDevice, device};
     cudaMemPool_t pool = nullptr;
     check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
-    std::uint64_t most_idle_bytes = std::uint64_t{1} << 30;
-    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &most_idle_bytes),
+    std::uint64_t max_idle_bytes = std::uint64_t{1} << 30;
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &max_idle_bytes),
           "creating a memory pool");
     return pool;
   });
@@ -111,7 +111,7 @@ int device_count() {
 }
 
 CurrentDevice::CurrentDevice(int device) : device_(device) {
-  check(unreported.exchange(cudaSuccess), "cleaning up after an earlier call");
+  check(deferred_error.exchange(cudaSuccess), "cleaning up after an earlier call");
   device_count();
   check(enter_device(device, before_), "choosing the GPU");
 }
@@ -169,7 +169,7 @@ void order_streams(int device, cudaStream_t earlier, cudaStream_t later) {
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "ordering streams");
   cudaError_t status = cudaEventRecord(event, earlier);
   if (status == cudaSuccess) status = cudaStreamWaitEvent(later, event, 0);
-  note(cudaEventDestroy(event));
+  defer_error(cudaEventDestroy(event));
   check(status, "ordering streams");
 }
 
@@ -191,7 +191,7 @@ Allocation::~Allocation() {
     if (status == cudaSuccess) status = cudaFreeAsync(data_, nullptr);
     leave_device(device_, before);
   }
-  note(status);
+  defer_error(status);
 }
 
 }  // namespace rnnfast::gpu

@@ -62,7 +62,7 @@ Value Builder::sum(Gate gate) {
   // The bias runs through the norms, which spares a pass over the gate for each addition.
   auto addend = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases));
   for (const auto& [node, index] : open.norms) {
-    NormNode::Part& part = std::get<NormNode>(graph_.nodes[node]).parts[index];
+    NormNode::PartValues& part = std::get<NormNode>(graph_.nodes[node]).parts[index];
     part.addend = std::exchange(addend, part.output);
   }
   const auto products = [&](std::optional<Value> bias) {

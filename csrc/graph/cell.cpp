@@ -5,43 +5,41 @@
 namespace rnnfast {
 namespace {
 
-std::string suffix(const Spec& spec, const Placement& placement) {
+std::string suffix(const Spec& spec, const LayerWiring& wiring) {
   if (spec.cell == "Linear") return "";
-  return "_l" + std::to_string(placement.layer) + (placement.direction == 1 ? "_reverse" : "");
+  return "_l" + std::to_string(wiring.layer) + (wiring.direction == 1 ? "_reverse" : "");
 }
 
 }  // namespace
 
-Cell::Cell(Catalogue& catalogue, const Spec& spec, Mode mode, const Placement& placement)
-    : Builder(catalogue, suffix(spec, placement)), spec_(spec), mode_(mode), placement_(placement) {
-  graph().reverse = placement.direction == 1;
+Cell::Cell(Catalogue& catalogue, const Spec& spec, Mode mode, const LayerWiring& wiring)
+    : Builder(catalogue, suffix(spec, wiring)), spec_(spec), mode_(mode), wiring_(wiring) {
+  graph().reverse = wiring.direction == 1;
 }
 
 Value Cell::x() {
-  if (!x_) x_ = layer_input(placement_.input_width, 0);
+  if (!x_) x_ = layer_input(wiring_.input_width, 0);
   return *x_;
 }
 
 Value Cell::own_x() {
   if (layer() == 0 || !spec_.bidirectional) return x();
-  const Index half = placement_.input_width / 2;
-  return layer_input(half, placement_.direction * half);
+  const Index half = wiring_.input_width / 2;
+  return layer_input(half, wiring_.direction * half);
 }
 
 Value Cell::lower_cells() {
   reads_lower_cells_ = true;
-  const Value low =
-      input(hidden(), {placement_.lower_cells_array, placement_.direction * hidden()});
-  return drop(low, spec_.highway_dropout, Stream::kHighway);
+  const Value low = input(hidden(), {wiring_.lower_cells_array, wiring_.direction * hidden()});
+  return drop(low, spec_.highway_dropout, MaskStream::kHighway);
 }
 
-Value Cell::state(Part part, Index width) {
+Value Cell::state(StatePart part, Index width) {
   const int part_index = static_cast<int>(part);
   const Port port =
       spec_.state_per_layer
-          ? Port{part_index * spec_.layers() + layer(), state_widths_[part], placement_.direction}
-          : Port{part_index, state_widths_[part],
-                 layer() * spec_.directions() + placement_.direction};
+          ? Port{part_index * spec_.layers() + layer(), state_widths_[part], wiring_.direction}
+          : Port{part_index, state_widths_[part], layer() * spec_.directions() + wiring_.direction};
   state_widths_[part] += width;
 
   Value value = new_value(width);
@@ -52,9 +50,9 @@ Value Cell::state(Part part, Index width) {
 }
 
 void Cell::update(Value state, Value next) {
-  const Part part = slots_.at(state).part;
+  const StatePart part = slots_.at(state).part;
   if (const double rate = spec_.zoneout.at(static_cast<int>(part)); rate > 0) {
-    const Stream stream = part == Part::kH ? Stream::kZoneH : Stream::kZoneC;
+    const MaskStream stream = part == StatePart::kH ? MaskStream::kZoneoutH : MaskStream::kZoneoutC;
     const Mask share = mode_.training ? random_mask(stream, rate) : Mask{.kept = 1 - rate};
     next = stage<Zoneout>({state, next, mask(width(state), share)});
   } else if (const auto* last = std::get_if<StageNode>(&graph().nodes.back());
@@ -68,12 +66,12 @@ void Cell::update(Value state, Value next) {
 
 void Cell::shift(Value older, Value newer) { set_next(older, stage<Copy>({newer})); }
 
-std::optional<Value> Cell::result(Part part) const {
+std::optional<Value> Cell::result(StatePart part) const {
   const auto found = results_.find(part);
   return found == results_.end() ? std::nullopt : std::optional(found->second);
 }
 
-Index Cell::state_width(Part part) const {
+Index Cell::state_width(StatePart part) const {
   const auto found = state_widths_.find(part);
   return found == state_widths_.end() ? 0 : found->second;
 }
@@ -86,13 +84,13 @@ void Cell::recurrent_product(const std::vector<Value>& operands, const std::vect
                              RowRange rows, const std::string& tag) {
   std::vector<Value> dropped = operands;
   for (Value& operand : dropped) {
-    operand = drop(operand, spec_.recurrent_dropout, Stream::kRecurrent);
+    operand = drop(operand, spec_.recurrent_dropout, MaskStream::kRecurrent);
   }
   gate_product("hh" + tag, dropped, gates, rows);
 }
 
 Value Cell::gate_input() {
-  if (!gate_input_) gate_input_ = drop(x(), spec_.input_dropout, Stream::kInput);
+  if (!gate_input_) gate_input_ = drop(x(), spec_.input_dropout, MaskStream::kInput);
   return *gate_input_;
 }
 
@@ -109,24 +107,24 @@ Value Cell::normalised_cells(Value c) {
 }
 
 Value Cell::layer_input(Index width, Index column) {
-  const Value value = input(width, {placement_.input_array, column});
-  return layer() == 0 ? value : drop(value, spec_.dropout, Stream::kBetween, column);
+  const Value value = input(width, {wiring_.input_array, column});
+  return layer() == 0 ? value : drop(value, spec_.dropout, MaskStream::kBetweenLayers, column);
 }
 
-Value Cell::drop(Value value, double rate, Stream stream, Index first_unit) {
+Value Cell::drop(Value value, double rate, MaskStream stream, Index first_unit) {
   if (!mode_.training || rate == 0) return value;
   Mask drawn = random_mask(stream, rate);
   drawn.kept = dropout_scale(rate);
   drawn.first_unit = first_unit;
-  if (stream != Stream::kRecurrent) return stage<Dropout>({value, mask(width(value), drawn)});
+  if (stream != MaskStream::kRecurrent) return stage<Dropout>({value, mask(width(value), drawn)});
   if (!recurrent_mask_) recurrent_mask_ = mask(width(value), drawn);
   return stage<Dropout>({value, *recurrent_mask_});
 }
 
-Mask Cell::random_mask(Stream stream, double rate) const {
-  const bool per_call = stream == Stream::kInput || stream == Stream::kRecurrent;
+Mask Cell::random_mask(MaskStream stream, double rate) const {
+  const bool per_call = stream == MaskStream::kInput || stream == MaskStream::kRecurrent;
   // Both directions read one dropped copy of the layer below.
-  const int direction = stream == Stream::kBetween ? 0 : placement_.direction;
+  const int direction = stream == MaskStream::kBetweenLayers ? 0 : wiring_.direction;
   const int number = (layer() * 2 + direction) * 8 + static_cast<int>(stream);
   return {.kind = per_call ? Mask::Kind::kPerCall : Mask::Kind::kPerStep,
           .rate = rate,

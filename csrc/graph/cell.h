@@ -9,10 +9,10 @@
 namespace rnnfast {
 
 // The parts of a layer's state, in the order of the Python tuple.
-enum class Part : std::uint8_t { kH, kC };
+enum class StatePart : std::uint8_t { kH, kC };
 
 // Where one direction of one layer stands in its stack.
-struct Placement {
+struct LayerWiring {
   int layer = 0;
   int direction = 0;
   Index input_width = 0;
@@ -22,10 +22,10 @@ struct Placement {
 
 class Cell : public Builder {
  public:
-  Cell(Catalogue& catalogue, const Spec& spec, Mode mode, const Placement& placement);
+  Cell(Catalogue& catalogue, const Spec& spec, Mode mode, const LayerWiring& wiring);
 
   [[nodiscard]] const Spec& spec() const { return spec_; }
-  [[nodiscard]] int layer() const { return placement_.layer; }
+  [[nodiscard]] int layer() const { return wiring_.layer; }
   [[nodiscard]] Index hidden() const { return spec_.hidden_sizes[layer()]; }
 
   // The layer's input.
@@ -37,16 +37,16 @@ class Cell : public Builder {
   [[nodiscard]] bool reads_lower_cells() const { return reads_lower_cells_; }
 
   // The previous step's state. Further calls for one part add columns to it.
-  Value state(Part part, Index width);
+  Value state(StatePart part, Index width);
   // Sets the state that `state` returned. Read a state only before its new value is computed:
   // the two share one gradient buffer.
   void update(Value state, Value next);
   // Moves `newer` into the place of `older` untouched by zoneout: a history, not a new state.
   void shift(Value older, Value newer);
   // What the layer emits: the new h or c, after zoneout.
-  [[nodiscard]] std::optional<Value> result(Part part) const;
-  void set_result(Value value) { results_[Part::kH] = value; }
-  [[nodiscard]] Index state_width(Part part) const;
+  [[nodiscard]] std::optional<Value> result(StatePart part) const;
+  void set_result(Value value) { results_[StatePart::kH] = value; }
+  [[nodiscard]] Index state_width(StatePart part) const;
 
   // weight_ih × x and weight_hh × operands, with their dropout and layer norm.
   void input_product(const std::vector<Gate>& gates);
@@ -60,29 +60,36 @@ class Cell : public Builder {
   Value normalised_cells(Value c);
 
  private:
-  enum class Stream : std::uint8_t { kBetween, kInput, kRecurrent, kZoneH, kZoneC, kHighway };
-  struct Slot {
+  enum class MaskStream : std::uint8_t {
+    kBetweenLayers,
+    kInput,
+    kRecurrent,
+    kZoneoutH,
+    kZoneoutC,
+    kHighway
+  };
+  struct StateSlot {
     std::size_t index;  // in Graph::states
-    Part part;
+    StatePart part;
   };
 
   Value layer_input(Index width, Index column);
-  Value drop(Value value, double rate, Stream stream, Index first_unit = 0);
-  [[nodiscard]] Mask random_mask(Stream stream, double rate) const;
+  Value drop(Value value, double rate, MaskStream stream, Index first_unit = 0);
+  [[nodiscard]] Mask random_mask(MaskStream stream, double rate) const;
   void gate_product(const std::string& kind, const std::vector<Value>& operands,
                     const std::vector<Gate>& gates, RowRange rows);
   void set_next(Value state, Value next);
 
   const Spec& spec_;
   Mode mode_;
-  Placement placement_;
+  LayerWiring wiring_;
   std::optional<Value> x_;
   std::optional<Value> gate_input_;
   std::optional<Value> recurrent_mask_;
   bool reads_lower_cells_ = false;
-  std::map<Value, Slot> slots_;
-  std::map<Part, Index> state_widths_;
-  std::map<Part, Value> results_;
+  std::map<Value, StateSlot> slots_;
+  std::map<StatePart, Index> state_widths_;
+  std::map<StatePart, Value> results_;
 };
 
 }  // namespace rnnfast

@@ -63,7 +63,7 @@ struct StageNode {
 // Gives the inputs, side by side, zero mean and unit variance in each row.
 struct NormNode {
   // output = addend + gain * normalised
-  struct Part {
+  struct PartValues {
     Value input;
     Value normalised;
     Value gain;
@@ -71,7 +71,7 @@ struct NormNode {
         addend;  // a bias, or the output of an earlier norm that nothing else reads
     Value output;
   };
-  std::vector<Part> parts;
+  std::vector<PartValues> parts;
   Value scale;  // 1 / the row's standard deviation
 };
 

@@ -73,13 +73,13 @@ struct Reset {
 
   template <class V>
   RNNFAST_INLINE static V forward(std::array<V, 2>& in) {
-    const auto& [state, goes_on] = in;
-    return where_positive(goes_on, state);
+    const auto& [state, not_reset] = in;
+    return where_positive(not_reset, state);
   }
   template <class V>
   RNNFAST_INLINE static std::array<V, 2> backward(const std::array<V, 2>& in, V /*out*/, V d) {
-    const auto& [state, goes_on] = in;
-    return {where_positive(goes_on, d), 0};
+    const auto& [state, not_reset] = in;
+    return {where_positive(not_reset, d), 0};
   }
 };
 

@@ -8,7 +8,7 @@
 namespace rnnfast {
 
 // Where a row of a block lies in the caller's sequence.
-struct Position {
+struct StepRow {
   Index step;
   Index row;
 };
@@ -31,7 +31,7 @@ struct Batch {
   Index first_step = 0;  // what the masks count step 0 as, in a segment of a longer call
 
   // A reset at step t lies between t - 1 and t, so a reversed pass meets it on reaching t - 1.
-  [[nodiscard]] bool is_cut(Position position, bool reverse) const {
+  [[nodiscard]] bool is_reset(StepRow position, bool reverse) const {
     const Index step = position.step + (reverse ? 1 : 0);
     return step < (lengths.empty() ? steps : lengths[position.row]) &&
            resets.data[step * resets.step_stride + position.row * resets.row_stride] != 0;

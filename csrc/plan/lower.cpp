@@ -17,35 +17,37 @@ int maths_index(std::type_index maths, MathsTypes all) {
 }
 
 void lower_forward(const Graph& graph, MathsTypes maths, const Storage& storage, Program& program) {
-  SectionBuilder hoisted;
-  SectionBuilder step;
-  const auto section = [&](Value result) -> SectionBuilder& {
+  PhaseBuilder hoisted;
+  PhaseBuilder step;
+  const auto builder_for = [&](Value result) -> PhaseBuilder& {
     return storage.hoisted(result) ? hoisted : step;
   };
   const auto lower_sum = [&](const SumNode& sum) {
     const Buffer& target = storage.of(sum.target);
-    std::vector<std::pair<Buffer, int>> early;
-    std::vector<std::pair<Buffer, int>> late;
+    std::vector<std::pair<Buffer, int>> hoisted_terms;
+    std::vector<std::pair<Buffer, int>> step_terms;
     for (const Term& term : sum.terms) {
       const Buffer& operand = storage.of(term.operand);
-      const bool is_early = storage.hoisted(term.operand);
-      (is_early ? early : late).emplace_back(operand, term.matrix);
-      (is_early ? program.hoisted_weights : program.recurrent_weights) +=
+      const bool is_hoisted = storage.hoisted(term.operand);
+      (is_hoisted ? hoisted_terms : step_terms).emplace_back(operand, term.matrix);
+      (is_hoisted ? program.hoisted_weights : program.recurrent_weights) +=
           operand.width * target.width;
       program.widest_operand = std::max(program.widest_operand, operand.width);
     }
     auto addend = sum.bias ? std::optional(storage.of(*sum.bias)) : std::nullopt;
     if (storage.starts_hoisted(sum)) {
-      hoisted.add_product(target, addend, early);
+      hoisted.add_product(target, addend, hoisted_terms);
       addend = target;
     }
-    if (!late.empty()) step.add_product(target, addend, late);
+    if (!step_terms.empty()) step.add_product(target, addend, step_terms);
   };
-  const auto visitor = Match{
-      lower_sum,
-      [&](const StageNode& stage) { section(stage.output).add(stage_op(stage, maths, storage)); },
-      [&](const NormNode& norm) { section(norm.scale).add(norm_op(norm, storage)); },
-      [&](const MaskNode& mask) { hoisted.add(MaskOp{storage.of(mask.target), mask.mask}); }};
+  const auto visitor =
+      Match{lower_sum,
+            [&](const StageNode& stage) {
+              builder_for(stage.output).add(stage_op(stage, maths, storage));
+            },
+            [&](const NormNode& norm) { builder_for(norm.scale).add(norm_op(norm, storage)); },
+            [&](const MaskNode& mask) { hoisted.add(MaskOp{storage.of(mask.target), mask.mask}); }};
   for (const Node& node : graph.nodes) std::visit(visitor, node);
 
   auto& forward = program.forward;

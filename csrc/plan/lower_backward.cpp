@@ -41,13 +41,13 @@ class BackwardLowering {
     for (const Link& output : graph_.outputs) seed(output);
     lower_nodes(false);
     for (const State& state : graph_.states) complete(state.previous);
-    backward.step = std::exchange(section_, {}).finish();
+    backward.step = std::exchange(phases_, {}).finish();
 
     lower_nodes(true);
     for (const auto& [value, port] : graph_.inputs) {
       backward.inputs.push_back({complete(value), port});
     }
-    backward.hoisted = section_.finish();
+    backward.hoisted = phases_.finish();
     backward.masks = masks_.finish();
     list_parameter_gradients();
   }
@@ -72,7 +72,7 @@ class BackwardLowering {
   }
 
   void add_norm(const NormNode& norm) {
-    for (const NormNode::Part& part : norm.parts) {
+    for (const NormNode::PartValues& part : norm.parts) {
       sums_.insert(part.output);
       if (part.addend && !vectors_.contains(*part.addend)) added_to_[*part.addend] = part.output;
     }
@@ -103,8 +103,8 @@ class BackwardLowering {
   Buffer complete(Value value) {
     if (products_.contains(value)) {
       const Contribution target = contribute(value);
-      section_.add_product(target.buffer, target.add ? std::optional(target.buffer) : std::nullopt,
-                           gradient_terms(value));
+      phases_.add_product(target.buffer, target.add ? std::optional(target.buffer) : std::nullopt,
+                          gradient_terms(value));
     }
     if (!gradient(value).written) throw std::logic_error("a cell computes a value and drops it");
     completed_.insert(value);
@@ -128,7 +128,7 @@ class BackwardLowering {
     const Buffer given = storage_.allocate(Area::kScratch, Rows::kBlock, width(output.value));
     program_.backward.outputs.push_back({given, output.port});
     const StageNode copy{typeid(Copy), {output.value}, {}, output.value, Keep::kNothing};
-    section_.add(
+    phases_.add(
         StageGradientOp{stage_op(copy, maths_, storage_), given, {contribute(output.value)}});
   }
 
@@ -151,14 +151,14 @@ class BackwardLowering {
       op.d_inputs.push_back(constants_.contains(input) ? std::nullopt
                                                        : std::optional(contribute(input)));
     }
-    section_.add(op);
+    phases_.add(op);
   }
 
   void lower_node(const NormNode& norm, bool hoisted) {
     if (storage_.hoisted(norm.scale) != hoisted) return;
     NormGradientOp op{norm_op(norm, storage_), {}, {}};
     auto& vectors = program_.backward.vectors;
-    for (const NormNode::Part& part : norm.parts) {
+    for (const NormNode::PartValues& part : norm.parts) {
       const Buffer rows = complete(part.output);
       op.d_outputs.push_back(rows);
       vectors.push_back({rows, vectors_.at(part.gain), storage_.of(part.normalised)});
@@ -166,8 +166,9 @@ class BackwardLowering {
         vectors.push_back({rows, vectors_.at(*part.addend)});
       }
     }
-    for (const NormNode::Part& part : norm.parts) op.d_inputs.push_back(contribute(part.input));
-    section_.add(op);
+    for (const NormNode::PartValues& part : norm.parts)
+      op.d_inputs.push_back(contribute(part.input));
+    phases_.add(op);
   }
 
   void lower_node(const MaskNode& /*mask*/, bool /*hoisted*/) {}
@@ -194,8 +195,8 @@ class BackwardLowering {
   std::set<Value> sums_;
   std::set<Value> constants_;
   std::set<Value> completed_;
-  SectionBuilder masks_;
-  SectionBuilder section_;
+  PhaseBuilder masks_;
+  PhaseBuilder phases_;
 };
 
 }  // namespace

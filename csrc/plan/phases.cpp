@@ -29,7 +29,7 @@ Access access_of(const Op& op) {
                      }
                    },
                    [&](const NormOp& norm) {
-                     for (const NormOp::Part& part : norm.parts) {
+                     for (const NormOp::PartBuffers& part : norm.parts) {
                        access.reads_across.push_back(part.input);
                        access.writes.push_back(part.output);
                      }
@@ -47,11 +47,11 @@ Access access_of(const Op& op) {
 
 }  // namespace
 
-void SectionBuilder::add(Op op) {
+void PhaseBuilder::add(Op op) {
   const Access access = access_of(op);
-  const bool must_meet = std::ranges::find_first_of(access.reads_across, written_, same_rows) !=
-                         access.reads_across.end();
-  if (phases_.empty() || must_meet) {
+  const bool needs_barrier = std::ranges::find_first_of(access.reads_across, written_, same_rows) !=
+                             access.reads_across.end();
+  if (phases_.empty() || needs_barrier) {
     phases_.emplace_back();
     written_.clear();
   }
@@ -67,8 +67,8 @@ void SectionBuilder::add(Op op) {
   phase.ops.push_back(std::move(op));
 }
 
-void SectionBuilder::add_product(const Buffer& target, std::optional<Buffer> addend,
-                                 const std::vector<std::pair<Buffer, int>>& terms) {
+void PhaseBuilder::add_product(const Buffer& target, std::optional<Buffer> addend,
+                               const std::vector<std::pair<Buffer, int>>& terms) {
   ProductOp op{target, addend, {}};
   Index depth_so_far = 0;
   for (const auto& [operand, matrix] : terms) {

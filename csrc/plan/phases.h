@@ -5,16 +5,16 @@
 
 namespace rnnfast {
 
-class SectionBuilder {
+class PhaseBuilder {
  public:
   void add(Op op);
   // Adds target = addend + the sum of whole operands times their matrices.
   void add_product(const Buffer& target, std::optional<Buffer> addend,
                    const std::vector<std::pair<Buffer, int>>& terms);
-  Section finish() { return std::move(phases_); }
+  Phases finish() { return std::move(phases_); }
 
  private:
-  Section phases_;
+  Phases phases_;
   std::vector<Buffer> written_;  // in the last phase
 };
 

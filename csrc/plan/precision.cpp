@@ -67,9 +67,9 @@ Precision precision_named(const std::string& name, Index lanes) {
 
 void narrow_products(Program& program, Precision precision, Index lanes) {
   if (precision == Precision::kFull) return;
-  for (Section* section : {&program.forward.hoisted, &program.forward.step, &program.backward.step,
-                           &program.backward.hoisted}) {
-    for (Phase& phase : *section) {
+  for (Phases* phases : {&program.forward.hoisted, &program.forward.step, &program.backward.step,
+                         &program.backward.hoisted}) {
+    for (Phase& phase : *phases) {
       if (precision == Precision::kInt8) phase.ops = one_operand_each(phase.ops);
       program.narrow.per_block_row =
           std::max(program.narrow.per_block_row, narrow_operands(phase, lanes));

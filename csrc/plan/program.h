@@ -85,14 +85,14 @@ template <class T>
 constexpr T kNormEpsilon = 1e-5;
 
 struct NormOp {
-  struct Part {
+  struct PartBuffers {
     Buffer input;
     Buffer normalised;
     Buffer gain;
     std::optional<Buffer> addend;
     Buffer output;
   };
-  std::vector<Part> parts;
+  std::vector<PartBuffers> parts;
   Buffer scale;
 };
 
@@ -119,7 +119,7 @@ struct Phase {
   bool whole_rows = false;  // it holds a norm, which would repeat its sums for every tile
 };
 
-using Section = std::vector<Phase>;
+using Phases = std::vector<Phase>;
 
 struct Transfer {
   Buffer buffer;
@@ -151,8 +151,8 @@ struct Program {
 
   struct {
     std::vector<Transfer> inputs;
-    Section hoisted;
-    Section step;
+    Phases hoisted;
+    Phases step;
     std::vector<Transfer> outputs;
     std::vector<Transfer> states;
   } forward;
@@ -160,9 +160,9 @@ struct Program {
   // Empty unless the call records.
   struct {
     std::vector<Transfer> outputs;
-    Section masks;  // drawn again instead of kept
-    Section step;
-    Section hoisted;
+    Phases masks;  // drawn again instead of kept
+    Phases step;
+    Phases hoisted;
     std::vector<Transfer> inputs;
     std::vector<Transfer> states;
     std::vector<WeightGradient> weights;

@@ -4,14 +4,14 @@
 
 namespace rnnfast {
 
-void list_ends(Index steps, Index rows, std::span<const Index> lengths,
-               std::vector<Position>& ends) {
+void sort_by_length(Index steps, Index rows, std::span<const Index> lengths,
+                    std::vector<StepRow>& ends) {
   ends.resize(rows);
   for (Index row = 0; row < rows; ++row) ends[row] = {lengths.empty() ? steps : lengths[row], row};
-  if (!lengths.empty()) std::ranges::stable_sort(ends, std::greater<>(), &Position::step);
+  if (!lengths.empty()) std::ranges::stable_sort(ends, std::greater<>(), &StepRow::step);
 }
 
-void Shard::assign(std::span<const Position> ends, Index stride, Index most_block_rows) {
+void Shard::assign(std::span<const StepRow> ends, Index stride, Index max_block_rows) {
   ends_.clear();
   for (Index index = 0; index < std::ssize(ends); index += stride) ends_.push_back(ends[index]);
   const Index longest = ends_.empty() ? 0 : length(0);
@@ -23,7 +23,7 @@ void Shard::assign(std::span<const Position> ends, Index stride, Index most_bloc
 
   // Blocks of even size, each of whole steps.
   const Index total = rows_before_.back();
-  const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, most_block_rows));
+  const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, max_block_rows));
   block_starts_.assign(1, 0);
   block_rows_ = 0;
   for (Index step = 1; step <= longest; ++step) {
@@ -34,7 +34,7 @@ void Shard::assign(std::span<const Position> ends, Index stride, Index most_bloc
   }
 }
 
-void Shard::locate(Index block, bool reverse, Position* positions) const {
+void Shard::locate(Index block, bool reverse, StepRow* positions) const {
   for (Index step = steps(block).begin; step < steps(block).end; ++step) {
     const Index rows = active(step);
     for (Index index = 0; index < rows; ++index) {

@@ -6,15 +6,15 @@
 namespace rnnfast {
 
 // Lists each batch row and its length, longest first. `lengths` is empty if all have all the steps.
-void list_ends(Index steps, Index rows, std::span<const Index> lengths,
-               std::vector<Position>& ends);
+void sort_by_length(Index steps, Index rows, std::span<const Index> lengths,
+                    std::vector<StepRow>& ends);
 
 // Batch rows that go through the whole stack without waiting for any others. They are sorted
 // longest first, so that each step's active rows come first and padding is never computed.
 class Shard {
  public:
   // Takes every `stride`th entry of what `list_ends` gave.
-  void assign(std::span<const Position> ends, Index stride, Index most_block_rows);
+  void assign(std::span<const StepRow> ends, Index stride, Index max_block_rows);
 
   [[nodiscard]] Index batch() const { return static_cast<Index>(ends_.size()); }
   [[nodiscard]] Index row(Index index) const { return ends_[index].row; }
@@ -30,10 +30,10 @@ class Shard {
   [[nodiscard]] Index active(Index step) const { return rows_before(step + 1) - rows_before(step); }
 
   // Lists where the block's rows lie. A reversed pass starts each row at its own last step.
-  void locate(Index block, bool reverse, Position* positions) const;
+  void locate(Index block, bool reverse, StepRow* positions) const;
 
  private:
-  std::vector<Position> ends_;
+  std::vector<StepRow> ends_;
   std::vector<Index> rows_before_;
   std::vector<Index> block_starts_;
   Index block_rows_ = 0;

@@ -34,8 +34,8 @@ class StackPlanner {
     require(precision != Precision::kInt8 || !mode_.record,
             "precision int8 has no gradients: train in float32 or bfloat16, then convert the "
             "model with rnnfast.with_precision");
-    Placement placement{.input_width = spec_.input_size, .input_array = kInputArray};
-    for (; placement.layer < spec_.layers(); ++placement.layer) add_layer(placement);
+    LayerWiring wiring{.input_width = spec_.input_size, .input_array = kInputArray};
+    for (; wiring.layer < spec_.layers(); ++wiring.layer) add_layer(wiring);
 
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
     for (const Graph& graph : graphs_) {
@@ -48,41 +48,42 @@ class StackPlanner {
 
  private:
   // Adds the layer's passes, and moves `placement` on to what they write.
-  void add_layer(Placement& placement) {
-    const bool is_top = placement.layer + 1 == spec_.layers();
-    const bool has_skip = placement.layer > 0 && !spec_.skip.empty();
-    const int result = is_top && !has_skip ? kOutputArray : array_after(placement.input_array);
-    placement.lower_cells_array = kFirstInnerCells + placement.layer % 2;
+  void add_layer(LayerWiring& wiring) {
+    const bool is_top = wiring.layer + 1 == spec_.layers();
+    const bool has_skip = wiring.layer > 0 && !spec_.skip.empty();
+    const int result = is_top && !has_skip ? kOutputArray : array_after(wiring.input_array);
+    wiring.lower_cells_array = kFirstInnerCells + wiring.layer % 2;
 
     Index width = 0;
-    for (placement.direction = 0; placement.direction < spec_.directions(); ++placement.direction) {
-      Cell cell(plan_.catalogue, spec_, mode_, placement);
+    for (wiring.direction = 0; wiring.direction < spec_.directions(); ++wiring.direction) {
+      Cell cell(plan_.catalogue, spec_, mode_, wiring);
       declare_(cell);
       // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every cell has an h
-      const Value h = cell.result(Part::kH).value();
+      const Value h = cell.result(StatePart::kH).value();
       cell.output(h, {result, width});
       width += cell.width(h);
       note_states(cell);
       if (cell.reads_lower_cells()) {
-        require_equal_widths(placement.layer, spec_.cell);
-        emit_cells(placement.direction, placement.lower_cells_array);
+        require_equal_widths(wiring.layer, spec_.cell);
+        emit_cells(wiring.direction, wiring.lower_cells_array);
       }
-      latest_[placement.direction] = {graphs_.size(), cell.result(Part::kC)};
+      latest_[wiring.direction] = {graphs_.size(), cell.result(StatePart::kC)};
       graphs_.push_back(cell.finish());
-      if (is_top && mode_.cells) emit_cells(placement.direction, kCellsArray);
+      if (is_top && mode_.cells) emit_cells(wiring.direction, kCellsArray);
     }
     widen(result, width);
-    placement.input_array = has_skip ? add_skip(placement, result, width, is_top) : result;
-    placement.input_width = width;
-    while (plan_.legs.back() < std::ssize(graphs_)) {
-      plan_.legs.push_back(spec_.bidirectional ? plan_.legs.back() + 1 : std::ssize(graphs_));
+    wiring.input_array = has_skip ? add_skip(wiring, result, width, is_top) : result;
+    wiring.input_width = width;
+    while (plan_.pipeline_starts.back() < std::ssize(graphs_)) {
+      plan_.pipeline_starts.push_back(spec_.bidirectional ? plan_.pipeline_starts.back() + 1
+                                                          : std::ssize(graphs_));
     }
   }
 
-  int add_skip(const Placement& placement, int result, Index width, bool is_top) {
-    require_equal_widths(placement.layer, "skip");
-    Builder skip(plan_.catalogue, "_l" + std::to_string(placement.layer));
-    const Value x = skip.input(width, {placement.input_array});
+  int add_skip(const LayerWiring& wiring, int result, Index width, bool is_top) {
+    require_equal_widths(wiring.layer, "skip");
+    Builder skip(plan_.catalogue, "_l" + std::to_string(wiring.layer));
+    const Value x = skip.input(width, {wiring.input_array});
     const Value fresh = skip.input(width, {result});
     const auto gate = [&](const std::string& name) {
       const Gate opened = skip.gate(width);
@@ -115,7 +116,7 @@ class StackPlanner {
   }
 
   void note_states(const Cell& cell) {
-    for (const Part part : {Part::kH, Part::kC}) {
+    for (const StatePart part : {StatePart::kH, StatePart::kC}) {
       if (cell.state_width(part) == 0) continue;
       const std::size_t per_part = spec_.state_per_layer ? spec_.layers() : 1;
       const std::size_t first = static_cast<std::size_t>(part) * per_part;

@@ -24,7 +24,7 @@ struct Plan {
   std::vector<Program> passes;
   // Where each leg's passes begin, and the last's end. A leg goes through time block by block. It
   // is a layer and its skip, or one pass where a reversed one makes the next wait for its end.
-  std::vector<Index> legs{0};
+  std::vector<Index> pipeline_starts{0};
   std::array<Index, kSequenceArrays> widths{};  // 0 for an array that is not used
   std::vector<StateShape> states;
 };

@@ -114,13 +114,13 @@ void Storage::find_hoisted(const Graph& graph) {
             },
             [&](const StageNode& stage) { hoisted_[stage.output] = all_hoisted(stage.inputs); },
             [&](const NormNode& norm) {
-              const bool early = std::ranges::all_of(norm.parts, [&](const auto& part) {
+              const bool is_hoisted = std::ranges::all_of(norm.parts, [&](const auto& part) {
                 return hoisted(part.input) && hoisted(part.addend.value_or(part.input));
               });
-              hoisted_[norm.scale] = early;
+              hoisted_[norm.scale] = is_hoisted;
               for (const auto& part : norm.parts) {
-                hoisted_[part.normalised] = early;
-                hoisted_[part.output] = early;
+                hoisted_[part.normalised] = is_hoisted;
+                hoisted_[part.output] = is_hoisted;
               }
             },
             [](const MaskNode&) {}};

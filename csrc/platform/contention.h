@@ -13,6 +13,6 @@ using Clock = std::chrono::steady_clock;
 void report_region(int threads, Clock::duration took, Clock::duration waited);
 
 // The most threads that pay at present.
-int uncrowded_threads();
+int uncontended_threads();
 
 }  // namespace rnnfast

@@ -15,28 +15,28 @@ namespace rnnfast {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-constexpr std::size_t kMostIdleBytes = std::size_t{1} << 30;
+constexpr std::size_t kMaxIdleBytes = std::size_t{1} << 30;
 #ifdef RNNFAST_SANITIZE
 // Exact sizes and no reuse, so that AddressSanitizer sees every overrun.
-constexpr std::size_t kMostIdleBlocks = 0;
+constexpr std::size_t kMaxIdleBlocks = 0;
 #else
-constexpr std::size_t kMostIdleBlocks = 256;
+constexpr std::size_t kMaxIdleBlocks = 256;
 #endif
 
 // Four sizes to each doubling, so that calls of similar shapes share blocks. From a quarter of a
 // huge page up, blocks are whole huge pages: contiguous memory fills the L2 cache without
 // conflicts.
 std::size_t size_class(std::size_t bytes) {
-  if (kMostIdleBlocks == 0) return bytes;
+  if (kMaxIdleBlocks == 0) return bytes;
   const std::size_t least = bytes >= kHugePage / 4 ? kHugePage : kLineBytes;
   const std::size_t unit = std::max(std::bit_floor(bytes) / 4, least);
   return (bytes + unit - 1) / unit * unit;
 }
 
 // Large blocks bypass malloc, which would keep their pages after the pool has let them go.
-bool is_mapped(std::size_t bytes) { return kMostIdleBlocks > 0 && bytes >= kHugePage; }
+bool is_mapped(std::size_t bytes) { return kMaxIdleBlocks > 0 && bytes >= kHugePage; }
 
-void* take_from_system(std::size_t bytes) {
+void* allocate_from_system(std::size_t bytes) {
   void* data = nullptr;
   if (!is_mapped(bytes)) return posix_memalign(&data, kLineBytes, bytes) == 0 ? data : nullptr;
 
@@ -61,7 +61,7 @@ class Pool {
     return *pool;
   }
 
-  void* take(std::size_t bytes) {
+  void* acquire(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     // The system would promise such memory, then kill the process for using it.
     if (bytes > physical_ - live_) throw std::bad_alloc();
@@ -73,7 +73,7 @@ class Pool {
       data = found->data;
       idle_bytes_ -= bytes;
       idle_.erase(std::next(found).base());
-    } else if (data = take_from_system(bytes); data == nullptr) {
+    } else if (data = allocate_from_system(bytes); data == nullptr) {
       throw std::bad_alloc();
     }
     live_ += bytes;
@@ -81,13 +81,13 @@ class Pool {
     return data;
   }
 
-  void give(void* data, std::size_t bytes) {
+  void release(void* data, std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     live_ -= bytes;
     idle_.push_back({data, bytes});
     idle_bytes_ += bytes;
     // What stays idle is bounded by what the process has needed at once.
-    while (idle_.size() > kMostIdleBlocks || idle_bytes_ > std::min(2 * peak_, kMostIdleBytes)) {
+    while (idle_.size() > kMaxIdleBlocks || idle_bytes_ > std::min(2 * peak_, kMaxIdleBytes)) {
       const Block oldest = idle_.front();
       is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
       idle_bytes_ -= oldest.bytes;
@@ -102,7 +102,7 @@ class Pool {
   };
 
   Pool() {
-    idle_.reserve(kMostIdleBlocks + 1);  // `give` runs in destructors, so it must not throw
+    idle_.reserve(kMaxIdleBlocks + 1);  // `give` runs in destructors, so it must not throw
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
@@ -117,12 +117,12 @@ class Pool {
 
 }  // namespace
 
-void ReturnToPool::operator()(void* data) const { Pool::instance().give(data, bytes); }
+void ReturnToPool::operator()(void* data) const { Pool::instance().release(data, bytes); }
 
 Memory<void> allocate_bytes(std::size_t bytes) {
   if (bytes >> 56 != 0) throw std::bad_alloc();
   const std::size_t size = size_class(std::max<std::size_t>(bytes, 1));
-  return {Pool::instance().take(size), ReturnToPool{size}};
+  return {Pool::instance().acquire(size), ReturnToPool{size}};
 }
 
 }  // namespace rnnfast

@@ -35,7 +35,7 @@ Memory<T> allocate(Index rows, Index columns = 1) {
 
 // Memory that is replaced only when it has to grow. Its contents do not survive that.
 template <class T>
-class Reserve {
+class ReusableBuffer {
  public:
   T* at_least(Index rows, Index columns) {
     if (!memory_ || (columns > 0 && rows > capacity_ / columns)) {

@@ -82,7 +82,7 @@ void set_poll(Poll poll) { host_poll = poll; }
 int threads_for(Index work) {
   if (work < 2 * kWorkPerThread) return 1;
   const int most =
-      chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncrowded_threads());
+      chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncontended_threads());
   return static_cast<int>(std::min<Index>(work / kWorkPerThread, most));
 }
 

@@ -45,7 +45,7 @@ class Worker {
   [[nodiscard]] int size() const { return size_; }
 
   // Reports about how many multiply-adds were just done. Throws if the region is stopping.
-  void did(Index work) {
+  void report_work(Index work) {
     constexpr Index kWorkBetweenChecks = Index{1} << 24;
     work_ += work;
     if (work_ > kWorkBetweenChecks) check();
@@ -65,22 +65,22 @@ class Worker {
   Clock::duration waited_{};
 };
 
+// A counter with two cache lines to itself, because processors prefetch lines in pairs.
+struct alignas(2 * kLineBytes) PaddedCounter {
+  std::atomic<Index> value{0};
+};
+
 // The threads that share one piece of work. Waiting on OpenMP's own barrier could not be
 // interrupted, and would hold every thread of the region.
 class Team {
  public:
-  struct alignas(2 * kLineBytes) Barrier {
-    std::atomic<Index> arrivals{0};
-  };
+  Team(Worker& worker, PaddedCounter& arrivals, int rank, int size)
+      : worker(worker), rank(rank), size(size), arrivals_(arrivals.value) {}
 
-  Team(Worker& worker, Barrier& barrier, int rank, int size)
-      : worker(worker), rank(rank), size(size), barrier_(barrier) {}
-
-  void meet() {
+  void barrier() {
     if (size == 1) return;
     expected_ += size;
-    if (barrier_.arrivals.fetch_add(1) + 1 < expected_)
-      worker.wait_for(barrier_.arrivals, expected_);
+    if (arrivals_.fetch_add(1) + 1 < expected_) worker.wait_for(arrivals_, expected_);
   }
 
   Worker& worker;
@@ -88,7 +88,7 @@ class Team {
   const int size;
 
  private:
-  Barrier& barrier_;
+  std::atomic<Index>& arrivals_;
   Index expected_ = 0;
 };
 
@@ -118,7 +118,7 @@ void parallel_for(Index tasks, Index work, const Body& body) {
     const Index end = tasks * (worker.rank() + 1) / worker.size();
     for (Index task = tasks * worker.rank() / worker.size(); task < end; ++task) {
       body(task);
-      worker.did(work);
+      worker.report_work(work);
     }
   });
 }

@@ -54,7 +54,7 @@ struct Problem : CheckedPoints<T> {
 
   // Runs body(centres) without the GIL, once all values are known to be finite.
   template <class Body>
-  void solve(const Body& body, const Shards& shards = {}) {
+  void solve(const Body& body, const Communicator& comm = {}) {
     without_gil([&] {
       const FloatMode mode(FloatMode::kKernels);
       Points<T>& points = this->points;
@@ -66,9 +66,9 @@ struct Problem : CheckedPoints<T> {
         throw;
       }
       const T limit = magnitude_limit(largest);
-      const double own = largest_magnitude(points, "X", shards.count == 1 ? largest : 0);
+      const double own = largest_magnitude(points, "X", comm.size == 1 ? largest : 0);
       // Refused by every shard, so that none is left waiting.
-      const auto anywhere = static_cast<T>(std::ranges::max(shards.gather({&own, 1})));
+      const auto anywhere = static_cast<T>(std::ranges::max(comm.all_gather({&own, 1})));
       require(anywhere <= limit, "X contains a value out of all proportion to the centres");
       points.scale = scale_for(std::max(largest, anywhere));
       Centres<T> centres(points, count, given);
@@ -95,7 +95,7 @@ py::object nearest(const PointArrays& arrays, const py::array& given) {
         [&, to = labels.mutable_data(), squared = distances.mutable_data()](auto& centres) {
           Assignment<T> assignment(centres, to, false);
           assignment.update({});
-          assignment.measure(squared);
+          assignment.squared_distances(squared);
           problem.unscale(squared);
         });
     return py::make_tuple(labels, distances);
@@ -115,7 +115,7 @@ py::object pairwise_values(const PointArrays& arrays, const py::array& given,
 }
 
 // From Python's Ranks, which must outlive it. Its `sum` takes the GIL.
-Shards shards_of(py::handle ranks) {
+Communicator communicator_of(py::handle ranks) {
   const auto index = ranks.attr("rank").cast<Index>();
   const auto count = ranks.attr("size").cast<Index>();
   require(0 <= index && index < count && count <= INT32_MAX, "the rank must be among the ranks");
@@ -131,14 +131,13 @@ Shards shards_of(py::handle ranks) {
 }
 
 py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::handle point_weights,
-                     py::handle earlier_masses, Index most_steps, double tolerance, bool spherical,
+                     py::handle earlier_masses, Index max_steps, double tolerance, bool spherical,
                      bool prune, py::handle ranks) {
   return with_type_of(given, [&]<class T>(T) -> py::object {
     Problem<T> problem(arrays, given);
     const Points<T>& points = problem.points;
-    const Shards shards = shards_of(ranks);
-    const std::vector<double> weights =
-        checked_weights(point_weights, points.rows, shards.count == 1);
+    const Communicator comm = communicator_of(ranks);
+    const std::vector<double> weights = checked_weights(point_weights, points.rows, comm.size == 1);
     Array<double> masses(problem.count,
                          as_array<double>(earlier_masses, "masses", {problem.count}).data());
     auto moved = new_array<T>({problem.count, points.columns});
@@ -149,12 +148,12 @@ py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::hand
     Index steps = 0;
     problem.solve(
         [&, to = moved.mutable_data()](auto& centres) {
-          steps = lloyd(centres, {most_steps, tolerance, spherical, prune}, results, shards);
+          steps = lloyd(centres, {max_steps, tolerance, spherical, prune}, results, comm);
           std::transform(centres.row(0), centres.row(problem.count), to,
                          [inverse = 1 / points.scale](T value) { return value * inverse; });
           problem.unscale(results.distances);
         },
-        shards);
+        comm);
     return py::make_tuple(moved, labels, distances, masses, steps);
   });
 }

@@ -24,12 +24,12 @@ py::capsule owner_of(Memory<T> memory) {
 // Uninitialised. Large arrays come from the pool, whose pages are already mapped.
 template <class T>
 Array<T> new_array(const Shape& shape) {
-  constexpr Index kFewestPooled = 8192;
+  constexpr Index kMinPooled = 8192;
   Index size = 1;
   for (const py::ssize_t extent : shape) {
     if (__builtin_mul_overflow(size, extent, &size)) throw std::bad_alloc();
   }
-  if (size < kFewestPooled) return Array<T>(shape);
+  if (size < kMinPooled) return Array<T>(shape);
   Memory<T> memory = allocate<T>(size);
   const T* const data = memory.get();
   return Array<T>(shape, data, owner_of(std::move(memory)));

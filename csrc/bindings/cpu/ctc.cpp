@@ -86,8 +86,8 @@ class GuardedSearch {
       const T* const logits = as_array<T>(given, "logits", {frames, search_.classes()}).data();
       require_idle();
       busy_ = true;
-      const auto end_turn = [](bool* busy) { *busy = false; };
-      const std::unique_ptr<bool, decltype(end_turn)> turn(&busy_, end_turn);
+      const auto clear_busy = [](bool* busy) { *busy = false; };
+      const std::unique_ptr<bool, decltype(clear_busy)> guard(&busy_, clear_busy);
       without_gil([&] { search_.advance(logits, frames); });
     });
   }

@@ -49,7 +49,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("current_target", current_target);
   module.def("available_targets", available_targets);
   module.def("is_native", [](const std::string& precision) {
-    return is_native(precision_named(precision, kStrip<float>));
+    return is_native(precision_named(precision, kPanel<float>));
   });
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
   // For the tests.

@@ -27,7 +27,7 @@ class Stepper {
   }
 
   Array<T> step(const BoundWeights<T>& bound, py::handle x, py::handle rows, py::handle out) {
-    const Turn turn(busy_);
+    const BusyGuard guard(busy_);
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(x, "x", {count, input_width()});
     Array<T> output =
@@ -39,7 +39,7 @@ class Stepper {
   }
 
   Array<T> run(const BoundWeights<T>& bound, py::handle chunk, py::handle rows) {
-    const Turn turn(busy_);
+    const BusyGuard guard(busy_);
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(chunk, "chunk");
     if (input.ndim() != 3) {
@@ -48,7 +48,8 @@ class Stepper {
       throw py::value_error("chunk has shape " + describe(shape_of(input)) + ", but must be (" +
                             axes + ", " + std::to_string(input_width()) + ")");
     }
-    const Layout layout{stack_->batch_first, input.shape(stack_->batch_first ? 1 : 0), count};
+    const SequenceLayout layout{stack_->batch_first, input.shape(stack_->batch_first ? 1 : 0),
+                                count};
     const Sequence<T> source = layout.source<T>(chunk, "chunk", input_width());
     Array<T> output = new_array<T>(layout.shape(output_width()));
     advance(bound, layout.steps, source, layout.view(output.mutable_data(), output_width()));
@@ -57,15 +58,15 @@ class Stepper {
 
  private:
   // Refuses a second call, such as a signal handler's, while one is under way.
-  class Turn {
+  class BusyGuard {
    public:
-    explicit Turn(bool& busy) : busy_(busy) {
+    explicit BusyGuard(bool& busy) : busy_(busy) {
       if (std::exchange(busy, true))
         throw std::runtime_error("the stream is in the middle of a call");
     }
-    ~Turn() { busy_ = false; }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
+    ~BusyGuard() { busy_ = false; }
+    BusyGuard(const BusyGuard&) = delete;
+    BusyGuard& operator=(const BusyGuard&) = delete;
 
    private:
     bool& busy_;

@@ -75,13 +75,13 @@ using Groups = std::vector<std::vector<py::array>>;
 // Returns the new groups, or nothing if a new value is not finite.
 template <class T, class Args>
 std::optional<Groups> step(const Args& args, const std::vector<py::array>& gradients,
-                           const Groups& groups, std::size_t fewest, std::size_t most) {
+                           const Groups& groups, std::size_t min_arrays, std::size_t max_arrays) {
   if (gradients.size() != groups.size()) throw py::value_error("each weight needs one gradient");
   Groups results(groups.size());
   std::vector<Update<T>> updates;
   for (std::size_t index = 0; index < groups.size(); ++index) {
     const auto& group = groups[index];
-    if (group.size() < fewest || group.size() > most)
+    if (group.size() < min_arrays || group.size() > max_arrays)
       throw py::value_error("wrong number of moments");
     const Shape shape = shape_of(group[0]);
     Update<T> update{

@@ -31,7 +31,7 @@ void* Caller::checked_address(py::handle array, const char* name, const Shape& s
 }
 
 void* Caller::allocate(Index bytes) {
-  const Retaken gil(*this);
+  const GilReacquired gil(*this);
   const auto [array, data] = new_array<std::uint8_t>({bytes});
   allocations_.append(array);
   return data;
@@ -41,7 +41,7 @@ void Caller::poll() {
   const auto now = std::chrono::steady_clock::now();
   if (now - last_poll_ < std::chrono::milliseconds(50)) return;
   last_poll_ = now;
-  const Retaken gil(*this);
+  const GilReacquired gil(*this);
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 

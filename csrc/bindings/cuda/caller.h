@@ -34,7 +34,7 @@ class Caller {
   // Runs the work without the GIL, which the queue's allocations and `poll` take back.
   template <class Work>
   auto run(const Work& work) {
-    const Released released(*this);
+    const GilReleased released(*this);
     return work();
   }
   // Throws for Ctrl-C.
@@ -45,14 +45,14 @@ class Caller {
   [[nodiscard]] const py::list& allocations() const { return allocations_; }
 
  private:
-  struct Released {
-    explicit Released(Caller& caller) : caller(caller) { caller.thread_ = PyEval_SaveThread(); }
-    ~Released() { restore_gil(caller.thread_); }
+  struct GilReleased {
+    explicit GilReleased(Caller& caller) : caller(caller) { caller.thread_ = PyEval_SaveThread(); }
+    ~GilReleased() { restore_gil(caller.thread_); }
     Caller& caller;
   };
-  struct Retaken {
-    explicit Retaken(Caller& caller) : caller(caller) { restore_gil(caller.thread_); }
-    ~Retaken() { caller.thread_ = PyEval_SaveThread(); }
+  struct GilReacquired {
+    explicit GilReacquired(Caller& caller) : caller(caller) { restore_gil(caller.thread_); }
+    ~GilReacquired() { caller.thread_ = PyEval_SaveThread(); }
     Caller& caller;
   };
 

@@ -63,7 +63,7 @@ py::object pairwise(const py::object& library, const py::object& x, const py::ar
 }
 
 py::object lloyd(const py::object& library, const py::object& x, const py::array& centres,
-                 py::handle point_weights, py::handle earlier_masses, Index most_steps,
+                 py::handle point_weights, py::handle earlier_masses, Index max_steps,
                  double tolerance, bool spherical, bool /*prune: every pair is measured*/) {
   return with_type_of(centres, [&]<class T>(T) -> py::object {
     Checked<T> checked(library, x, centres);
@@ -77,7 +77,7 @@ py::object lloyd(const py::object& library, const py::object& x, const py::array
     const LloydArrays results{weights.data(), masses.mutable_data(), labels.mutable_data(),
                               distances.mutable_data()};
     const Index steps = checked.solve([&, to = moved.mutable_data()](const auto& problem) {
-      return problem.lloyd({most_steps, tolerance, spherical}, results, to);
+      return problem.lloyd({max_steps, tolerance, spherical}, results, to);
     });
     return py::make_tuple(moved, labels, distances, masses, steps);
   });

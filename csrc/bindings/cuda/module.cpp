@@ -23,9 +23,9 @@ void transfer(const py::object& library, const py::object& on_gpu, py::array& on
   }
   Caller caller(library);
   const Index bytes = on_host.nbytes();
-  auto* const far = caller.address<std::byte>(on_gpu, "the GPU's array", {bytes});
-  const auto* const from = to_host ? far : static_cast<const std::byte*>(on_host.data());
-  auto* const to = to_host ? static_cast<std::byte*>(on_host.mutable_data()) : far;
+  auto* const on_device = caller.address<std::byte>(on_gpu, "the GPU's array", {bytes});
+  const auto* const from = to_host ? on_device : static_cast<const std::byte*>(on_host.data());
+  auto* const to = to_host ? static_cast<std::byte*>(on_host.mutable_data()) : on_device;
   caller.run([&] { caller.queue().download(from, bytes, to); });
 }
 

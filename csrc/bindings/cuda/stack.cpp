@@ -26,9 +26,9 @@ struct Recording {
 Shape flat_shape(const Plan& plan) { return {parameter_starts(plan.catalogue).back()}; }
 
 // A sweep's arrays, and their addresses.
-class Sweep {
+class SweepArrays {
  public:
-  Sweep(const Caller& caller, const Plan& plan, const Call& call)
+  SweepArrays(const Caller& caller, const Plan& plan, const Call& call)
       : caller_(caller), plan_(plan), call_(call) {}
 
   void read(int array, py::handle given, const char* name) {
@@ -87,7 +87,7 @@ py::tuple run_forward(const std::shared_ptr<GpuStack>& stack, const py::object& 
   const Plan& plan = stack->plan({record, seed.has_value(), !resets.is_none(), cells});
   Call call(*stack, x.attr("shape").cast<Shape>(), lengths, resets, seed.value_or(0), first_step);
   const auto* const parameters = caller.address<float>(weights, "the weights", flat_shape(plan));
-  Sweep sweep(caller, plan, call);
+  SweepArrays sweep(caller, plan, call);
   sweep.read(kInputArray, x, "x");
   const py::list final_states = sweep.update_states(states, "state");
   const py::object y = sweep.write(kOutputArray);
@@ -111,7 +111,7 @@ py::tuple run_backward(const Recording& recording, const py::object& library, co
   const Plan& plan = *recording.plan;
   const auto* const weights =
       caller.address<float>(recording.weights, "the weights", flat_shape(plan));
-  Sweep sweep(caller, plan, recording.call);
+  SweepArrays sweep(caller, plan, recording.call);
   sweep.read(kOutputArray, d_y, "dy");
   sweep.read(kCellsArray, d_cells, "dy[1]");
   const py::list d_initial = sweep.update_states(d_states, "dstate");

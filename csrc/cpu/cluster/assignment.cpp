@@ -7,16 +7,16 @@ namespace rnnfast {
 namespace {
 
 using GroupSet = std::uint32_t;
-constexpr Index kMostGroups = std::numeric_limits<GroupSet>::digits;
+constexpr Index kMaxGroups = std::numeric_limits<GroupSet>::digits;
 
 template <class T>
 Index group_width(const Centres<T>& centres, bool prune) {
   // Narrower or shallower groups prune more, but their bookkeeping costs more than that saves.
-  constexpr Index kNarrowest = 4 * kStrip<T>;
+  constexpr Index kNarrowest = 4 * kPanel<T>;
   constexpr Index kDepthPerGroup = 8;
   const Index most =
       prune ? std::min(centres.count() / kNarrowest, centres.points().depth() / kDepthPerGroup) : 1;
-  return round_up(ceil_div(centres.count(), std::clamp<Index>(most, 1, kMostGroups)), kStrip<T>);
+  return round_up(ceil_div(centres.count(), std::clamp<Index>(most, 1, kMaxGroups)), kPanel<T>);
 }
 
 }  // namespace
@@ -31,29 +31,31 @@ class Assignment<T>::Chunk {
         drifts_(drifts),
         group_drifts_(group_drifts),
         scorer_(owner.centres_, rows, owner.group_width_),
-        open_(rows),
+        candidate_groups_(rows),
         listed_(rows),
-        fresh_(rows),
-        leaders_(rows),
+        rankings_(rows),
+        nearest_(rows),
         seconds_(rows * groups_) {}
 
   void operator()(Index first, Index end) {
     const bool bounded = owner_.bounds_ && !drifts_.empty();
-    const GroupSet all = ~GroupSet{0} >> (kMostGroups - groups_);
-    bounded ? loosen(first, end) : void(std::ranges::fill(open_, all));
-    Index count = list(first, end, all);
+    const GroupSet all = ~GroupSet{0} >> (kMaxGroups - groups_);
+    bounded ? update_bounds(first, end) : void(std::ranges::fill(candidate_groups_, all));
+    Index count = list_points(first, end, all);
     for (Index index = 0; index < count && bounded && groups_ > 1; ++index) {
-      constexpr Index kAhead = 4;
-      if (index + kAhead < count) owner_.points_.prefetch(listed_[index + kAhead]);
-      open_[listed_[index] - first] = tighten(listed_[index]);
+      constexpr Index kPrefetchDistance = 4;
+      if (index + kPrefetchDistance < count)
+        owner_.points_.prefetch(listed_[index + kPrefetchDistance]);
+      candidate_groups_[listed_[index] - first] = tighten_upper_bound(listed_[index]);
     }
-    std::ranges::fill(leaders_, Leader{});
+    std::ranges::fill(nearest_, Nearest{});
     for (Index group = 0; group < groups_; ++group) {
-      if (groups_ > 1) count = list(first, end, GroupSet{1} << group);
-      rank(first, count, group);
+      if (groups_ > 1) count = list_points(first, end, GroupSet{1} << group);
+      score_group(first, count, group);
     }
-    if (groups_ > 1) count = list(first, end, all);
-    for (Index index = 0; index < count; ++index) settle(listed_[index], listed_[index] - first);
+    if (groups_ > 1) count = list_points(first, end, all);
+    for (Index index = 0; index < count; ++index)
+      assign_label(listed_[index], listed_[index] - first);
   }
 
  private:
@@ -61,7 +63,7 @@ class Assignment<T>::Chunk {
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
   // A point's nearest centre in the groups so far. Distances are squared.
-  struct Leader {
+  struct Nearest {
     T least = kInfinity;
     T second = kInfinity;
     T norm = 0;
@@ -74,7 +76,7 @@ class Assignment<T>::Chunk {
   }
 
   // Moves the bounds with the centres, and opens the points whose bounds then overlap.
-  void loosen(Index first, Index end) {
+  void update_bounds(Index first, Index end) {
     const Index groups = groups_;
     T* upper = bounds(first);
     for (Index point = first; point < end; ++point, upper += groups + 1) {
@@ -85,55 +87,57 @@ class Assignment<T>::Chunk {
         lower = (lower - group_drifts_[group]) * (1 - kEpsilon);
         overlap |= GroupSet{lower <= raised};
       }
-      open_[point - first] = overlap;
+      candidate_groups_[point - first] = overlap;
     }
   }
 
   // Measures the distance to the point's own centre, and returns the groups still not ruled out.
-  GroupSet tighten(Index point) {
+  GroupSet tighten_upper_bound(Index point) {
     T& upper = *bounds(point);
     const T* const lower = bounds(point) + 1;
     const std::int32_t label = owner_.labels_[point];
     upper = std::sqrt(static_cast<T>(owner_.centres_.distance(point, label)) * (1 + rounding_));
-    GroupSet open = 0;
+    GroupSet candidates = 0;
     for (Index group = 0; group < groups_; ++group)
-      open |= GroupSet{lower[group] <= upper} << group;
-    return open == 0
+      candidates |= GroupSet{lower[group] <= upper} << group;
+    return candidates == 0
                ? 0
-               : open | GroupSet{1} << (label / static_cast<std::int32_t>(owner_.group_width_));
+               : candidates | GroupSet{1}
+                                  << (label / static_cast<std::int32_t>(owner_.group_width_));
   }
 
-  Index list(Index first, Index end, GroupSet groups) {
+  Index list_points(Index first, Index end, GroupSet groups) {
     Index count = 0;
     for (Index point = first; point < end; ++point) {
       listed_[count] = point;
-      count += (open_[point - first] & groups) != 0 ? 1 : 0;
+      count += (candidate_groups_[point - first] & groups) != 0 ? 1 : 0;
     }
     return count;
   }
 
-  void rank(Index first, Index count, Index group) {
+  void score_group(Index first, Index count, Index group) {
     if (count == 0) return;
     const Index begin = group * owner_.group_width_;
     const Index width = std::min(owner_.group_width_, owner_.centres_.padded_count() - begin);
     scorer_.load(std::span(listed_).first(count));
-    kernel_.distance.rank_rows(scorer_.scores(begin, width), count, width, fresh_.data());
+    kernel_.distance.rank_rows(scorer_.scores(begin, width), count, width, rankings_.data());
     const bool bounded = owner_.bounds_ != nullptr;
     for (Index index = 0; index < count; ++index) {
-      Leader& leader = leaders_[listed_[index] - first];
-      const T norm = leader.norm = scorer_.norm(index);
-      const T least = fresh_[index].least + norm;
+      Nearest& nearest = nearest_[listed_[index] - first];
+      const T norm = nearest.norm = scorer_.norm(index);
+      const T least = rankings_[index].least + norm;
       if (bounded) bounds(listed_[index])[1 + group] = lower_bound(least, norm);
-      const T second = fresh_[index].second + norm;
+      const T second = rankings_[index].second + norm;
       // Masks, as a branch here would often be mispredicted.
-      const std::int32_t leads = -static_cast<std::int32_t>(least < leader.least);
+      const std::int32_t is_nearer = -static_cast<std::int32_t>(least < nearest.least);
       const auto pick = [&](std::int32_t next, std::int32_t kept) {
-        return (next & leads) | (kept & ~leads);
+        return (next & is_nearer) | (kept & ~is_nearer);
       };
-      leader.centre = pick(static_cast<std::int32_t>(begin + fresh_[index].index), leader.centre);
-      leader.group = pick(static_cast<std::int32_t>(group), leader.group);
-      leader.second = std::min({leader.second, second, std::max(leader.least, least)});
-      leader.least = std::min(leader.least, least);
+      nearest.centre =
+          pick(static_cast<std::int32_t>(begin + rankings_[index].index), nearest.centre);
+      nearest.group = pick(static_cast<std::int32_t>(group), nearest.group);
+      nearest.second = std::min({nearest.second, second, std::max(nearest.least, least)});
+      nearest.least = std::min(nearest.least, least);
       seconds_[(listed_[index] - first) * groups_ + group] = second;
     }
   }
@@ -142,24 +146,25 @@ class Assignment<T>::Chunk {
     return std::sqrt(std::max(squared * (1 - rounding_) - rounding_ * norm, T{0}));
   }
 
-  void settle(Index point, Index slot) {
-    const Leader& leader = leaders_[slot];
-    const T error = rounding_ * (leader.norm + std::abs(leader.least));
-    const T reach = leader.least + 2 * error;
-    const bool clear = leader.second > reach;
-    owner_.labels_[point] = clear ? leader.centre : nearest_directly(point, open_[slot], reach);
+  void assign_label(Index point, Index slot) {
+    const Nearest& nearest = nearest_[slot];
+    const T error = rounding_ * (nearest.norm + std::abs(nearest.least));
+    const T tie_limit = nearest.least + 2 * error;
+    const bool is_decisive = nearest.second > tie_limit;
+    owner_.labels_[point] =
+        is_decisive ? nearest.centre : nearest_directly(point, candidate_groups_[slot], tie_limit);
     if (!owner_.bounds_) return;
-    *bounds(point) = std::sqrt(std::max(leader.least + error, T{0}));
-    if (clear)
-      bounds(point)[1 + leader.group] =
-          lower_bound(seconds_[slot * groups_ + leader.group], leader.norm);
+    *bounds(point) = std::sqrt(std::max(nearest.least + error, T{0}));
+    if (is_decisive)
+      bounds(point)[1 + nearest.group] =
+          lower_bound(seconds_[slot * groups_ + nearest.group], nearest.norm);
   }
 
-  std::int32_t nearest_directly(Index point, GroupSet open, T reach) {
+  std::int32_t nearest_directly(Index point, GroupSet candidates, T tie_limit) {
     std::pair<double, Index> best{kInfinity, 0};
     for (Index group = 0; group < groups_; ++group) {
       const T lower = owner_.bounds_ ? bounds(point)[1 + group] : 0;
-      if ((open >> group & 1) == 0 || lower * lower > reach) continue;
+      if ((candidates >> group & 1) == 0 || lower * lower > tie_limit) continue;
       const Index end = std::min((group + 1) * owner_.group_width_, owner_.centres_.count());
       for (Index centre = group * owner_.group_width_; centre < end; ++centre) {
         best = std::min(best, {owner_.centres_.distance(point, centre), centre});
@@ -176,10 +181,10 @@ class Assignment<T>::Chunk {
   std::span<const T> drifts_;
   std::span<const T> group_drifts_;
   Scorer<T> scorer_;
-  std::vector<GroupSet> open_;
+  std::vector<GroupSet> candidate_groups_;
   std::vector<Index> listed_;
-  std::vector<Ranking<T>> fresh_;
-  std::vector<Leader> leaders_;
+  std::vector<Ranking<T>> rankings_;
+  std::vector<Nearest> nearest_;
   std::vector<T> seconds_;  // for each point and group
 };
 
@@ -205,12 +210,12 @@ void Assignment<T>::update(std::span<const T> drifts) {
 }
 
 template <class T>
-void Assignment<T>::forget(Index point) {
+void Assignment<T>::invalidate_bounds(Index point) {
   if (bounds_) std::fill_n(bounds_.get() + point * (groups_ + 1), groups_ + 1, T{0});
 }
 
 template <class T>
-void Assignment<T>::measure(double* distances) const {
+void Assignment<T>::squared_distances(double* distances) const {
   parallel_for(points_.rows, points_.depth() * kElementWork,
                [&](Index point) { distances[point] = centres_.distance(point, labels_[point]); });
 }

@@ -20,9 +20,9 @@ class Assignment {
   // first. Of equally near centres, the first wins.
   void update(std::span<const T> drifts);
   // After the caller has changed a point's label.
-  void forget(Index point);
+  void invalidate_bounds(Index point);
   // Squared, to each point's own centre.
-  void measure(double* distances) const;
+  void squared_distances(double* distances) const;
 
  private:
   class Chunk;

@@ -10,8 +10,8 @@ Centres<T>::Centres(const Points<T>& points, Index count)
     : points_(points),
       count_(count),
       values_(allocate<T>(count, points.columns)),
-      strip_stride_((points.columns | 1) * kStrip<T>),
-      packed_(allocate<T>(ceil_div(count, kStrip<T>), strip_stride_)),
+      panel_stride_((points.columns | 1) * kPanel<T>),
+      packed_(allocate<T>(ceil_div(count, kPanel<T>), panel_stride_)),
       origin_(points.columns),
       norms_(padded_count(), std::numeric_limits<T>::infinity()),
       exact_norms_(count) {}
@@ -41,12 +41,12 @@ template <class T>
 void Centres<T>::repack(std::span<const double> shifts) {
   constexpr Index kPiece = 256;
   const Index columns = points_.columns;
-  parallel_for(ceil_div(count_, kStrip<T>), kStrip<T> * columns * kElementWork, [&](Index strip) {
-    const Index first = strip * kStrip<T>;
-    const Index rows = std::min(kStrip<T>, count_ - first);
+  parallel_for(ceil_div(count_, kPanel<T>), kPanel<T> * columns * kElementWork, [&](Index panel) {
+    const Index first = panel * kPanel<T>;
+    const Index rows = std::min(kPanel<T>, count_ - first);
     if (std::ranges::count(shifts.subspan(first, rows), 0) == rows) return;
     std::fill_n(&exact_norms_[first], rows, 0);
-    std::array<T, kStrip<T> * kPiece> piece;
+    std::array<T, kPanel<T> * kPiece> piece;
     for (Index column = 0; column < columns; column += kPiece) {
       const Index width = std::min(kPiece, columns - column);
       for (Index index = 0; index < rows; ++index) {
@@ -58,7 +58,7 @@ void Centres<T>::repack(std::span<const double> shifts) {
                                                              [](double x) { return x * x / 4; });
       }
       kernel_.pack_transposed({piece.data(), kPiece}, rows, width,
-                              {packed_.get() + strip * strip_stride_ + column * kStrip<T>, 0});
+                              {packed_.get() + panel * panel_stride_ + column * kPanel<T>, 0});
     }
     for (Index centre = first; centre < first + rows; ++centre) {
       norms_[centre] = static_cast<T>(exact_norms_[centre]);
@@ -91,17 +91,17 @@ template <class T>
 Index Scorer<T>::chunk_rows(const Points<T>& points, Index width) {
   constexpr Index kElements = (Index{512} << 10) / sizeof(T);
   const Index per_row = (points.is_sparse() ? 0 : points.columns) + 2 * width;
-  return std::clamp<Index>(kElements / per_row / kStrip<T>, 1, 256 / kStrip<T>) * kStrip<T>;
+  return std::clamp<Index>(kElements / per_row / kPanel<T>, 1, 256 / kPanel<T>) * kPanel<T>;
 }
 
 template <class T>
-Scorer<T>::Scorer(const Centres<T>& centres, Index most_rows, Index most_width)
+Scorer<T>::Scorer(const Centres<T>& centres, Index max_rows, Index max_width)
     : centres_(centres),
-      norms_(most_rows),
+      norms_(max_rows),
       centred_stride_(points_.is_sparse() ? 0
-                                          : (ceil_div(points_.columns, kStrip<T>) | 1) * kStrip<T>),
-      centred_(allocate<T>(most_rows, centred_stride_)),
-      scores_(allocate<T>(most_rows, most_width)) {}
+                                          : (ceil_div(points_.columns, kPanel<T>) | 1) * kPanel<T>),
+      centred_(allocate<T>(max_rows, centred_stride_)),
+      scores_(allocate<T>(max_rows, max_width)) {}
 
 template <class T>
 void Scorer<T>::load(std::span<const Index> rows) {
@@ -122,22 +122,22 @@ void Scorer<T>::load(std::span<const Index> rows) {
 
 template <class T>
 Matrix<const T> Scorer<T>::scores(Index first_centre, Index width) {
-  const Index stride = centres_.strip_stride_;
-  const Matrix<const T> strips{centres_.packed_.get() + first_centre / kStrip<T> * stride, stride};
+  const Index stride = centres_.panel_stride_;
+  const Matrix<const T> panels{centres_.packed_.get() + first_centre / kPanel<T> * stride, stride};
   const T* const norms = &centres_.norms_[first_centre];
   if (points_.is_sparse()) {
     for (Index index = 0; index < std::ssize(rows_); ++index) {
-      kernel_.distance.sparse_multiply(points_.row(rows_[index]), points_.scale, strips,
-                                       width / kStrip<T>, norms, scores_.get() + index * width);
+      kernel_.distance.sparse_gemv(points_.row(rows_[index]), points_.scale, panels,
+                                   width / kPanel<T>, norms, scores_.get() + index * width);
     }
   } else {
-    ProductArgs<T> args;
+    GemmArgs<T> args;
     args.out = {scores_.get(), width};
     args.addend = {norms, 0};
     args.rows = std::ssize(rows_);
     args.columns = width;
     args.factor_count = 1;
-    args.factors[0] = {centred_.get(), centred_stride_, 1, strips, points_.columns};
+    args.factors[0] = {centred_.get(), centred_stride_, 1, panels, points_.columns};
     kernel_.full.multiply(args);
   }
   return {scores_.get(), width};
@@ -146,7 +146,7 @@ Matrix<const T> Scorer<T>::scores(Index first_centre, Index width) {
 template <class T>
 Matrix<const T> Scorer<T>::distances(Index first_row, Index end_row) {
   // Below this share of the norm, too many of a distance's bits have cancelled.
-  constexpr T kDoubtful = 0x1p-7;
+  constexpr T kCancellationLimit = 0x1p-7;
   std::vector<Index> rows(end_row - first_row);
   std::iota(rows.begin(), rows.end(), first_row);
   load(rows);
@@ -154,10 +154,10 @@ Matrix<const T> Scorer<T>::distances(Index first_row, Index end_row) {
   scores(0, width);
   for (Index index = 0; index < std::ssize(rows); ++index) {
     T* const row = scores_.get() + index * width;
-    const T doubtful = kDoubtful * norm(index);
-    if (kernel_.distance.shift_row(row, width, norm(index)) >= doubtful) continue;
+    const T recompute_below = kCancellationLimit * norm(index);
+    if (kernel_.distance.shift_row(row, width, norm(index)) >= recompute_below) continue;
     for (Index centre = 0; centre < centres_.count(); ++centre) {
-      if (row[centre] < doubtful)
+      if (row[centre] < recompute_below)
         row[centre] = static_cast<T>(centres_.distance(rows[index], centre));
     }
   }

@@ -20,7 +20,7 @@ class Centres {
 
   [[nodiscard]] const Points<T>& points() const { return points_; }
   [[nodiscard]] Index count() const { return count_; }
-  [[nodiscard]] Index padded_count() const { return round_up(count_, kStrip<T>); }
+  [[nodiscard]] Index padded_count() const { return round_up(count_, kPanel<T>); }
   [[nodiscard]] T* row(Index centre) const { return values_.get() + centre * points_.columns; }
 
   void prepare();
@@ -38,7 +38,7 @@ class Centres {
   const Kernels<T>& kernel_ = kernels<T>();
   Index count_;
   Memory<T> values_;
-  Index strip_stride_;
+  Index panel_stride_;
   Memory<T> packed_;  // -2 (c - origin)
   std::vector<T> origin_;
   std::vector<T> norms_;  // |c - origin|^2; infinite in the padding
@@ -52,7 +52,7 @@ class Scorer {
   // Rows that stay in the second-level cache, beside their scores for `width` centres.
   static Index chunk_rows(const Points<T>& points, Index width);
 
-  Scorer(const Centres<T>& centres, Index most_rows, Index most_width);
+  Scorer(const Centres<T>& centres, Index max_rows, Index max_width);
 
   void load(std::span<const Index> rows);
   // |x - origin|^2 of a loaded row.

@@ -10,18 +10,18 @@
 
 namespace rnnfast {
 
-struct Shards {
-  Index index = 0;
-  Index count = 1;
+struct Communicator {
+  Index rank = 0;
+  Index size = 1;
   // Replaces the values with their sums over the shards. All must make the same calls, and get the
   // same bits, as they branch on them.
-  std::function<void(std::span<double>)> sum = [](std::span<double> /*values*/) {};
+  std::function<void(std::span<double>)> all_reduce = [](std::span<double> /*values*/) {};
 
   // Every shard's values, end to end. Each must give as many.
-  [[nodiscard]] std::vector<double> gather(std::span<const double> own) const {
-    std::vector<double> all(count * own.size());
-    std::ranges::copy(own, all.begin() + index * std::ssize(own));
-    sum(all);
+  [[nodiscard]] std::vector<double> all_gather(std::span<const double> own) const {
+    std::vector<double> all(size * own.size());
+    std::ranges::copy(own, all.begin() + rank * std::ssize(own));
+    all_reduce(all);
     return all;
   }
 };

@@ -15,45 +15,47 @@ template <class T>
 class Lloyd {
  public:
   Lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
-        const Shards& shards)
+        const Communicator& comm)
       : centres_(centres),
         settings_(settings),
         arrays_(arrays),
-        shards_(shards),
+        comm_(comm),
         assignment_(centres, arrays.labels, settings.prune),
-        own_(count_, columns_),
-        merged_(shards.count > 1 ? count_ : 0, columns_),
-        summed_as_(points_.rows, -1),
+        local_(count_, columns_),
+        reduced_(comm.size > 1 ? count_ : 0, columns_),
+        summed_labels_(points_.rows, -1),
         moves_(ceil_div(points_.rows, kScannedRows)) {
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
       const double mass = arrays.masses[centre];
-      own_.tallies[centre] = {mass, mass > 0 ? 1 : 0, false};
-      std::transform(centres.row(centre), centres.row(centre) + columns_, own_.sum(centre),
+      local_.cluster_stats[centre] = {mass, mass > 0 ? 1 : 0, false};
+      std::transform(centres.row(centre), centres.row(centre) + columns_, local_.sum(centre),
                      [&](T value) { return mass * value; });
     });
   }
 
   Index run() {
     std::vector<T> drifts;
-    double enough = 0;
+    double shift_threshold = 0;
     Index steps = 0;
-    bool settled = false;
+    bool converged = false;
     Poller poller;
-    while (steps < settings_.most_steps) {
+    while (steps < settings_.max_steps) {
       poller.poll_if_due();
       ++steps;
       assignment_.update(drifts);
-      follow_labels();
-      merge();
-      if (std::ranges::count(whole_.tallies, 0, &Tally::members) > 0) refill();
-      settled = std::ranges::none_of(whole_.tallies, &Tally::changed);
-      if (settled) break;
-      if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
-      if (move_centres(drifts) <= enough) break;
+      update_sums();
+      reduce_over_ranks();
+      if (std::ranges::count(global_.cluster_stats, 0, &ClusterStats::members) > 0)
+        relocate_empty_clusters();
+      converged = std::ranges::none_of(global_.cluster_stats, &ClusterStats::changed);
+      if (converged) break;
+      if (steps == 1 && settings_.tolerance > 0)
+        shift_threshold = settings_.tolerance * mean_variance();
+      if (move_centres(drifts) <= shift_threshold) break;
     }
-    if (!settled) assignment_.update(drifts);
-    assignment_.measure(arrays_.distances);
-    std::ranges::transform(whole_.tallies, arrays_.masses, &Tally::mass);
+    if (!converged) assignment_.update(drifts);
+    assignment_.squared_distances(arrays_.distances);
+    std::ranges::transform(global_.cluster_stats, arrays_.masses, &ClusterStats::mass);
     return steps;
   }
 
@@ -64,43 +66,43 @@ class Lloyd {
     std::int32_t to;
   };
   // A line of its own, as neighbouring clusters may be different threads'.
-  struct alignas(kLineBytes) Tally {
+  struct alignas(kLineBytes) ClusterStats {
     double mass;
     Index members;  // with weight; earlier batches count as one
     bool changed;
   };
-  struct Sums {
-    Sums(Index count, Index width)
-        : columns(width), values(allocate<double>(count, width)), tallies(count) {}
+  struct ClusterSums {
+    ClusterSums(Index count, Index width)
+        : columns(width), values(allocate<double>(count, width)), cluster_stats(count) {}
     [[nodiscard]] double* sum(Index centre) const { return values.get() + centre * columns; }
 
     Index columns;
     Memory<double> values;
-    std::vector<Tally> tallies;
+    std::vector<ClusterStats> cluster_stats;
   };
   static constexpr Index kScannedRows = 16384;
 
   void add(Index point, Index centre, int sign) {
     const double weight = sign * arrays_.weights[point];
     if (weight == 0) return;
-    Tally& tally = own_.tallies[centre];
-    tally = {tally.mass + weight, tally.members + sign, true};
-    points_.add_row(point, weight, own_.sum(centre));
-    if (tally.members > 0) return;
-    tally.mass = 0;
-    std::fill_n(own_.sum(centre), columns_, 0);
+    ClusterStats& stats = local_.cluster_stats[centre];
+    stats = {stats.mass + weight, stats.members + sign, true};
+    points_.add_row(point, weight, local_.sum(centre));
+    if (stats.members > 0) return;
+    stats.mass = 0;
+    std::fill_n(local_.sum(centre), columns_, 0);
   }
 
-  void follow_labels() {
+  void update_sums() {
     parallel_for(std::ssize(moves_), kScannedRows * kElementWork, [&](Index part) {
       std::vector<Move> moves = std::move(moves_[part]);
       moves.clear();
       const std::int32_t* const labels = arrays_.labels;
-      std::int32_t* const summed_as = summed_as_.data();
+      std::int32_t* const summed_labels = summed_labels_.data();
       const Index end = std::min((part + 1) * kScannedRows, points_.rows);
       for (Index point = part * kScannedRows; point < end; ++point) {
-        if (labels[point] == summed_as[point]) continue;
-        moves.push_back({point, std::exchange(summed_as[point], labels[point]), labels[point]});
+        if (labels[point] == summed_labels[point]) continue;
+        moves.push_back({point, std::exchange(summed_labels[point], labels[point]), labels[point]});
       }
       moves_[part] = std::move(moves);
     });
@@ -113,43 +115,43 @@ class Lloyd {
       const Index end = count_ * (worker.rank() + 1) / worker.size();
       for (const auto& moves : moves_) {
         for (std::size_t index = 0; index < moves.size(); ++index) {
-          constexpr std::size_t kAhead = 8;
-          const Move& soon = moves[std::min(index + kAhead, moves.size() - 1)];
-          points_.prefetch(soon.point);
-          __builtin_prefetch(arrays_.weights + soon.point);
+          constexpr std::size_t kPrefetchDistance = 8;
+          const Move& upcoming = moves[std::min(index + kPrefetchDistance, moves.size() - 1)];
+          points_.prefetch(upcoming.point);
+          __builtin_prefetch(arrays_.weights + upcoming.point);
           const auto [point, from, to] = moves[index];
           if (first <= from && from < end) add(point, from, -1);
           if (first <= to && to < end) add(point, to, 1);
-          worker.did(work);
+          worker.report_work(work);
         }
       }
     });
   }
 
-  void merge() {
-    if (shards_.count == 1) return;
-    std::copy(own_.sum(0), own_.sum(count_), merged_.sum(0));
-    shards_.sum({merged_.sum(0), merged_.sum(count_)});
+  void reduce_over_ranks() {
+    if (comm_.size == 1) return;
+    std::copy(local_.sum(0), local_.sum(count_), reduced_.sum(0));
+    comm_.all_reduce({reduced_.sum(0), reduced_.sum(count_)});
     std::vector<double> totals;
-    for (const auto& [mass, members, changed] : own_.tallies) {
+    for (const auto& [mass, members, changed] : local_.cluster_stats) {
       totals.insert(totals.end(), {mass, static_cast<double>(members), changed ? 1.0 : 0.0});
     }
-    shards_.sum(totals);
+    comm_.all_reduce(totals);
     for (Index centre = 0; centre < count_; ++centre) {
       const double* const total = &totals[3 * centre];
-      merged_.tallies[centre] = {total[0], static_cast<Index>(total[1]), total[2] > 0};
+      reduced_.cluster_stats[centre] = {total[0], static_cast<Index>(total[1]), total[2] > 0};
     }
   }
 
   // A cluster bars at most its last point from moving, so each shard need offer only as many points
   // as there are clusters.
-  void refill() {
-    assignment_.measure(arrays_.distances);
+  void relocate_empty_clusters() {
+    assignment_.squared_distances(arrays_.distances);
     std::vector<double> lengths(count_);
     std::vector<Index> members(count_);
     for (Index centre = 0; centre < count_; ++centre) {
       lengths[centre] = kernels<T>().sum_of_squares(centres_.row(centre), columns_);
-      members[centre] = whole_.tallies[centre].members;
+      members[centre] = global_.cluster_stats[centre].members;
     }
     const auto farthest = movable_points<T>(arrays_, points_.rows, lengths, count_);
     std::vector<double> own_distances(count_);
@@ -158,8 +160,8 @@ class Lloyd {
       own_distances[slot] = farthest[slot].first;
       own_labels[slot] = arrays_.labels[farthest[slot].second];
     }
-    const std::vector<double> distances = shards_.gather(own_distances);
-    const std::vector<double> labels = shards_.gather(own_labels);
+    const std::vector<double> distances = comm_.all_gather(own_distances);
+    const std::vector<double> labels = comm_.all_gather(own_labels);
     std::vector<FarPoint> candidates;
     for (Index slot = 0; slot < std::ssize(distances); ++slot) {
       if (distances[slot] > 0) candidates.emplace_back(distances[slot], slot);
@@ -168,27 +170,27 @@ class Lloyd {
     fill_empty_clusters(
         candidates, members, [&](Index slot) { return static_cast<Index>(labels[slot]); },
         [&](Index slot, std::int32_t centre) {
-          if (slot / count_ != shards_.index) return;
+          if (slot / count_ != comm_.rank) return;
           const Index point = farthest[slot % count_].second;
-          add(point, summed_as_[point], -1);
+          add(point, summed_labels_[point], -1);
           add(point, centre, 1);
-          summed_as_[point] = arrays_.labels[point] = centre;
-          assignment_.forget(point);
+          summed_labels_[point] = arrays_.labels[point] = centre;
+          assignment_.invalidate_bounds(point);
         });
-    merge();
+    reduce_over_ranks();
   }
 
   // Returns the sum of the squared shifts.
   double move_centres(std::vector<T>& drifts) {
     std::vector<double> shifts(count_);
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {
-      if (!whole_.tallies[centre].changed) return;
-      own_.tallies[centre].changed = false;
-      const double* const total = whole_.sum(centre);
+      if (!global_.cluster_stats[centre].changed) return;
+      local_.cluster_stats[centre].changed = false;
+      const double* const total = global_.sum(centre);
       const double divisor =
           settings_.spherical
               ? std::sqrt(kernels<double>().sum_of_squares(total, columns_)) / points_.scale
-              : whole_.tallies[centre].mass;
+              : global_.cluster_stats[centre].mass;
       if (divisor <= 0) return;
       T* const row = centres_.row(centre);
       double shift = 0;
@@ -209,10 +211,10 @@ class Lloyd {
 
   double mean_variance() {
     double mass = 0;
-    for (const Tally& tally : whole_.tallies) mass += tally.mass;
+    for (const ClusterStats& stats : global_.cluster_stats) mass += stats.mass;
     std::vector<double> total(columns_);
     for (Index centre = 0; centre < count_; ++centre) {
-      kernels<double>().distance.add_in_double(whole_.sum(centre), 1 / mass, columns_,
+      kernels<double>().distance.add_in_double(global_.sum(centre), 1 / mass, columns_,
                                                total.data());
     }
     Centres<T> mean(points_, 1);
@@ -223,7 +225,7 @@ class Lloyd {
       spreads[point] = arrays_.weights[point] * mean.distance(point, 0);
     });
     double spread = std::accumulate(spreads, spreads + points_.rows, 0.0);
-    shards_.sum({&spread, 1});
+    comm_.all_reduce({&spread, 1});
     return spread / mass / static_cast<double>(columns_);
   }
 
@@ -233,12 +235,12 @@ class Lloyd {
   Index columns_ = points_.columns;
   const LloydSettings& settings_;
   const LloydArrays& arrays_;
-  const Shards& shards_;
+  const Communicator& comm_;
   Assignment<T> assignment_;
-  Sums own_;
-  Sums merged_;
-  const Sums& whole_ = shards_.count > 1 ? merged_ : own_;
-  std::vector<std::int32_t> summed_as_;
+  ClusterSums local_;
+  ClusterSums reduced_;
+  const ClusterSums& global_ = comm_.size > 1 ? reduced_ : local_;
+  std::vector<std::int32_t> summed_labels_;
   std::vector<std::vector<Move>> moves_;
 };
 
@@ -246,11 +248,13 @@ class Lloyd {
 
 template <class T>
 Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
-            const Shards& shards) {
-  return Lloyd<T>(centres, settings, arrays, shards).run();
+            const Communicator& comm) {
+  return Lloyd<T>(centres, settings, arrays, comm).run();
 }
 
-template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&, const Shards&);
-template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&, const Shards&);
+template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&,
+                     const Communicator&);
+template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&,
+                     const Communicator&);
 
 }  // namespace rnnfast

@@ -10,6 +10,6 @@ namespace rnnfast {
 // the same units, and no earlier masses.
 template <class T>
 Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
-            const Shards& shards);
+            const Communicator& comm);
 
 }  // namespace rnnfast

@@ -34,9 +34,9 @@ struct Points {
   }
   // Pruning reads rows in an order that the processor does not foresee.
   void prefetch(Index index) const {
-    constexpr Index kMostLines = 16;
+    constexpr Index kMaxLines = 16;
     const auto [from, at, size] = row(index);
-    for (Index entry = 0; entry < std::min(size, kMostLines * kStrip<T>); entry += kStrip<T>) {
+    for (Index entry = 0; entry < std::min(size, kMaxLines * kPanel<T>); entry += kPanel<T>) {
       __builtin_prefetch(from + entry);
     }
   }
@@ -61,7 +61,7 @@ void for_each_chunk(Index rows, Index chunk_rows, Index work, const Prepare& pre
     auto body = prepare();
     for (Index first = 0; (first = next.fetch_add(chunk_rows)) < rows;) {
       body(first, std::min(first + chunk_rows, rows));
-      worker.did(chunk_rows * work);
+      worker.report_work(chunk_rows * work);
     }
   });
 }

@@ -16,14 +16,14 @@ namespace {
 // order of the rows, and a weight of 2 is the same as a repeated row.
 template <class T>
 std::vector<std::pair<T, Index>> order_by_value(const Points<T>& points) {
-  Centres<T> place(points, 1);
+  Centres<T> reference(points, 1);
   for (Index column = 0; column < points.columns; ++column) {
-    place.row(0)[column] = static_cast<T>(static_cast<std::int32_t>(fold_in(0, column)));
+    reference.row(0)[column] = static_cast<T>(static_cast<std::int32_t>(fold_in(0, column)));
   }
-  place.prepare();
+  reference.prepare();
   std::vector<std::pair<T, Index>> order(points.rows);
   parallel_for(points.rows, points.depth() * kElementWork, [&](Index point) {
-    const auto distance = static_cast<T>(place.distance(point, 0));
+    const auto distance = static_cast<T>(reference.distance(point, 0));
     order[point] = {std::isnan(distance) ? 0 : distance, point};
   });
   std::ranges::stable_sort(order, {}, &std::pair<T, Index>::first);
@@ -41,9 +41,9 @@ class Seeder {
         // The pool's distances take no more than a quarter of the points' own memory, or a line
         // each.
         pool_(points, std::clamp<Index>(points.depth() / 4 / 16, 1, 4) * 16),
-        table_(allocate<T>(strips_ * kStrip<T>, pool_.count())),
-        weights_(strips_ * kStrip<T>),
-        closest_(strips_ * kStrip<T>),
+        table_(allocate<T>(panels_ * kPanel<T>, pool_.count())),
+        weights_(panels_ * kPanel<T>),
+        closest_(panels_ * kPanel<T>),
         cumulative_(points.rows) {
     std::transform(weights, weights + points.rows, weights_.begin(),
                    [](double weight) { return static_cast<T>(weight); });
@@ -78,12 +78,12 @@ class Seeder {
     Index point;
     T distance;  // when it was drawn
   };
-  static constexpr Index kTaskStrips = 64;
+  static constexpr Index kTaskPanels = 64;
 
   double uniform() { return unit_interval(fold_in(seed_, draws_++)); }
 
-  [[nodiscard]] const T* distances(Index strip, Index slot) const {
-    return table_.get() + (strip * pool_.count() + slot) * kStrip<T>;
+  [[nodiscard]] const T* distances(Index panel, Index slot) const {
+    return table_.get() + (panel * pool_.count() + slot) * kPanel<T>;
   }
 
   // Returns false if no point is left to draw.
@@ -113,7 +113,7 @@ class Seeder {
     for_each_chunk(points_.rows, rows, width * (points_.depth() + kElementWork), [&] {
       return [&, scorer = Scorer<T>(pool_, rows, width)](Index first, Index end) mutable {
         kernels<T>().pack_transposed(scorer.distances(first, end), end - first, width,
-                                     {table_.get() + first * width, width * kStrip<T>});
+                                     {table_.get() + first * width, width * kPanel<T>});
       };
     });
   }
@@ -130,30 +130,30 @@ class Seeder {
   // The one that would lower the inertia most.
   Index best_of(const std::vector<Index>& slots) {
     const Index trials = std::ssize(slots);
-    const Index tasks = ceil_div(strips_, kTaskStrips);
+    const Index tasks = ceil_div(panels_, kTaskPanels);
     std::vector<double> gains(tasks * trials);
-    parallel_for(tasks, kTaskStrips * kStrip<T> * trials * kElementWork, [&](Index task) {
-      const Index first = task * kTaskStrips;
+    parallel_for(tasks, kTaskPanels * kPanel<T> * trials * kElementWork, [&](Index task) {
+      const Index first = task * kTaskPanels;
       for (Index trial = 0; trial < trials; ++trial) {
         gains[task * trials + trial] = kernels<T>().distance.weighted_gain(
-            &closest_[first * kStrip<T>], &weights_[first * kStrip<T>],
-            {distances(first, slots[trial]), pool_.count() * kStrip<T>},
-            std::min(kTaskStrips, strips_ - first));
+            &closest_[first * kPanel<T>], &weights_[first * kPanel<T>],
+            {distances(first, slots[trial]), pool_.count() * kPanel<T>},
+            std::min(kTaskPanels, panels_ - first));
       }
     });
     for (Index index = trials; index < tasks * trials; ++index)
       gains[index % trials] += gains[index];
     // Two points that only help each other gain the same, and rounding should not choose.
-    const double enough = *std::max_element(gains.begin(), gains.begin() + trials) * (1 - 1e-5);
+    const double threshold = *std::max_element(gains.begin(), gains.begin() + trials) * (1 - 1e-5);
     Index best = 0;
-    while (best + 1 < trials && gains[best] < enough) ++best;
+    while (best + 1 < trials && gains[best] < threshold) ++best;
     return slots.at(best);
   }
 
   void accept(Index slot) {
-    parallel_for(strips_, kStrip<T> * kElementWork, [&](Index strip) {
-      T* const closest = &closest_[strip * kStrip<T>];
-      std::transform(closest, closest + kStrip<T>, distances(strip, slot), closest,
+    parallel_for(panels_, kPanel<T> * kElementWork, [&](Index panel) {
+      T* const closest = &closest_[panel * kPanel<T>];
+      std::transform(closest, closest + kPanel<T>, distances(panel, slot), closest,
                      [](T before, T now) { return std::min(before, now); });
     });
   }
@@ -163,7 +163,7 @@ class Seeder {
   Index trials_;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
-  Index strips_ = ceil_div(points_.rows, kStrip<T>);
+  Index panels_ = ceil_div(points_.rows, kPanel<T>);
   Centres<T> pool_;
   std::vector<Candidate> candidates_;
   Index next_ = 0;

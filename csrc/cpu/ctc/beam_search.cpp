@@ -11,17 +11,17 @@
 namespace rnnfast {
 namespace {
 
-constexpr double kNever = -std::numeric_limits<double>::infinity();
+constexpr double kLogZero = -std::numeric_limits<double>::infinity();
 // No class scores less, so a hypothesis outlives a frame that rules out all that the words allow.
 // Beside this, a double still tells the other scores apart.
 constexpr double kLowestScore = -1e9;
 // A choice is final once this many labels follow it: several words.
-constexpr Index kMostOpenLabels = 64;
-constexpr Index kFramesBetweenDrops = 32;
+constexpr Index kMaxDivergedLabels = 64;
+constexpr Index kFramesBetweenPrunes = 32;
 
 double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);
-  return low == kNever ? high : high + std::log1p(std::exp(low - high));
+  return low == kLogZero ? high : high + std::log1p(std::exp(low - high));
 }
 
 }  // namespace
@@ -39,11 +39,11 @@ BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optiona
 }
 
 void BeamSearch::reset() {
-  prefixes_ = Prefixes();
+  prefixes_ = PrefixTree();
   frames_ = 0;
-  beam_.assign(1, {Prefixes::kEmpty, kNoId, Lexicon::kStart, 0, kNever, 0});
-  ++prefixes_[Prefixes::kEmpty].holders;
-  prefixes_[Prefixes::kEmpty].rank = 0;
+  beam_.assign(1, {PrefixTree::kEmpty, kNoId, Lexicon::kStart, 0, kLogZero, 0});
+  ++prefixes_[PrefixTree::kEmpty].ref_count;
+  prefixes_[PrefixTree::kEmpty].rank = 0;
 }
 
 template <class T>
@@ -57,7 +57,8 @@ void BeamSearch::advance(const T* logits, Index frames) {
       const double top = *std::ranges::max_element(scores_);
       for (double& score : scores_) score = std::min(0.0, std::max(kLowestScore, score - top));
       step();
-      worker.did(std::ssize(beam_) * kHypothesisWork + classes_ * kElementWork * kElementWork);
+      worker.report_work(std::ssize(beam_) * kHypothesisWork +
+                         classes_ * kElementWork * kElementWork);
     }
   });
 }
@@ -95,18 +96,18 @@ void BeamSearch::step() {
 void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
   const Index last = prefixes_[hypothesis.prefix].label;
   Hypothesis next = hypothesis;
-  next.on_blank = hypothesis.total + scores_[blank_];
-  next.on_label = kNever;
+  next.log_p_blank = hypothesis.total + scores_[blank_];
+  next.log_p_label = kLogZero;
   if (lexicon_ && hypothesis.state == Lexicon::kStart && lexicon_->separator() != kNoId) {
     // Between words, one more separator changes nothing.
-    next.on_label = hypothesis.total + scores_[lexicon_->separator()];
+    next.log_p_label = hypothesis.total + scores_[lexicon_->separator()];
   } else if (last != kNoId) {
-    next.on_label = hypothesis.on_label + scores_[last];
+    next.log_p_label = hypothesis.log_p_label + scores_[last];
   }
   if (const Hypothesis* const parent = parent_of(hypothesis)) {
-    next.on_label = log_add(next.on_label, extended(*parent, last));
+    next.log_p_label = log_add(next.log_p_label, extended(*parent, last));
   }
-  next.total = log_add(next.on_blank, next.on_label);
+  next.total = log_add(next.log_p_blank, next.log_p_label);
   offer(next);
 }
 
@@ -116,7 +117,7 @@ void BeamSearch::offer_longer(const Hypothesis& hypothesis, Index label, Index s
   // One that is in the beam has counted these paths already.
   const Index known = prefixes_.find(hypothesis.prefix, label);
   if (known != kNoId && prefixes_[known].rank != kNoId) return;
-  offer({hypothesis.prefix, label, state, kNever, score, score});
+  offer({hypothesis.prefix, label, state, kLogZero, score, score});
 }
 
 // There is always room for the unchanged hypotheses, and any other has beaten the worst.
@@ -136,10 +137,10 @@ void BeamSearch::adopt_candidates() {
   for (Hypothesis& next : candidates_) {
     if (next.added != kNoId) next.prefix = prefixes_.find_or_add(next.prefix, next.added);
     next.added = kNoId;
-    ++prefixes_[next.prefix].holders;
+    ++prefixes_[next.prefix].ref_count;
     // Scores near zero keep their precision however long the input.
-    next.on_blank -= best;
-    next.on_label -= best;
+    next.log_p_blank -= best;
+    next.log_p_label -= best;
     next.total -= best;
   }
   for (const Hypothesis& old : beam_) {
@@ -147,17 +148,17 @@ void BeamSearch::adopt_candidates() {
     prefixes_.release(old.prefix);
   }
   beam_.swap(candidates_);
-  if (++frames_ % kFramesBetweenDrops == 0) drop_old_rivals();
+  if (++frames_ % kFramesBetweenPrunes == 0) prune_diverged();
   for (Index rank = 0; rank < std::ssize(beam_); ++rank) prefixes_[beam_[rank].prefix].rank = rank;
 }
 
 // Later frames favour neither side of an old near tie. Left alone, such rivals would fill the beam
 // for good, each with its own copy of all that follows.
-void BeamSearch::drop_old_rivals() {
+void BeamSearch::prune_diverged() {
   const Index best = beam_.front().prefix;
-  std::erase_if(beam_, [&](const Hypothesis& rival) {
-    if (prefixes_.are_within(kMostOpenLabels, best, rival.prefix)) return false;
-    prefixes_.release(rival.prefix);
+  std::erase_if(beam_, [&](const Hypothesis& other) {
+    if (prefixes_.are_within(kMaxDivergedLabels, best, other.prefix)) return false;
+    prefixes_.release(other.prefix);
     return true;
   });
 }
@@ -165,11 +166,11 @@ void BeamSearch::drop_old_rivals() {
 // Only a blank tells two equal labels from one long one.
 double BeamSearch::extended(const Hypothesis& hypothesis, Index label) const {
   const bool repeats = label == prefixes_[hypothesis.prefix].label;
-  return (repeats ? hypothesis.on_blank : hypothesis.total) + scores_[label];
+  return (repeats ? hypothesis.log_p_blank : hypothesis.total) + scores_[label];
 }
 
 double BeamSearch::score_to_beat() const {
-  if (std::ssize(candidates_) < beam_size_) return kNever;
+  if (std::ssize(candidates_) < beam_size_) return kLogZero;
   return candidates_.front().total;
 }
 
@@ -184,7 +185,7 @@ std::vector<Index> BeamSearch::result() const {
   Index node = beam_.front().prefix;
   if (lexicon_) {
     const Lexicon& lexicon = *lexicon_;
-    double best = kNever;
+    double best = kLogZero;
     for (const Hypothesis& hypothesis : beam_) {
       double score = hypothesis.total;
       if (hypothesis.state == Lexicon::kStart) {
@@ -198,13 +199,13 @@ std::vector<Index> BeamSearch::result() const {
       best = std::max(best, score);
     }
     const auto is_at_separator = [&] { return prefixes_[node].label == lexicon.separator(); };
-    if (best == kNever) {
-      while (node != Prefixes::kEmpty && !is_at_separator()) node = prefixes_[node].parent;
+    if (best == kLogZero) {
+      while (node != PrefixTree::kEmpty && !is_at_separator()) node = prefixes_[node].parent;
     }
-    if (node != Prefixes::kEmpty && is_at_separator()) node = prefixes_[node].parent;
+    if (node != PrefixTree::kEmpty && is_at_separator()) node = prefixes_[node].parent;
   }
   std::vector<Index> ids;
-  for (; node != Prefixes::kEmpty; node = prefixes_[node].parent) {
+  for (; node != PrefixTree::kEmpty; node = prefixes_[node].parent) {
     ids.push_back(prefixes_[node].label);
   }
   std::ranges::reverse(ids);

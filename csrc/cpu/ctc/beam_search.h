@@ -28,8 +28,8 @@ class BeamSearch {
     Index prefix;
     Index added;  // a label that follows the prefix, while this is only a candidate
     Index state;  // in the lexicon
-    double on_blank;
-    double on_label;
+    double log_p_blank;
+    double log_p_label;
     double total;
   };
 
@@ -38,7 +38,7 @@ class BeamSearch {
   void offer_longer(const Hypothesis& hypothesis, Index label, Index state);
   void offer(const Hypothesis& candidate);
   void adopt_candidates();
-  void drop_old_rivals();
+  void prune_diverged();
   [[nodiscard]] double extended(const Hypothesis& hypothesis, Index label) const;
   [[nodiscard]] double score_to_beat() const;
   [[nodiscard]] const Hypothesis* parent_of(const Hypothesis& hypothesis) const;
@@ -48,7 +48,7 @@ class BeamSearch {
   Index beam_size_;
   std::optional<Lexicon> lexicon_;
   Index frames_ = 0;
-  Prefixes prefixes_;
+  PrefixTree prefixes_;
   std::vector<Hypothesis> beam_;        // the best first
   std::vector<Hypothesis> candidates_;  // a heap, with the worst on top
   std::vector<double> scores_;          // the frame's, by class

@@ -26,11 +26,11 @@ double power_of_two(double n) {
 
 // A probability with an exponent of its own: the range of a logarithm, but sums need no exp or log.
 // One scale for a whole frame would not do, as the paths that lead early can die out later.
-struct Wide {
+struct ExtendedFloat {
   double mantissa;  // at least 1, unless the exponent is minus infinity
   double exponent;  // of two, and whole
 
-  static Wide from_log(double nats) {
+  static ExtendedFloat from_log(double nats) {
     const double bits = nats * std::numbers::log2e;
     const double whole = std::floor(bits);
     return {whole == -kInfinity ? 1 : std::exp2(bits - whole), whole};
@@ -45,10 +45,10 @@ struct Wide {
     exponent += shift - 1;
   }
 
-  friend Wide operator*(Wide a, Wide b) {
+  friend ExtendedFloat operator*(ExtendedFloat a, ExtendedFloat b) {
     return {a.mantissa * b.mantissa, a.exponent + b.exponent};
   }
-  friend Wide operator+(Wide a, Wide b) {
+  friend ExtendedFloat operator+(ExtendedFloat a, ExtendedFloat b) {
     const double larger = std::max(a.exponent, b.exponent);
     return {a.in_units_of(larger) + b.in_units_of(larger), larger};
   }
@@ -56,16 +56,16 @@ struct Wide {
 
 // The probability of being in each state, frame after frame. The states are the labels with blanks
 // around them. The backward recursion is the forward one on reversed states and frames.
-class Paths {
+class ForwardRecursion {
  public:
   // `symbols` gives each state's place among a frame's emissions.
-  explicit Paths(std::vector<Index> symbols)
-      : symbols_(std::move(symbols)), mass_(symbols_.size(), Wide{1, -kInfinity}) {
+  explicit ForwardRecursion(std::vector<Index> symbols)
+      : symbols_(std::move(symbols)), mass_(symbols_.size(), ExtendedFloat{1, -kInfinity}) {
     mass_[0] = {1, 0};
   }
 
   // `arrived` receives the mass that reaches each state, before it emits.
-  void step(const Wide* emissions, Wide* arrived) {
+  void step(const ExtendedFloat* emissions, ExtendedFloat* arrived) {
     const Index states = std::ssize(mass_);
     arrived[0] = mass_[0];
     for (Index label = 1; label < states; label += 2) {
@@ -78,21 +78,21 @@ class Paths {
       mass_[state] = arrived[state] * emissions[symbols_[state]];
     }
     // A mantissa never shrinks, and grows at most sixfold in a step.
-    if (++steps_ % 64 == 0) std::ranges::for_each(mass_, &Wide::normalise);
+    if (++steps_ % 64 == 0) std::ranges::for_each(mass_, &ExtendedFloat::normalise);
   }
 
-  [[nodiscard]] const std::vector<Wide>& mass() const { return mass_; }
-  [[nodiscard]] Wide finished() const {
+  [[nodiscard]] const std::vector<ExtendedFloat>& mass() const { return mass_; }
+  [[nodiscard]] ExtendedFloat finished() const {
     return mass_.size() == 1 ? mass_[0] : mass_.back() + mass_[mass_.size() - 2];
   }
 
  private:
   std::vector<Index> symbols_;
-  std::vector<Wide> mass_;
+  std::vector<ExtendedFloat> mass_;
   Index steps_ = 0;
 };
 
-Index fewest_frames(std::span<const Index> labels) {
+Index min_frames(std::span<const Index> labels) {
   Index frames = std::ssize(labels);
   for (std::size_t at = 1; at < labels.size(); ++at) frames += labels[at] == labels[at - 1] ? 1 : 0;
   return frames;
@@ -106,7 +106,7 @@ class Lattice {
       : batch_(batch), row_(batch.rows[row]), first_(row * batch.classes), worker_(worker) {}
 
   double solve() {
-    const double loss = row_.frames < fewest_frames(row_.labels) ? kInfinity : forward();
+    const double loss = row_.frames < min_frames(row_.labels) ? kInfinity : forward();
     if (batch_.gradient == nullptr) return loss;
     if (std::isfinite(loss)) {
       backward();
@@ -125,7 +125,7 @@ class Lattice {
   void fill_gradient(Index begin, Index end, T value) {
     for (Index frame = begin; frame < end; ++frame) {
       std::fill_n(batch_.gradient + offset(frame), batch_.classes, value);
-      worker_.did(batch_.classes * kElementWork);
+      worker_.report_work(batch_.classes * kElementWork);
     }
   }
 
@@ -144,7 +144,7 @@ class Lattice {
 
   // Writes the used classes' probabilities, and the softmax's part of the gradient. Returns whether
   // the frame has a softmax.
-  bool emit(Index frame, Wide* emissions) {
+  bool emit(Index frame, ExtendedFloat* emissions) {
     const T* const logits = batch_.logits + offset(frame);
     T* const gradient = batch_.gradient == nullptr ? nullptr : batch_.gradient + offset(frame);
     const auto scale = static_cast<T>(row_.scale);
@@ -154,7 +154,7 @@ class Lattice {
     if (gradient != nullptr) gradient[top] += scale;
     for (std::size_t symbol = 0; symbol < used_.size(); ++symbol) {
       const double gap = static_cast<double>(logits[used_[symbol]]) - logits[top];
-      emissions[symbol] = Wide::from_log(gap - excess);
+      emissions[symbol] = ExtendedFloat::from_log(gap - excess);
     }
     return std::isfinite(excess);
   }
@@ -164,31 +164,31 @@ class Lattice {
     const Index states = std::ssize(symbols_);
     // Only the backward recursion needs the earlier frames.
     const Index kept = batch_.gradient == nullptr ? 1 : row_.frames;
-    arrived_ = allocate<Wide>(kept, states);
-    emissions_ = allocate<Wide>(kept, std::ssize(used_));
-    Paths paths(symbols_);
+    arrived_ = allocate<ExtendedFloat>(kept, states);
+    emissions_ = allocate<ExtendedFloat>(kept, std::ssize(used_));
+    ForwardRecursion recursion(symbols_);
     for (Index frame = 0; frame < row_.frames; ++frame) {
-      Wide* const emissions = emissions_.get() + frame % kept * std::ssize(used_);
+      ExtendedFloat* const emissions = emissions_.get() + frame % kept * std::ssize(used_);
       if (!emit(frame, emissions)) return std::numeric_limits<double>::quiet_NaN();
-      paths.step(emissions, arrived_.get() + frame % kept * states);
-      worker_.did((states + batch_.classes) * kCellWork);
+      recursion.step(emissions, arrived_.get() + frame % kept * states);
+      worker_.report_work((states + batch_.classes) * kCellWork);
     }
     // Rounding can take a probability just past 1.
-    return std::max(0.0, -paths.finished().log());
+    return std::max(0.0, -recursion.finished().log());
   }
 
   // Takes from the gradient each class's share of the paths through each frame.
   void backward() {
     const Index states = std::ssize(symbols_);
-    Paths paths({symbols_.rbegin(), symbols_.rend()});
-    std::vector<Wide> through(states);
+    ForwardRecursion recursion({symbols_.rbegin(), symbols_.rend()});
+    std::vector<ExtendedFloat> through(states);
     std::vector<double> shares(used_.size());
     for (Index frame = row_.frames - 1; frame >= 0; --frame) {
-      paths.step(emissions_.get() + frame * std::ssize(used_), through.data());
-      const Wide* const arrived = arrived_.get() + frame * states;
+      recursion.step(emissions_.get() + frame * std::ssize(used_), through.data());
+      const ExtendedFloat* const arrived = arrived_.get() + frame * states;
       double largest = -kInfinity;
       for (Index state = 0; state < states; ++state) {
-        through[state] = arrived[state] * paths.mass()[states - 1 - state];
+        through[state] = arrived[state] * recursion.mass()[states - 1 - state];
         largest = std::max(largest, through[state].exponent);
       }
       // Each frame has its own total, so the shares sum to 1 even if huge exponents were rounded.
@@ -204,7 +204,7 @@ class Lattice {
       for (std::size_t symbol = 0; symbol < used_.size(); ++symbol) {
         gradient[used_[symbol]] -= static_cast<T>(shares[symbol] * factor);
       }
-      worker_.did(2 * states * kCellWork);
+      worker_.report_work(2 * states * kCellWork);
     }
   }
 
@@ -212,22 +212,23 @@ class Lattice {
   const CtcRow& row_;
   Index first_;
   Worker& worker_;
-  std::vector<Index> used_;     // the distinct classes
-  std::vector<Index> symbols_;  // each state's place in used_
-  Memory<Wide> arrived_;        // (frames, states)
-  Memory<Wide> emissions_;      // (frames, used classes)
+  std::vector<Index> used_;          // the distinct classes
+  std::vector<Index> symbols_;       // each state's place in used_
+  Memory<ExtendedFloat> arrived_;    // (frames, states)
+  Memory<ExtendedFloat> emissions_;  // (frames, used classes)
 };
 
 }  // namespace
 
 template <class T>
 std::vector<double> ctc_losses(const CtcBatch<T>& batch) {
-  constexpr Index kAmple = Index{1} << 24;  // for any thread count, and keeps the product in range
+  constexpr Index kWorkCap = Index{1}
+                             << 24;  // for any thread count, and keeps the product in range
   const Index rows = std::ssize(batch.rows);
   Index cells = 0;
   for (const CtcRow& row : batch.rows) {
     const Index width = 6 * std::ssize(row.labels) + batch.classes;
-    cells = std::min(kAmple, cells + std::min(kAmple, row.frames) * std::min(kAmple, width));
+    cells = std::min(kWorkCap, cells + std::min(kWorkCap, row.frames) * std::min(kWorkCap, width));
   }
   std::vector<double> losses(rows);
   // Rows differ in cost, so each thread takes the next one when it is free.

@@ -4,12 +4,12 @@
 
 namespace rnnfast {
 
-Index Prefixes::find(Index parent, Index label) const {
+Index PrefixTree::find(Index parent, Index label) const {
   const auto found = children_.find(key(parent, label));
   return found == children_.end() ? kNoId : found->second;
 }
 
-Index Prefixes::find_or_add(Index parent, Index label) {
+Index PrefixTree::find_or_add(Index parent, Index label) {
   if (free_ == kNoId) {
     nodes_.emplace_back();
     free_ = std::ssize(nodes_) - 1;
@@ -18,14 +18,14 @@ Index Prefixes::find_or_add(Index parent, Index label) {
   if (is_new) {
     free_ = nodes_[free_].parent;
     nodes_[entry->second] = {.parent = parent, .label = label, .length = nodes_[parent].length + 1};
-    ++nodes_[parent].holders;
+    ++nodes_[parent].ref_count;
   }
   return entry->second;
 }
 
-void Prefixes::release(Index node) {
+void PrefixTree::release(Index node) {
   // The empty prefix holds itself, which ends the loop.
-  while (--nodes_[node].holders == 0) {
+  while (--nodes_[node].ref_count == 0) {
     const Index parent = nodes_[node].parent;
     children_.erase(key(parent, nodes_[node].label));
     nodes_[node].parent = free_;
@@ -34,7 +34,7 @@ void Prefixes::release(Index node) {
   }
 }
 
-bool Prefixes::are_within(Index most, Index a, Index b) const {
+bool PrefixTree::are_within(Index most, Index a, Index b) const {
   const Index shortest = std::max(nodes_[a].length, nodes_[b].length) - most;
   while (a != b) {
     Index& longer = nodes_[a].length > nodes_[b].length ? a : b;

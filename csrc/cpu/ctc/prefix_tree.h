@@ -10,15 +10,15 @@ namespace rnnfast {
 
 // Label sequences that share their beginnings. Each has one node, for as long as it or a longer one
 // is held, so equal sequences are equal indices.
-class Prefixes {
+class PrefixTree {
  public:
   static constexpr Index kEmpty = 0;
   struct Node {
     Index parent = kNoId;  // of a free node: the next free one
     Index label = kNoId;
     Index length = 0;
-    Index holders = 0;   // hypotheses and children
-    Index rank = kNoId;  // its place in the beam
+    Index ref_count = 0;  // hypotheses and children
+    Index rank = kNoId;   // its place in the beam
   };
 
   Node& operator[](Index node) { return nodes_[node]; }
@@ -32,7 +32,7 @@ class Prefixes {
  private:
   static Index key(Index parent, Index label) { return parent * kMaxBeamClasses + label; }
 
-  std::vector<Node> nodes_{Node{.holders = 1}};
+  std::vector<Node> nodes_{Node{.ref_count = 1}};
   std::unordered_map<Index, Index> children_;
   Index free_ = kNoId;
 };

@@ -22,13 +22,13 @@ inline void widened_rows(Matrix<const float> from, Index rows, Index /*width*/, 
   widened_columns({from.data + first, from.stride}, rows, count, to);
 }
 
-constexpr Arithmetic<float> kWidenedBfloat16{.multiply = multiply<Full<float>>,
-                                             .narrow_left = widened_rows,
-                                             .narrow_right = widened_rows,
-                                             .narrow_columns = widened_columns};
+constexpr GemmKernels<float> kWidenedBfloat16{.multiply = gemm<FullPrecision<float>>,
+                                              .narrow_left = widened_rows,
+                                              .narrow_right = widened_rows,
+                                              .narrow_columns = widened_columns};
 
 #ifdef __AVX512F__
-struct Bfloat16Pairs : Full<float> {
+struct Bfloat16Pairs : FullPrecision<float> {
   RNNFAST_INLINE static Sum add(Sum sum, const float* left, Vec<float> right) {
     return native_bfloat16_dot(sum, broadcast_word(left), words_of(right));
   }
@@ -57,13 +57,13 @@ inline void paired_columns(Matrix<const float> from, Index rows, Index columns, 
   }
 }
 
-constexpr Arithmetic<float> kNativeBfloat16{.multiply = multiply<Bfloat16Pairs>,
-                                            .per_word = 2,
-                                            .narrow_left = paired_rows,
-                                            .narrow_right = paired_rows,
-                                            .narrow_columns = paired_columns};
+constexpr GemmKernels<float> kNativeBfloat16{.multiply = gemm<Bfloat16Pairs>,
+                                             .per_word = 2,
+                                             .narrow_left = paired_rows,
+                                             .narrow_right = paired_rows,
+                                             .narrow_columns = paired_columns};
 #else
-constexpr Arithmetic<float> kNativeBfloat16 = kWidenedBfloat16;
+constexpr GemmKernels<float> kNativeBfloat16 = kWidenedBfloat16;
 #endif
 
 }  // namespace rnnfast::RNNFAST_TARGET

@@ -95,7 +95,7 @@ bool is_native(Precision precision) {
 void use_native(std::optional<bool> native) { forced_native = native; }
 
 template <>
-const Arithmetic<float>& arithmetic(Precision precision) {
+const GemmKernels<float>& gemm_kernels(Precision precision) {
   if (precision == Precision::kFull) return kernels<float>().full;
   const NarrowKernels& narrow = *target().narrow_kernels;
   const bool native = is_native(precision);
@@ -104,7 +104,7 @@ const Arithmetic<float>& arithmetic(Precision precision) {
 }
 
 template <>
-const Arithmetic<double>& arithmetic(Precision /*precision*/) {
+const GemmKernels<double>& gemm_kernels(Precision /*precision*/) {
   return kernels<double>().full;
 }
 

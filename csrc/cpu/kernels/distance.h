@@ -33,9 +33,9 @@ void centre_rows(Matrix<const T> from, const Index* rows, Index count, Index col
                  const T* origin, Matrix<T> to, T* squared_norms) {
   for (Index index = 0; index < count; ++index) {
     const T* const source = from.data + rows[index] * from.stride;
-    if (constexpr Index kAhead = 16; index + kAhead < count) {
-      prefetch(from.data, rows[index + kAhead] * from.stride);
-      prefetch(from.data, rows[index + kAhead] * from.stride + columns - 1);
+    if (constexpr Index kPrefetchDistance = 16; index + kPrefetchDistance < count) {
+      prefetch(from.data, rows[index + kPrefetchDistance] * from.stride);
+      prefetch(from.data, rows[index + kPrefetchDistance] * from.stride + columns - 1);
     }
     T* target = to.data + index * to.stride;
     Vec<T> sum = 0;
@@ -49,18 +49,18 @@ void centre_rows(Matrix<const T> from, const Index* rows, Index count, Index col
   }
 }
 
-template <int kStrips, class T>
-RNNFAST_INLINE void sparse_tile(SparseRow<T> row, T scale, Matrix<const T> strips, const T* addend,
+template <int kPanels, class T>
+RNNFAST_INLINE void sparse_tile(SparseRow<T> row, T scale, Matrix<const T> panels, const T* addend,
                                 T* out) {
   using V = Vec<T>;
-  constexpr int kVectors = kStrips * kStripVectors;
+  constexpr int kVectors = kPanels * kPanelVectors;
   std::array<V, kVectors> sums;
   unroll<kVectors>([&](auto v) __attribute__((always_inline)) { sums[v] = 0; });
   for (Index entry = 0; entry < row.size; ++entry) {
-    const T* const line = strips.data + row.columns[entry] * kStrip<T>;
+    const T* const line = panels.data + row.columns[entry] * kPanel<T>;
     const V value = row.values[entry] * scale;
     unroll<kVectors>([&](auto v) __attribute__((always_inline)) {
-      const T* const at = line + v / kStripVectors * strips.stride + v % kStripVectors * V::kLanes;
+      const T* const at = line + v / kPanelVectors * panels.stride + v % kPanelVectors * V::kLanes;
       sums[v] = multiply_add(value, V::load(at), sums[v]);
     });
   }
@@ -70,16 +70,16 @@ RNNFAST_INLINE void sparse_tile(SparseRow<T> row, T scale, Matrix<const T> strip
 }
 
 template <class T>
-void sparse_multiply(SparseRow<T> row, T scale, Matrix<const T> strips, Index count,
-                     const T* addend, T* out) {
-  constexpr int kWide = kStripVectors > 2 ? 2 : 4;
-  for (Index strip = 0; strip < count;) {
-    const Matrix<const T> rest{strips.data + strip * strips.stride, strips.stride};
-    const Index column = strip * kStrip<T>;
-    const bool wide = strip + kWide <= count;
+void sparse_gemv(SparseRow<T> row, T scale, Matrix<const T> panels, Index count, const T* addend,
+                 T* out) {
+  constexpr int kWide = kPanelVectors > 2 ? 2 : 4;
+  for (Index panel = 0; panel < count;) {
+    const Matrix<const T> rest{panels.data + panel * panels.stride, panels.stride};
+    const Index column = panel * kPanel<T>;
+    const bool wide = panel + kWide <= count;
     wide ? sparse_tile<kWide>(row, scale, rest, addend + column, out + column)
          : sparse_tile<1>(row, scale, rest, addend + column, out + column);
-    strip += wide ? kWide : 1;
+    panel += wide ? kWide : 1;
   }
 }
 
@@ -139,8 +139,8 @@ template <class T>
 T weighted_gain(const T* before, const T* weights, Matrix<const T> after, Index count) {
   using V = Vec<T>;
   V sum = 0;
-  for (Index index = 0; index < count * kStrip<T>; index += V::kLanes) {
-    const V now = V::load(after.data + index / kStrip<T> * after.stride + index % kStrip<T>);
+  for (Index index = 0; index < count * kPanel<T>; index += V::kLanes) {
+    const V now = V::load(after.data + index / kPanel<T> * after.stride + index % kPanel<T>);
     sum = multiply_add(V::load(weights + index), relu(V::load(before + index) - now), sum);
   }
   return sum_of_lanes(sum);
@@ -162,7 +162,7 @@ template <class T>
 constexpr DistanceKernels<T> kDistanceTable{
     .largest_magnitude = largest_magnitude<T>,
     .centre_rows = centre_rows<T>,
-    .sparse_multiply = sparse_multiply<T>,
+    .sparse_gemv = sparse_gemv<T>,
     .rank_rows = rank_rows<T>,
     .squared_distance = squared_distance<T>,
     .add_in_double = add_in_double<T>,

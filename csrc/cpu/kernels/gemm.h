@@ -7,27 +7,27 @@
 
 namespace rnnfast::RNNFAST_TARGET {
 
-constexpr int kStripVectors = kLineBytes / kVectorBytes;
+constexpr int kPanelVectors = kLineBytes / kVectorBytes;
 // Three quarters of the registers accumulate; the rest hold weights and the broadcast operand.
 constexpr int kAccumulators = kRegisters * 3 / 4;
-constexpr int kMaxTileRows = kStripVectors == 1 ? 8 : kAccumulators / kStripVectors;
-constexpr int kMaxTileStrips = 8 / kStripVectors;
+constexpr int kMaxTileRows = kPanelVectors == 1 ? 8 : kAccumulators / kPanelVectors;
+constexpr int kMaxTilePanels = 8 / kPanelVectors;
 
-constexpr int lesser(int a, int b) { return a < b ? a : b; }
+constexpr int min_of(int a, int b) { return a < b ? a : b; }
 
 // The most rows beside `strips` strips, and the reverse.
-constexpr int tile_rows(int strips) {
-  const int vectors = strips * kStripVectors;
-  return lesser(kMaxTileRows, lesser(kAccumulators, kRegisters - 1 - lesser(vectors, 4)) / vectors);
+constexpr int tile_rows(int panels) {
+  const int vectors = panels * kPanelVectors;
+  return min_of(kMaxTileRows, min_of(kAccumulators, kRegisters - 1 - min_of(vectors, 4)) / vectors);
 }
 
-constexpr int tile_strips(Index rows) {
-  constexpr int kTall = kStripVectors == 1 ? 4 : 1;
+constexpr int tile_panels(Index rows) {
+  constexpr int kTall = kPanelVectors == 1 ? 4 : 1;
   // One pass over the weights instead of two.
-  if (kStripVectors == 1 && (rows == 7 || rows == 8)) return 3;
+  if (kPanelVectors == 1 && (rows == 7 || rows == 8)) return 3;
   if (rows > 3) return kTall;
-  const int fitting = kAccumulators / kStripVectors / static_cast<int>(rows);
-  return rows == 1 ? kMaxTileStrips : lesser(fitting, kMaxTileStrips / 2);
+  const int fitting = kAccumulators / kPanelVectors / static_cast<int>(rows);
+  return rows == 1 ? kMaxTilePanels : min_of(fitting, kMaxTilePanels / 2);
 }
 
 template <class T>
@@ -44,11 +44,11 @@ template <class T>
 
 // How a tile sums its words. `start` and `finish` get the beginnings of a row and a strip.
 template <class T>
-struct Full {
+struct FullPrecision {
   using Word = T;
   using Sum = Vec<T>;
   static constexpr Index kHeader = 0;
-  static constexpr int kMostRows = kMaxTileRows;
+  static constexpr int kMaxRows = kMaxTileRows;
 
   RNNFAST_INLINE static Sum start(const T* /*left*/) { return 0; }
   RNNFAST_INLINE static Sum add(Sum sum, const T* left, Vec<T> right) {
@@ -59,10 +59,11 @@ struct Full {
   }
 };
 
-template <class Way, int kRows, int kStrips, class T = typename Way::Word>
-void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Lookahead* ahead) {
+template <class Accumulator, int kRows, int kPanels, class T = typename Accumulator::Word>
+void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
+                      const PrefetchStream* streams) {
   using V = Vec<T>;
-  constexpr int kVectors = kStrips * kStripVectors;
+  constexpr int kVectors = kPanels * kPanelVectors;
   // Pragmas, as `unroll` takes several times as long to compile for so many tiles.
   const auto each = [](auto body) __attribute__((always_inline)) {
 #pragma GCC unroll 8
@@ -71,38 +72,39 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Loo
       for (int v = 0; v < kVectors; ++v) body(r, v);
     }
   };
-  const auto vector_at = [](int v, Index strip_stride) {
-    return v / kStripVectors * strip_stride + v % kStripVectors * V::kLanes;
+  const auto vector_at = [](int v, Index panel_stride) {
+    return v / kPanelVectors * panel_stride + v % kPanelVectors * V::kLanes;
   };
-  const FactorArgs<T>& first = args.factors[0];
+  const GemmFactor<T>& first = args.factors[0];
   const auto row_start = [&](int r) { return first.left + (row + r) * first.row_stride; };
 
-  std::array<std::array<typename Way::Sum, kVectors>, kRows> running;
+  std::array<std::array<typename Accumulator::Sum, kVectors>, kRows> running;
   each([&](int r, int v)
-           __attribute__((always_inline)) { running[r][v] = Way::start(row_start(r)); });
+           __attribute__((always_inline)) { running[r][v] = Accumulator::start(row_start(r)); });
   for (int index = 0; index < args.factor_count; ++index) {
-    const FactorArgs<T>& factor = args.factors[index];
-    const T* left = factor.left + row * factor.row_stride + Way::kHeader;
-    const T* right = factor.strips.data + strip * factor.strips.stride + Way::kHeader * kStrip<T>;
-    const T* const end = right + factor.depth * kStrip<T>;
+    const GemmFactor<T>& factor = args.factors[index];
+    const T* left = factor.left + row * factor.row_stride + Accumulator::kHeader;
+    const T* right =
+        factor.panels.data + panel * factor.panels.stride + Accumulator::kHeader * kPanel<T>;
+    const T* const end = right + factor.depth * kPanel<T>;
     const Index row_stride = factor.row_stride;
     const Index depth_stride = factor.depth_stride;
-    const Index strip_stride = factor.strips.stride;
+    const Index panel_stride = factor.panels.stride;
     const auto add_step = [&]() __attribute__((always_inline)) {
       each([&](int r, int v) __attribute__((always_inline)) {
-        const V weights = V::load(right + vector_at(v, strip_stride));
-        running[r][v] = Way::add(running[r][v], left + r * row_stride, weights);
+        const V weights = V::load(right + vector_at(v, panel_stride));
+        running[r][v] = Accumulator::add(running[r][v], left + r * row_stride, weights);
       });
     };
-    if (kRows >= kFewestRowsToLookAhead && ahead != nullptr) {
-      auto [address, step] = ahead[index];
-      for (; right != end; right += kStrip<T>, left += depth_stride, address += step) {
+    if (kRows >= kMinRowsToPrefetch && streams != nullptr) {
+      auto [address, step] = streams[index];
+      for (; right != end; right += kPanel<T>, left += depth_stride, address += step) {
         prefetch_to_l2(address);
         add_step();
       }
     } else {
-      const Index step = kRows >= kFewestRowsToLookAhead ? 1 : depth_stride;  // see has_lookahead
-      for (; right != end; right += kStrip<T>, left += step) add_step();
+      const Index step = kRows >= kMinRowsToPrefetch ? 1 : depth_stride;  // see has_lookahead
+      for (; right != end; right += kPanel<T>, left += step) add_step();
     }
   }
 
@@ -111,11 +113,12 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Loo
     each([&](int r, int v) __attribute__((always_inline)) { body(r, v, sums[r][v]); });
   };
   each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
-    const auto [strips, stride] = first.strips;
-    sum = Way::finish(running[r][v], row_start(r), strips + strip * stride + vector_at(v, stride));
+    const auto [panels, stride] = first.panels;
+    sum = Accumulator::finish(running[r][v], row_start(r),
+                              panels + panel * stride + vector_at(v, stride));
   });
 
-  const Index column = strip * kStrip<T>;
+  const Index column = panel * kPanel<T>;
   const Index columns = args.columns - column;
   T* const out = args.out.data + row * args.out.stride + column;
   const Index out_stride = args.out.stride;
@@ -123,7 +126,7 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Loo
   const T* const addend =
       args.addend.data == nullptr ? nullptr : args.addend.data + row * addend_stride + column;
 
-  if (columns >= kStrips * kStrip<T>) {
+  if (columns >= kPanels * kPanel<T>) {
     if (addend != nullptr) {
       each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
         sum = sum + V::load(addend + r * addend_stride + v * V::kLanes);
@@ -135,44 +138,45 @@ void multiply_tile(const ProductArgs<T>& args, Index row, Index strip, const Loo
     return;
   }
   // The edge of an array without padding.
-  std::array<T, kRows * kStrips * kStrip<T>> edge;
+  std::array<T, kRows * kPanels * kPanel<T>> edge;
   each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
     sum.store(&edge[(r * kVectors + v) * V::kLanes]);
   });
-  store_edge<T>({edge.data(), kStrips * kStrip<T>}, {addend, addend_stride}, kRows, columns,
+  store_edge<T>({edge.data(), kPanels * kPanel<T>}, {addend, addend_stride}, kRows, columns,
                 {out, out_stride});
 }
 
 template <class T>
-using Tile = void (*)(const ProductArgs<T>&, Index row, Index strip, const Lookahead*);
+using Microkernel = void (*)(const GemmArgs<T>&, Index row, Index panel, const PrefetchStream*);
 
 // Indexed by [strips - 1][rows - 1]; null for shapes that are never chosen.
-template <class Way>
-constexpr auto kTiles = [] {
-  std::array<std::array<Tile<typename Way::Word>, kMaxTileRows>, kMaxTileStrips> tiles{};
+template <class Accumulator>
+constexpr auto kMicrokernels = [] {
+  std::array<std::array<Microkernel<typename Accumulator::Word>, kMaxTileRows>, kMaxTilePanels>
+      tiles{};
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     (
         [&] {
-          constexpr int kStrips = kIndex / kMaxTileRows + 1;
+          constexpr int kPanels = kIndex / kMaxTileRows + 1;
           constexpr int kRows = kIndex % kMaxTileRows + 1;
-          if constexpr (kStrips <= tile_strips(kRows) &&
-                        kRows <= lesser(tile_rows(kStrips), Way::kMostRows)) {
-            tiles[kStrips - 1][kRows - 1] = multiply_tile<Way, kRows, kStrips>;
+          if constexpr (kPanels <= tile_panels(kRows) &&
+                        kRows <= min_of(tile_rows(kPanels), Accumulator::kMaxRows)) {
+            tiles[kPanels - 1][kRows - 1] = gemm_microkernel<Accumulator, kRows, kPanels>;
           }
         }(),
         ...);
-  }(std::make_integer_sequence<int, kMaxTileRows * kMaxTileStrips>{});
+  }(std::make_integer_sequence<int, kMaxTileRows * kMaxTilePanels>{});
   return tiles;
 }();
 
 // Cuts `total` into parts of at most `most`, as even as can be: 20 rows become 5+5+5+5, where
 // 6+6+6+2 would leave the last tile waiting on its own sums.
-struct Parts {
+struct EvenSplit {
   Index count = 1;
   Index size;
   Index larger = 0;  // so many have one more
 
-  RNNFAST_INLINE Parts(Index total, int most) : size(total) {
+  RNNFAST_INLINE EvenSplit(Index total, int most) : size(total) {
     if (total <= most) return;
     count = (size + most - 1) / most;
     larger = size % count;
@@ -183,24 +187,24 @@ struct Parts {
   }
 };
 
-template <class Way, class T = typename Way::Word>
-void multiply(const ProductArgs<T>& args) {
+template <class Accumulator, class T = typename Accumulator::Word>
+void gemm(const GemmArgs<T>& args) {
   if (args.rows == 0 || args.columns == 0) return;
-  const Parts widths((args.columns + kStrip<T> - 1) / kStrip<T>, tile_strips(args.rows));
-  const Parts heights(args.rows, lesser(tile_rows(widths.at(0)), Way::kMostRows));
-  const bool looks_ahead = has_lookahead(args.factors[0]);
-  std::array<Lookahead, kMaxFactors> ahead;
-  for (Index part = 0, strip = 0; part < widths.count; strip += widths.at(part++)) {
+  const EvenSplit widths((args.columns + kPanel<T> - 1) / kPanel<T>, tile_panels(args.rows));
+  const EvenSplit heights(args.rows, min_of(tile_rows(widths.at(0)), Accumulator::kMaxRows));
+  const bool prefetches = needs_prefetch(args.factors[0]);
+  std::array<PrefetchStream, kMaxFactors> streams;
+  for (Index part = 0, panel = 0; part < widths.count; panel += widths.at(part++)) {
     const int width = widths.at(part);
     for (Index tile = 0, row = 0; tile < heights.count; row += heights.at(tile++)) {
-      for (int index = 0; looks_ahead && index < args.factor_count; ++index) {
-        ahead[index] = look_ahead(
+      for (int index = 0; prefetches && index < args.factor_count; ++index) {
+        streams[index] = plan_prefetch(
             args.factors[index],
-            {row, tile, heights.count, part + 1 < widths.count ? strip + width : 0, widths.at(0)});
+            {row, tile, heights.count, part + 1 < widths.count ? panel + width : 0, widths.at(0)});
       }
-      if (looks_ahead) fetch_results(args, {row, row + heights.at(tile)}, strip, width);
-      kTiles<Way>[width - 1][heights.at(tile) - 1](args, row, strip,
-                                                   looks_ahead ? ahead.data() : nullptr);
+      if (prefetches) prefetch_results(args, {row, row + heights.at(tile)}, panel, width);
+      kMicrokernels<Accumulator>[width - 1][heights.at(tile) - 1](
+          args, row, panel, prefetches ? streams.data() : nullptr);
     }
   }
 }

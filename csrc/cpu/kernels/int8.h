@@ -9,7 +9,7 @@
 namespace rnnfast::RNNFAST_TARGET {
 
 // NaN if any value is: as integers, its bits are above every number's.
-RNNFAST_INLINE float peak_of(const float* values, Index count) {
+RNNFAST_INLINE float max_abs(const float* values, Index count) {
   const auto larger = [](Vec<float> a, Vec<float> b) {
     const auto x = bits_as<Integers>(a.raw);
     const auto y = bits_as<Integers>(b.raw);
@@ -35,7 +35,7 @@ void quantize_rows(Matrix<const float> from, Index rows, Index width, Index firs
   for (Index row = 0; row < rows; ++row) {
     const float* const values = from.data + row * from.stride;
     float* const out = to.data + row * to.stride;
-    const float peak = peak_of(values, width);
+    const float peak = max_abs(values, width);
     const float scale = peak / kLargest;
     const Vec<float> inverse = scale > 0 ? kLargest / peak : 0;
     Words total{};
@@ -65,7 +65,7 @@ struct Int8Quads {
   using Word = float;
   using Sum = Words;
   static constexpr Index kHeader = kInt8Header;
-  static constexpr int kMostRows = kRows;
+  static constexpr int kMaxRows = kRows;
 
   RNNFAST_INLINE static Sum start(const float* left) { return broadcast_word(left + 1); }
   RNNFAST_INLINE static Sum add(Sum sum, const float* left, Vec<float> right) {
@@ -78,19 +78,19 @@ struct Int8Quads {
 };
 
 template <Words (*kDot)(Words, Words, Words), int kShift, int kRows>
-constexpr Arithmetic<float> kInt8With{.multiply = multiply<Int8Quads<kDot, kRows>>,
-                                      .per_word = 4,
-                                      .header = kInt8Header,
-                                      .narrow_left = quantize_rows<0, kShift>,
-                                      .narrow_right = quantize_rows<kShift, 0>};
+constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
+                                       .per_word = 4,
+                                       .header = kInt8Header,
+                                       .narrow_left = quantize_rows<0, kShift>,
+                                       .narrow_right = quantize_rows<kShift, 0>};
 
 // Widening needs registers of its own, so its tiles are lower.
-constexpr Arithmetic<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
+constexpr GemmKernels<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
 #ifdef RNNFAST_NATIVE_INT8
-constexpr Arithmetic<float> kNativeInt8 =
+constexpr GemmKernels<float> kNativeInt8 =
     kInt8With<native_int8_dot, kNativeInt8Shift, kMaxTileRows>;
 #else
-constexpr Arithmetic<float> kNativeInt8 = kWidenedInt8;
+constexpr GemmKernels<float> kNativeInt8 = kWidenedInt8;
 #endif
 
 }  // namespace rnnfast::RNNFAST_TARGET

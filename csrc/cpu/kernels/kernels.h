@@ -13,15 +13,15 @@ namespace rnnfast {
 // A packed matrix is cut into strips one cache line wide, each contiguous along the depth of the
 // product. The layout is the same on every target, and any adjacent strips can form a tile.
 template <class T>
-constexpr Index kStrip = kLineBytes / sizeof(T);
+constexpr Index kPanel = kLineBytes / sizeof(T);
 
 // Part `part` of `parts` of a row, cut between strips. Finer cuts nest inside coarser ones.
 template <class T>
-Range share(Index width, Index part, Index parts) {
+Range column_range(Index width, Index part, Index parts) {
   if (parts == 1) return {0, width};
-  const Index strips = ceil_div(width, kStrip<T>);
-  const Index begin = strips * part / parts * kStrip<T>;
-  return {begin, std::max(begin, std::min(width, strips * (part + 1) / parts * kStrip<T>))};
+  const Index panels = ceil_div(width, kPanel<T>);
+  const Index begin = panels * part / parts * kPanel<T>;
+  return {begin, std::max(begin, std::min(width, panels * (part + 1) / parts * kPanel<T>))};
 }
 
 template <class T>
@@ -32,37 +32,37 @@ struct Matrix {
 
 // Element (row, k) of the left side is left[row * row_stride + k * depth_stride].
 template <class T>
-struct FactorArgs {
+struct GemmFactor {
   const T* left;
   Index row_stride;
   Index depth_stride;
-  Matrix<const T> strips;
+  Matrix<const T> panels;
   Index depth;  // in words
   // Strips that the next product will read, to fetch meanwhile. Null if they stay in cache.
-  Matrix<const T> next_strips;
+  Matrix<const T> next_panels;
 };
 
 // out = addend + the sum of the factors' products. Each element is summed in order of k, from
 // zero, whatever the tile; the addend comes last. It may be null, or `out` itself.
 template <class T>
-struct ProductArgs {
+struct GemmArgs {
   Matrix<T> out;
   Matrix<const T> addend;
   Index rows;
   Index columns;
   int factor_count;
-  std::array<FactorArgs<T>, kMaxFactors> factors;
+  std::array<GemmFactor<T>, kMaxFactors> factors;
 };
 
 // Products in one precision. Narrow numbers share a word of T's size, so words are packed and tiled
 // just as full numbers are.
 template <class T>
-struct Arithmetic {
+struct GemmKernels {
   // Writes `count` columns of each row, from `first` on. A scale is taken from all `width` columns.
   using NarrowRows = void (*)(Matrix<const T> from, Index rows, Index width, Index first,
                               Index count, Matrix<T> to);
 
-  void (*multiply)(const ProductArgs<T>&);
+  void (*multiply)(const GemmArgs<T>&);
   Index per_word = 1;
   Index header = 0;  // words before a row's values
   // These are null in full precision. They make the left side's rows, the right side's columns
@@ -78,10 +78,10 @@ struct Arithmetic {
 
 // A target's lower precisions, with and without the processor's own instructions for them.
 struct NarrowKernels {
-  Arithmetic<float> bfloat16;
-  Arithmetic<float> int8;
-  Arithmetic<float> native_bfloat16;
-  Arithmetic<float> native_int8;
+  GemmKernels<float> bfloat16;
+  GemmKernels<float> int8;
+  GemmKernels<float> native_bfloat16;
+  GemmKernels<float> native_int8;
 };
 
 // `columns` is a whole number of strips.
@@ -99,7 +99,7 @@ struct StageArgs {
 // Statistics cover whole rows; only columns [begin, end) of each part are written.
 template <class T>
 struct NormArgs {
-  struct Part {
+  struct PartArgs {
     Index width;
     Index begin;
     Index end;
@@ -112,7 +112,7 @@ struct NormArgs {
   };
   Index rows;
   int part_count;
-  std::array<Part, kMaxNormParts> parts;
+  std::array<PartArgs, kMaxNormParts> parts;
   Matrix<T> scale;
   bool write_scale;
 };
@@ -165,8 +165,8 @@ struct DistanceKernels {
   void (*centre_rows)(Matrix<const T> from, const Index* rows, Index count, Index columns, T scale,
                       const T* origin, Matrix<T> to, T* squared_norms);
   // out = addend + row * scale × `count` strips
-  void (*sparse_multiply)(SparseRow<T> row, T scale, Matrix<const T> strips, Index count,
-                          const T* addend, T* out);
+  void (*sparse_gemv)(SparseRow<T> row, T scale, Matrix<const T> panels, Index count,
+                      const T* addend, T* out);
   // `columns` is a whole number of strips, here and in `shift_row`.
   void (*rank_rows)(Matrix<const T> scores, Index rows, Index columns, Ranking<T>* rankings);
   // |point * scale - centre|^2
@@ -187,26 +187,26 @@ template <class T>
 struct Kernels {
   using Stage = void (*)(const StageArgs<T>&);
 
-  Arithmetic<T> full;
+  GemmKernels<T> full;
   // Does some multiply-adds on registers alone, and returns how many.
   Index (*spin_multiply_adds)();
   // Strips of `from`'s columns, for a product over its rows. Padding is zero.
-  void (*pack)(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips);
+  void (*pack)(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels);
   // Strips of `from`'s rows, for a product over its columns.
-  void (*pack_transposed)(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips);
+  void (*pack_transposed)(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels);
 
   const Stage* stage_forward;  // by index in AllMaths
   const Stage* stage_backward;
   void (*norm_forward)(const NormArgs<T>&);
   void (*norm_backward)(const NormArgs<T>&);
 
-  void (*gather)(Sequence<const T> from, const Position*, Index rows, Index columns, Matrix<T> to);
-  void (*scatter)(Matrix<const T> from, const Position*, Index rows, Index columns, Sequence<T> to,
+  void (*gather)(Sequence<const T> from, const StepRow*, Index rows, Index columns, Matrix<T> to);
+  void (*scatter)(Matrix<const T> from, const StepRow*, Index rows, Index columns, Sequence<T> to,
                   bool add);
   // Sums the rows of `from`, each times its row of `factor` unless that is null.
   void (*sum_rows)(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
                    bool add);
-  void (*draw_mask)(const Mask&, std::uint64_t seed, Index first_step, const Position*, Index rows,
+  void (*draw_mask)(const Mask&, std::uint64_t seed, Index first_step, const StepRow*, Index rows,
                     Index first_column, Index columns, Matrix<T> to);
 
   // Returns -log softmax(logits)[target], and writes its gradient times `scale` unless null.
@@ -227,7 +227,7 @@ template <class T>
 const Kernels<T>& kernels();
 
 template <class T>
-const Arithmetic<T>& arithmetic(Precision precision);
+const GemmKernels<T>& gemm_kernels(Precision precision);
 
 // Whether a lower precision runs on the processor's own instructions for it.
 bool is_native(Precision precision);

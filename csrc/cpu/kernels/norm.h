@@ -39,7 +39,8 @@ RNNFAST_INLINE std::array<T, kCount> means_over_parts(const NormArgs<T>& args, T
 
 // For a row whose sum or squares overflow: takes them again, in smaller units.
 template <class T>
-[[gnu::noinline]] void measure_huge_row(const NormArgs<T>& args, Index row, T& mean, T& scale) {
+[[gnu::noinline]] void rescale_overflowing_row(const NormArgs<T>& args, Index row, T& mean,
+                                               T& scale) {
   constexpr T kUnit = Vec<T>::kSingle ? 0x1p-80 : 0x1p-600;
   const T small_mean = means_over_parts<1>(args, [&](int, const auto& part, auto load) {
     return load(row_of(part.input, row)) * kUnit;
@@ -63,7 +64,7 @@ void norm_rows_forward(const NormArgs<T>& args, Index row) {
   });
   for (int r = 0; r < kRows; ++r) {
     scales[r] = 1 / std::sqrt(scales[r] + kNormEpsilon<T>);
-    if (!(scales[r] > 0)) measure_huge_row(args, row + r, means[r], scales[r]);
+    if (!(scales[r] > 0)) rescale_overflowing_row(args, row + r, means[r], scales[r]);
     if (args.write_scale) *row_of(args.scale, row + r) = scales[r];
   }
 

@@ -14,17 +14,17 @@ RNNFAST_INLINE Vec<T> load_padded(const T* row, Index column, Index columns) {
 }
 
 template <class T>
-void pack(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips) {
+void pack(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels) {
   // A few rows at a time, so that both the reads and the writes come in runs.
   constexpr Index kRun = 8;
   for (Index first = 0; first < rows; first += kRun) {
     const Index last = first + kRun < rows ? first + kRun : rows;
-    T* strip = strips.data;
-    for (Index column = 0; column < columns; column += kStrip<T>, strip += strips.stride) {
+    T* panel = panels.data;
+    for (Index column = 0; column < columns; column += kPanel<T>, panel += panels.stride) {
       for (Index row = first; row < last; ++row) {
-        for (Index lane = 0; lane < kStrip<T>; lane += Vec<T>::kLanes) {
+        for (Index lane = 0; lane < kPanel<T>; lane += Vec<T>::kLanes) {
           load_padded(from.data + row * from.stride, column + lane, columns)
-              .store(strip + row * kStrip<T> + lane);
+              .store(panel + row * kPanel<T> + lane);
         }
       }
     }
@@ -32,11 +32,11 @@ void pack(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips) {
 }
 
 template <class T>
-void pack_transposed(Matrix<const T> from, Index rows, Index columns, Matrix<T> strips) {
+void pack_transposed(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels) {
   using V = Vec<T>;
-  const Index padded_rows = (rows + kStrip<T> - 1) / kStrip<T> * kStrip<T>;
+  const Index padded_rows = (rows + kPanel<T> - 1) / kPanel<T> * kPanel<T>;
   for (Index row = 0; row < padded_rows; row += V::kLanes) {
-    T* const strip = strips.data + row / kStrip<T> * strips.stride + row % kStrip<T>;
+    T* const panel = panels.data + row / kPanel<T> * panels.stride + row % kPanel<T>;
     for (Index column = 0; column < columns; column += V::kLanes) {
       std::array<V, V::kLanes> square;
       unroll<V::kLanes>([&](auto r) __attribute__((always_inline)) {
@@ -45,7 +45,7 @@ void pack_transposed(Matrix<const T> from, Index rows, Index columns, Matrix<T> 
       });
       transpose(square);
       unroll<V::kLanes>([&](auto k) __attribute__((always_inline)) {
-        if (column + k < columns) square[k].store(strip + (column + k) * kStrip<T>);
+        if (column + k < columns) square[k].store(panel + (column + k) * kPanel<T>);
       });
     }
   }

@@ -7,56 +7,56 @@
 namespace rnnfast::RNNFAST_TARGET {
 
 // Fewer leave no time between a tile's own loads.
-constexpr int kFewestRowsToLookAhead = 4;
+constexpr int kMinRowsToPrefetch = 4;
 
 // One address for each step of the depth. They need not exist.
-struct Lookahead {
+struct PrefetchStream {
   std::uintptr_t address;
   Index step;
 };
 
-struct TilePlace {
+struct TileIndex {
   Index row;
   Index row_tile;  // among those that pass over the same strips
   Index row_tiles;
-  Index next_strip;  // 0 after the product's last ones
-  Index strips;
+  Index next_panel;  // 0 after the product's last ones
+  Index panels;
 };
 
 template <class T>
-RNNFAST_INLINE bool has_lookahead(const FactorArgs<T>& factor) {
-  return factor.depth_stride != 1 || factor.next_strips.data != nullptr;
+RNNFAST_INLINE bool needs_prefetch(const GemmFactor<T>& factor) {
+  return factor.depth_stride != 1 || factor.next_panels.data != nullptr;
 }
 
 template <class T>
-RNNFAST_INLINE Lookahead look_ahead(const FactorArgs<T>& factor, const TilePlace& place) {
+RNNFAST_INLINE PrefetchStream plan_prefetch(const GemmFactor<T>& factor, const TileIndex& tile) {
   const auto at = [](const T* data) { return reinterpret_cast<std::uintptr_t>(data); };
   // A transposed left side has a line for each step, too far apart for the processor to foresee.
   if (factor.depth_stride != 1) {
-    return {at(factor.left + place.row) + 3 * kLineBytes / 2,
+    return {at(factor.left + tile.row) + 3 * kLineBytes / 2,
             factor.depth_stride * Index{sizeof(T)}};
   }
   // Weights that outgrow the cache arrive at a fraction of the speed at which one tile uses them.
   // So up to four tiles share the fetching of a strip: a burst would stall as a miss does.
   const int halvings =
-      (place.row_tiles >= 2 * place.strips ? 1 : 0) + (place.row_tiles >= 4 * place.strips ? 1 : 0);
-  const Index strip = place.row_tile >> halvings;
-  const Matrix<const T> next = place.next_strip > 0 ? factor.strips : factor.next_strips;
-  if (strip >= place.strips || next.data == nullptr) return {at(factor.left), 0};
+      (tile.row_tiles >= 2 * tile.panels ? 1 : 0) + (tile.row_tiles >= 4 * tile.panels ? 1 : 0);
+  const Index panel = tile.row_tile >> halvings;
+  const Matrix<const T> next = tile.next_panel > 0 ? factor.panels : factor.next_panels;
+  if (panel >= tile.panels || next.data == nullptr) return {at(factor.left), 0};
   const Index step = kLineBytes >> halvings;
-  const Index part = place.row_tile - (strip << halvings);
-  return {at(next.data) + (place.next_strip + strip) * next.stride * sizeof(T) +
+  const Index part = tile.row_tile - (panel << halvings);
+  return {at(next.data) + (tile.next_panel + panel) * next.stride * sizeof(T) +
               part * factor.depth * step,
           step};
 }
 
 // Where weights leave the cache, so do results. They can arrive while their tile is summed.
 template <class T>
-RNNFAST_INLINE void fetch_results(const ProductArgs<T>& args, Range rows, Index strip, int strips) {
+RNNFAST_INLINE void prefetch_results(const GemmArgs<T>& args, Range rows, Index panel, int panels) {
   for (Index row = rows.begin; row < rows.end; ++row) {
     // One line more, for rows that are not aligned.
-    for (Index line = strip; line <= strip + strips; ++line) {
-      prefetch(args.out.data, row * args.out.stride + line * kStrip<T>);
+    for (Index line = panel; line <= panel + panels; ++line) {
+      prefetch(args.out.data, row * args.out.stride + line * kPanel<T>);
     }
   }
 }

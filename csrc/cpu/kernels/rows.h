@@ -8,12 +8,12 @@
 namespace rnnfast::RNNFAST_TARGET {
 
 template <class T>
-RNNFAST_INLINE T* row_at(Sequence<T> sequence, Position position) {
+RNNFAST_INLINE T* row_at(Sequence<T> sequence, StepRow position) {
   return sequence.data + position.step * sequence.step_stride + position.row * sequence.row_stride;
 }
 
 template <class T>
-void gather(Sequence<const T> from, const Position* positions, Index rows, Index columns,
+void gather(Sequence<const T> from, const StepRow* positions, Index rows, Index columns,
             Matrix<T> to) {
   for (Index row = 0; row < rows; ++row) {
     const T* const source = row_at(from, positions[row]);
@@ -23,7 +23,7 @@ void gather(Sequence<const T> from, const Position* positions, Index rows, Index
 }
 
 template <class T>
-void scatter(Matrix<const T> from, const Position* positions, Index rows, Index columns,
+void scatter(Matrix<const T> from, const StepRow* positions, Index rows, Index columns,
              Sequence<T> to, bool add) {
   for (Index row = 0; row < rows; ++row) {
     const T* const source = from.data + row * from.stride;
@@ -55,7 +55,7 @@ void sum_rows(Matrix<const T> from, Matrix<const T> factor, Index rows, Index co
 }
 
 template <class T>
-void draw_mask(const Mask& mask, std::uint64_t seed, Index first_step, const Position* positions,
+void draw_mask(const Mask& mask, std::uint64_t seed, Index first_step, const StepRow* positions,
                Index rows, Index first_column, Index columns, Matrix<T> to) {
   const std::int32_t threshold = drop_threshold(mask.rate);
   const auto kept = static_cast<T>(mask.kept);

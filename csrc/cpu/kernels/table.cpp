@@ -13,7 +13,7 @@ namespace rnnfast::RNNFAST_TARGET {
 
 template <class T>
 constexpr Kernels<T> kTable{
-    .full = {multiply<Full<T>>},
+    .full = {gemm<FullPrecision<T>>},
     .spin_multiply_adds = spin_multiply_adds<T>,
     .pack = pack<T>,
     .pack_transposed = pack_transposed<T>,

@@ -67,7 +67,7 @@ double sum_of_squares(const T* values, Index count) {
 
 // Watches the values that pass through it: zero times anything but a finite number is NaN.
 template <class T>
-class FiniteWatch {
+class FiniteCheck {
  public:
   RNNFAST_INLINE Vec<T> operator()(Vec<T> value) {
     poison_ = poison_ + value * 0;
@@ -81,7 +81,7 @@ class FiniteWatch {
 
 template <class T>
 bool sgd(const SgdArgs<T>& args, const T* gradient, Slots<const T> from, Slots<T> to, Index count) {
-  FiniteWatch<T> watch;
+  FiniteCheck<T> checked;
   for_each_vector<T>(count, [&, args](auto load, auto store) {
     const Vec<T> weight = load(from[0]);
     Vec<T> direction = load(gradient) * args.gradient_scale + weight * args.weight_decay;
@@ -89,25 +89,25 @@ bool sgd(const SgdArgs<T>& args, const T* gradient, Slots<const T> from, Slots<T
       direction = load(from[1]) * args.momentum + direction;
       store(to[1], direction);
     }
-    store(to[0], watch(weight - direction * args.rate));
+    store(to[0], checked(weight - direction * args.rate));
   });
-  return watch.all_finite();
+  return checked.all_finite();
 }
 
 template <class T>
 bool adam(const AdamArgs<T>& args, const T* gradient, Slots<const T> from, Slots<T> to,
           Index count) {
-  FiniteWatch<T> watch;
+  FiniteCheck<T> checked;
   for_each_vector<T>(count, [&, args](auto load, auto store) {
     const Vec<T> scaled = load(gradient) * args.gradient_scale;
     const Vec<T> first = load(from[1]) * args.beta1 + scaled * args.one_minus_beta1;
     const Vec<T> second = load(from[2]) * args.beta2 + scaled * scaled * args.one_minus_beta2;
     const Vec<T> step = first / (square_root(second) * args.second_correction + args.epsilon);
     store(to[1], first);
-    store(to[2], watch(second));
-    store(to[0], watch(load(from[0]) * args.shrink - step * args.rate));
+    store(to[2], checked(second));
+    store(to[0], checked(load(from[0]) * args.shrink - step * args.rate));
   });
-  return watch.all_finite();
+  return checked.all_finite();
 }
 
 }  // namespace rnnfast::RNNFAST_TARGET

@@ -103,7 +103,7 @@ void Training<T>::add_rows(const T* rows, std::span<const Index> ids, Index widt
   const Kernels<T>& kernel = kernels<T>();
   // Threads own columns, so that a repeated id is summed in order.
   parallel(threads_for(std::ssize(ids) * width * kElementWork / 4), [&](Worker& worker) {
-    const Range range = share<T>(width, worker.rank(), worker.size());
+    const Range range = column_range<T>(width, worker.rank(), worker.size());
     for (Index row = 0; row < std::ssize(ids); ++row) {
       kernel.sum_rows({rows + row * width + range.begin, 0}, {}, 1, range.size(),
                       table + ids[row] * width + range.begin, true);
@@ -116,7 +116,7 @@ void Training<T>::drop(const T* from, Index rows, Index width, const Mask& mask,
                        T* to) {
   const Kernels<T>& kernel = kernels<T>();
   parallel_for(rows, width * kElementWork, [&](Index row) {
-    const Position position{0, row};
+    const StepRow position{0, row};
     T* const target = to + row * width;
     kernel.draw_mask(mask, seed, 0, &position, 1, 0, width, {target, width});
     std::transform(target, target + width, from + row * width, target, std::multiplies<>());

@@ -10,7 +10,7 @@ void add_inner_arrays(const Plan& plan, const Batch& batch, Workspace<T>& worksp
                       Arrays<T>& arrays) {
   for (int array = kFirstInnerArray; array < kSequenceArrays; ++array) {
     if (plan.widths[array] == 0) continue;
-    const Index stride = round_up(plan.widths[array], kStrip<T>);
+    const Index stride = round_up(plan.widths[array], kPanel<T>);
     arrays.sequences[array] = {workspace.inner[array].at_least(batch.steps * batch.rows, stride),
                                batch.rows * stride, stride};
   }
@@ -32,9 +32,10 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
 // One team's work: some legs of the plan, over one shard.
 struct Task {
   Index shard;
-  Range legs;                  // counted in the sweep's order
-  std::atomic<Index>* before;  // blocks that the leg before has done; null unless in a relay
-  std::atomic<Index>* own;
+  Range pipeline_stages;  // counted in the sweep's order
+  std::atomic<Index>*
+      upstream_progress;  // blocks that the leg before has done; null unless in a relay
+  std::atomic<Index>* own_progress;
 };
 
 // Calls body(task, crew) for every task, on every thread of its team. A thread takes its tasks in
@@ -42,16 +43,17 @@ struct Task {
 template <class T, class Body>
 void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
                    const Body& body) {
-  const Index legs = std::ssize(plan.legs) - 1;
-  const auto tasks = static_cast<int>(schedule.is_relay() ? legs : std::ssize(schedule.shards()));
-  const int most_team_size = tasks <= kMostTeams ? schedule.most_team_size() : 1;
-  const int threads = std::min(threads_for(work), tasks * most_team_size);
+  const Index pipeline_stages = std::ssize(plan.pipeline_starts) - 1;
+  const auto tasks =
+      static_cast<int>(schedule.is_pipeline() ? pipeline_stages : std::ssize(schedule.shards()));
+  const int max_team_size = tasks <= kMaxTeams ? schedule.max_team_size() : 1;
+  const int threads = std::min(threads_for(work), tasks * max_team_size);
 
   Index scratch_size = 0;
   Index narrow_size = 0;
   Index block_rows = 0;
   for (const Shard& shard : schedule.shards()) {
-    block_rows = std::max(block_rows, round_up(shard.block_rows(), kStrip<Position>));
+    block_rows = std::max(block_rows, round_up(shard.block_rows(), kPanel<StepRow>));
     for (const Program& pass : plan.passes) {
       scratch_size = std::max(scratch_size, pass.scratch.at(shard.block_rows(), shard.batch()));
       narrow_size = std::max(narrow_size, pass.narrow.at(shard.block_rows(), shard.batch()));
@@ -59,15 +61,15 @@ void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Works
   }
   T* const narrow = narrow_size > 0 ? workspace.narrow.at_least(threads, narrow_size) : nullptr;
   T* const scratch = workspace.scratch.at_least(std::min(tasks, threads), scratch_size);
-  Position* const positions = workspace.positions.at_least(threads, block_rows);
-  std::array<Team::Barrier, kMostTeams> barriers;
-  std::array<Team::Barrier, kMostTeams> progress;
+  StepRow* const positions = workspace.positions.at_least(threads, block_rows);
+  std::array<PaddedCounter, kMaxTeams> barriers;
+  std::array<PaddedCounter, kMaxTeams> progress;
   const auto task_at = [&](int index) -> Task {
-    if (!schedule.is_relay()) return {index, {0, legs}, nullptr, nullptr};
+    if (!schedule.is_pipeline()) return {index, {0, pipeline_stages}, nullptr, nullptr};
     return {0,
             {index, index + 1},
-            index > 0 ? &progress[index - 1].arrivals : nullptr,
-            &progress[index].arrivals};
+            index > 0 ? &progress[index - 1].value : nullptr,
+            &progress[index].value};
   };
 
   parallel(threads, [&](Worker& worker) {
@@ -76,11 +78,11 @@ void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Works
     const int number = worker.rank() / team_size;
     if (number >= teams) return;
     // A team of one never touches its barrier.
-    Team team(worker, barriers[number % kMostTeams], worker.rank() % team_size, team_size);
+    Team team(worker, barriers[number % kMaxTeams], worker.rank() % team_size, team_size);
     for (int index = number; index < tasks; index += teams) {
-      body(task_at(index),
-           Crew<T>{team, scratch + number * scratch_size, positions + worker.rank() * block_rows,
-                   narrow + worker.rank() * narrow_size});
+      body(task_at(index), ThreadContext<T>{team, scratch + number * scratch_size,
+                                            positions + worker.rank() * block_rows,
+                                            narrow + worker.rank() * narrow_size});
     }
   });
 }
@@ -92,16 +94,18 @@ void for_each_block(const Plan& plan, const Task& task, Index blocks, Sweep swee
   const auto nth = [&](Index index, Index count) {
     return sweep == Sweep::kForward ? index : count - 1 - index;
   };
-  for (Index index = task.legs.begin; index < task.legs.end; ++index) {
-    const Index leg = nth(index, std::ssize(plan.legs) - 1);
-    const Range passes{plan.legs[leg], plan.legs[leg + 1]};
+  for (Index index = task.pipeline_stages.begin; index < task.pipeline_stages.end; ++index) {
+    const Index pipeline_stage = nth(index, std::ssize(plan.pipeline_starts) - 1);
+    const Range passes{plan.pipeline_starts[pipeline_stage],
+                       plan.pipeline_starts[pipeline_stage + 1]};
     for (Index done = 0; done < blocks; ++done) {
-      if (task.before != nullptr) team.worker.wait_for(*task.before, done + 1);
+      if (task.upstream_progress != nullptr)
+        team.worker.wait_for(*task.upstream_progress, done + 1);
       for (Index pass = 0; pass < passes.size(); ++pass) {
         body(passes.begin + nth(pass, passes.size()), nth(done, blocks));
       }
       // A pass ends with the team's meeting.
-      if (task.own != nullptr && team.rank == 0) task.own->store(done + 1);
+      if (task.own_progress != nullptr && team.rank == 0) task.own_progress->store(done + 1);
     }
   }
 }
@@ -135,8 +139,8 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   const Packed<T>& packed = weights.packed(Sweep::kForward);
   add_inner_arrays(plan, batch, workspace, arrays);
   Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
-  schedule.assign(plan, sizeof(T) / packed.arithmetic->per_word, batch.steps, batch.rows,
-                  batch.lengths, tape != nullptr);
+  schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch.steps, batch.rows, batch.lengths,
+                  tape != nullptr);
   if (tape != nullptr) {
     for (const Shard& shard : schedule.shards()) {
       for (const Program& pass : plan.passes) {
@@ -146,17 +150,17 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
     }
   }
 
-  const auto run = [&](const Task& task, const Crew<T>& crew) {
+  const auto run = [&](const Task& task, const ThreadContext<T>& thread) {
     const Shard& shard = schedule.shards()[task.shard];
-    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
-    for_each_block(plan, task, shard.blocks(), Sweep::kForward, crew.team,
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, thread);
+    for_each_block(plan, task, shard.blocks(), Sweep::kForward, thread.team,
                    [&](Index pass, Index block) {
                      runner.forward(plan.passes[pass], block,
                                     tape != nullptr ? saved_of(plan, *tape, task, pass) : nullptr);
                    });
-    if (task.legs.begin > 0) return;
+    if (task.pipeline_stages.begin > 0) return;
     for (const int array : {kOutputArray, kCellsArray}) {
-      clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, crew.team);
+      clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, thread.team);
     }
   };
   for_each_task<T>(plan, schedule, schedule.work(), workspace, run);
@@ -179,16 +183,17 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
   const Packed<T>& packed = weights.packed(Sweep::kBackward);
   Workspace<T> workspace;
   add_inner_arrays(plan, batch, workspace, arrays);
-  const auto run = [&](const Task& task, const Crew<T>& crew) {
+  const auto run = [&](const Task& task, const ThreadContext<T>& thread) {
     const Shard& shard = shards[task.shard];
-    PassRunner<T> runner(plan, packed, batch, arrays, shard, crew);
-    for_each_block(plan, task, shard.blocks(), Sweep::kBackward, crew.team,
+    PassRunner<T> runner(plan, packed, batch, arrays, shard, thread);
+    for_each_block(plan, task, shard.blocks(), Sweep::kBackward, thread.team,
                    [&](Index pass, Index block) {
                      runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
                                      {gradients[task.shard].get(), starts});
                    });
-    if (task.legs.begin > 0) return;
-    clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard, crew.team);
+    if (task.pipeline_stages.begin > 0) return;
+    clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard,
+                  thread.team);
   };
   for_each_task<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace, run);
   sum_shards(gradients, starts.back());

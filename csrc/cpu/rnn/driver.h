@@ -17,10 +17,10 @@ struct Tape {
 template <class T>
 struct Workspace {
   Schedule schedule;
-  std::array<Reserve<T>, kSequenceArrays> inner;  // the sequences between passes
-  Reserve<T> scratch;
-  Reserve<T> narrow;
-  Reserve<Position> positions;
+  std::array<ReusableBuffer<T>, kSequenceArrays> inner;  // the sequences between passes
+  ReusableBuffer<T> scratch;
+  ReusableBuffer<T> narrow;
+  ReusableBuffer<StepRow> positions;
 };
 
 // Reads the input array; writes the output array, and the cells if the plan has them.

@@ -5,10 +5,10 @@ namespace {
 
 // Other cores have just written a step's operands. Tiles would wait for their lines one by one.
 template <class T>
-void fetch_operands(const ProductArgs<T>& args) {
-  for (const FactorArgs<T>& factor : std::span(args.factors).first(args.factor_count)) {
+void prefetch_operands(const GemmArgs<T>& args) {
+  for (const GemmFactor<T>& factor : std::span(args.factors).first(args.factor_count)) {
     for (Index row = 0; row < args.rows; ++row) {
-      for (Index word = 0; word < factor.depth; word += kStrip<T>) {
+      for (Index word = 0; word < factor.depth; word += kPanel<T>) {
         __builtin_prefetch(factor.left + row * factor.row_stride + word, 0, 2);
       }
     }
@@ -18,30 +18,30 @@ void fetch_operands(const ProductArgs<T>& args) {
 }  // namespace
 
 template <class T>
-void Executor<T>::run(const Section& section) {
-  for (const Phase& phase : section) {
-    if (&phase != section.data()) team_.meet();
+void Executor<T>::run(const Phases& phases) {
+  for (const Phase& phase : phases) {
+    if (&phase != phases.data()) team_.barrier();
     for (const auto& [operand, copy] : phase.narrowed) {
-      arithmetic_.narrow_left(frame.read(operand), frame.rows, operand.width, 0, operand.width,
-                              frame.at(copy));
+      gemm_.narrow_left(window.read(operand), window.rows, operand.width, 0, operand.width,
+                        window.at(copy));
     }
     const Index own_tiles = count_tiles(phase);
     tiles_ = own_tiles * team_.size;
     for (tile_ = own_tiles * team_.rank; tile_ < own_tiles * (team_.rank + 1); ++tile_) {
       for (const Op& op : phase.ops) {
-        if (looks_ahead && std::holds_alternative<ProductOp>(op)) {
-          find_next_product(section, &phase, &op);
+        if (prefetches && std::holds_alternative<ProductOp>(op)) {
+          find_next_product(phases, &phase, &op);
         }
         std::visit([&](const auto& typed) { run(typed); }, op);
       }
     }
-    team_.worker.did(frame.rows * phase.width * kElementWork);
+    team_.worker.report_work(window.rows * phase.width * kElementWork);
   }
 }
 
 // In the order of `run`, which after the last phase begins the next step.
 template <class T>
-void Executor<T>::find_next_product(const Section& section, const Phase* phase, const Op* op) {
+void Executor<T>::find_next_product(const Phases& phases, const Phase* phase, const Op* op) {
   Index tile = tile_;
   Index tiles = tiles_;
   do {
@@ -50,81 +50,81 @@ void Executor<T>::find_next_product(const Section& section, const Phase* phase, 
       continue;
     }
     if (++tile == tiles / team_.size * (team_.rank + 1)) {
-      phase = phase == &section.back() ? section.data() : phase + 1;
+      phase = phase == &phases.back() ? phases.data() : phase + 1;
       tiles = count_tiles(*phase) * team_.size;
       tile = tiles / team_.size * team_.rank;
     }
     op = phase->ops.data();
   } while (!std::holds_alternative<ProductOp>(*op));
   next_product_ = std::get_if<ProductOp>(op);
-  next_column_ = share<T>(next_product_->target.width, tile, tiles).begin;
+  next_column_ = column_range<T>(next_product_->target.width, tile, tiles).begin;
 }
 
 template <class T>
-Matrix<const T> Executor<T>::strips(const Factor& factor, Index column) const {
+Matrix<const T> Executor<T>::panels(const Factor& factor, Index column) const {
   const auto [data, stride] = packed_.matrices[factor.matrix];
-  return {data + column / kStrip<T> * stride + arithmetic_.words(factor.first) * kStrip<T>, stride};
+  return {data + column / kPanel<T> * stride + gemm_.words(factor.first) * kPanel<T>, stride};
 }
 
 // A tile's gates go from the product to the pointwise maths through the first-level cache.
 template <class T>
 Index Executor<T>::count_tiles(const Phase& phase) const {
-  const Index strips = frame.rows <= 8 ? 16 : 4;
-  if (phase.whole_rows || (looks_ahead && !phase.has_products) ||
-      phase.width <= strips * kStrip<T> * team_.size)
+  const Index panels = window.rows <= 8 ? 16 : 4;
+  if (phase.whole_rows || (prefetches && !phase.has_products) ||
+      phase.width <= panels * kPanel<T> * team_.size)
     return 1;
-  return ceil_div(phase.width, strips * kStrip<T> * team_.size);
+  return ceil_div(phase.width, panels * kPanel<T> * team_.size);
 }
 
 template <class T>
 Range Executor<T>::columns(Index width) const {
-  return share<T>(width, tile_, tiles_);
+  return column_range<T>(width, tile_, tiles_);
 }
 
 template <class T>
 Range Executor<T>::padded_columns(Index width) const {
-  return columns(round_up(width, kStrip<T>));
+  return columns(round_up(width, kPanel<T>));
 }
 
 template <class T>
 void Executor<T>::run(const ProductOp& op) {
   const Range range = padded_columns(op.target.width);
-  ProductArgs<T> args;
-  args.out = frame.at(op.target, range.begin);
-  args.addend = op.addend ? frame.read(*op.addend, range.begin) : Matrix<const T>{};
-  args.rows = frame.rows;
+  GemmArgs<T> args;
+  args.out = window.at(op.target, range.begin);
+  args.addend = op.addend ? window.read(*op.addend, range.begin) : Matrix<const T>{};
+  args.rows = window.rows;
   args.columns = range.size();
   args.factor_count = 0;
   Index depth = 0;
   for (const Factor& factor : op.factors) {
-    const bool has_next = looks_ahead && args.factor_count < std::ssize(next_product_->factors);
+    const bool has_next = prefetches && args.factor_count < std::ssize(next_product_->factors);
     args.factors[args.factor_count] = {
-        frame.at(factor.operand, arithmetic_.words(factor.first)).data,
+        window.at(factor.operand, gemm_.words(factor.first)).data,
         factor.operand.stride,
         1,
-        strips(factor, range.begin),
-        arithmetic_.words(factor.depth),
-        has_next ? strips(next_product_->factors[args.factor_count], next_column_)
+        panels(factor, range.begin),
+        gemm_.words(factor.depth),
+        has_next ? panels(next_product_->factors[args.factor_count], next_column_)
                  : Matrix<const T>{}};
     ++args.factor_count;
     depth += factor.depth;
   }
-  if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && frame.rows <= frame.batch) {
-    fetch_operands(args);
+  if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && window.rows <= window.batch) {
+    prefetch_operands(args);
   }
-  arithmetic_.multiply(args);
-  team_.worker.did(args.rows * args.columns * depth);
+  gemm_.multiply(args);
+  team_.worker.report_work(args.rows * args.columns * depth);
 }
 
 template <class T>
 StageArgs<T> Executor<T>::stage_args(const StageOp& op, Range range) const {
   StageArgs<T> args;
-  args.rows = frame.rows;
+  args.rows = window.rows;
   args.columns = range.size();
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
-    args.inputs[index] = frame.at(op.inputs[index], range.begin);
+    args.inputs[index] = window.at(op.inputs[index], range.begin);
   }
-  args.output = frame.at(op.output, range.begin);
+  args.output = window.at(op.output, range.begin);
   return args;
 }
 
@@ -137,11 +137,11 @@ template <class T>
 void Executor<T>::run(const StageGradientOp& op) {
   const Range range = padded_columns(op.d_output.width);
   StageArgs<T> args = stage_args(op.stage, range);
-  args.d_output = frame.at(op.d_output, range.begin);
+  args.d_output = window.at(op.d_output, range.begin);
   args.add = 0;
   for (std::size_t index = 0; index < op.d_inputs.size(); ++index) {
     const auto& d_input = op.d_inputs[index];
-    args.d_inputs[index] = d_input ? frame.at(d_input->buffer, range.begin) : Matrix<T>{};
+    args.d_inputs[index] = d_input ? window.at(d_input->buffer, range.begin) : Matrix<T>{};
     if (d_input && d_input->add) args.add |= 1U << index;
   }
   kernel_.stage_backward[op.stage.maths](args);
@@ -151,19 +151,19 @@ template <class T>
 NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
   NormArgs<T> args;
   args.part_count = 0;
-  args.rows = frame.rows;
-  args.scale = frame.at(op.scale);
+  args.rows = window.rows;
+  args.scale = window.at(op.scale);
   args.write_scale = team_.rank == 0;
   for (const auto& [input, normalised, gain, addend, output] : op.parts) {
     const Range range = padded_columns(output.width);
     args.parts[args.part_count++] = {output.width,
                                      range.begin,
                                      range.end,
-                                     frame.at(input),
-                                     frame.at(normalised),
-                                     frame.at(gain).data,
-                                     addend ? frame.at(*addend) : Matrix<T>{},
-                                     frame.at(output),
+                                     window.at(input),
+                                     window.at(normalised),
+                                     window.at(gain).data,
+                                     addend ? window.at(*addend) : Matrix<T>{},
+                                     window.at(output),
                                      false};
   }
   return args;
@@ -178,8 +178,8 @@ template <class T>
 void Executor<T>::run(const NormGradientOp& op) {
   NormArgs<T> args = norm_args(op.norm);
   for (int index = 0; index < args.part_count; ++index) {
-    args.parts[index].output = frame.at(op.d_outputs[index]);
-    args.parts[index].input = frame.at(op.d_inputs[index].buffer);
+    args.parts[index].output = window.at(op.d_outputs[index]);
+    args.parts[index].input = window.at(op.d_inputs[index].buffer);
     args.parts[index].add = op.d_inputs[index].add;
   }
   kernel_.norm_backward(args);
@@ -188,16 +188,16 @@ void Executor<T>::run(const NormGradientOp& op) {
 template <class T>
 void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
-  const Matrix<T> to = frame.at(op.target, range.begin);
+  const Matrix<T> to = window.at(op.target, range.begin);
   if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
     kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, masks.positions,
-                      frame.rows, range.begin, range.size(), to);
+                      window.rows, range.begin, range.size(), to);
     return;
   }
-  for (Index row = 0; row < frame.rows; ++row) {
-    const bool cut = op.mask.kind == Mask::Kind::kResets &&
-                     masks.batch->is_cut(masks.positions[row], masks.reverse);
-    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(cut ? 0 : op.mask.kept));
+  for (Index row = 0; row < window.rows; ++row) {
+    const bool reset = op.mask.kind == Mask::Kind::kResets &&
+                       masks.batch->is_reset(masks.positions[row], masks.reverse);
+    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(reset ? 0 : op.mask.kept));
   }
 }
 

@@ -9,7 +9,7 @@ namespace rnnfast {
 
 // The memory behind a program's buffers, and the rows that are being worked on.
 template <class T>
-struct Frame {
+struct RowWindow {
   std::array<T*, 4> areas{};  // by Area
   Index block_rows = 0;       // the capacity that the areas were laid out for
   Index batch = 0;
@@ -29,7 +29,7 @@ struct Frame {
 // What masks are made from.
 struct MaskSource {
   const Batch* batch = nullptr;
-  const Position* positions = nullptr;  // of the block's rows
+  const StepRow* positions = nullptr;  // of the block's rows
   bool reverse = false;
 };
 
@@ -39,15 +39,15 @@ class Executor {
   Executor(Team& team, const Packed<T>& packed) : team_(team), packed_(packed) {}
 
   // The team meets between phases, but not before the first or after the last.
-  void run(const Section& section);
+  void run(const Phases& phases);
 
-  Frame<T> frame;
+  RowWindow<T> window;
   MaskSource masks;
-  bool looks_ahead = false;  // for weights that do not stay in cache
+  bool prefetches = false;  // for weights that do not stay in cache
 
  private:
-  void find_next_product(const Section& section, const Phase* phase, const Op* op);
-  [[nodiscard]] Matrix<const T> strips(const Factor& factor, Index column) const;
+  void find_next_product(const Phases& phases, const Phase* phase, const Op* op);
+  [[nodiscard]] Matrix<const T> panels(const Factor& factor, Index column) const;
   [[nodiscard]] Index count_tiles(const Phase& phase) const;
   [[nodiscard]] Range columns(Index width) const;
   [[nodiscard]] Range padded_columns(Index width) const;
@@ -64,7 +64,7 @@ class Executor {
   Team& team_;
   const Packed<T>& packed_;
   const Kernels<T>& kernel_ = kernels<T>();
-  const Arithmetic<T>& arithmetic_ = *packed_.arithmetic;
+  const GemmKernels<T>& gemm_ = *packed_.gemm;
   const ProductOp* next_product_ = nullptr;
   Index next_column_ = 0;
   Index tile_ = 0;  // among the whole team's

@@ -4,26 +4,27 @@ namespace rnnfast {
 namespace {
 
 // Columns of an operand that are packed at a time for the weights' gradients.
-constexpr Index kOperandStrips = 8;
+constexpr Index kOperandPanels = 8;
 
 }  // namespace
 
 template <class T>
 PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch,
-                          const Arrays<T>& arrays, const Shard& shard, const Crew<T>& crew)
+                          const Arrays<T>& arrays, const Shard& shard,
+                          const ThreadContext<T>& thread)
     : plan_(plan),
       batch_(batch),
       arrays_(arrays),
       shard_(shard),
-      team_(crew.team),
-      arithmetic_(*packed.arithmetic),
-      executor_(crew.team, packed),
-      positions_(crew.positions) {
-  frame_.areas[static_cast<int>(Area::kScratch)] = crew.scratch;
-  frame_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
-  frame_.areas[static_cast<int>(Area::kNarrow)] = crew.narrow;
-  frame_.block_rows = shard.block_rows();
-  frame_.batch = shard.batch();
+      team_(thread.team),
+      gemm_(*packed.gemm),
+      executor_(thread.team, packed),
+      positions_(thread.positions) {
+  window_.areas[static_cast<int>(Area::kScratch)] = thread.scratch;
+  window_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
+  window_.areas[static_cast<int>(Area::kNarrow)] = thread.narrow;
+  window_.block_rows = shard.block_rows();
+  window_.batch = shard.batch();
   executor_.masks = {&batch, positions_};
 }
 
@@ -38,12 +39,12 @@ void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
       move_state(state, index, index - shard_.batch(), true);
     }
   }
-  team_.meet();
+  team_.barrier();
   run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
 
   for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
     select_step(step);
-    team_.meet();
+    team_.barrier();
     run(program.step, pass.recurrent_weights);
   }
 
@@ -56,7 +57,7 @@ void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
       move_state(state, index, row, false);
     }
   }
-  team_.meet();
+  team_.barrier();
 }
 
 template <class T>
@@ -82,21 +83,21 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
   }
 
   select_block();
-  team_.meet();
+  team_.barrier();
   run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
   scatter(program.inputs);
   const bool add = block + 1 < shard_.blocks();
   for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
   for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink, add);
   move_states(false);
-  team_.meet();
+  team_.barrier();
 }
 
 // `weights` counts all that the team reads before it comes back to the section.
 template <class T>
-void PassRunner<T>::run(const Section& section, Index weights) {
-  executor_.looks_ahead = !stays_in_cache(arithmetic_.words(weights) * sizeof(T), team_.size);
-  executor_.run(section);
+void PassRunner<T>::run(const Phases& phases, Index weights) {
+  executor_.prefetches = !stays_in_cache(gemm_.words(weights) * sizeof(T), team_.size);
+  executor_.run(phases);
 }
 
 template <class T>
@@ -105,7 +106,7 @@ void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
   shard_.locate(block, pass.reverse, positions_);
   executor_.masks.reverse = pass.reverse;
   if (saved != nullptr) {
-    frame_.areas[static_cast<int>(Area::kSaved)] =
+    window_.areas[static_cast<int>(Area::kSaved)] =
         saved + block * pass.saved.at(shard_.block_rows(), shard_.batch());
   }
   select_block();
@@ -113,26 +114,26 @@ void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
 
 template <class T>
 void PassRunner<T>::select_block() {
-  frame_.first_row = {};
-  frame_.rows = shard_.rows_before(steps_.end) - shard_.rows_before(steps_.begin);
+  window_.first_row = {};
+  window_.rows = shard_.rows_before(steps_.end) - shard_.rows_before(steps_.begin);
 }
 
 template <class T>
 void PassRunner<T>::select_step(Index step) {
   const Index first = shard_.rows_before(step) - shard_.rows_before(steps_.begin);
-  frame_.first_row[static_cast<int>(Rows::kBlock)] = first;
-  frame_.first_row[static_cast<int>(Rows::kPrevious)] =
+  window_.first_row[static_cast<int>(Rows::kBlock)] = first;
+  window_.first_row[static_cast<int>(Rows::kPrevious)] =
       step == steps_.begin ? -shard_.batch() : first - shard_.active(step - 1);
-  frame_.rows = shard_.active(step);
+  window_.rows = shard_.active(step);
 }
 
 template <class T>
 void PassRunner<T>::gather(const std::vector<Transfer>& transfers) {
   for (const auto& [buffer, port, add] : transfers) {
-    const Range range = own(buffer.width);
+    const Range range = own_columns(buffer.width);
     const Sequence<T>& from = arrays_.sequences[port.array];
     kernel_.gather({from.data + port.column + range.begin, from.step_stride, from.row_stride},
-                   positions_, frame_.rows, range.size(), frame_.at(buffer, range.begin));
+                   positions_, window_.rows, range.size(), window_.at(buffer, range.begin));
   }
 }
 
@@ -140,23 +141,23 @@ template <class T>
 void PassRunner<T>::scatter(const std::vector<Transfer>& transfers) {
   for (const auto& [buffer, port, add] : transfers) {
     // Another thread may have written these columns through a port of a different width.
-    if (add) team_.meet();
-    const Range range = own(buffer.width);
+    if (add) team_.barrier();
+    const Range range = own_columns(buffer.width);
     Sequence<T> to = arrays_.sequences[port.array];
     to.data += port.column + range.begin;
-    kernel_.scatter(frame_.read(buffer, range.begin), positions_, frame_.rows, range.size(), to,
+    kernel_.scatter(window_.read(buffer, range.begin), positions_, window_.rows, range.size(), to,
                     add);
   }
 }
 
 template <class T>
 void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bool into_buffer) {
-  const Range range = own(state.buffer.width);
+  const Range range = own_columns(state.buffer.width);
   const Port& port = state.port;
   T* const kept = arrays_.states[port.array] +
                   (port.slot * batch_.rows + shard_.row(index)) * plan_.states[port.array].width +
                   port.column + range.begin;
-  T* const working = frame_.at(state.buffer, range.begin).data + row * state.buffer.stride;
+  T* const working = window_.at(state.buffer, range.begin).data + row * state.buffer.stride;
   std::copy_n(into_buffer ? kept : working, range.size(), into_buffer ? working : kept);
 }
 
@@ -164,21 +165,21 @@ void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bo
 template <class T>
 void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink,
                                         bool add) {
-  const Index stride = (shard_.block_rows() | 1) * kStrip<T>;
-  if (!packed_operand_) packed_operand_ = allocate<T>(kOperandStrips, stride);
+  const Index stride = (shard_.block_rows() | 1) * kPanel<T>;
+  if (!packed_operand_) packed_operand_ = allocate<T>(kOperandPanels, stride);
   const Index width = gradient.operand.width;
-  const Index groups = ceil_div(width, kOperandStrips * kStrip<T>);
+  const Index groups = ceil_div(width, kOperandPanels * kPanel<T>);
   const std::vector<Matrix<const T>> d_targets = own_gradients(gradient);
 
   for (Index group = 0; group < groups; ++group) {
-    const Range columns = share<T>(width, group, groups);
+    const Range columns = column_range<T>(width, group, groups);
     pack_operand(gradient.operand, columns, {packed_operand_.get(), stride});
     for (std::size_t index = 0; index < d_targets.size(); ++index) {
       const Slice& slice = plan_.catalogue.matrices[gradient.matrices[index].second];
-      const Range rows = own(slice.rows);
+      const Range rows = own_columns(slice.rows);
       T* const out = sink.data + sink.starts[slice.parameter] + slice.start +
                      rows.begin * slice.stride + columns.begin;
-      ProductArgs<T> args;
+      GemmArgs<T> args;
       args.out = {out, slice.stride};
       args.addend = {add ? out : nullptr, slice.stride};
       args.rows = rows.size();
@@ -188,9 +189,9 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
                          1,
                          d_targets[index].stride,
                          {packed_operand_.get(), stride},
-                         arithmetic_.words(frame_.rows)};
-      arithmetic_.multiply(args);
-      team_.worker.did(args.rows * args.columns * frame_.rows);
+                         gemm_.words(window_.rows)};
+      gemm_.multiply(args);
+      team_.worker.report_work(args.rows * args.columns * window_.rows);
     }
   }
 }
@@ -201,53 +202,54 @@ std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& 
   std::vector<Matrix<const T>> found;
   Index stride = 0;
   for (const auto& [d_target, matrix] : gradient.matrices) {
-    found.push_back(frame_.read(d_target, own(d_target.width).begin));
-    stride = std::max(stride, (ceil_div(own(d_target.width).size(), kStrip<T>) | 1) * kStrip<T>);
+    found.push_back(window_.read(d_target, own_columns(d_target.width).begin));
+    stride =
+        std::max(stride, (ceil_div(own_columns(d_target.width).size(), kPanel<T>) | 1) * kPanel<T>);
   }
-  if (arithmetic_.narrow_columns == nullptr) return found;
+  if (gemm_.narrow_columns == nullptr) return found;
 
-  const Index size = arithmetic_.words(shard_.block_rows()) * stride;
+  const Index size = gemm_.words(shard_.block_rows()) * stride;
   T* copy = narrow_gradients_.at_least(std::ssize(found), size);
   for (std::size_t index = 0; index < found.size(); ++index, copy += size) {
-    const Index columns = own(gradient.matrices[index].first.width).size();
-    arithmetic_.narrow_columns(found[index], frame_.rows, columns, {copy, stride});
+    const Index columns = own_columns(gradient.matrices[index].first.width).size();
+    gemm_.narrow_columns(found[index], window_.rows, columns, {copy, stride});
     found[index] = {copy, stride};
   }
   return found;
 }
 
 template <class T>
-void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T> strips) {
+void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T> panels) {
   if (operand.rows != Rows::kPrevious) {
-    kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), strips);
+    kernel_.pack(window_.read(operand, columns.begin), window_.rows, columns.size(), panels);
   } else {
     // Earlier states are not contiguous where rows end, so they go step by step.
-    Matrix<T> rest = strips;
+    Matrix<T> rest = panels;
     for (Index step = steps_.begin; step < steps_.end; ++step) {
       select_step(step);
-      kernel_.pack(frame_.read(operand, columns.begin), frame_.rows, columns.size(), rest);
-      rest.data += frame_.rows * kStrip<T>;
+      kernel_.pack(window_.read(operand, columns.begin), window_.rows, columns.size(), rest);
+      rest.data += window_.rows * kPanel<T>;
     }
     select_block();
   }
-  if (arithmetic_.narrow_columns == nullptr) return;
-  for (Index strip = 0; strip * kStrip<T> < columns.size(); ++strip) {
-    T* const lines = strips.data + strip * strips.stride;
-    arithmetic_.narrow_columns({lines, kStrip<T>}, frame_.rows, kStrip<T>, {lines, kStrip<T>});
+  if (gemm_.narrow_columns == nullptr) return;
+  for (Index panel = 0; panel * kPanel<T> < columns.size(); ++panel) {
+    T* const lines = panels.data + panel * panels.stride;
+    gemm_.narrow_columns({lines, kPanel<T>}, window_.rows, kPanel<T>, {lines, kPanel<T>});
   }
 }
 
 template <class T>
 void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink,
                                         bool add) {
-  const Range range = own(gradient.rows.width);
+  const Range range = own_columns(gradient.rows.width);
   const auto sum_of = [&](const Slice& slice) {
     return sink.data + sink.starts[slice.parameter] + slice.start + range.begin;
   };
   const std::vector<Slice>& slices = plan_.catalogue.vectors[gradient.vector];
   const auto factor =
-      gradient.factor ? frame_.read(*gradient.factor, range.begin) : Matrix<const T>{};
-  kernel_.sum_rows(frame_.read(gradient.rows, range.begin), factor, frame_.rows, range.size(),
+      gradient.factor ? window_.read(*gradient.factor, range.begin) : Matrix<const T>{};
+  kernel_.sum_rows(window_.read(gradient.rows, range.begin), factor, window_.rows, range.size(),
                    sum_of(slices[0]), add);
   for (std::size_t index = 1; index < slices.size(); ++index) {
     std::copy_n(sum_of(slices[0]), range.size(), sum_of(slices[index]));

@@ -14,10 +14,10 @@ struct GradientSink {
 
 // A thread's team and memory, which is large enough for every pass.
 template <class T>
-struct Crew {
+struct ThreadContext {
   Team& team;
-  T* scratch;           // shared by the team
-  Position* positions;  // the thread's own, as is the next
+  T* scratch;          // shared by the team
+  StepRow* positions;  // the thread's own, as is the next
   T* narrow;
 };
 
@@ -25,18 +25,20 @@ template <class T>
 class PassRunner {
  public:
   PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch, const Arrays<T>& arrays,
-             const Shard& shard, const Crew<T>& crew);
+             const Shard& shard, const ThreadContext<T>& thread);
 
   // `saved` has a frame for each of the pass's blocks; it is null unless the plan records.
   void forward(const Program& pass, Index block, T* saved);
   void backward(const Program& pass, Index block, T* saved, const GradientSink<T>& sink);
 
  private:
-  void run(const Section& section, Index weights);
+  void run(const Phases& phases, Index weights);
   void begin_block(const Program& pass, Index block, T* saved);
   void select_block();
   void select_step(Index step);
-  [[nodiscard]] Range own(Index width) const { return share<T>(width, team_.rank, team_.size); }
+  [[nodiscard]] Range own_columns(Index width) const {
+    return column_range<T>(width, team_.rank, team_.size);
+  }
 
   void gather(const std::vector<Transfer>& transfers);
   void scatter(const std::vector<Transfer>& transfers);
@@ -45,7 +47,7 @@ class PassRunner {
 
   void add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink, bool add);
   std::vector<Matrix<const T>> own_gradients(const WeightGradient& gradient);
-  void pack_operand(const Buffer& operand, Range columns, Matrix<T> strips);
+  void pack_operand(const Buffer& operand, Range columns, Matrix<T> panels);
   void add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink, bool add);
 
   const Plan& plan_;
@@ -54,13 +56,13 @@ class PassRunner {
   const Shard& shard_;
   Team& team_;
   const Kernels<T>& kernel_ = kernels<T>();
-  const Arithmetic<T>& arithmetic_;
+  const GemmKernels<T>& gemm_;
   Executor<T> executor_;
-  Frame<T>& frame_ = executor_.frame;
+  RowWindow<T>& window_ = executor_.window;
   Range steps_;  // of the current block
-  Position* positions_;
+  StepRow* positions_;
   Memory<T> packed_operand_;
-  Reserve<T> narrow_gradients_;
+  ReusableBuffer<T> narrow_gradients_;
 };
 
 }  // namespace rnnfast

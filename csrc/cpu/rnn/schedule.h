@@ -9,7 +9,7 @@
 namespace rnnfast {
 
 // Shards or legs that run side by side can each have a team, up to this many.
-constexpr int kMostTeams = 16;
+constexpr int kMaxTeams = 16;
 
 // Whether weights that a team shares by columns are still in its cores' caches when next used.
 bool stays_in_cache(Index bytes, int team_size);
@@ -24,18 +24,18 @@ class Schedule {
 
   [[nodiscard]] std::span<const Shard> shards() const { return std::span(shards_).first(count_); }
   // Whether the plan's legs go to different threads, each a block behind the one before.
-  [[nodiscard]] bool is_relay() const { return is_relay_; }
+  [[nodiscard]] bool is_pipeline() const { return is_pipeline_; }
   // Threads that can share one shard's columns with profit.
-  [[nodiscard]] int most_team_size() const { return most_team_size_; }
+  [[nodiscard]] int max_team_size() const { return max_team_size_; }
   // Multiply-adds, forward.
   [[nodiscard]] Index work() const { return work_; }
 
  private:
-  std::vector<Position> ends_;
+  std::vector<StepRow> ends_;
   std::vector<Shard> shards_;
   Index count_ = 0;
-  bool is_relay_ = false;
-  int most_team_size_ = 1;
+  bool is_pipeline_ = false;
+  int max_team_size_ = 1;
   Index work_ = 0;
 };
 

@@ -12,42 +12,42 @@ namespace {
 template <class T>
 class Packer {
  public:
-  Packer(const Arithmetic<T>& way, bool forward) : way_(way), forward_(forward) {}
+  Packer(const GemmKernels<T>& gemm, bool forward) : gemm_(gemm), forward_(forward) {}
 
-  void pack(const T* parameter, const Slice& slice, Range rows, Matrix<T> strips) {
-    for (Index row = rows.begin; row < rows.end; row += kStrip<T>) {
-      const Index count = std::min(kStrip<T>, rows.end - row);
+  void pack(const T* parameter, const Slice& slice, Range rows, Matrix<T> panels) {
+    for (Index row = rows.begin; row < rows.end; row += kPanel<T>) {
+      const Index count = std::min(kPanel<T>, rows.end - row);
       const Matrix<const T> from =
           narrowed({parameter + slice.start + row * slice.stride, slice.stride}, count, slice);
       if (forward_) {
-        kernel_.pack_transposed(from, count, way_.header + way_.words(slice.columns),
-                                {strips.data + row / kStrip<T> * strips.stride, strips.stride});
+        kernel_.pack_transposed(from, count, gemm_.header + gemm_.words(slice.columns),
+                                {panels.data + row / kPanel<T> * panels.stride, panels.stride});
       } else {
-        kernel_.pack(from, way_.words(count), slice.columns,
-                     {strips.data + way_.words(row) * kStrip<T>, strips.stride});
+        kernel_.pack(from, gemm_.words(count), slice.columns,
+                     {panels.data + gemm_.words(row) * kPanel<T>, panels.stride});
       }
     }
   }
 
  private:
   Matrix<const T> narrowed(Matrix<const T> from, Index rows, const Slice& slice) {
-    if (way_.narrow_right == nullptr) return from;
-    const Index stride = round_up(slice.columns, kStrip<T>) + kStrip<T>;
-    const Matrix<T> to{copy_.at_least(kStrip<T>, stride), stride};
+    if (gemm_.narrow_right == nullptr) return from;
+    const Index stride = round_up(slice.columns, kPanel<T>) + kPanel<T>;
+    const Matrix<T> to{copy_.at_least(kPanel<T>, stride), stride};
     const Index first = slice.start % slice.stride;
     if (forward_) {
-      way_.narrow_right({from.data - first, from.stride}, rows, slice.stride, first, slice.columns,
-                        to);
+      gemm_.narrow_right({from.data - first, from.stride}, rows, slice.stride, first, slice.columns,
+                         to);
     } else {
-      way_.narrow_columns(from, rows, slice.columns, to);
+      gemm_.narrow_columns(from, rows, slice.columns, to);
     }
     return {to.data, stride};
   }
 
   const Kernels<T>& kernel_ = kernels<T>();
-  const Arithmetic<T>& way_;
+  const GemmKernels<T>& gemm_;
   bool forward_;
-  Reserve<T> copy_;
+  ReusableBuffer<T> copy_;
 };
 
 }  // namespace
@@ -70,20 +70,20 @@ const Packed<T>& Weights<T>::packed(Sweep sweep) const {
 template <class T>
 std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
   const bool forward = sweep == Sweep::kForward;
-  const Arithmetic<T>& way = arithmetic<T>(catalogue_.precision);
+  const GemmKernels<T>& gemm = gemm_kernels<T>(catalogue_.precision);
   const auto outputs = [&](const Slice& slice) { return forward ? slice.rows : slice.columns; };
   // An odd number of lines, so that a tile's strips fall in different cache sets.
   const auto stride = [&](const Slice& slice) {
-    return ((way.header + way.words(forward ? slice.columns : slice.rows)) | 1) * kStrip<T>;
+    return ((gemm.header + gemm.words(forward ? slice.columns : slice.rows)) | 1) * kPanel<T>;
   };
 
-  const std::vector<Index> vectors = vector_starts(catalogue_, kStrip<T>);
+  const std::vector<Index> vectors = vector_starts(catalogue_, kPanel<T>);
   std::vector<Index> starts{vectors.back()};
   for (const Slice& slice : catalogue_.matrices) {
-    starts.push_back(starts.back() + ceil_div(outputs(slice), kStrip<T>) * stride(slice));
+    starts.push_back(starts.back() + ceil_div(outputs(slice), kPanel<T>) * stride(slice));
   }
   auto packed = std::make_unique<Packed<T>>();
-  packed->arithmetic = &way;
+  packed->gemm = &gemm;
   packed->memory = allocate<T>(starts.back());
   T* const base = packed->memory.get();
   for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
@@ -94,12 +94,12 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
 
   // Each thread takes the same share of every matrix's rows, as it does when it steps.
   parallel(threads_for(starts.back() * kElementWork), [&](Worker& worker) {
-    Packer<T> packer(way, forward);
+    Packer<T> packer(gemm, forward);
     for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
       const Slice& slice = catalogue_.matrices[index];
-      const Range rows = share<T>(slice.rows, worker.rank(), worker.size());
+      const Range rows = column_range<T>(slice.rows, worker.rank(), worker.size());
       packer.pack(parameters_[slice.parameter], slice, rows, {base + starts[index], stride(slice)});
-      worker.did(rows.size() * slice.columns * kElementWork);
+      worker.report_work(rows.size() * slice.columns * kElementWork);
     }
   });
   return packed;

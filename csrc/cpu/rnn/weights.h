@@ -12,8 +12,8 @@ enum class Sweep : std::uint8_t { kForward, kBackward };
 
 template <class T>
 struct Packed {
-  const Arithmetic<T>* arithmetic;  // the one that can read the matrices
-  Memory<T> memory;                 // the catalogue's vectors, then its matrices
+  const GemmKernels<T>* gemm;  // the one that can read the matrices
+  Memory<T> memory;            // the catalogue's vectors, then its matrices
   std::vector<Matrix<const T>> matrices;
 };
 

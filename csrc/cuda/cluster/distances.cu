@@ -14,7 +14,7 @@ constexpr int kThreads = WideTile<float>::kThreads;
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    survey_values(const T* values, Index count, T limit, Survey* result) {
+    scan_values(const T* values, Index count, T limit, RangeScan* result) {
   T largest = 0;
   Index first_beyond = count;
   for (Index at = Index{block_index()} * kThreads + thread_index(); at < count;
@@ -104,11 +104,11 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 template <class T>
-void DistanceKernels<T>::survey(const Queue& queue, const Points<T>& points, T limit,
-                                Survey* result) {
+void DistanceKernels<T>::scan_range(const Queue& queue, const Points<T>& points, T limit,
+                                    RangeScan* result) {
   const Index count = points.rows * points.columns;
   const Index blocks = std::min(ceil_div(count, kThreads), Index{queue.limits.multiprocessors} * 8);
-  launch_kernel(queue, survey_values<T>, {blocks, kThreads}, points.values, count, limit, result);
+  launch_kernel(queue, scan_values<T>, {blocks, kThreads}, points.values, count, limit, result);
 }
 
 template <class T>

@@ -14,13 +14,13 @@ struct Points {
   T scale = 1;  // a power of two that multiplies every value as it is read; see `scale_for`
 };
 
-struct Survey {
+struct RangeScan {
   unsigned long long largest_bits;  // of a double
   unsigned long long first_beyond;  // the first value that is NaN or beyond the limit
 };
 
 // Of a cluster's points with weight.
-struct Tally {
+struct ClusterStats {
   double mass;
   double members;
   double shift;  // squared, of its centre
@@ -37,14 +37,14 @@ struct UpdateArgs {
   bool spherical;
   int parts;             // of the points, which are summed apart
   double* partial_sums;  // (parts, centres, columns)
-  Tally* partial_tallies;
+  ClusterStats* partial_stats;
   double* sums;
-  Tally* tallies;
+  ClusterStats* cluster_stats;
   T* moved;
 };
 
 constexpr int kTileRows = 128;
-constexpr int kMostTrials = 16;
+constexpr int kMaxTrials = 16;
 
 // One round of greedy k-means++.
 template <class T>
@@ -65,7 +65,7 @@ struct SeedArgs {
 template <class T>
 struct DistanceKernels {
   // `result` starts as zero and all ones.
-  static void survey(const Queue& queue, const Points<T>& points, T limit, Survey* result);
+  static void scan_range(const Queue& queue, const Points<T>& points, T limit, RangeScan* result);
   // Of equally near centres, the first wins. `changed` is set if a point with weight moves.
   static void assign(const Queue& queue, const Points<T>& points, const Points<T>& centres,
                      const double* weights, std::int32_t* labels, double* squared, int* changed);

@@ -28,9 +28,9 @@ class Lloyd {
              .spherical = settings.spherical,
              .parts = static_cast<int>(parts),
              .partial_sums = queue.allocate<double>(parts, size_),
-             .partial_tallies = queue.allocate<Tally>(parts, count_),
+             .partial_stats = queue.allocate<ClusterStats>(parts, count_),
              .sums = queue.allocate<double>(size_),
-             .tallies = queue.allocate<Tally>(count_),
+             .cluster_stats = queue.allocate<ClusterStats>(count_),
              .moved = queue.allocate<T>(size_)};
     queue.fill_bytes(labels_, points.rows * Index{sizeof(std::int32_t)}, 0xFF);
   }
@@ -38,27 +38,30 @@ class Lloyd {
   // Returns the number of steps taken. The results are in the points' scaled units.
   Index run(const std::function<void()>& poll, T* centres) {
     T* spare = queue_.allocate<T>(size_);
-    double enough = 0;
+    double shift_threshold = 0;
     Index steps = 0;
-    bool settled = false;
-    while (steps < settings_.most_steps) {
+    bool converged = false;
+    while (steps < settings_.max_steps) {
       poll();
       ++steps;
       assign();
-      settled = !update();
-      if (std::ranges::count(tallies_, 0, &Tally::members) > 0 && refill()) settled = false;
-      if (settled) break;
-      if (steps == 1 && settings_.tolerance > 0) enough = settings_.tolerance * mean_variance();
+      converged = !update();
+      if (std::ranges::count(cluster_stats_, 0, &ClusterStats::members) > 0 &&
+          relocate_empty_clusters())
+        converged = false;
+      if (converged) break;
+      if (steps == 1 && settings_.tolerance > 0)
+        shift_threshold = settings_.tolerance * mean_variance();
       args_.centres.values = args_.moved;
       std::swap(args_.moved, spare);
       double shift = 0;
-      for (const Tally& tally : tallies_) shift += tally.shift;
-      if (shift <= enough) break;
+      for (const ClusterStats& stats : cluster_stats_) shift += stats.shift;
+      if (shift <= shift_threshold) break;
     }
-    if (!settled) assign();
+    if (!converged) assign();
     download_assignment();
     queue_.download(args_.centres.values, size_, centres);
-    std::ranges::transform(tallies_, arrays_.masses, &Tally::mass);
+    std::ranges::transform(cluster_stats_, arrays_.masses, &ClusterStats::mass);
     return steps;
   }
 
@@ -73,7 +76,7 @@ class Lloyd {
   bool update() {
     update_centres(queue_, args_);
     int changed = 0;
-    queue_.download(args_.tallies, count_, tallies_.data());
+    queue_.download(args_.cluster_stats, count_, cluster_stats_.data());
     queue_.download(changed_, 1, &changed);
     return changed != 0;
   }
@@ -84,7 +87,7 @@ class Lloyd {
   }
 
   // Returns whether any point moved.
-  bool refill() {
+  bool relocate_empty_clusters() {
     download_assignment();
     std::vector<T> centres(size_);
     queue_.download(args_.centres.values, size_, centres.data());
@@ -93,8 +96,9 @@ class Lloyd {
       lengths[at / points_.columns] += double{centres[at]} * centres[at];
     }
     std::vector<Index> members(count_);
-    std::ranges::transform(tallies_, members.begin(),
-                           [](const Tally& tally) { return static_cast<Index>(tally.members); });
+    std::ranges::transform(cluster_stats_, members.begin(), [](const ClusterStats& stats) {
+      return static_cast<Index>(stats.members);
+    });
     bool moved = false;
     fill_empty_clusters(
         movable_points<T>(arrays_, points_.rows, lengths, count_), members,
@@ -111,7 +115,7 @@ class Lloyd {
 
   double mean_variance() {
     double mass = 0;
-    for (const Tally& tally : tallies_) mass += tally.mass;
+    for (const ClusterStats& stats : cluster_stats_) mass += stats.mass;
     std::vector<double> sums(size_);
     queue_.download(args_.sums, size_, sums.data());
     const int columns = points_.columns;
@@ -137,7 +141,7 @@ class Lloyd {
   std::int32_t* labels_ = queue_.allocate<std::int32_t>(points_.rows);
   double* squared_ = queue_.allocate<double>(points_.rows);
   int* changed_ = queue_.allocate<int>(1);
-  std::vector<Tally> tallies_ = std::vector<Tally>(count_);
+  std::vector<ClusterStats> cluster_stats_ = std::vector<ClusterStats>(count_);
   UpdateArgs<T> args_{};
 };
 

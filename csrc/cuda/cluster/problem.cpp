@@ -12,16 +12,16 @@ namespace {
 
 template <class T>
 T largest_magnitude(const Queue& queue, const Points<T>& points, T largest_centre) {
-  Survey survey{0, ~0ULL};
-  Survey* const result = queue.upload(std::span<const Survey>(&survey, 1));
-  DistanceKernels<T>::survey(queue, points, magnitude_limit(largest_centre), result);
-  queue.download(result, 1, &survey);
-  if (survey.first_beyond != ~0ULL) {
+  RangeScan scan{0, ~0ULL};
+  RangeScan* const result = queue.upload(std::span<const RangeScan>(&scan, 1));
+  DistanceKernels<T>::scan_range(queue, points, magnitude_limit(largest_centre), result);
+  queue.download(result, 1, &scan);
+  if (scan.first_beyond != ~0ULL) {
     T value = 0;
-    queue.download(points.values + survey.first_beyond, 1, &value);
-    refuse_value("X", static_cast<Index>(survey.first_beyond / points.columns), value);
+    queue.download(points.values + scan.first_beyond, 1, &value);
+    refuse_value("X", static_cast<Index>(scan.first_beyond / points.columns), value);
   }
-  return static_cast<T>(std::bit_cast<double>(survey.largest_bits));
+  return static_cast<T>(std::bit_cast<double>(scan.largest_bits));
 }
 
 Index draw_by_weight(std::span<const double> weights, std::uint64_t bits) {
@@ -79,7 +79,7 @@ Index Problem<T>::lloyd(const LloydSettings& settings, const LloydArrays& arrays
 template <class T>
 std::vector<Index> Problem<T>::choose_seeds(std::span<const double> weights, Index count,
                                             Index trials, std::uint64_t seed) const {
-  trials = std::min<Index>(trials, kMostTrials);
+  trials = std::min<Index>(trials, kMaxTrials);
   const std::vector<Index> first(trials, draw_by_weight(weights, fold_in(seed, ~0ULL)));
   T* before = queue_.allocate<T>(trials, points_.rows);
   SeedArgs<T> args{.points = points_,

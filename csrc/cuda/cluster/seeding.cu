@@ -10,7 +10,7 @@ template <class T>
 using NarrowTile = Tile<T, 1>;
 
 constexpr int kThreads = NarrowTile<float>::kThreads;
-static_assert(NarrowTile<float>::kCentres == kMostTrials);
+static_assert(NarrowTile<float>::kCentres == kMaxTrials);
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) measure_candidates(SeedArgs<T> args) {
@@ -70,7 +70,7 @@ __device__ Index find(Index begin, Index end, double& target, Mass mass) {
 
 // One block, with a warp for each trial.
 template <class T>
-__global__ void __launch_bounds__(kMostTrials* kWarp) choose_and_draw(SeedArgs<T> args) {
+__global__ void __launch_bounds__(kMaxTrials* kWarp) choose_and_draw(SeedArgs<T> args) {
   const int trial = warp_index();
   const Index rows = args.points.rows;
   const Index tiles = ceil_div(rows, kTileRows);
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kMostTrials* kWarp) choose_and_draw(SeedArgs<T
   }
   __syncthreads();
 
-  const std::uint64_t bits = fold_in(args.seed, args.round * kMostTrials + trial);
+  const std::uint64_t bits = fold_in(args.seed, args.round * kMaxTrials + trial);
   double target = unit_interval(bits) * totals[best];
   const Index first = kTileRows * find(0, tiles, target, [&](Index tile) {
                         return args.potentials[best * tiles + tile];

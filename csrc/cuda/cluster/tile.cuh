@@ -42,9 +42,9 @@ class Tile {
     squared = {};
     for (Index first = 0; first < points.columns; first += kDepth) {
       __syncthreads();
-      stage<kTileRows>(
+      load_to_shared<kTileRows>(
           points, first, [&](int index) { return first_row_ + index; }, xs, kPointStride);
-      stage<kCentres>(centres, first, centre_row, cs, kCentreStride);
+      load_to_shared<kCentres>(centres, first, centre_row, cs, kCentreStride);
       __syncthreads();
       const auto depth = static_cast<int>(min(Index{kDepth}, points.columns - first));
 #pragma unroll 4
@@ -59,8 +59,8 @@ class Tile {
 
  private:
   template <int kCount, class RowOf>
-  __device__ __forceinline__ static void stage(const Points<T>& from, Index first, RowOf row_of,
-                                               T* to, int stride) {
+  __device__ __forceinline__ static void load_to_shared(const Points<T>& from, Index first,
+                                                        RowOf row_of, T* to, int stride) {
     const int k = thread_index() % kDepth;
 #pragma unroll
     for (int pass = 0; pass < kCount / kSide; ++pass) {

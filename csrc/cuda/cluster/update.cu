@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(kThreads) sum_parts(UpdateArgs<T> args, int co
   if (part >= args.parts) return;
 
   std::array<double, kLaneColumns> sums{};
-  Tally tally{};
+  ClusterStats stats{};
   const Index end = points.rows * (part + 1) / args.parts;
   for (Index first = points.rows * part / args.parts; first < end; first += kWarp) {
     const Index own = first + lane_index();
@@ -35,8 +35,8 @@ __global__ void __launch_bounds__(kThreads) sum_parts(UpdateArgs<T> args, int co
     for (; members != 0; members &= members - 1) {
       const Index point = first + __ffs(static_cast<int>(members)) - 1;
       const double weight = args.weights[point];
-      tally.mass += weight;
-      tally.members += weight > 0 ? 1 : 0;
+      stats.mass += weight;
+      stats.members += weight > 0 ? 1 : 0;
 #pragma unroll
       for (int index = 0; index < kLaneColumns; ++index) {
         const Index column = first_column + Index{index} * kWarp;
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kThreads) sum_parts(UpdateArgs<T> args, int co
     const Index column = first_column + Index{index} * kWarp;
     if (column < points.columns) args.partial_sums[slot * points.columns + column] = sums[index];
   }
-  if (first_column == 0) args.partial_tallies[slot] = tally;
+  if (first_column == 0) args.partial_stats[slot] = stats;
 }
 
 // A warp takes one cluster.
@@ -66,8 +66,8 @@ __global__ void __launch_bounds__(kThreads, 1) move_centres(UpdateArgs<T> args) 
   double mass = 0;
   double members = 0;
   for (Index part = lane_index(); part < args.parts; part += kWarp) {
-    mass += args.partial_tallies[part * count + centre].mass;
-    members += args.partial_tallies[part * count + centre].members;
+    mass += args.partial_stats[part * count + centre].mass;
+    members += args.partial_stats[part * count + centre].members;
   }
   const double earlier = args.earlier_masses[centre];
   mass = warp_sum(mass) + earlier;
@@ -95,7 +95,8 @@ __global__ void __launch_bounds__(kThreads, 1) move_centres(UpdateArgs<T> args) 
   }
   shift = warp_sum(shift);
   // Earlier batches count as one member.
-  if (lane_index() == 0) args.tallies[centre] = {mass, members + (earlier > 0 ? 1 : 0), shift};
+  if (lane_index() == 0)
+    args.cluster_stats[centre] = {mass, members + (earlier > 0 ? 1 : 0), shift};
 }
 
 }  // namespace

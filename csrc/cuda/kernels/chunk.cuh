@@ -6,22 +6,22 @@
 
 namespace rnnfast::gpu {
 
-struct Frame {
-  const Routine& routine;
-  int rank;          // in its team
-  int step_row = 0;  // where the step starts in a kBlock buffer
-  int previous_row = 0;
+struct ChunkContext {
+  const InterpreterArgs& args;
+  int rank;            // in its team
+  int step_start = 0;  // where the step starts in a kBlock buffer
+  int previous_start = 0;
   int first_row = 0;  // of the chunk, within the step
   int rows = 0;
 
   // `row` counts from the chunk's first.
   [[nodiscard]] __device__ float* at(const View& view, int row, int column = 0) const {
-    int base = view.rows == Rows::kBlock ? step_row : 0;
-    if (view.rows == Rows::kPrevious) base = previous_row;
+    int base = view.rows == Rows::kBlock ? step_start : 0;
+    if (view.rows == Rows::kPrevious) base = previous_start;
     return view.data + Index{base + first_row + row} * view.stride + column;
   }
-  [[nodiscard]] __device__ const Place& place(int row) const {
-    return routine.places[step_row + first_row + row];
+  [[nodiscard]] __device__ const RowInfo& row_info(int row) const {
+    return args.row_infos[step_start + first_row + row];
   }
 
   [[nodiscard]] __device__ int first_column(Columns columns) const { return rank * columns.own; }
@@ -29,11 +29,11 @@ struct Frame {
     return max(0, min(columns.own, columns.width - first_column(columns)));
   }
 
-  [[nodiscard]] __device__ float* own_memory(Spot spot) const {
-    if (spot >= 0) return shared_memory<float>() + spot;
-    return routine.overflow + block_index() * routine.overflow_size + ~spot;
+  [[nodiscard]] __device__ float* local_memory(LocalOffset offset) const {
+    if (offset >= 0) return shared_memory<float>() + offset;
+    return args.overflow + block_index() * args.overflow_size + ~offset;
   }
-  [[nodiscard]] __device__ float* results() const { return own_memory(routine.results); }
+  [[nodiscard]] __device__ float* results() const { return local_memory(args.results); }
 };
 
 }  // namespace rnnfast::gpu

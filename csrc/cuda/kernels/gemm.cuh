@@ -7,10 +7,10 @@
 namespace rnnfast::gpu {
 
 // The block's weights lie by quad of columns, then by depth. The padding is zero.
-__device__ inline void load_weights(const Frame& frame, const PartialProduct& product) {
-  const int columns = frame.column_count(product.columns);
-  const Index first = frame.first_column(product.columns);
-  float* to = frame.own_memory(product.weights);
+__device__ inline void load_weights(const ChunkContext& chunk, const PartialProduct& product) {
+  const int columns = chunk.column_count(product.columns);
+  const Index first = chunk.first_column(product.columns);
+  float* to = chunk.local_memory(product.weights);
   for (int quad = 0; quad < columns; quad += kQuad, to += kQuad * Index{product.depth}) {
     for (int index = thread_index(); index < kQuad * product.depth; index += thread_count()) {
       const int column = quad + index % kQuad;
@@ -23,7 +23,7 @@ __device__ inline void load_weights(const Frame& frame, const PartialProduct& pr
 
 // Lane i gets the warp's total of sums[i], in 31 shuffles instead of 160.
 template <int kHalf = kWarp / 2>
-__device__ __forceinline__ float spread_totals(std::array<float, kWarp>& sums) {
+__device__ __forceinline__ float warp_reduce_scatter(std::array<float, kWarp>& sums) {
   const bool is_upper = (lane_index() & kHalf) != 0;
 #pragma unroll
   for (int index = 0; index < kHalf; ++index) {
@@ -32,20 +32,20 @@ __device__ __forceinline__ float spread_totals(std::array<float, kWarp>& sums) {
     sums[index] =
         (is_upper ? high : low) + __shfl_xor_sync(kWholeWarp, is_upper ? low : high, kHalf);
   }
-  if constexpr (kHalf > 1) return spread_totals<kHalf / 2>(sums);
+  if constexpr (kHalf > 1) return warp_reduce_scatter<kHalf / 2>(sums);
   return sums[0];
 }
 
 template <int kRows>
-__device__ __forceinline__ void multiply_tile(const Frame& frame, const PartialProduct& product,
-                                              int first_row, int first_column) {
+__device__ __forceinline__ void gemm_tile(const ChunkContext& chunk, const PartialProduct& product,
+                                          int first_row, int first_column) {
   constexpr int kColumns = kWarp / kRows;
-  const int rows = min(kRows, frame.rows - first_row);
-  const int columns = min(kColumns, frame.column_count(product.columns) - first_column);
+  const int rows = min(kRows, chunk.rows - first_row);
+  const int columns = min(kColumns, chunk.column_count(product.columns) - first_column);
   const int depth = product.depth;
   const int stride = product.operand.stride;
-  const float* const operand = frame.at(product.operand, first_row);
-  const auto* const weights = reinterpret_cast<const float4*>(frame.own_memory(product.weights) +
+  const float* const operand = chunk.at(product.operand, first_row);
+  const auto* const weights = reinterpret_cast<const float4*>(chunk.local_memory(product.weights) +
                                                               Index{first_column} * depth);
   std::array<float, kWarp> sums{};
 #pragma unroll(kRows == 1 ? 1 : 4)
@@ -68,25 +68,25 @@ __device__ __forceinline__ void multiply_tile(const Frame& frame, const PartialP
       }
     }
   }
-  const float total = spread_totals(sums);
+  const float total = warp_reduce_scatter(sums);
   const int row = lane_index() / kColumns;
   const int column = lane_index() % kColumns;
   if (row < rows && column < columns) {
-    frame.results()[product.result + Index{first_row + row} * product.columns.own + first_column +
+    chunk.results()[product.result + Index{first_row + row} * product.columns.own + first_column +
                     column] = total;
   }
 }
 
 // The tiles of all the products are dealt to the warps in turn.
 template <int kRows>
-__device__ __forceinline__ void multiply_all(const Frame& frame, const PartialProduct* product,
-                                             const PartialProduct* end) {
+__device__ __forceinline__ void gemm_all(const ChunkContext& chunk, const PartialProduct* product,
+                                         const PartialProduct* end) {
   constexpr int kColumns = kWarp / kRows;
-  const int row_tiles = (frame.rows + kRows - 1) / kRows;
+  const int row_tiles = (chunk.rows + kRows - 1) / kRows;
   for (int tile = warp_index(); product != end; ++product) {
-    const int tiles = (frame.column_count(product->columns) + kColumns - 1) / kColumns * row_tiles;
+    const int tiles = (chunk.column_count(product->columns) + kColumns - 1) / kColumns * row_tiles;
     for (; tile < tiles; tile += warp_count()) {
-      multiply_tile<kRows>(frame, *product, tile % row_tiles * kRows, tile / row_tiles * kColumns);
+      gemm_tile<kRows>(chunk, *product, tile % row_tiles * kRows, tile / row_tiles * kColumns);
     }
     tile -= tiles;
   }

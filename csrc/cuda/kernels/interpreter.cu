@@ -11,17 +11,17 @@ namespace {
 // A barrier for one team's blocks: the grid's own would also hold the other teams.
 class Team {
  public:
-  __device__ explicit Team(const Routine& routine) : routine_(routine) {}
+  __device__ explicit Team(const InterpreterArgs& args) : args_(args) {}
 
-  [[nodiscard]] __device__ int number() const { return block_index() / routine_.team_size; }
+  [[nodiscard]] __device__ int number() const { return block_index() / args_.team_size; }
 
-  __device__ void meet() {
+  __device__ void barrier() {
     __syncthreads();
-    if (routine_.team_size == 1) return;
-    expected_ += routine_.team_size;
+    if (args_.team_size == 1) return;
+    expected_ += args_.team_size;
     if (thread_index() == 0) {
       const cuda::atomic_ref<unsigned long long, cuda::thread_scope_device> arrivals(
-          routine_.arrivals[Index{number()} * kArrivalSpacing]);
+          args_.arrivals[Index{number()} * kArrivalSpacing]);
       arrivals.fetch_add(1, cuda::memory_order_release);
       while (arrivals.load(cuda::memory_order_acquire) < expected_) {
       }
@@ -30,16 +30,16 @@ class Team {
   }
 
  private:
-  const Routine& routine_;
+  const InterpreterArgs& args_;
   unsigned long long expected_ = 0;
 };
 
 class Tables {
  public:
-  __device__ explicit Tables(const Routine& routine) : routine_(routine), code_(routine.code) {
-    if (!routine.code_on_chip) return;
-    for (int at = thread_index(); at < routine.code_bytes / 16; at += thread_count()) {
-      shared_memory<int4>()[at] = reinterpret_cast<const int4*>(routine.code)[at];
+  __device__ explicit Tables(const InterpreterArgs& args) : args_(args), code_(args.code) {
+    if (!args.code_on_chip) return;
+    for (int at = thread_index(); at < args.code_bytes / 16; at += thread_count()) {
+      shared_memory<int4>()[at] = reinterpret_cast<const int4*>(args.code)[at];
     }
     code_ = shared_memory<std::byte>();
     __syncthreads();
@@ -47,13 +47,13 @@ class Tables {
 
   [[nodiscard]] __device__ const Instruction* instructions() const { return at<Instruction>(0); }
   [[nodiscard]] __device__ const PartialProduct* products() const {
-    return at<PartialProduct>(routine_.products_at);
+    return at<PartialProduct>(args_.products_at);
   }
   [[nodiscard]] __device__ const Statistics* statistics() const {
-    return at<Statistics>(routine_.statistics_at);
+    return at<Statistics>(args_.statistics_at);
   }
   [[nodiscard]] __device__ const PhaseStart* phases() const {
-    return at<PhaseStart>(routine_.phases_at);
+    return at<PhaseStart>(args_.phases_at);
   }
 
  private:
@@ -62,38 +62,39 @@ class Tables {
     return reinterpret_cast<const T*>(code_ + offset);
   }
 
-  const Routine& routine_;
+  const InterpreterArgs& args_;
   const std::byte* code_;
 };
 
 template <int kTileRows>
-__device__ __forceinline__ void run_phase(const Frame& frame, const Tables& tables, int phase) {
+__device__ __forceinline__ void run_phase(const ChunkContext& chunk, const Tables& tables,
+                                          int phase) {
   const PhaseStart begin = tables.phases()[phase];
   const PhaseStart end = tables.phases()[phase + 1];
   if (begin.product != end.product || begin.statistics != end.statistics) {
     __syncthreads();  // the results of the chunk before have been read
     if constexpr (kTileRows > 0) {
-      multiply_all<kTileRows>(frame, tables.products() + begin.product,
-                              tables.products() + end.product);
+      gemm_all<kTileRows>(chunk, tables.products() + begin.product,
+                          tables.products() + end.product);
     }
     for (int index = begin.statistics; index < end.statistics; ++index) {
-      measure_rows(frame, tables.statistics()[index]);
+      compute_statistics(chunk, tables.statistics()[index]);
     }
     __syncthreads();
   }
   for (int index = begin.instruction; index < end.instruction; ++index) {
-    run_instruction(frame, tables.instructions()[index]);
+    run_instruction(chunk, tables.instructions()[index]);
   }
 }
 
 // Returns the step's active rows.
-__device__ inline int select_step(Frame& frame, int count) {
-  const Routine& routine = frame.routine;
-  if (routine.rows_before == nullptr) return routine.rows;
-  const int step = routine.backward ? routine.steps - 1 - count : count;
-  frame.step_row = routine.rows_before[step];
-  frame.previous_row = step == 0 ? -routine.rows : routine.rows_before[step - 1];
-  return routine.rows_before[step + 1] - frame.step_row;
+__device__ inline int select_step(ChunkContext& chunk, int count) {
+  const InterpreterArgs& args = chunk.args;
+  if (args.rows_before == nullptr) return args.rows;
+  const int step = args.backward ? args.steps - 1 - count : count;
+  chunk.step_start = args.rows_before[step];
+  chunk.previous_start = step == 0 ? -args.rows : args.rows_before[step - 1];
+  return args.rows_before[step + 1] - chunk.step_start;
 }
 
 // With products, a block has its multiprocessor's shared memory to itself. Without, three share it.
@@ -101,25 +102,25 @@ constexpr int threads_for(int tile_rows) { return tile_rows > 0 ? 512 : 256; }
 
 template <int kTileRows>
 __global__ void __launch_bounds__(threads_for(kTileRows), kTileRows > 0 ? 1 : 3)
-    run_routine(const __grid_constant__ Routine routine) {
-  Team team(routine);
-  const Tables tables(routine);
-  Frame frame{routine, block_index() % routine.team_size};
+    interpret(const __grid_constant__ InterpreterArgs args) {
+  Team team(args);
+  const Tables tables(args);
+  ChunkContext chunk{args, block_index() % args.team_size};
   if constexpr (kTileRows > 0) {
-    for (int index = 0; index < tables.phases()[routine.phases].product; ++index) {
-      load_weights(frame, tables.products()[index]);
+    for (int index = 0; index < tables.phases()[args.phases].product; ++index) {
+      load_weights(chunk, tables.products()[index]);
     }
   }
 
-  const int first_row = team.number() * routine.team_rows;
-  for (int count = 0; count < routine.steps; ++count) {
-    const int end_row = min(first_row + routine.team_rows, select_step(frame, count));
-    for (int phase = 0; phase < routine.phases && first_row < end_row; ++phase) {
+  const int first_row = team.number() * args.team_rows;
+  for (int count = 0; count < args.steps; ++count) {
+    const int end_row = min(first_row + args.team_rows, select_step(chunk, count));
+    for (int phase = 0; phase < args.phases && first_row < end_row; ++phase) {
       // A step of BPTT begins with pointwise maths on the block's own columns.
-      if (phase > 0 || (count > 0 && !routine.backward)) team.meet();
-      for (frame.first_row = first_row; frame.first_row < end_row; frame.first_row += frame.rows) {
-        frame.rows = min(routine.chunk_rows, end_row - frame.first_row);
-        run_phase<kTileRows>(frame, tables, phase);
+      if (phase > 0 || (count > 0 && !args.backward)) team.barrier();
+      for (chunk.first_row = first_row; chunk.first_row < end_row; chunk.first_row += chunk.rows) {
+        chunk.rows = min(args.chunk_rows, end_row - chunk.first_row);
+        run_phase<kTileRows>(chunk, tables, phase);
       }
     }
   }
@@ -127,18 +128,18 @@ __global__ void __launch_bounds__(threads_for(kTileRows), kTileRows > 0 ? 1 : 3)
 
 }  // namespace
 
-void launch(const Queue& queue, const Routine& routine) {
-  auto* kernel = run_routine<0>;
-  if (routine.tile_rows == 1) kernel = run_routine<1>;
-  if (routine.tile_rows == 4) kernel = run_routine<4>;
-  if (routine.tile_rows == 8) kernel = run_routine<8>;
+void launch_interpreter(const Queue& queue, const InterpreterArgs& args) {
+  auto* kernel = interpret<0>;
+  if (args.tile_rows == 1) kernel = interpret<1>;
+  if (args.tile_rows == 4) kernel = interpret<4>;
+  if (args.tile_rows == 8) kernel = interpret<8>;
   // Always the most, so that one thread's setting cannot undo another's.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              queue.limits.shared_bytes),
         "reserving shared memory");
-  const Grid grid{Index{routine.teams} * routine.team_size, threads_for(routine.tile_rows),
-                  static_cast<std::size_t>(routine.shared_bytes), routine.team_size > 1};
-  launch_kernel(queue, kernel, grid, routine);
+  const Grid grid{Index{args.teams} * args.team_size, threads_for(args.tile_rows),
+                  static_cast<std::size_t>(args.shared_bytes), args.team_size > 1};
+  launch_kernel(queue, kernel, grid, args);
 }
 
 }  // namespace rnnfast::gpu

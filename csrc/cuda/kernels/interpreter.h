@@ -27,15 +27,15 @@ struct Columns {
 };
 
 // A place in a block's own memory: on chip from 0 up, and in its overflow from -1 down.
-using Spot = Index;
+using LocalOffset = Index;
 
 // What is known of each row of a block of steps.
-struct Place {
+struct RowInfo {
   int step;  // in the caller's sequence
   int row;
-  int previous;  // the block's row that holds the step before; negative in its first step
-  bool is_last;  // of its batch row, in the block
-  bool is_cut;   // by a reset
+  int previous;   // the block's row that holds the step before; negative in its first step
+  bool is_last;   // of its batch row, in the block
+  bool is_reset;  // by a reset
 };
 
 // One factor's product with the block's columns of a matrix, which it copies to `weights` first.
@@ -46,19 +46,19 @@ struct PartialProduct {
   const float* matrix;
   Index column_stride;
   Index depth_stride;
-  Spot weights;
+  LocalOffset weights;
   Index result;  // among the phase's results
 };
 
 // Two numbers for each row of a norm: its mean and scale, or the two means that BPTT needs.
 struct Statistics {
-  struct Part {
+  struct PartViews {
     View values;  // the input, or the output's gradient
     View normalised;
     View gain;
     int width;
   };
-  std::array<Part, kMaxNormParts> parts;
+  std::array<PartViews, kMaxNormParts> parts;
   int part_count;
   bool backward;
   View scale;
@@ -105,14 +105,14 @@ struct MaskCode {
 
 // Copies between a buffer's rows and wherever their places point.
 struct MoveCode {
-  enum class Which : std::uint8_t { kAll, kFirstStep, kLastStep, kPreviousRows };
-  enum class Way : std::uint8_t { kIn, kOut, kAddOut };
+  enum class RowFilter : std::uint8_t { kAll, kFirstStep, kLastStep, kPreviousRows };
+  enum class Direction : std::uint8_t { kIn, kOut, kAddOut };
   View buffer;
-  float* far;
+  float* external;
   Index step_stride;
   Index row_stride;
-  Which which;
-  Way way;
+  RowFilter filter;
+  Direction direction;
 };
 
 struct alignas(16) Instruction {
@@ -143,7 +143,7 @@ struct PhaseStart {
   int instruction;
 };
 
-struct Routine {
+struct InterpreterArgs {
   // The tables lie end to end, instructions first.
   const std::byte* code;
   int code_bytes;
@@ -152,7 +152,7 @@ struct Routine {
   int phases_at;
   int phases;
   bool code_on_chip;  // at spot 0; meetings empty the first-level cache
-  Spot results;
+  LocalOffset results;
 
   int teams;
   int team_size;
@@ -164,7 +164,7 @@ struct Routine {
   Index overflow_size;           // for each block
   unsigned long long* arrivals;  // zeros, kArrivalSpacing for each team
 
-  const Place* places;
+  const RowInfo* row_infos;
   int rows;  // of the block, if there are no steps; otherwise of the batch
   int steps;
   const int* rows_before;  // each step, and one more; null if there are no steps
@@ -174,6 +174,6 @@ struct Routine {
 // Keeps each team's counter in a cache line of its own.
 constexpr int kArrivalSpacing = 16;
 
-void launch(const Queue& queue, const Routine& routine);
+void launch_interpreter(const Queue& queue, const InterpreterArgs& args);
 
 }  // namespace rnnfast::gpu

@@ -11,11 +11,11 @@
 namespace rnnfast::gpu {
 
 struct Element {
-  const Frame& frame;
+  const ChunkContext& chunk;
   int row;
   int column;
 
-  __device__ float& operator[](const View& view) const { return *frame.at(view, row, column); }
+  __device__ float& operator[](const View& view) const { return *chunk.at(view, row, column); }
   [[nodiscard]] __device__ float or_zero(const View& view) const {
     return view.data == nullptr ? 0 : (*this)[view];
   }
@@ -75,25 +75,25 @@ __device__ __forceinline__ void run_stage(const StageCode& code, const Element& 
 }
 
 __device__ __forceinline__ void run_sum(const SumCode& code, Columns columns, const Element& at) {
-  const Frame& frame = at.frame;
+  const ChunkContext& chunk = at.chunk;
   const float addend = at.or_zero(code.addend);
   Index result =
-      code.first_result + Index{at.row} * columns.own + at.column - frame.first_column(columns);
+      code.first_result + Index{at.row} * columns.own + at.column - chunk.first_column(columns);
   float sum = 0;
   for (int index = 0; index < code.count; ++index) {
-    sum += frame.results()[result];
-    result += Index{frame.routine.chunk_rows} * columns.own;
+    sum += chunk.results()[result];
+    result += Index{chunk.args.chunk_rows} * columns.own;
   }
   at[code.target] = sum + addend;
 }
 
 __device__ __forceinline__ void run_norm(const NormCode& code, bool backward, const Element& at) {
-  const float* const statistics = at.frame.results() + code.statistics + 2 * Index{at.row};
+  const float* const statistics = at.chunk.results() + code.statistics + 2 * Index{at.row};
   const float gain = at[code.gain];
   if (backward) {
     const float centred =
         at[code.output] * gain - statistics[0] - at[code.normalised] * statistics[1];
-    at.contribute(code.input, centred * *at.frame.at(code.scale, at.row), code.add);
+    at.contribute(code.input, centred * *at.chunk.at(code.scale, at.row), code.add);
     return;
   }
   const float normalised = (at[code.input] - statistics[0]) * statistics[1];
@@ -102,37 +102,39 @@ __device__ __forceinline__ void run_norm(const NormCode& code, bool backward, co
 }
 
 __device__ __forceinline__ void run_mask(const MaskCode& code, const Element& at) {
-  const Place& place = at.frame.place(at.row);
-  bool is_zero = code.kind == Mask::Kind::kResets && place.is_cut;
+  const RowInfo& info = at.chunk.row_info(at.row);
+  bool is_zero = code.kind == Mask::Kind::kResets && info.is_reset;
   if (code.kind == Mask::Kind::kPerStep || code.kind == Mask::Kind::kPerCall) {
-    const Index step = code.kind == Mask::Kind::kPerStep ? code.first_step + place.step : 0;
-    const std::uint64_t key = row_key(code.stream_key, step, place.row);
+    const Index step = code.kind == Mask::Kind::kPerStep ? code.first_step + info.step : 0;
+    const std::uint64_t key = row_key(code.stream_key, step, info.row);
     is_zero = draw(key, code.first_unit + at.column) < code.threshold;
   }
   at[code.target] = is_zero ? 0 : code.kept;
 }
 
 __device__ __forceinline__ void run_move(const MoveCode& code, const Element& at) {
-  using Which = MoveCode::Which;
-  const Place& place = at.frame.place(at.row);
-  if (code.which == Which::kFirstStep && place.previous >= 0) return;
-  if (code.which == Which::kLastStep && !place.is_last) return;
-  const int row = code.which == Which::kPreviousRows ? place.previous : place.row;
-  float& far = code.far[place.step * code.step_stride + row * code.row_stride + at.column];
-  if (code.way == MoveCode::Way::kIn) {
-    at[code.buffer] = far;
+  using RowFilter = MoveCode::RowFilter;
+  const RowInfo& info = at.chunk.row_info(at.row);
+  if (code.filter == RowFilter::kFirstStep && info.previous >= 0) return;
+  if (code.filter == RowFilter::kLastStep && !info.is_last) return;
+  const int row = code.filter == RowFilter::kPreviousRows ? info.previous : info.row;
+  float& external = code.external[info.step * code.step_stride + row * code.row_stride + at.column];
+  if (code.direction == MoveCode::Direction::kIn) {
+    at[code.buffer] = external;
   } else {
-    far = code.way == MoveCode::Way::kAddOut ? far + at[code.buffer] : at[code.buffer];
+    external = code.direction == MoveCode::Direction::kAddOut ? external + at[code.buffer]
+                                                              : at[code.buffer];
   }
 }
 
 // An element's thread depends on the width alone, so a thread can read what it wrote for the
 // instruction before without waiting for any other.
-__device__ __forceinline__ void run_instruction(const Frame& frame, const Instruction& code) {
+__device__ __forceinline__ void run_instruction(const ChunkContext& chunk,
+                                                const Instruction& code) {
   using Kind = Instruction::Kind;
-  const int count = frame.column_count(code.columns);
-  for (int index = thread_index(); index < frame.rows * count; index += thread_count()) {
-    const Element at{frame, index / count, frame.first_column(code.columns) + index % count};
+  const int count = chunk.column_count(code.columns);
+  for (int index = thread_index(); index < chunk.rows * count; index += thread_count()) {
+    const Element at{chunk, index / count, chunk.first_column(code.columns) + index % count};
     switch (code.kind) {
       case Kind::kSum:
         run_sum(code.sum, code.columns, at);

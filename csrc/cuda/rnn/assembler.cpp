@@ -11,11 +11,11 @@ Index own_columns(Index width, Index team_size) {
 }
 
 // A block's own memory, in floats: on chip while there is room, and otherwise in GPU memory.
-class Spots {
+class LocalAllocator {
  public:
-  explicit Spots(Index shared_bytes) : room_(shared_bytes / Index{sizeof(float)}) {}
+  explicit LocalAllocator(Index shared_bytes) : room_(shared_bytes / Index{sizeof(float)}) {}
 
-  Spot take(Index size) {
+  LocalOffset take(Index size) {
     size = round_up(size, kQuad);
     if (on_chip + size <= room_) return std::exchange(on_chip, on_chip + size);
     return ~std::exchange(overflow, overflow + size);
@@ -46,7 +46,7 @@ Index Assembler::weights_for(Index team_size) const {
 
 // Teams are as many as can each keep all the weights on chip: a smaller team reads fewer rows. A
 // team of one never waits, so it does not grow; any other takes its share of the idle blocks.
-void Assembler::split(const Limits& limits, Index rows, Routine& routine) const {
+void Assembler::partition(const Limits& limits, Index rows, InterpreterArgs& args) const {
   constexpr Index kBlocksWithoutProducts = 3;  // for each multiprocessor
   const Index blocks = limits.multiprocessors * (products_.empty() ? kBlocksWithoutProducts : 1);
   // An eighth is left for the code and the results.
@@ -63,35 +63,35 @@ void Assembler::split(const Limits& limits, Index rows, Routine& routine) const 
     }
     team_size = ceil_div(widest, own_columns(widest, blocks / teams));
   }
-  routine.teams = static_cast<int>(teams);
-  routine.team_size = static_cast<int>(team_size);
-  routine.team_rows = static_cast<int>(team_rows);
-  routine.chunk_rows = std::min(routine.team_rows, products_.empty() ? 256 : 32);
-  routine.tile_rows = 0;
-  if (!products_.empty()) routine.tile_rows = team_rows > 4 ? 8 : 4;
-  if (!products_.empty() && team_rows == 1) routine.tile_rows = 1;
+  args.teams = static_cast<int>(teams);
+  args.team_size = static_cast<int>(team_size);
+  args.team_rows = static_cast<int>(team_rows);
+  args.chunk_rows = std::min(args.team_rows, products_.empty() ? 256 : 32);
+  args.tile_rows = 0;
+  if (!products_.empty()) args.tile_rows = team_rows > 4 ? 8 : 4;
+  if (!products_.empty() && team_rows == 1) args.tile_rows = 1;
 }
 
-Index Assembler::lay_out_results(const Routine& routine) {
-  const auto share = [&](Columns& columns) {
-    columns.own = static_cast<int>(own_columns(columns.width, routine.team_size));
+Index Assembler::lay_out_results(const InterpreterArgs& args) {
+  const auto set_own_columns = [&](Columns& columns) {
+    columns.own = static_cast<int>(own_columns(columns.width, args.team_size));
   };
   Index largest = 0;
   for (std::size_t phase = 0; phase + 1 < phases_.size(); ++phase) {
     Index size = 0;
     for (int index = phases_[phase].product; index < phases_[phase + 1].product; ++index) {
       PartialProduct& product = products_[index];
-      share(product.columns);
-      product.result = std::exchange(size, size + Index{routine.chunk_rows} * product.columns.own);
+      set_own_columns(product.columns);
+      product.result = std::exchange(size, size + Index{args.chunk_rows} * product.columns.own);
     }
     for (int index = phases_[phase].statistics; index < phases_[phase + 1].statistics; ++index) {
-      statistics_[index].result = std::exchange(size, size + Index{routine.chunk_rows} * 2);
+      statistics_[index].result = std::exchange(size, size + Index{args.chunk_rows} * 2);
     }
     largest = std::max(largest, size);
   }
   for (Instruction& instruction : instructions_) {
     using Kind = Instruction::Kind;
-    share(instruction.columns);
+    set_own_columns(instruction.columns);
     if (instruction.kind == Kind::kSum && instruction.sum.count > 0) {
       instruction.sum.first_result = products_[instruction.sum.first_result].result;
     }
@@ -102,30 +102,30 @@ Index Assembler::lay_out_results(const Routine& routine) {
   return largest;
 }
 
-Table Assembler::finish(const Limits& limits, Index rows, Routine& routine) {
+UploadBuffer Assembler::finish(const Limits& limits, Index rows, InterpreterArgs& args) {
   end_phase();
-  split(limits, rows, routine);
-  const Index results = lay_out_results(routine);
+  partition(limits, rows, args);
+  const Index results = lay_out_results(args);
   const auto write_code = [&] {
-    Table code;
+    UploadBuffer code;
     code.append(instructions_);
-    routine.products_at = static_cast<int>(code.append(products_));
-    routine.statistics_at = static_cast<int>(code.append(statistics_));
-    routine.phases_at = static_cast<int>(code.append(phases_));
+    args.products_at = static_cast<int>(code.append(products_));
+    args.statistics_at = static_cast<int>(code.append(statistics_));
+    args.phases_at = static_cast<int>(code.append(phases_));
     return code;
   };
-  routine.phases = static_cast<int>(phases_.size()) - 1;
-  routine.code_bytes = static_cast<int>(write_code().size());
+  args.phases = static_cast<int>(phases_.size()) - 1;
+  args.code_bytes = static_cast<int>(write_code().size());
 
-  Spots spots(limits.shared_bytes);
-  routine.code_on_chip = routine.code_bytes <= limits.shared_bytes / 4;
-  if (routine.code_on_chip) spots.take(routine.code_bytes / Index{sizeof(float)});
-  routine.results = spots.take(results);
+  LocalAllocator local(limits.shared_bytes);
+  args.code_on_chip = args.code_bytes <= limits.shared_bytes / 4;
+  if (args.code_on_chip) local.take(args.code_bytes / Index{sizeof(float)});
+  args.results = local.take(results);
   for (PartialProduct& product : products_) {
-    product.weights = spots.take(Index{product.columns.own} * product.depth);
+    product.weights = local.take(Index{product.columns.own} * product.depth);
   }
-  routine.shared_bytes = static_cast<int>(spots.on_chip * sizeof(float));
-  routine.overflow_size = spots.overflow;
+  args.shared_bytes = static_cast<int>(local.on_chip * sizeof(float));
+  args.overflow_size = local.overflow;
   return write_code();
 }
 

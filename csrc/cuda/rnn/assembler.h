@@ -23,13 +23,13 @@ class Assembler {
   [[nodiscard]] Index statistics() const { return std::ssize(statistics_); }
 
   // Fills in all but the routine's pointers and steps, and returns its code.
-  Table finish(const Limits& limits, Index rows, Routine& routine);
+  UploadBuffer finish(const Limits& limits, Index rows, InterpreterArgs& args);
 
  private:
   [[nodiscard]] Index weights_for(Index team_size) const;
-  void split(const Limits& limits, Index rows, Routine& routine) const;
+  void partition(const Limits& limits, Index rows, InterpreterArgs& args) const;
   // Returns the size of the largest phase's results.
-  Index lay_out_results(const Routine& routine);
+  Index lay_out_results(const InterpreterArgs& args);
 
   std::vector<Instruction> instructions_;
   std::vector<PartialProduct> products_;

@@ -14,17 +14,17 @@ struct BlockRows {
   Index rows = 1;
   Index steps = 1;
   Index batch = 1;
-  Index places = 0;
+  Index row_infos = 0;
   Index rows_before = 0;
 };
 
 // Instructions and products that follow each other share a launch. It runs the instructions first.
-class Script {
+class CommandList {
  public:
-  explicit Script(const Queue& queue) : queue_(queue) {}
+  explicit CommandList(const Queue& queue) : queue_(queue) {}
 
   template <class T>
-  Index keep(const std::vector<T>& values) {
+  Index add_table(const std::vector<T>& values) {
     return table_.append(values);
   }
 
@@ -35,24 +35,24 @@ class Script {
   Assembler& instructions();
   // For one that may run before the products that were just added.
   Assembler& earlier_instructions() { return instructions_; }
-  void add(const Product& product) { products_.push_back(product); }
+  void add(const Gemm& product) { products_.push_back(product); }
   void end_phase() { instructions().end_phase(); }
 
   // Runs the routine on each step of the block in turn.
-  void add_steps(Assembler& routine, bool backward);
+  void add_steps(Assembler& assembler, bool backward);
   void add(const std::vector<ColumnSum>& sums);
 
   void run();
 
  private:
   void flush();
-  void add_routine(Assembler& assembler, std::optional<bool> steps_go_backward);
+  void add_interpreter_launch(Assembler& assembler, std::optional<bool> steps_go_backward);
 
   const Queue& queue_;
-  Table table_;
+  UploadBuffer table_;
   BlockRows block_;
   Assembler instructions_;
-  std::vector<Product> products_;
+  std::vector<Gemm> products_;
   Index overflow_size_ = 0;
   std::vector<std::function<void(std::byte* table, float* overflow)>> launches_;
 };

@@ -9,17 +9,17 @@ namespace {
 
 // Blocks only bound the scratch memory: longer ones mean fewer launches and larger products.
 Shard make_shard(const Limits& limits, const Plan& plan, const Batch& batch) {
-  constexpr Index kMostRows = Index{1} << 30;  // the kernels count them in 32 bits
+  constexpr Index kMaxRows = Index{1} << 30;  // the kernels count them in 32 bits
   constexpr Index kMemoryShare = 128;
-  if (batch.rows > kMostRows / batch.steps) {
+  if (batch.rows > kMaxRows / batch.steps) {
     throw std::invalid_argument("on a GPU, steps times rows must be at most 2**30");
   }
   Index row_size = 1;
   for (const Program& pass : plan.passes) row_size = std::max(row_size, pass.scratch.per_block_row);
   const Index block_rows = limits.memory_bytes / kMemoryShare / Index{sizeof(float)} / row_size;
 
-  std::vector<Position> ends;
-  list_ends(batch.steps, batch.rows, batch.lengths, ends);
+  std::vector<StepRow> ends;
+  sort_by_length(batch.steps, batch.rows, batch.lengths, ends);
   Shard shard;
   shard.assign(ends, 1, std::max<Index>(block_rows, 1));
   return shard;

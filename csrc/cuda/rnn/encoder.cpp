@@ -7,18 +7,20 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-Instruction blank(Kind kind, Index width) { return {kind, {static_cast<int>(width), 0}, {}}; }
+Instruction make_instruction(Kind kind, Index width) {
+  return {kind, {static_cast<int>(width), 0}, {}};
+}
 
 }  // namespace
 
 Instruction sum_instruction(Index width, View target, View addend) {
-  Instruction instruction = blank(Kind::kSum, width);
+  Instruction instruction = make_instruction(Kind::kSum, width);
   instruction.sum = {target, addend, 0, 0};
   return instruction;
 }
 
 Instruction move_instruction(Index width, const MoveCode& move) {
-  Instruction instruction = blank(Kind::kMove, width);
+  Instruction instruction = make_instruction(Kind::kMove, width);
   instruction.move = move;
   return instruction;
 }
@@ -32,48 +34,49 @@ View Encoder::view(const std::optional<Buffer>& buffer) const {
   return buffer ? view(*buffer) : View{};
 }
 
-void Encoder::add_hoisted(const Section& section, Script& script) const {
-  const auto visitor = Match{[&](const ProductOp& op) { add_large_product(op, script); },
-                             [&](const auto& op) { add(op, script.instructions()); }};
-  for (const Phase& phase : section) {
-    script.end_phase();
+void Encoder::add_hoisted(const Phases& phases, CommandList& commands) const {
+  const auto visitor = Match{[&](const ProductOp& op) { add_large_product(op, commands); },
+                             [&](const auto& op) { add(op, commands.instructions()); }};
+  for (const Phase& phase : phases) {
+    commands.end_phase();
     for (const Op& op : phase.ops) std::visit(visitor, op);
   }
 }
 
-void Encoder::add_steps(const Section& section, Script& script) const {
-  Assembler routine;
-  for (const Phase& phase : section) {
-    for (const Op& op : phase.ops) std::visit([&](const auto& typed) { add(typed, routine); }, op);
-    routine.end_phase();
+void Encoder::add_steps(const Phases& phases, CommandList& commands) const {
+  Assembler assembler;
+  for (const Phase& phase : phases) {
+    for (const Op& op : phase.ops)
+      std::visit([&](const auto& typed) { add(typed, assembler); }, op);
+    assembler.end_phase();
   }
-  script.add_steps(routine, backward_);
+  commands.add_steps(assembler, backward_);
 }
 
-Operand Encoder::matrix(const Factor& factor) const {
+GemmOperand Encoder::matrix(const Factor& factor) const {
   const Slice& slice = weights_.catalogue.matrices[factor.matrix];
   return {weights_.at(slice) + factor.first * (backward_ ? slice.stride : 1), slice.stride,
           !backward_};
 }
 
 // A product's addend is a bias or its own target, so nothing stops the bias from going first.
-void Encoder::add_large_product(const ProductOp& op, Script& script) const {
+void Encoder::add_large_product(const ProductOp& op, CommandList& commands) const {
   const View target = view(op.target);
   const View addend = view(op.addend);
   if (op.factors.empty() || (op.addend && addend.data != target.data)) {
-    script.earlier_instructions().add(sum_instruction(op.target.width, target, addend));
+    commands.earlier_instructions().add(sum_instruction(op.target.width, target, addend));
   }
   bool add = op.addend.has_value();
   for (const Factor& factor : op.factors) {
     const View operand = view(factor.operand, factor.first);
-    script.add(Product{{operand.data, operand.stride, false},
-                       matrix(factor),
-                       target.data,
-                       target.stride,
-                       script.rows(),
-                       op.target.width,
-                       factor.depth,
-                       add});
+    commands.add(Gemm{{operand.data, operand.stride, false},
+                      matrix(factor),
+                      target.data,
+                      target.stride,
+                      commands.rows(),
+                      op.target.width,
+                      factor.depth,
+                      add});
     add = true;
   }
 }
@@ -92,7 +95,7 @@ void Encoder::add(const ProductOp& op, Assembler& to) const {
 }
 
 Instruction Encoder::stage_instruction(const StageOp& op) const {
-  Instruction instruction = blank(Kind::kStage, op.output.width);
+  Instruction instruction = make_instruction(Kind::kStage, op.output.width);
   StageCode& stage = instruction.stage;
   stage.maths = op.maths;
   stage.output = view(op.output);
@@ -121,7 +124,7 @@ void Encoder::add(const NormOp& op, Assembler& to, const NormGradientOp* gradien
   Statistics statistics{.backward = gradient != nullptr, .scale = view(op.scale)};
   for (const auto& [input, normalised, gain, addend, output] : op.parts) {
     const int index = statistics.part_count++;
-    Instruction instruction = blank(Kind::kNorm, output.width);
+    Instruction instruction = make_instruction(Kind::kNorm, output.width);
     instruction.norm = {view(input),  view(normalised), view(gain),      view(addend),
                         view(output), statistics.scale, to.statistics(), false};
     NormCode& norm = instruction.norm;
@@ -140,7 +143,7 @@ void Encoder::add(const NormOp& op, Assembler& to, const NormGradientOp* gradien
 
 void Encoder::add(const MaskOp& op, Assembler& to) const {
   const Mask& mask = op.mask;
-  Instruction instruction = blank(Kind::kMask, op.target.width);
+  Instruction instruction = make_instruction(Kind::kMask, op.target.width);
   instruction.mask = {view(op.target),
                       fold_in(batch_.seed, mask.stream),
                       batch_.first_step,

@@ -34,17 +34,17 @@ class Encoder {
   [[nodiscard]] View view(const std::optional<Buffer>& buffer) const;
 
   // For all of a block's rows at once, with cuBLAS's products.
-  void add_hoisted(const Section& section, Script& script) const;
+  void add_hoisted(const Phases& phases, CommandList& commands) const;
   // For each step in turn, with the kernel's own products.
-  void add_steps(const Section& section, Script& script) const;
+  void add_steps(const Phases& phases, CommandList& commands) const;
 
   std::array<float*, 3> areas{};  // by Area
 
  private:
   // Element (k, column) is what the operand's k-th value adds to the target's column.
-  [[nodiscard]] Operand matrix(const Factor& factor) const;
+  [[nodiscard]] GemmOperand matrix(const Factor& factor) const;
   [[nodiscard]] Instruction stage_instruction(const StageOp& op) const;
-  void add_large_product(const ProductOp& op, Script& script) const;
+  void add_large_product(const ProductOp& op, CommandList& commands) const;
 
   void add(const ProductOp& op, Assembler& to) const;
   void add(const StageOp& op, Assembler& to) const;

@@ -6,8 +6,8 @@
 namespace rnnfast::gpu {
 namespace {
 
-using Way = MoveCode::Way;
-using Which = MoveCode::Which;
+using Direction = MoveCode::Direction;
+using RowFilter = MoveCode::RowFilter;
 
 constexpr Index kLanes = kLineBytes / sizeof(float);
 
@@ -22,7 +22,7 @@ PassWriter::PassWriter(const Queue& queue, const Plan& plan, const float* weight
       shard_(shard),
       weights_(plan.catalogue, const_cast<float*>(weights)),
       vector_starts_(vector_starts(plan.catalogue, kLanes)),
-      script_(queue),
+      commands_(queue),
       encoder_(weights_, batch, shard.block_rows(), backward) {
   allocate(queue, backward);
   sum_vectors();
@@ -32,12 +32,12 @@ void PassWriter::forward(const Program& pass, float* saved) {
   const auto& program = pass.forward;
   for (Index block = 0; block < shard_.blocks(); ++block) {
     select_block(pass, block, saved);
-    move_sequences(program.inputs, Way::kIn);
-    move_states(program.states, Which::kFirstStep, Way::kIn, -batch_.rows);
-    encoder_.add_hoisted(program.hoisted, script_);
-    encoder_.add_steps(program.step, script_);
-    move_sequences(program.outputs, Way::kOut);
-    move_states(program.states, Which::kLastStep, Way::kOut);
+    move_sequences(program.inputs, Direction::kIn);
+    move_states(program.states, RowFilter::kFirstStep, Direction::kIn, -batch_.rows);
+    encoder_.add_hoisted(program.hoisted, commands_);
+    encoder_.add_steps(program.step, commands_);
+    move_sequences(program.outputs, Direction::kOut);
+    move_states(program.states, RowFilter::kLastStep, Direction::kOut);
   }
 }
 
@@ -45,15 +45,15 @@ void PassWriter::backward(const Program& pass, float* saved, const Parameters& g
   const auto& program = pass.backward;
   // Every row that has any steps is in the first.
   select_block(pass, 0, saved);
-  move_states(program.states, Which::kFirstStep, Way::kIn);
+  move_states(program.states, RowFilter::kFirstStep, Direction::kIn);
   for (Index block = shard_.blocks() - 1; block >= 0; --block) {
     if (shard_.blocks() > 1) select_block(pass, block, saved);
-    move_sequences(program.outputs, Way::kIn);
-    encoder_.add_hoisted(program.masks, script_);
-    encoder_.add_steps(program.step, script_);
-    encoder_.add_hoisted(program.hoisted, script_);
-    move_sequences(program.inputs, Way::kOut);
-    if (block == 0) move_states(program.states, Which::kFirstStep, Way::kOut);
+    move_sequences(program.outputs, Direction::kIn);
+    encoder_.add_hoisted(program.masks, commands_);
+    encoder_.add_steps(program.step, commands_);
+    encoder_.add_hoisted(program.hoisted, commands_);
+    move_sequences(program.inputs, Direction::kOut);
+    if (block == 0) move_states(program.states, RowFilter::kFirstStep, Direction::kOut);
     for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, gradients);
     add_vector_gradients(program.vectors, gradients);
   }
@@ -85,15 +85,15 @@ void PassWriter::allocate(const Queue& queue, bool backward) {
 }
 
 void PassWriter::sum_vectors() {
-  script_.select({.places = script_.keep(std::vector<Place>(1))});
+  commands_.select({.row_infos = commands_.add_table(std::vector<RowInfo>(1))});
   const auto as_view = [](float* data) { return View{data, 0, Rows::kStep}; };
   for (std::size_t index = 0; index < plan_.catalogue.vectors.size(); ++index) {
     float* const sum = encoder_.areas[static_cast<int>(Area::kVectors)] + vector_starts_[index];
-    Way way = Way::kOut;
+    Direction direction = Direction::kOut;
     for (const Slice& slice : plan_.catalogue.vectors[index]) {
-      script_.instructions().add(move_instruction(
-          slice.columns, {as_view(weights_.at(slice)), sum, 0, 0, Which::kAll, way}));
-      way = Way::kAddOut;
+      commands_.instructions().add(move_instruction(
+          slice.columns, {as_view(weights_.at(slice)), sum, 0, 0, RowFilter::kAll, direction}));
+      direction = Direction::kAddOut;
     }
   }
 }
@@ -105,53 +105,54 @@ BlockRows PassWriter::describe_block(Index block, bool reverse) {
     rows_before.push_back(
         static_cast<int>(shard_.rows_before(step) - shard_.rows_before(steps.begin)));
   }
-  std::vector<Position> positions(rows_before.back());
+  std::vector<StepRow> positions(rows_before.back());
   shard_.locate(block, reverse, positions.data());
 
-  std::vector<Place> places;
-  places.reserve(positions.size());
+  std::vector<RowInfo> row_infos;
+  row_infos.reserve(positions.size());
   for (Index step = 0; step < steps.size(); ++step) {
     const int previous = step == 0 ? -static_cast<int>(batch_.rows) : rows_before[step - 1];
     for (int index = 0; index < shard_.active(steps.begin + step); ++index) {
-      const Position position = positions[places.size()];
-      places.push_back({static_cast<int>(position.step), static_cast<int>(position.row),
-                        previous + index,
-                        steps.begin + step + 1 == std::min(shard_.length(index), steps.end),
-                        batch_.resets.data != nullptr && batch_.is_cut(position, reverse)});
+      const StepRow position = positions[row_infos.size()];
+      row_infos.push_back({static_cast<int>(position.step), static_cast<int>(position.row),
+                           previous + index,
+                           steps.begin + step + 1 == std::min(shard_.length(index), steps.end),
+                           batch_.resets.data != nullptr && batch_.is_reset(position, reverse)});
     }
   }
-  return {std::ssize(places), steps.size(), batch_.rows, script_.keep(places),
-          script_.keep(rows_before)};
+  return {std::ssize(row_infos), steps.size(), batch_.rows, commands_.add_table(row_infos),
+          commands_.add_table(rows_before)};
 }
 
 void PassWriter::select_block(const Program& pass, Index block, float* saved) {
   std::vector<BlockRows>& blocks = blocks_[pass.reverse ? 1 : 0];
   while (std::ssize(blocks) <= block)
     blocks.push_back(describe_block(std::ssize(blocks), pass.reverse));
-  script_.select(blocks[block]);
+  commands_.select(blocks[block]);
   encoder_.areas[static_cast<int>(Area::kSaved)] =
       saved + block * pass.saved.at(shard_.block_rows(), batch_.rows);
 }
 
-void PassWriter::move_sequences(const std::vector<Transfer>& transfers, Way way) {
+void PassWriter::move_sequences(const std::vector<Transfer>& transfers, Direction direction) {
   for (const auto& [buffer, port, add] : transfers) {
     // Another thread may have written these columns through a port of a different width.
-    if (add) script_.end_phase();
-    const Sequence<float>& far = arrays_.sequences[port.array];
-    script_.instructions().add(move_instruction(
-        buffer.width, {encoder_.view(buffer), far.data + port.column, far.step_stride,
-                       far.row_stride, Which::kAll, add ? Way::kAddOut : way}));
+    if (add) commands_.end_phase();
+    const Sequence<float>& external = arrays_.sequences[port.array];
+    commands_.instructions().add(move_instruction(
+        buffer.width,
+        {encoder_.view(buffer), external.data + port.column, external.step_stride,
+         external.row_stride, RowFilter::kAll, add ? Direction::kAddOut : direction}));
   }
 }
 
-void PassWriter::move_states(const std::vector<Transfer>& states, Which which, Way way,
-                             Index first_row) {
+void PassWriter::move_states(const std::vector<Transfer>& states, RowFilter filter,
+                             Direction direction, Index first_row) {
   for (const auto& [buffer, port, add] : states) {
     const Index width = plan_.states[port.array].width;
     float* const kept = arrays_.states[port.array] + port.slot * batch_.rows * width + port.column;
-    script_.instructions().add(move_instruction(
+    commands_.instructions().add(move_instruction(
         buffer.width,
-        {encoder_.view(buffer, first_row * buffer.stride), kept, 0, width, which, way}));
+        {encoder_.view(buffer, first_row * buffer.stride), kept, 0, width, filter, direction}));
   }
 }
 
@@ -163,20 +164,21 @@ void PassWriter::add_weight_gradient(const WeightGradient& gradient, const Param
   } else if (operand.rows == Rows::kPrevious) {
     // Earlier states are not contiguous where rows end.
     const View gathered{gathered_states_, static_cast<int>(round_up(width, kLanes)), Rows::kBlock};
-    script_.instructions().add(move_instruction(
-        width, {gathered, operand.data, 0, operand.stride, Which::kPreviousRows, Way::kIn}));
+    commands_.instructions().add(move_instruction(
+        width,
+        {gathered, operand.data, 0, operand.stride, RowFilter::kPreviousRows, Direction::kIn}));
     operand = gathered;
   }
   for (const auto& [d_target, matrix] : gradient.matrices) {
     const Slice& slice = plan_.catalogue.matrices[matrix];
-    script_.add(Product{{encoder_.view(d_target).data, d_target.stride, true},
-                        {operand.data, operand.stride, false},
-                        gradients.at(slice),
-                        slice.stride,
-                        slice.rows,
-                        width,
-                        script_.rows(),
-                        true});
+    commands_.add(Gemm{{encoder_.view(d_target).data, d_target.stride, true},
+                       {operand.data, operand.stride, false},
+                       gradients.at(slice),
+                       slice.stride,
+                       slice.rows,
+                       width,
+                       commands_.rows(),
+                       true});
   }
 }
 
@@ -189,7 +191,7 @@ void PassWriter::add_vector_gradients(const std::vector<VectorGradient>& list,
                       static_cast<int>(rows.width)});
     }
   }
-  script_.add(sums);
+  commands_.add(sums);
 }
 
 }  // namespace rnnfast::gpu

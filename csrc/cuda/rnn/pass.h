@@ -14,7 +14,7 @@ class PassWriter {
   // `saved` has a frame for each block.
   void forward(const Program& pass, float* saved);
   void backward(const Program& pass, float* saved, const Parameters& gradients);
-  void run() { script_.run(); }
+  void run() { commands_.run(); }
 
  private:
   void allocate(const Queue& queue, bool backward);
@@ -22,10 +22,10 @@ class PassWriter {
   BlockRows describe_block(Index block, bool reverse);
   void select_block(const Program& pass, Index block, float* saved);
 
-  void move_sequences(const std::vector<Transfer>& transfers, MoveCode::Way way);
+  void move_sequences(const std::vector<Transfer>& transfers, MoveCode::Direction direction);
   // `first_row` is that of the buffers which goes with the block's first.
-  void move_states(const std::vector<Transfer>& states, MoveCode::Which which, MoveCode::Way way,
-                   Index first_row = 0);
+  void move_states(const std::vector<Transfer>& states, MoveCode::RowFilter filter,
+                   MoveCode::Direction direction, Index first_row = 0);
 
   void add_weight_gradient(const WeightGradient& gradient, const Parameters& gradients);
   void add_vector_gradients(const std::vector<VectorGradient>& list, const Parameters& gradients);
@@ -36,7 +36,7 @@ class PassWriter {
   const Shard& shard_;
   Parameters weights_;
   std::vector<Index> vector_starts_;
-  Script script_;
+  CommandList commands_;
   Encoder encoder_;
   std::array<std::vector<BlockRows>, 2> blocks_;  // by direction, once needed
   float* gathered_states_ = nullptr;              // only where rows end early

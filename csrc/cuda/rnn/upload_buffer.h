@@ -8,7 +8,7 @@
 
 namespace rnnfast::gpu {
 
-class Table {
+class UploadBuffer {
  public:
   // Returns the offset, in bytes. Every entry starts and ends on a multiple of 16.
   template <class T>

@@ -30,8 +30,8 @@ class Stream {
   void reset(Index row);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace rnnfast

@@ -51,10 +51,10 @@ switch_fiber:
 }  // namespace
 
 void* new_fiber(std::byte* stack_top, void (*entry)()) {
-  void** const place = reinterpret_cast<void**>(stack_top) - kWords;
-  std::fill_n(place, kWords, nullptr);
-  place[kReturnAddress] = reinterpret_cast<void*>(entry);
-  return static_cast<void*>(place);
+  void** const stack_pointer = reinterpret_cast<void**>(stack_top) - kWords;
+  std::fill_n(stack_pointer, kWords, nullptr);
+  stack_pointer[kReturnAddress] = reinterpret_cast<void*>(entry);
+  return static_cast<void*>(stack_pointer);
 }
 
 }  // namespace emulator

@@ -25,7 +25,7 @@ constexpr std::size_t kStackBytes = (32 << 10) + 64;
 enum class State : std::uint8_t { kReady, kAtWarp, kAtBlock, kSpinning, kDone };
 
 struct Thread {
-  void* place;
+  void* stack_pointer;
   State state;
   bool parity;  // of its exchanges
 };
@@ -49,9 +49,9 @@ void stop(State state) {
   const unsigned next = threadIdx.x + 1;
   if (next % kWarp != 0 && block->threads[next].state == State::kReady) {
     threadIdx.x = next;
-    switch_fiber(&self.place, block->threads[next].place);
+    switch_fiber(&self.stack_pointer, block->threads[next].stack_pointer);
   } else {
-    switch_fiber(&self.place, scheduler);
+    switch_fiber(&self.stack_pointer, scheduler);
   }
 }
 
@@ -97,7 +97,7 @@ void run_warp(unsigned first) {
     for (unsigned lane = 0; lane < kWarp; ++lane) {
       if (lanes[lane].state != State::kReady) continue;
       threadIdx.x = first + lane;
-      switch_fiber(&scheduler, lanes[lane].place);
+      switch_fiber(&scheduler, lanes[lane].stack_pointer);
     }
     const unsigned released = release(lanes, kWarp, State::kAtWarp);
     if (released == 0) return;

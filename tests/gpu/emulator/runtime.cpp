@@ -181,9 +181,9 @@ cudaError_t emulated_launch(const cudaLaunchConfig_t& config, const void* kernel
   return call([&](Machine& machine) {
     const cudaDeviceProp& device = kDevices[current_device()];
     const std::size_t reserved = machine.reserved_shared_bytes[kernel];
-    const std::size_t most_shared = reserved > 0 ? reserved : kUnreservedSharedBytes;
+    const std::size_t max_shared = reserved > 0 ? reserved : kUnreservedSharedBytes;
     if (shape.blocks == 0 || shape.threads == 0 || shape.threads > 1024 ||
-        shape.threads % 32 != 0 || shape.shared_bytes > most_shared) {
+        shape.threads % 32 != 0 || shape.shared_bytes > max_shared) {
       return cudaErrorInvalidValue;
     }
     if (shape.cooperative && std::cmp_greater(shape.blocks, device.multiProcessorCount)) {
