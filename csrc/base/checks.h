@@ -1,4 +1,5 @@
-// Refusals of a caller's mistakes, which Python sees as ValueError.
+// Checks of a caller's arguments. They throw std::invalid_argument, which Python sees as
+// ValueError.
 #pragma once
 
 #include <stdexcept>

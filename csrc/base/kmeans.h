@@ -1,4 +1,5 @@
-// The rules of K-means and the Gaussian kernel that hold on every device.
+// The rules of K-means and the Gaussian kernel that the CPU and the GPU share: scaling, limits on
+// values, and the relocation of empty clusters.
 #pragma once
 
 #include <algorithm>
@@ -13,22 +14,23 @@
 
 namespace rnnfast {
 
-// A centre's number must be exact as a float.
+// The kernels hold a centre's index in a float, so the index must be exact in one.
 constexpr Index kMaxCentres = Index{1} << 22;
 
-// The largest value is scaled to about 2^30, which leaves room to sum squares, and as much as can
-// be for small differences.
+// Data is scaled so that its largest value is about 2^30. Sums of squares then cannot overflow, and
+// small differences are as far from underflow as possible.
 constexpr int kScaledExponent = 30;
 
 template <class T>
 T scale_for(T largest) {
-  // Keeps the scale and its inverse normal numbers.
+  // The limit keeps both the scale and its inverse normal numbers.
   constexpr int kLimit = std::numeric_limits<T>::max_exponent - 8;
   if (largest == 0) return 1;
   return std::ldexp(T{1}, std::clamp(kScaledExponent - std::ilogb(largest), -kLimit, kLimit));
 }
 
-// Beyond this, no one scale could serve both a value and the centres.
+// Returns the largest value that a point may hold. Beyond it, any scale that kept the point's
+// square finite would make the distances between centres underflow.
 template <class T>
 T magnitude_limit(T largest_centre) {
   using Limits = std::numeric_limits<T>;
@@ -43,8 +45,8 @@ T magnitude_limit(T largest_centre) {
   throw std::invalid_argument(name + " contains " + fault + " in row " + std::to_string(row));
 }
 
-// What multiplies a squared distance in the Gaussian's exponent. It is kept finite, so that a
-// distance of zero gives 1.
+// Returns -1 / (2 width^2), which multiplies a squared distance in the Gaussian's exponent. It is
+// clamped to a finite value, so that a distance of zero gives 1 rather than NaN.
 template <class T>
 T gaussian_factor(double width) {
   return -static_cast<T>(std::min<double>(0.5 / width / width, std::numeric_limits<T>::max()));
@@ -52,26 +54,33 @@ T gaussian_factor(double width) {
 
 struct LloydSettings {
   Index max_steps = 1;
-  double tolerance = 0;    // of the centres' squared shift, as a share of the mean variance
-  bool spherical = false;  // centres are kept at unit length
+  // Iteration stops once the centres' total squared shift is at most this times the mean variance.
+  double tolerance = 0;
+  // Spherical K-means keeps the centres at unit length.
+  bool spherical = false;
   bool prune = true;
 };
 
+// The host arrays of one run of Lloyd's algorithm. The caller owns them.
 struct LloydArrays {
-  const double* weights;  // for each point
-  double* masses;        // for each centre: in, the weight of earlier batches; out, with this one's
-  std::int32_t* labels;  // out, for the final centres
-  double* distances;     // out, squared
+  const double* weights;  // (points), input
+  // (centres). On entry it holds each cluster's weight from earlier batches; on return, the total.
+  double* masses;
+  std::int32_t* labels;  // (points), output: the nearest of the final centres
+  double* distances;     // (points), output: the squared distance to that centre
 };
 
-using FarPoint = std::pair<double, Index>;  // a squared distance to a centre, and whose it is
+// A point's squared distance to its centre, and the point's index.
+using FarPoint = std::pair<double, Index>;
 
-// Up to `most` points that an empty cluster could take: the farthest from their centres, last.
+// Returns up to `most` points that could move to an empty cluster. They are the points farthest
+// from their centres, in increasing order of distance.
 template <class T>
 std::vector<FarPoint> movable_points(const LloydArrays& arrays, Index points,
                                      std::span<const double> squared_lengths_of_centres,
                                      Index most) {
-  // A point that is its centre, but for the mean's rounding, would only change places with it.
+  // A point that equals its centre, up to the rounding of the mean, is skipped: moving it would
+  // only duplicate that centre.
   constexpr double kRounding = std::max<double>(std::numeric_limits<T>::epsilon(), 1e-13);
   std::vector<FarPoint> found;
   for (Index point = 0; point < points; ++point) {
@@ -86,8 +95,9 @@ std::vector<FarPoint> movable_points(const LloydArrays& arrays, Index points,
   return {kept, found.end()};
 }
 
-// Each empty cluster takes the farthest candidate whose own cluster can spare it. `members` counts
-// each cluster's points with weight.
+// Gives each empty cluster the farthest candidate whose own cluster would not become empty.
+// `members` counts each cluster's points of nonzero weight. label(candidate) returns a candidate's
+// cluster, and move(candidate, centre) reassigns it.
 template <class Label, class Move>
 void fill_empty_clusters(std::vector<FarPoint> candidates, std::vector<Index> members, Label label,
                          Move move) {

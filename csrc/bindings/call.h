@@ -1,4 +1,4 @@
-// A stack and a call as Python describes them, for either device.
+// Converts Python's description of a stack, and of one call to it, for either device.
 #pragma once
 
 #include <map>
@@ -10,7 +10,8 @@ namespace rnnfast {
 
 Spec read_spec(const py::dict& fields);
 
-// A spec and its plans. They are made on first use, under the GIL.
+// A spec with a cache of its plans, one for each Mode. A plan is made on first use, under the GIL,
+// and lives as long as the stack.
 class Stack {
  public:
   Stack(Spec spec, bool batch_first, Index element_bytes)
@@ -31,7 +32,8 @@ class Stack {
   std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
 };
 
-// How a call's sequences lie in their contiguous arrays.
+// The axis order and size of a call's contiguous (steps, rows, width) or (rows, steps, width)
+// arrays.
 struct SequenceLayout {
   bool batch_first = false;
   Index steps = 0;
@@ -47,14 +49,16 @@ struct SequenceLayout {
     return {data, rows * width, width};
   }
 
-  // The driver's arrays are not const, because its sources and results swap places in BPTT.
+  // Checks an input array and views it. Const is cast away because the driver uses one type for
+  // inputs and outputs, which swap roles in BPTT.
   template <class T>
   Sequence<T> source(py::handle object, const char* name, Index width) const {
     return view(const_cast<T*>(as_array<T>(object, name, shape(width)).data()), width);
   }
 };
 
-// A call's checked shape and masks. It keeps its own lengths and resets, for BPTT.
+// A call's checked shape and masks. It owns copies of the lengths and resets, because BPTT reads
+// them after the call has returned.
 class Call : public SequenceLayout {
  public:
   Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,

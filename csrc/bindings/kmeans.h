@@ -1,4 +1,4 @@
-// Checks of K-means' arguments, for either device.
+// Checks the arguments of K-means, for either device.
 #pragma once
 
 #include "base/kmeans.h"
@@ -6,14 +6,15 @@
 
 namespace rnnfast {
 
-// A copy, as another thread could change the array after it has been checked.
+// Copies an array, so that another thread cannot change it after it has been checked.
 template <class T>
 std::vector<T> copy_of(py::handle object, const char* name) {
   const Array<T> array = as_array<T>(object, name);
   return {array.data(), array.data() + array.size()};
 }
 
-// The heaviest row may be in another shard, unless these are `all`.
+// The weights must be scaled so that the largest is 1. That row may belong to another rank, so it
+// is required only if these are `all` the rows.
 inline std::vector<double> checked_weights(py::handle object, Index rows, bool all = true) {
   std::vector<double> weights = copy_of<double>(object, "weights");
   require(std::ssize(weights) == rows &&

@@ -39,7 +39,8 @@ inline void require_shape(const py::array& array, const char* name,
   }
 }
 
-// The object itself, if the kernels can read it as it is. Python converts; nothing is copied here.
+// Checks that the kernels can read the object in place, and returns it typed. Nothing is copied:
+// the Python side does any conversion.
 template <class T>
 Array<T> as_array(py::handle object, const char* name) {
   if (!Array<T>::check_(object) || !is_aligned(py::reinterpret_borrow<py::array>(object))) {
@@ -49,7 +50,7 @@ Array<T> as_array(py::handle object, const char* name) {
   return py::reinterpret_borrow<Array<T>>(object);
 }
 
-// A shape in braces stays on the stack.
+// Also checks the shape. A shape given in braces needs no heap allocation.
 template <class T, class Extents = std::initializer_list<py::ssize_t>>
 Array<T> as_array(py::handle object, const char* name, const Extents& shape) {
   Array<T> array = as_array<T>(object, name);
@@ -57,8 +58,9 @@ Array<T> as_array(py::handle object, const char* name, const Extents& shape) {
   return array;
 }
 
-// Takes the GIL back. While the interpreter exits, CPython ends a daemon thread here by unwinding
-// its stack, which would free Python objects without the GIL; such a thread sleeps instead.
+// Reacquires the GIL. During interpreter shutdown, CPython ends a daemon thread here by unwinding
+// its stack, which would free Python objects without the GIL. Such a thread sleeps for ever
+// instead.
 inline void restore_gil(PyThreadState* state) {
   struct SleepIfUnwound {
     bool returned = false;
@@ -77,8 +79,9 @@ auto without_gil(const Work& work) {
   return work();
 }
 
-// A class whose objects only C++ makes. Python could otherwise get an uninitialised one from
-// __new__. Give each method py::pos_only() or named arguments: pybind11 then refuses None as self.
+// Binds a class that only C++ can instantiate; Python could otherwise get an uninitialised object
+// from __new__. Give each method py::pos_only() or named arguments, so that pybind11 refuses None
+// as self.
 template <class T, class... Holder>
 py::class_<T, Holder...> sealed_class(py::module_& module, const std::string& name) {
   const py::custom_type_setup seal(

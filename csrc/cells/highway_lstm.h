@@ -1,11 +1,12 @@
-// The Highway LSTM of Zhang et al. (ICASSP 2016): a gate carries the cells of the layer below.
+// The Highway LSTM of Zhang et al. (ICASSP 2016), in which a carry gate adds the cell state of the
+// layer below.
 #pragma once
 
 #include "cells/lstm.h"
 
 namespace rnnfast {
 
-// c' = σ(gate) * low + the LSTM's c'
+// c' = σ(gate) * low + c, where `low` is the lower layer's cell state and `c` is the plain LSTM's.
 struct HighwayCarry {
   static constexpr std::array kInputs{Keep::kRewritten, Keep::kGiven, Keep::kNothing};
   static constexpr Keep kOutput = Keep::kNothing;

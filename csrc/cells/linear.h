@@ -1,4 +1,5 @@
-// y = W x + b. A cell without state, so that output layers run on the same products and threads.
+// The linear layer y = W x + b. It is a cell without state, so that output layers use the same GEMM
+// and threads.
 #pragma once
 
 #include "graph/cell.h"

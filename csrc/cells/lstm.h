@@ -27,7 +27,7 @@ struct LstmMemory {
   }
 };
 
-// o * tanh(c'). BPTT takes the tanh again, which costs less than keeping it.
+// h' = o * tanh(c'). BPTT recomputes the tanh, which costs less than saving it.
 struct LstmOutput {
   static constexpr std::array kInputs{Keep::kRewritten, Keep::kGiven};
   static constexpr Keep kOutput = Keep::kNothing;
@@ -50,7 +50,8 @@ struct LstmStep {
   Value h;
   Value c;
   Value next_c;
-  Gate o;  // still open: its peephole reads the new c
+  // The output gate is not summed yet, because its peephole reads the new c.
+  Gate o;
 };
 
 inline Index lstm_output_width(const Cell& cell) {

@@ -1,4 +1,4 @@
-// Every cell, and every stage that a device must compile.
+// Lists the built-in cells, and every pointwise stage that a device must compile for them.
 #pragma once
 
 #include "cells/gru.h"

@@ -1,4 +1,5 @@
-// The Residual LSTM of Kim, El-Khamy and Lee (Interspeech 2017): a shortcut under the output gate.
+// The Residual LSTM of Kim, El-Khamy and Lee (Interspeech 2017), which adds a shortcut from the
+// input before the output gate.
 #pragma once
 
 #include "cells/lstm.h"

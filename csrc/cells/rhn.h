@@ -12,7 +12,7 @@ inline void declare_rhn(Cell& cell) {
 
   Value s = h;
   for (int depth = 0; depth < cell.spec().depth; ++depth) {
-    std::vector<Gate> gates(coupled ? 2 : 3);  // H, T and C
+    std::vector<Gate> gates(coupled ? 2 : 3);  // the candidate H, transform gate T and carry gate C
     for (Gate& gate : gates) gate = cell.gate(cell.hidden());
 
     const std::string tag = "/_d" + std::to_string(depth);

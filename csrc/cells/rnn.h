@@ -1,4 +1,4 @@
-// h' = act(W x + U_1 h_{t-1} + ... + U_n h_{t-n} + b)
+// The simple RNN of order n: h' = act(W x + U_1 h_{t-1} + ... + U_n h_{t-n} + b).
 #pragma once
 
 #include <stdexcept>

@@ -10,7 +10,8 @@
 namespace rnnfast::gpu {
 namespace {
 
-// cuBLAS's interface, whose enumerations are ints. The build then needs none of its files.
+// cuBLAS's interface is declared here, with ints for its enumerations, so that the build needs
+// neither its headers nor its library.
 using Handle = struct cublasContext*;
 struct Functions {
   int (*create)(Handle*);
@@ -23,7 +24,8 @@ struct Functions {
 };
 constexpr int kAllocationFailed = 3;
 
-std::mutex blas_mutex;  // a handle has one stream at a time
+// The mutex also guards the handles, because a handle has one stream at a time.
+std::mutex blas_mutex;
 std::optional<Functions> loaded;
 
 void check_blas(const Functions& blas, int status) {
@@ -31,7 +33,7 @@ void check_blas(const Functions& blas, int status) {
   if (status != 0) throw std::runtime_error(std::string("cuBLAS failed: ") + blas.describe(status));
 }
 
-// Between the arrays of two products, in elements.
+// The distances, in elements, between the arrays of two consecutive GEMMs in a strided batch.
 struct Spacing {
   Index left = 0;
   Index right = 0;
@@ -40,7 +42,7 @@ struct Spacing {
   bool operator==(const Spacing&) const = default;
 };
 
-// None if the two cannot go in one call.
+// Returns nothing if the two GEMMs cannot share a strided batch.
 std::optional<Spacing> spacing_of(const Gemm& first, const Gemm& second) {
   const auto form = [](const Gemm& p) {
     return std::tuple(p.rows, p.columns, p.depth, p.add, p.out_stride, p.left.stride,
@@ -58,7 +60,7 @@ void gemm_strided_batched(const Functions& blas, Handle handle, const Gemm& firs
   const float one = 1;
   const float kept = first.add ? 1 : 0;
   const auto narrow = [](Index value) { return static_cast<int>(value); };
-  // cuBLAS is column-major, so it is given the transposed product: right × left.
+  // cuBLAS is column-major, so it computes the transpose: out^T = right^T × left^T.
   check_blas(blas, blas.gemm(handle, first.right.transposed ? 1 : 0, first.left.transposed ? 1 : 0,
                              narrow(first.columns), narrow(first.rows), narrow(first.depth), &one,
                              first.right.data, narrow(first.right.stride), spacing.right,
@@ -91,7 +93,7 @@ void gemm(const Queue& queue, std::span<const Gemm> products) {
   if (!loaded) throw std::runtime_error("cuBLAS has not been loaded");
   const Functions& blas = *loaded;
   static PerDevice<Handle> handles;
-  // A new handle's default is full float32, without TF32.
+  // A new handle defaults to full float32, without TF32.
   Handle handle = handles.get(queue.device, [&] {
     Handle created = nullptr;
     check_blas(blas, blas.create(&created));

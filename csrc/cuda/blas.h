@@ -1,4 +1,4 @@
-// The large products, through a cuBLAS that is loaded at run time.
+// The large GEMMs (matrix products), through a cuBLAS that is loaded at run time.
 #pragma once
 
 #include <string>
@@ -7,17 +7,18 @@
 
 namespace rnnfast::gpu {
 
-// Throws with the loader's reason. The first library that loads stays.
+// Throws with the dynamic loader's message on failure. Once a library has loaded, later calls do
+// nothing.
 void load_blas(const std::string& path);
 
-// Row-major.
+// A row-major matrix in GPU memory.
 struct GemmOperand {
   const float* data;
   Index stride;
   bool transposed;
 };
 
-// out (rows × columns) = left × right, plus itself with `add`.
+// out = left × right, or out += left × right with `add`. `out` is (rows, columns), in GPU memory.
 struct Gemm {
   GemmOperand left;
   GemmOperand right;
@@ -29,8 +30,9 @@ struct Gemm {
   bool add;
 };
 
-// None may read what another writes, except to add to it. Evenly spaced products of one shape, as
-// a cell's gates are, go in one call: each alone would leave most of the GPU idle.
+// Queues the GEMMs. None may read what another writes, except to add to it. Evenly spaced GEMMs of
+// one shape, such as a cell's gates, go in one strided batch, because each alone would leave most
+// of the GPU idle.
 void gemm(const Queue& queue, std::span<const Gemm> products);
 
 }  // namespace rnnfast::gpu

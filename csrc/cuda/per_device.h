@@ -1,4 +1,4 @@
-// A value for each GPU, made on first use.
+// A thread-safe cache of one value for each GPU, made on first use.
 #pragma once
 
 #include <map>

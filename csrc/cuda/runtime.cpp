@@ -10,16 +10,17 @@
 namespace rnnfast::gpu {
 namespace {
 
-// A destructor cannot throw, so its failure waits here for the next call.
+// A destructor cannot throw, so its error is kept here and thrown by the next call.
 std::atomic<cudaError_t> deferred_error{cudaSuccess};
 
 void defer_error(cudaError_t status) {
   if (status != cudaSuccess) deferred_error = status;
 }
 
-// The runtime cannot return a thread to having no context: choosing GPU 0 would create one there.
+// The driver API saves and restores a thread's context. The runtime API cannot restore the absence
+// of one: selecting GPU 0 would create a context there.
 struct Contexts {
-  cudaError_t (*get)(void** context);  // the driver's codes are zero for success too
+  cudaError_t (*get)(void** context);  // the driver API also returns zero for success
   cudaError_t (*set)(void* context);
 };
 
@@ -43,12 +44,12 @@ cudaError_t enter_device(int device, void*& before) {
   return status != cudaSuccess ? status : cudaSetDevice(device);
 }
 
-// Any CUDA call would have given a new thread the context of GPU 0.
+// A thread that had no context keeps that of GPU 0, which any CUDA call would have given it anyway.
 void leave_device(int device, void* before) {
   if (before != nullptr || device != 0) defer_error(contexts().set(before));
 }
 
-Limits current_cap;  // under the GIL
+Limits current_cap;  // guarded by the GIL
 
 Limits limits_of(int device) {
   static PerDevice<Limits> known;
@@ -69,7 +70,7 @@ Limits capped_limits_of(int device) {
           capped(limits.memory_bytes, current_cap.memory_bytes)};
 }
 
-// A pool of our own, as the default one's settings belong to the whole process.
+// The pool is private, because changing the default pool's settings would affect the whole process.
 cudaMemPool_t pool_of(int device) {
   static PerDevice<cudaMemPool_t> pools;
   return pools.get(device, [&] {
@@ -128,7 +129,7 @@ Queue::Queue(int device, cudaStream_t stream, std::function<void*(Index)> alloca
       allocate_(std::move(allocate)) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &capture), "reading the stream's state");
-  // A replay would copy each call's instructions from host memory that is long gone.
+  // Replaying a captured graph would copy the instructions from host memory that has been freed.
   if (capture != cudaStreamCaptureStatusNone) {
     throw std::runtime_error("rnnfast cannot be captured in a CUDA graph: call it outside");
   }

@@ -1,4 +1,4 @@
-// Checked calls of the CUDA runtime, and the queue that one call's work goes into.
+// Checked wrappers of the CUDA runtime, and the queue that takes one call's work.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -18,13 +18,13 @@ struct OutOfMemory : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// `doing` completes "CUDA failed while ...".
+// Throws unless `status` is success. `doing` completes the message "CUDA failed while ...".
 void check(cudaError_t status, const char* doing);
 
-// Throws, with the runtime's reason, if there is none.
+// Throws, with the runtime's reason, if there is no usable GPU.
 int device_count();
 
-// Makes a GPU the thread's current one, and then restores the caller's.
+// Makes a GPU the thread's current device for a scope, and then restores the previous one.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int device);
@@ -34,25 +34,26 @@ class CurrentDevice {
 
  private:
   int device_;
-  void* before_ = nullptr;  // the driver's context
+  void* before_ = nullptr;  // the thread's previous driver context
 };
 
 struct Limits {
   int multiprocessors = 0;
-  int shared_bytes = 0;  // for one block
+  int shared_bytes = 0;  // for one thread block
   Index memory_bytes = 0;
 };
 
-// For the tests: a large GPU then splits small work as a small one would. Zeros lift the cap.
+// Caps the reported limits, so that tests can make a large GPU split work as a small one would.
+// Zeros remove the cap.
 void cap_limits(const Limits& cap);
 
-// A stream of the current GPU, and the caller's way to get memory on it.
+// A CUDA stream on the current GPU, together with the caller's allocator.
 class Queue {
  public:
-  // Memory from `allocate` must last until the stream's work so far is done.
+  // Memory from `allocate` must stay valid until the work queued on the stream has finished.
   Queue(int device, cudaStream_t stream, std::function<void*(Index bytes)> allocate);
 
-  // Uninitialised; null if empty.
+  // Returns uninitialised GPU memory, or null for an empty array.
   template <class T>
   [[nodiscard]] T* allocate(Index rows, Index columns = 1) const {
     const Index bytes = bytes_of(rows, columns, sizeof(T));
@@ -64,7 +65,7 @@ class Queue {
     copy(values.data(), std::ssize(values), to);
     return to;
   }
-  // Host memory that is read may change as soon as this returns.
+  // Queues a copy. A source in host memory may be reused as soon as this returns.
   template <class T>
   void copy(const T* from, Index count, T* to) const {
     copy_bytes(from, count * sizeof(T), to);
@@ -90,13 +91,15 @@ class Queue {
   std::function<void*(Index)> allocate_;
 };
 
-// Makes `later` wait for all that `earlier` has been given so far.
+// Makes stream `later` wait for all the work queued on `earlier` so far.
 void order_streams(int device, cudaStream_t earlier, cudaStream_t later);
 
-// Memory for callers with no GPU library of their own, ordered on the default stream.
+// GPU memory for callers without a GPU array library. It is allocated and freed in the order of the
+// default stream.
 class Allocation {
  public:
-  // One that `any_stream` may use waits for the whole GPU before it is freed.
+  // With `any_stream`, other streams may use the memory, so freeing it first waits for the whole
+  // GPU.
   Allocation(int device, Index bytes, bool any_stream);
   ~Allocation();
   Allocation(const Allocation&) = delete;

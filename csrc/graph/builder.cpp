@@ -59,7 +59,8 @@ void Builder::add_scaled(const std::string& weight, Value value, Gate gate) {
 
 Value Builder::sum(Gate gate) {
   const OpenGate open = std::move(gates_[gate.index]);
-  // The bias runs through the norms, which spares a pass over the gate for each addition.
+  // Each norm takes the running sum, starting from the bias, as its addend. That saves a separate
+  // pass over the gate for each addition.
   auto addend = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases));
   for (const auto& [node, index] : open.norms) {
     NormNode::PartValues& part = std::get<NormNode>(graph_.nodes[node]).parts[index];
@@ -108,7 +109,7 @@ Index Builder::total_width(const std::vector<Gate>& gates) const {
 }
 
 int Builder::parameter(const std::string& name, std::vector<Index> shape) {
-  // An RHN's names carry the depth after the layer: "weight_hh/_d2" gives "weight_hh_l0_d2".
+  // An RHN's names carry the depth after the layer: "weight_hh/_d2" becomes "weight_hh_l0_d2".
   const std::size_t cut = std::min(name.find('/'), name.size());
   const std::string tail = cut < name.size() ? name.substr(cut + 1) : "";
   const std::size_t direction = std::min(suffix_.find("_reverse"), suffix_.size());

@@ -1,19 +1,21 @@
-// Builds a Graph from gates, products and stages, and lists the parameters that they name.
+// Builds a Graph from gates, matrix products and pointwise stages, and adds the parameters that
+// they name to the catalogue.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace rnnfast {
 
-// An accumulator: collects products, biases and scaled values until `Builder::sum` closes it.
+// A handle to a pre-activation under construction. It collects products, biases and scaled values
+// until `Builder::sum` turns it into a Value.
 struct Gate {
   int index;
 };
 
-// Rows of a parameter, for one that is split between products.
+// Selects the rows of a parameter that is split between several products.
 struct RowRange {
   Index first = 0;
-  Index total = 0;  // 0: the gates take all the rows
+  Index total = 0;  // the parameter's rows; 0 if the gates take them all
 };
 
 class Builder {
@@ -26,11 +28,12 @@ class Builder {
   [[nodiscard]] Index width(Value value) const { return graph_.widths[value]; }
 
   Gate gate(Index width);
-  // Adds weight × the operands side by side. The weight's rows are those of the gates, in order.
+  // Adds weight × the concatenated operands to the gates. The weight's rows are those of the gates,
+  // in order.
   void product(const std::string& weight, const std::vector<Value>& operands,
                const std::vector<Gate>& gates, RowRange rows = {});
   void add_bias(const std::string& name, const std::vector<Gate>& gates);
-  // Adds weight * value, unit by unit.
+  // Adds weight * value to the gate, elementwise.
   void add_scaled(const std::string& weight, Value value, Gate gate);
   Value sum(Gate gate);
 
@@ -51,7 +54,7 @@ class Builder {
  protected:
   Value new_value(Index width);
   Value mask(Index width, const Mask& mask);
-  // Adds gain * the values, normalised side by side, each to its gate.
+  // Normalises the concatenated values, and adds gain * each result to the corresponding gate.
   void add_normalised(const std::string& gain, const std::vector<Value>& values,
                       const std::vector<Gate>& gates, RowRange rows = {});
   [[nodiscard]] Index width(Gate gate) const { return gates_[gate.index].width; }
@@ -64,7 +67,7 @@ class Builder {
     std::vector<Term> terms;
     std::vector<Slice> biases;
     std::vector<std::pair<Value, Value>> scaled;
-    std::vector<std::pair<std::size_t, std::size_t>> norms;  // a node and its part
+    std::vector<std::pair<std::size_t, std::size_t>> norms;  // (node index, part index)
   };
 
   int parameter(const std::string& name, std::vector<Index> shape);

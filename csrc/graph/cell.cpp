@@ -57,7 +57,8 @@ void Cell::update(Value state, Value next) {
     next = stage<Zoneout>({state, next, mask(width(state), share)});
   } else if (const auto* last = std::get_if<StageNode>(&graph().nodes.back());
              last == nullptr || last->output != next) {
-    // A state's gradient lasts one step, but a product's must last until the weights' is taken.
+    // The copy gives the state its own gradient buffer. That buffer is overwritten at every step,
+    // whereas a product's gradient must last until the weight gradient is computed.
     next = stage<Copy>({next});
   }
   set_next(state, next);
@@ -123,7 +124,7 @@ Value Cell::drop(Value value, double rate, MaskStream stream, Index first_unit) 
 
 Mask Cell::random_mask(MaskStream stream, double rate) const {
   const bool per_call = stream == MaskStream::kInput || stream == MaskStream::kRecurrent;
-  // Both directions read one dropped copy of the layer below.
+  // Both directions use the same mask on the output of the layer below.
   const int direction = stream == MaskStream::kBetweenLayers ? 0 : wiring_.direction;
   const int number = (layer() * 2 + direction) * 8 + static_cast<int>(stream);
   return {.kind = per_call ? Mask::Kind::kPerCall : Mask::Kind::kPerStep,

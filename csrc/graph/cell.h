@@ -1,4 +1,5 @@
-// What a cell's header declares its step with. The options are applied here, once for all cells.
+// The interface with which a cell declares its step. Dropout, zoneout, resets and layer norm are
+// applied here, once for all cells.
 #pragma once
 
 #include <map>
@@ -11,7 +12,7 @@ namespace rnnfast {
 // The parts of a layer's state, in the order of the Python tuple.
 enum class StatePart : std::uint8_t { kH, kC };
 
-// Where one direction of one layer stands in its stack.
+// Says which layer and direction a cell is, and which sequence arrays it reads.
 struct LayerWiring {
   int layer = 0;
   int direction = 0;
@@ -28,35 +29,37 @@ class Cell : public Builder {
   [[nodiscard]] int layer() const { return wiring_.layer; }
   [[nodiscard]] Index hidden() const { return spec_.hidden_sizes[layer()]; }
 
-  // The layer's input.
+  // Returns the layer's input.
   Value x();
-  // The half of x that this direction wrote in the layer below; otherwise all of x.
+  // Returns the half of x that the same direction wrote in a bidirectional layer below; otherwise
+  // all of x.
   Value own_x();
-  // The new c of the layer below, in the same direction.
+  // Returns the new c of the layer below, in the same direction.
   Value lower_cells();
   [[nodiscard]] bool reads_lower_cells() const { return reads_lower_cells_; }
 
-  // The previous step's state. Further calls for one part add columns to it.
+  // Declares a state, and returns its value from the previous step. Further calls for the same part
+  // append columns to it.
   Value state(StatePart part, Index width);
-  // Sets the state that `state` returned. Read a state only before its new value is computed:
-  // the two share one gradient buffer.
+  // Sets the next value of a state, with zoneout. A cell must finish reading a state before it
+  // computes the next value, because the two share one gradient buffer.
   void update(Value state, Value next);
-  // Moves `newer` into the place of `older` untouched by zoneout: a history, not a new state.
+  // Sets the next value of `older` to `newer` without zoneout, for states that are a history.
   void shift(Value older, Value newer);
-  // What the layer emits: the new h or c, after zoneout.
+  // Returns the layer's output: the new h or c, after zoneout.
   [[nodiscard]] std::optional<Value> result(StatePart part) const;
   void set_result(Value value) { results_[StatePart::kH] = value; }
   [[nodiscard]] Index state_width(StatePart part) const;
 
-  // weight_ih × x and weight_hh × operands, with their dropout and layer norm.
+  // These add weight_ih × x and weight_hh × operands to the gates, with dropout and layer norm.
   void input_product(const std::vector<Gate>& gates);
   void recurrent_product(const std::vector<Value>& operands, const std::vector<Gate>& gates,
                          RowRange rows = {}, const std::string& tag = "");
-  // x as a gate's product takes it.
+  // Returns x after input dropout.
   Value gate_input();
-  // Does nothing in a layer without biases.
+  // Adds a bias to the gates, unless the layer has no biases.
   void bias(const std::string& name, const std::vector<Gate>& gates);
-  // gain_c * LN(c) + bias_c with layer norm; otherwise c.
+  // Returns gain_c * LayerNorm(c) + bias_c if the layer has layer norm, and otherwise c.
   Value normalised_cells(Value c);
 
  private:
@@ -69,7 +72,7 @@ class Cell : public Builder {
     kHighway
   };
   struct StateSlot {
-    std::size_t index;  // in Graph::states
+    std::size_t index;  // into Graph::states
     StatePart part;
   };
 

@@ -1,4 +1,5 @@
-// One time step of one pass over the sequence, as a list of nodes. No device appears here.
+// The dataflow graph of one time step of one layer and direction, or of one skip connection. It
+// does not depend on the device.
 #pragma once
 
 #include <optional>
@@ -17,27 +18,28 @@ struct Parameter {
   std::vector<Index> shape;
 };
 
-// A block of a parameter. A vector parameter counts as one row.
+// A rectangular block of a parameter. A vector parameter counts as one row.
 struct Slice {
   int parameter = 0;
-  Index start = 0;  // of the block's first element
+  Index start = 0;  // the offset of the first element
   Index rows = 1;
   Index columns = 0;
   Index stride = 0;
 };
 
-// What the operands of the matrix products are rounded to.
+// The precision to which the operands of matrix products are rounded.
 enum class Precision : std::uint8_t { kFull, kBfloat16, kInt8 };
 
-// The parameters of a whole stack, and the pieces of them that nodes use.
+// Lists the parameters of a whole stack, and the slices of them that nodes use.
 struct Catalogue {
   Precision precision = Precision::kFull;
   std::vector<Parameter> parameters;
   std::vector<Slice> matrices;
-  std::vector<std::vector<Slice>> vectors;  // each is the sum of its slices, as two biases are
+  // Each vector is the sum of its slices, so that bias_ih + bias_hh is added up only once.
+  std::vector<std::vector<Slice>> vectors;
 };
 
-// One row of numbers for each batch row and step; an index into Graph::widths.
+// A value is a vector for each batch row and step. It is identified by its index in Graph::widths.
 using Value = int;
 
 struct Term {
@@ -52,6 +54,7 @@ struct SumNode {
   std::vector<Term> terms;
 };
 
+// output = maths(inputs), elementwise. See graph/maths.h.
 struct StageNode {
   std::type_index maths;
   std::vector<Value> inputs;
@@ -60,15 +63,16 @@ struct StageNode {
   Keep keep_output;
 };
 
-// Gives the inputs, side by side, zero mean and unit variance in each row.
+// Layer norm: gives the concatenated inputs zero mean and unit variance in each row. Each part is
+// one gate.
 struct NormNode {
   // output = addend + gain * normalised
   struct PartValues {
     Value input;
     Value normalised;
     Value gain;
-    std::optional<Value>
-        addend;  // a bias, or the output of an earlier norm that nothing else reads
+    // The addend is a bias, or the output of an earlier norm that nothing else reads.
+    std::optional<Value> addend;
     Value output;
   };
   std::vector<PartValues> parts;
@@ -78,8 +82,8 @@ struct NormNode {
 struct Mask {
   enum class Kind : std::uint8_t { kPerStep, kPerCall, kConstant, kResets };
   Kind kind = Kind::kConstant;
-  double rate = 0;  // the chance of a zero
-  double kept = 1;  // the value elsewhere
+  double rate = 0;  // the probability of a zero
+  double kept = 1;  // the value of the units that are not dropped
   std::uint64_t stream = 0;
   Index first_unit = 0;
 };
@@ -99,11 +103,11 @@ struct MaskNode {
 
 using Node = std::variant<SumNode, StageNode, NormNode, MaskNode>;
 
-// Columns of an array that passes read and write: a sequence or a state.
+// Names where a value is read or written: a sequence or state array, and the first column in it.
 struct Port {
   int array = 0;
   Index column = 0;
-  int slot = 0;  // a state array's layer and direction
+  int slot = 0;  // in a state array, the index of the layer and direction
 };
 
 struct Link {
@@ -123,7 +127,7 @@ struct Graph {
   std::vector<Link> inputs;
   std::vector<Link> outputs;
   std::vector<State> states;
-  std::vector<std::pair<Value, int>> vectors;  // the values that are Catalogue::vectors
+  std::vector<std::pair<Value, int>> vectors;  // (value, index in Catalogue::vectors)
   bool reverse = false;
 };
 

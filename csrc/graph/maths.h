@@ -1,6 +1,6 @@
-// What a stage's pointwise maths looks like. Every device runs the same definitions.
+// The interface of a stage: a pointwise node of a graph. Every device runs the same definitions.
 //
-// A stage maps a few values of one width to one value of that width, unit by unit:
+// A stage maps a few values of one width to one value of that width, elementwise:
 //
 //   struct Example {
 //     static constexpr std::array kInputs{Keep::kRewritten, Keep::kGiven};
@@ -24,14 +24,14 @@ namespace rnnfast {
 
 constexpr int kMaxStageInputs = 6;
 
-// What BPTT needs of a stage's input or output.
+// Says what BPTT needs saved of a stage's input or output.
 enum class Keep : std::uint8_t {
   kNothing,
   kGiven,      // the value itself
-  kRewritten,  // what `forward` left in its place, such as an activated gate; for gates only
+  kRewritten,  // what `forward` wrote over it, such as an activated gate; for gates only
 };
 
-// The slopes of the activations, from their results.
+// These give an activation's derivative from its output y.
 template <class V>
 RNNFAST_INLINE V sigmoid_slope(V y) {
   return y * (1 - y);

@@ -1,4 +1,5 @@
-// The stages that options and plumbing add to any cell.
+// The pointwise stages that any cell may need: copies, peepholes, dropout, resets, zoneout and
+// skips.
 #pragma once
 
 #include "graph/maths.h"
@@ -33,7 +34,7 @@ struct Add {
   }
 };
 
-// gate + weight * value: a peephole.
+// A peephole connection: gate + weight * value.
 struct AddScaled {
   static constexpr std::array kInputs{Keep::kNothing, Keep::kGiven, Keep::kGiven};
   static constexpr Keep kOutput = Keep::kNothing;
@@ -66,7 +67,8 @@ struct Dropout {
   }
 };
 
-// Selects instead of multiplying, so that a reset also clears a NaN.
+// Zeroes the state at a reset. It selects instead of multiplying, so that a reset also clears a
+// NaN.
 struct Reset {
   static constexpr std::array kInputs{Keep::kNothing, Keep::kGiven};
   static constexpr Keep kOutput = Keep::kNothing;
@@ -83,7 +85,8 @@ struct Reset {
   }
 };
 
-// `share` of the new state is 0 or 1 in training, and its expectation in inference.
+// Mixes the previous and next state. The next state's `share` is 0 or 1 in training, and its
+// expectation in inference.
 struct Zoneout {
   static constexpr std::array kInputs{Keep::kNothing, Keep::kNothing, Keep::kGiven};
   static constexpr Keep kOutput = Keep::kNothing;
@@ -100,7 +103,7 @@ struct Zoneout {
   }
 };
 
-// fresh * T + carried * (1 - T): the highway skip, and each depth of an RHN.
+// fresh * T + carried * (1 - T), for the highway skip and for each depth of an RHN.
 struct CoupledHighway {
   static constexpr std::array kInputs{Keep::kGiven, Keep::kGiven, Keep::kRewritten};
   static constexpr Keep kOutput = Keep::kNothing;

@@ -5,7 +5,8 @@
 namespace rnnfast {
 namespace {
 
-// Far above any model in use; they keep sizes clear of overflow and planning quick.
+// These limits are far above any model in use. They keep sizes from overflowing, and planning
+// quick.
 constexpr Index kMaxWidth = Index{1} << 22;
 constexpr Index kMaxDepth = 1024;
 

@@ -5,10 +5,10 @@
 
 namespace rnnfast {
 
-// What differs between calls on one stack. Each combination has its own plan.
+// The options that vary between calls on one stack. Each combination has its own plan.
 struct Mode {
-  bool record = false;    // keep what BPTT needs
-  bool training = false;  // draw the regularisers' masks
+  bool record = false;    // save what BPTT needs
+  bool training = false;  // apply dropout, and random zoneout masks
   bool resets = false;
   bool cells = false;  // also return the top layer's c
 };

@@ -11,7 +11,7 @@
 namespace rnnfast {
 
 struct CellEntry {
-  std::string_view name;  // the Python class's
+  std::string_view name;  // the name of the Python class
   void (*declare)(Cell&);
 };
 

@@ -1,4 +1,4 @@
-// What a caller hands to a device's driver.
+// The arguments that a device's driver takes for one call. The caller owns all the memory.
 #pragma once
 
 #include <span>
@@ -7,13 +7,14 @@
 
 namespace rnnfast {
 
-// Where a row of a block lies in the caller's sequence.
+// A time step and a batch row of the caller's sequence.
 struct StepRow {
   Index step;
   Index row;
 };
 
-// Element (step, row, column) is data[step * step_stride + row * row_stride + column].
+// A view of a (steps, rows, width) array. Element (step, row, column) is data[step * step_stride +
+// row * row_stride + column].
 template <class T>
 struct Sequence {
   T* data = nullptr;
@@ -21,16 +22,18 @@ struct Sequence {
   Index row_stride = 0;
 };
 
-// The shape and masks of a call. BPTT takes the same as the forward sweep.
+// The shape and masks of a call. BPTT must be given the same Batch as the forward sweep.
 struct Batch {
   Index steps = 0;
   Index rows = 0;
-  std::span<const Index> lengths;       // one for each row, from 0 to `steps`; or empty
+  std::span<const Index> lengths;       // (rows), each from 0 to `steps`; or empty
   Sequence<const std::uint8_t> resets;  // (steps, rows), for a plan with Mode::resets
-  std::uint64_t seed = 0;               // of the masks
-  Index first_step = 0;  // what the masks count step 0 as, in a segment of a longer call
+  std::uint64_t seed = 0;               // seeds the dropout and zoneout masks
+  // The masks number step 0 as this, so that a segment of a longer call draws the same masks.
+  Index first_step = 0;
 
-  // A reset at step t lies between t - 1 and t, so a reversed pass meets it on reaching t - 1.
+  // Returns whether the state is zeroed before this step. A reset at step t separates t - 1 from t,
+  // so a reversed pass applies it on reaching t - 1.
   [[nodiscard]] bool is_reset(StepRow position, bool reverse) const {
     const Index step = position.step + (reverse ? 1 : 0);
     return step < (lengths.empty() ? steps : lengths[position.row]) &&
@@ -38,13 +41,14 @@ struct Batch {
   }
 };
 
-// A sweep's arrays; in BPTT, their gradients. None may overlap another.
+// The arrays of a sweep, or in BPTT their gradients. None may overlap another.
 template <class T>
 struct Arrays {
-  // By kInputArray and the like, each (steps, rows, Plan::widths[i]). A sweep only reads its
-  // sources, and writes all of its results, with zeros past each row's length.
+  // These are indexed by kInputArray and the like, and array i is (steps, rows, Plan::widths[i]). A
+  // sweep never writes its inputs. It writes all of its outputs, with zeros past each row's length.
   std::array<Sequence<T>, kSequenceArrays> sequences;
-  // Contiguous, shaped as Plan::states, and updated in place.
+  // State i is a contiguous (slots, rows, width) array, as in Plan::states[i]. It is updated in
+  // place.
   std::span<T* const> states;
 };
 

@@ -1,4 +1,5 @@
-// What the forward and backward halves of `lower` share.
+// Lowers a Graph to a Program: assigns storage, hoists work out of the recurrence, and derives
+// BPTT.
 #pragma once
 
 #include "graph/registry.h"

@@ -1,4 +1,4 @@
-// Writes out BPTT by walking a Graph's nodes in reverse.
+// Derives BPTT by reverse-mode differentiation of a Graph.
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -29,8 +29,8 @@ class BackwardLowering {
   void run() {
     auto& backward = program_.backward;
     for (const State& state : graph_.states) {
-      // One buffer carries the gradient back through time. A row that has not started yet simply
-      // keeps the final state's gradient.
+      // One buffer carries a state's gradient back through time. A row whose last step has not been
+      // reached yet keeps the gradient of the final state there.
       const Buffer carried = storage_.allocate(Area::kScratch, Rows::kStep, width(state.next));
       gradients_[state.next] = {carried, true};
       gradients_[state.previous] = {carried, false};
@@ -81,7 +81,8 @@ class BackwardLowering {
   Gradient& gradient(Value value) {
     while (added_to_.contains(value)) value = added_to_[value];
     if (!gradients_.contains(value)) {
-      // What feeds a weight's gradient or a hoisted node must last for the whole block.
+      // A gradient that a weight gradient or a hoisted node reads must be kept for the whole time
+      // block.
       const bool lasts = sums_.contains(value) || storage_.hoisted(value);
       gradients_[value].buffer =
           storage_.allocate(Area::kScratch, lasts ? Rows::kBlock : Rows::kStep, width(value));
@@ -98,8 +99,8 @@ class BackwardLowering {
     return {target.buffer, std::exchange(target.written, true)};
   }
 
-  // Adds what reaches the value through products. Leaving that until its gradient is needed
-  // makes one deep product of all the gates, after one meeting of the threads.
+  // Finishes a value's gradient by adding what flows back through matrix products. Deferring that
+  // until the gradient is needed merges all the gates into one deep GEMM, after a single barrier.
   Buffer complete(Value value) {
     if (products_.contains(value)) {
       const Contribution target = contribute(value);
@@ -119,7 +120,8 @@ class BackwardLowering {
     return terms;
   }
 
-  // The caller's gradient joins an output's through the backward half of a copy.
+  // Starts an output's gradient from the caller's. Inside the recurrence, the backward half of a
+  // Copy stage adds it in.
   void seed(const Link& output) {
     if (storage_.hoisted(output.value)) {
       program_.backward.outputs.push_back({contribute(output.value).buffer, output.port});

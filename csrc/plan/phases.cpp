@@ -5,8 +5,8 @@
 namespace rnnfast {
 namespace {
 
-// Keeps a tile's weights in the second-level cache while the rows pass over them. The cuts depend
-// on the weights' shape alone, so they round alike in every batch.
+// Capping a GEMM's depth keeps a tile's weights in the L2 cache while all rows use them. The split
+// depends only on the weights' shape, so rounding is the same for every batch.
 constexpr Index kMaxProductDepth = 1024;
 
 struct Access {
@@ -72,7 +72,7 @@ void PhaseBuilder::add_product(const Buffer& target, std::optional<Buffer> adden
   ProductOp op{target, addend, {}};
   Index depth_so_far = 0;
   for (const auto& [operand, matrix] : terms) {
-    // Even, so that no cut parts a pair of bfloat16.
+    // The piece is even, so that it never splits a pair of bfloat16 values.
     const Index piece =
         round_up(ceil_div(operand.width, ceil_div(operand.width, kMaxProductDepth)), 2);
     for (Index first = 0; first < operand.width; first += piece) {

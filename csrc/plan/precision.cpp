@@ -6,7 +6,8 @@
 namespace rnnfast {
 namespace {
 
-// Integer sums of different scales cannot be mixed, and need no cuts to round alike.
+// Gives each int8 operand its own op, because integer sums with different scales cannot share an
+// accumulator. It also undoes the split by depth, which exact sums do not need.
 std::vector<Op> one_operand_each(const std::vector<Op>& ops) {
   std::vector<Op> result;
   for (const Op& op : ops) {
@@ -31,14 +32,16 @@ std::vector<Op> one_operand_each(const std::vector<Op>& ops) {
   return result;
 }
 
-// Returns the elements that the copies take for each row.
+// Points a phase's products at low-precision copies of their operands. Returns the elements that
+// the copies take for each row.
 Index narrow_operands(Phase& phase, Index lanes) {
   Index end = 0;
   const auto copy_of = [&](const Buffer& operand) {
     for (const auto& [from, to] : phase.narrowed) {
       if (same_rows(from, operand)) return to;
     }
-    // One more line for int8's header, and an odd number, to spread rows over the cache's sets.
+    // A row has one extra cache line for int8's header, and an odd number of lines, so that rows
+    // map to different cache sets.
     const Index stride = ((ceil_div(operand.width, lanes) + 1) | 1) * lanes;
     const Buffer copy{Area::kNarrow, Rows::kStep, operand.width, stride, {.per_block_row = end}};
     end += stride;

@@ -5,16 +5,16 @@
 
 namespace rnnfast {
 
-// Before a row's values, int8 keeps its scale and an offset for its sums.
+// An int8 row starts with two words: its scale, and an offset for its accumulators.
 constexpr Index kInt8Header = 2;
-// So many products of two int8 still sum to an int32.
+// A dot product of this many int8 values cannot overflow an int32.
 constexpr Index kMaxInt8Depth = Index{1} << 17;
 
-// Throws std::invalid_argument for an unknown name, or where elements are not float32.
+// Throws std::invalid_argument for an unknown name, or for a lower precision on float64.
 Precision precision_named(const std::string& name, Index lanes);
 
-// Gives each phase a list of operands to narrow, once for all its tiles, and points its products at
-// the copies.
+// Lists, in each phase, the operands to convert once for all its tiles, and points the phase's
+// products at the converted copies.
 void narrow_products(Program& program, Precision precision, Index lanes);
 
 }  // namespace rnnfast

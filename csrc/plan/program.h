@@ -1,14 +1,15 @@
-// A Graph made ready to run: values have storage, work that needs no state is hoisted out of the
-// recurrence, BPTT is written out, and the points where threads must meet are marked.
+// A Program is a Graph made ready to run: values have buffers, work that does not depend on the
+// state is hoisted out of the recurrence, BPTT is explicit, and ops are grouped into phases.
 //
-// Time is cut into blocks. A block's rows are its steps' active batch rows, one step after another.
+// A program runs on one time block at a time. The rows of a block are the active batch rows of its
+// first step, then those of its second, and so on.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace rnnfast {
 
-// A number of elements that depends on a call's shape.
+// A size or offset, in elements, that is linear in a time block's rows and in the batch size.
 struct Extent {
   Index per_block_row = 0;
   Index per_batch_row = 0;
@@ -19,20 +20,22 @@ struct Extent {
   }
 };
 
+// The memory regions that buffers lie in.
 enum class Area : std::uint8_t {
-  kScratch,  // reused by every block
-  kSaved,    // one frame for each block, kept for BPTT
+  kScratch,  // temporary, and reused by every time block
+  kSaved,    // separate for each time block, and kept for BPTT
   kVectors,  // the packed biases, peepholes and gains
   kNarrow,   // a phase's operands in a lower precision; each thread has its own
 };
 
 enum class Rows : std::uint8_t {
-  kBlock,     // a row for each row of the block
-  kPrevious,  // a kBlock buffer one step earlier; the incoming state lies before its first row
-  kStep,      // a row for each batch row, rewritten at every step
+  kBlock,     // one row for each row of the time block
+  kPrevious,  // a kBlock buffer seen one step earlier; the incoming state precedes its first row
+  kStep,      // one row for each batch row, overwritten at every step
 };
 
-// Rows are padded to whole cache lines. The padding holds anything and never reaches a result.
+// Locates a value within an area. Rows are padded to whole cache lines; the padding may hold
+// anything, and never affects a result.
 struct Buffer {
   Area area = Area::kScratch;
   Rows rows = Rows::kBlock;
@@ -41,18 +44,20 @@ struct Buffer {
   Extent start;
 };
 
-// `fixed` grows with every buffer of an area, so it names the buffer.
+// `start.fixed` increases with every buffer of an area, so it identifies the buffer.
 inline bool same_rows(const Buffer& a, const Buffer& b) {
   return a.area == b.area && a.rows == b.rows && a.start.fixed == b.start.fixed;
 }
 
-// Where a gradient goes. Its first contribution overwrites, so buffers are never cleared.
+// Says where a gradient goes. The first contribution overwrites and later ones add, so gradient
+// buffers never need clearing.
 struct Contribution {
   Buffer buffer;
   bool add = false;
 };
 
-// Columns [first, first + depth) of an operand, times the same part of a matrix.
+// One term of a product: columns [first, first + depth) of an operand, times the matching part of a
+// matrix.
 struct Factor {
   Buffer operand;
   int matrix;
@@ -69,7 +74,7 @@ struct ProductOp {
 };
 
 struct StageOp {
-  int maths;  // in AllMaths
+  int maths;  // an index into AllMaths
   std::vector<Buffer> inputs;
   Buffer output;
 };
@@ -109,31 +114,34 @@ struct MaskOp {
 
 using Op = std::variant<ProductOp, StageOp, StageGradientOp, NormOp, NormGradientOp, MaskOp>;
 
-// Ops that can run one after another on a tile of columns, while it is in the first-level cache:
-// none reads another column of what the phase writes. Threads meet between phases.
+// A run of ops in which none reads whole rows of what another writes. They can therefore run one
+// after another on a tile of columns while it is in the L1 cache. A barrier separates phases.
 struct Phase {
-  std::vector<std::pair<Buffer, Buffer>> narrowed;  // operands, and their copies for the products
+  std::vector<std::pair<Buffer, Buffer>> narrowed;  // (operand, its low-precision copy)
   std::vector<Op> ops;
-  Index width = 0;  // of the widest op
+  Index width = 0;  // the width of the widest op
   bool has_products = false;
-  bool whole_rows = false;  // it holds a norm, which would repeat its sums for every tile
+  // A phase with a layer norm is not tiled, because each tile would recompute the row statistics.
+  bool whole_rows = false;
 };
 
 using Phases = std::vector<Phase>;
 
+// A copy between a buffer and a sequence or state array. With `add`, it accumulates.
 struct Transfer {
   Buffer buffer;
   Port port;
   bool add = false;
 };
 
-// d matrix += d_target^T × operand, for each matrix that multiplies one operand.
+// d matrix += d_target^T × operand, for each (d_target, matrix) that multiplies this operand.
 struct WeightGradient {
   Buffer operand;
   std::vector<std::pair<Buffer, int>> matrices;
 };
 
-// d vector += the sum of the rows, each times its row of `factor`.
+// d vector += the sum of the rows, each multiplied elementwise by its row of `factor` if there is
+// one.
 struct VectorGradient {
   Buffer rows;
   int vector;
@@ -145,7 +153,7 @@ struct Program {
   Extent scratch;
   Extent saved;
   Extent narrow;
-  Index hoisted_weights = 0;  // elements
+  Index hoisted_weights = 0;  // counted in elements, as are the next two
   Index recurrent_weights = 0;
   Index widest_operand = 0;
 
@@ -157,10 +165,10 @@ struct Program {
     std::vector<Transfer> states;
   } forward;
 
-  // Empty unless the call records.
+  // The backward program is empty unless the call records.
   struct {
     std::vector<Transfer> outputs;
-    Phases masks;  // drawn again instead of kept
+    Phases masks;  // masks are drawn again instead of being saved
     Phases step;
     Phases hoisted;
     std::vector<Transfer> inputs;
@@ -170,10 +178,10 @@ struct Program {
   } backward;
 };
 
-// Where each parameter starts when they lie end to end; the last entry is the total.
+// Returns each parameter's offset when all are concatenated. One extra entry gives the total size.
 std::vector<Index> parameter_starts(const Catalogue& catalogue);
 
-// Where each of a catalogue's vectors starts in Area::kVectors; the last entry is the total.
+// Returns each vector's offset in Area::kVectors. One extra entry gives the total size.
 std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes);
 
 }  // namespace rnnfast

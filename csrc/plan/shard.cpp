@@ -21,7 +21,7 @@ void Shard::assign(std::span<const StepRow> ends, Index stride, Index max_block_
     rows_before_[step + 1] = rows_before_[step] + rows;
   }
 
-  // Blocks of even size, each of whole steps.
+  // The time blocks hold whole steps, and are as equal in rows as that allows.
   const Index total = rows_before_.back();
   const Index wanted = total == 0 ? 0 : ceil_div(total, ceil_div(total, max_block_rows));
   block_starts_.assign(1, 0);

@@ -1,19 +1,21 @@
-// The order in which a driver takes a call's rows and steps.
+// Orders a call's rows by length and cuts its steps into time blocks, for either device.
 #pragma once
 
 #include "plan/call.h"
 
 namespace rnnfast {
 
-// Lists each batch row and its length, longest first. `lengths` is empty if all have all the steps.
+// Fills `ends` with (length, row) for each batch row, longest first. `lengths` is empty if every
+// row has all the steps.
 void sort_by_length(Index steps, Index rows, std::span<const Index> lengths,
                     std::vector<StepRow>& ends);
 
-// Batch rows that go through the whole stack without waiting for any others. They are sorted
-// longest first, so that each step's active rows come first and padding is never computed.
+// A set of batch rows that goes through the whole stack independently of the others. The rows are
+// sorted longest first, so each step's active rows are a prefix, and padding is never computed.
+// Lengths 3, 2 and 1 make six rows in all, and `rows_before` is 0, 3, 5, 6.
 class Shard {
  public:
-  // Takes every `stride`th entry of what `list_ends` gave.
+  // Takes every `stride`th entry of the result of `sort_by_length`.
   void assign(std::span<const StepRow> ends, Index stride, Index max_block_rows);
 
   [[nodiscard]] Index batch() const { return static_cast<Index>(ends_.size()); }
@@ -25,11 +27,12 @@ class Shard {
   [[nodiscard]] Range steps(Index block) const {
     return {block_starts_[block], block_starts_[block + 1]};
   }
-  // Active rows in the steps before this one.
+  // Returns the total of the active rows in all earlier steps.
   [[nodiscard]] Index rows_before(Index step) const { return rows_before_[step]; }
   [[nodiscard]] Index active(Index step) const { return rows_before(step + 1) - rows_before(step); }
 
-  // Lists where the block's rows lie. A reversed pass starts each row at its own last step.
+  // Writes the step and batch row of each row of a time block to `positions`, which must have room
+  // for `block_rows()`. A reversed pass starts each sequence at its own last step.
   void locate(Index block, bool reverse, StepRow* positions) const;
 
  private:

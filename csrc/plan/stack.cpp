@@ -12,7 +12,8 @@
 namespace rnnfast {
 namespace {
 
-// Three arrays take turns as a layer's input, its result and the skip's; two more hold cells.
+// Three inner arrays rotate as a layer's input, its output and its skip's output. Two more
+// alternate to hold cell states.
 constexpr int kFirstInnerCells = kFirstInnerArray + 3;
 
 int array_after(int array) {
@@ -47,7 +48,7 @@ class StackPlanner {
   }
 
  private:
-  // Adds the layer's passes, and moves `placement` on to what they write.
+  // Adds the layer's passes, and points `wiring` at their output for the next layer.
   void add_layer(LayerWiring& wiring) {
     const bool is_top = wiring.layer + 1 == spec_.layers();
     const bool has_skip = wiring.layer > 0 && !spec_.skip.empty();
@@ -138,8 +139,9 @@ class StackPlanner {
 
   void widen(int array, Index width) { plan_.widths[array] = std::max(plan_.widths[array], width); }
 
-  // Of the passes that read one sequence, the first to run in BPTT overwrites its gradient. That
-  // one reads every column, except of cells, where each direction has its own.
+  // When several passes read one sequence, the first to run in BPTT overwrites its gradient and the
+  // others add to it. That is safe because the first covers every column. Cell arrays are always
+  // overwritten, as each direction has its own columns.
   void mark_added_gradients() {
     std::set<int> written;
     for (auto pass = plan_.passes.rbegin(); pass != plan_.passes.rend(); ++pass) {
@@ -156,7 +158,8 @@ class StackPlanner {
   void (*declare_)(Cell&) = nullptr;
   Plan plan_;
   std::vector<Graph> graphs_;
-  std::array<std::pair<std::size_t, std::optional<Value>>, 2> latest_;  // a graph and its new c
+  // For each direction, this holds the index of its latest graph and that graph's new c.
+  std::array<std::pair<std::size_t, std::optional<Value>>, 2> latest_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A whole stack as a list of passes over the sequence: layers, directions and skips.
+// Plans a whole stack. Each direction of each layer is compiled to its own program, called a pass.
+// A skip connection is a separate pass.
 #pragma once
 
 #include "graph/registry.h"
@@ -6,7 +7,8 @@
 
 namespace rnnfast {
 
-// The sequences that ports name. The caller brings the first three; the rest lie between passes.
+// These number the sequence arrays that a Port can name. The caller provides the first three, and
+// the driver allocates the rest to connect the passes.
 constexpr int kInputArray = 0;
 constexpr int kOutputArray = 1;
 constexpr int kCellsArray = 2;
@@ -22,14 +24,17 @@ struct StateShape {
 struct Plan {
   Catalogue catalogue;  // the same in every mode
   std::vector<Program> passes;
-  // Where each leg's passes begin, and the last's end. A leg goes through time block by block. It
-  // is a layer and its skip, or one pass where a reversed one makes the next wait for its end.
+  // This holds the first pass of each pipeline stage, and then the number of passes. A pipeline
+  // stage runs all its passes on one time block before it starts the next. It is a layer with its
+  // skip; in a bidirectional stack it is a single pass, because a reversed pass must finish before
+  // its output is read.
   std::vector<Index> pipeline_starts{0};
   std::array<Index, kSequenceArrays> widths{};  // 0 for an array that is not used
   std::vector<StateShape> states;
 };
 
-// Throws std::invalid_argument for a spec that cannot be built.
+// `lanes` is the number of elements in a cache line. Throws std::invalid_argument for a spec that
+// cannot be built.
 Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes);
 
 }  // namespace rnnfast

@@ -6,7 +6,7 @@
 namespace rnnfast {
 namespace {
 
-// The values that BPTT reads. Masks are drawn again instead.
+// Marks the values that BPTT reads. Masks are left out, because BPTT draws them again.
 std::vector<bool> find_kept(const Graph& graph) {
   std::vector<bool> kept(graph.widths.size());
   const auto visitor = Match{[&](const SumNode& sum) {
@@ -89,7 +89,8 @@ bool Storage::starts_hoisted(const SumNode& sum) const {
 }
 
 Buffer Storage::allocate(Area area, Rows rows, Index width) {
-  // Rows or buffers a large power of two apart would compete for the same few cache sets.
+  // Rows or buffers that are a large power of two apart would compete for the same cache sets, so
+  // both are padded.
   Index stride = round_up(width, lanes_);
   if (stride % (16 * lanes_) == 0) stride += lanes_;
   Extent& end = area == Area::kSaved ? saved_ : scratch_;

@@ -1,4 +1,16 @@
-// Decides where each value of a Graph lives, and which ones can be computed ahead of the steps.
+// Decides which values of a Graph are hoisted out of the recurrence, and gives each value a buffer.
+//
+// A value is hoisted if it does not depend on the state. It needs a row for each row of the time
+// block (Rows::kBlock) if it is hoisted, if a hoisted product adds to it, if it is a state or an
+// output, or if BPTT reads it. Any other value has one row for each batch row, which every step
+// reuses (Rows::kStep). What BPTT reads is in Area::kSaved. The rest is in Area::kScratch, which
+// every time block and pass reuses.
+//
+// Example: a float32 GRU with 256 inputs and units, whose rows are padded to 272 floats. In
+// inference, x, h and the gates r, z and n are kBlock: 5 × 272 = 1,360 floats for each block row.
+// U_n h and its product with r are kStep; with the incoming h, that is 3 × 272 = 816 floats for
+// each batch row. Training moves those five and U_n h to Area::kSaved: 1,632 floats for each step
+// of each sequence.
 #pragma once
 
 #include "plan/program.h"
@@ -11,9 +23,9 @@ class Storage {
 
   [[nodiscard]] const Buffer& of(Value value) const { return buffers_[value]; }
   [[nodiscard]] std::vector<Buffer> of(const std::vector<Value>& values) const;
-  // Whether the value is the same whatever the state.
+  // Returns whether the value is independent of the state.
   [[nodiscard]] bool hoisted(Value value) const { return hoisted_[value]; }
-  // Whether a product of a hoisted operand feeds the value.
+  // Returns whether any part of the sum is computed ahead of the recurrence.
   [[nodiscard]] bool starts_hoisted(const SumNode& sum) const;
 
   Buffer allocate(Area area, Rows rows, Index width);

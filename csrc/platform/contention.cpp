@@ -9,7 +9,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Several of the scheduler's time slices, so that one interruption decides nothing.
+// The window spans several scheduler time slices, so that one preemption cannot trigger a back-off.
 constexpr Clock::duration kWindow = milliseconds(30);
 constexpr Clock::duration kMaxBackoff = milliseconds(8000);
 
@@ -18,7 +18,7 @@ std::atomic<Clock::time_point> backoff_end{Clock::time_point::min()};
 std::atomic<Clock::duration> last_backoff{};
 
 void back_off(int threads, Clock::duration lost) {
-  // Trying all the threads again may lose as much again, so that is done ever more seldom.
+  // Returning to all the threads may lose as much time again, so repeated back-offs get longer.
   const Clock::time_point now = Clock::now();
   const Clock::duration before = last_backoff;
   const bool again = now < backoff_end.load() + before;
@@ -38,7 +38,7 @@ void report_region(int threads, Clock::duration took, Clock::duration waited) {
   total += took;
   lost += waited;
   if (total < kWindow) return;
-  // Waiting half the time, the threads do no more than half of them would.
+  // Threads that wait more than half the time do less than half as many threads would.
   if (lost * 100 > total * 55) back_off(threads, lost);
   total = lost = {};
 }

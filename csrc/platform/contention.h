@@ -1,5 +1,9 @@
-// Gives up threads while other work has the cores. A team runs at the pace of a member that has
-// lost its core, which can be many times slower than one thread alone.
+// Backs off to fewer threads while other processes compete for the cores. A team runs at the pace
+// of its slowest thread, so one that is preempted can make it far slower than a single thread.
+//
+// Once parallel regions have run for 30 ms, more than 55% of it spent waiting halves the thread
+// count for 8 times the time lost. For example, 8 threads that waited for 20 ms of 30 become 4 for
+// 160 ms. If that recurs within 160 ms of their return, the back-off doubles, up to 8 s.
 #pragma once
 
 #include <chrono>
@@ -8,11 +12,11 @@ namespace rnnfast {
 
 using Clock = std::chrono::steady_clock;
 
-// After a region: how long it took, and for how much of that its caller waited for the others.
-// `threads` is the count that holds on idle cores.
+// Reports how long a parallel region took, and how much of that its calling thread spent waiting
+// for the others. `threads` is the thread count without any back-off.
 void report_region(int threads, Clock::duration took, Clock::duration waited);
 
-// The most threads that pay at present.
+// Returns the current cap on the thread count, which is INT_MAX outside a back-off.
 int uncontended_threads();
 
 }  // namespace rnnfast

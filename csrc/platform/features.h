@@ -1,4 +1,4 @@
-// Which instructions this processor has.
+// Detects the processor's instruction-set extensions at run time.
 #pragma once
 
 #ifdef __x86_64__
@@ -20,7 +20,7 @@ inline bool has_avx512() {
 inline bool has_avx512_vnni() { return __builtin_cpu_supports("avx512vnni"); }
 inline bool has_avx512_bf16() { return __builtin_cpu_supports("avx512bf16"); }
 
-// Clang before 19 cannot be asked for it by name.
+// This reads CPUID directly, because __builtin_cpu_supports lacks the name before Clang 19.
 inline bool has_avx_vnni() {
   static const bool has = [] {
     unsigned features = 0;
@@ -32,7 +32,7 @@ inline bool has_avx_vnni() {
 }
 #endif
 
-// A Xeon's bfloat16 dot product does half as many multiply-adds in a second as its float32 FMA.
+// On a Xeon, the bfloat16 dot product has half the multiply-add throughput of float32 FMA.
 inline bool is_bfloat16_fast() {
 #ifdef __x86_64__
   return !__builtin_cpu_is("intel");

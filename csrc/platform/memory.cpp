@@ -17,15 +17,16 @@ namespace {
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kMaxIdleBytes = std::size_t{1} << 30;
 #ifdef RNNFAST_SANITIZE
-// Exact sizes and no reuse, so that AddressSanitizer sees every overrun.
+// Sanitized builds use exact sizes and never reuse a block, so that AddressSanitizer sees every
+// overrun.
 constexpr std::size_t kMaxIdleBlocks = 0;
 #else
 constexpr std::size_t kMaxIdleBlocks = 256;
 #endif
 
-// Four sizes to each doubling, so that calls of similar shapes share blocks. From a quarter of a
-// huge page up, blocks are whole huge pages: contiguous memory fills the L2 cache without
-// conflicts.
+// Rounds a size up to one of four classes for each power of two, so that calls of similar shapes
+// share blocks. From 512 KiB up, blocks are whole huge pages, because physically contiguous memory
+// fills the L2 cache without conflict misses.
 std::size_t size_class(std::size_t bytes) {
   if (kMaxIdleBlocks == 0) return bytes;
   const std::size_t least = bytes >= kHugePage / 4 ? kHugePage : kLineBytes;
@@ -33,7 +34,7 @@ std::size_t size_class(std::size_t bytes) {
   return (bytes + unit - 1) / unit * unit;
 }
 
-// Large blocks bypass malloc, which would keep their pages after the pool has let them go.
+// Large blocks use mmap, because malloc might keep their pages after the pool has freed them.
 bool is_mapped(std::size_t bytes) { return kMaxIdleBlocks > 0 && bytes >= kHugePage; }
 
 void* allocate_from_system(std::size_t bytes) {
@@ -55,7 +56,7 @@ void* allocate_from_system(std::size_t bytes) {
 
 class Pool {
  public:
-  // Never destroyed: arrays may give their memory back while the process exits.
+  // The pool is never destroyed, because arrays may return their memory while the process exits.
   static Pool& instance() {
     static Pool* const pool = new Pool();
     return *pool;
@@ -63,7 +64,7 @@ class Pool {
 
   void* acquire(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    // The system would promise such memory, then kill the process for using it.
+    // The system might overcommit such a request, and then kill the process when it is used.
     if (bytes > physical_ - live_) throw std::bad_alloc();
     void* data = nullptr;
     // NOLINTNEXTLINE(modernize-use-ranges): Clang before 16 cannot compile views::reverse
@@ -86,7 +87,7 @@ class Pool {
     live_ -= bytes;
     idle_.push_back({data, bytes});
     idle_bytes_ += bytes;
-    // What stays idle is bounded by what the process has needed at once.
+    // The oldest idle blocks are freed until the pool is within its limits.
     while (idle_.size() > kMaxIdleBlocks || idle_bytes_ > std::min(2 * peak_, kMaxIdleBytes)) {
       const Block oldest = idle_.front();
       is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
@@ -102,7 +103,8 @@ class Pool {
   };
 
   Pool() {
-    idle_.reserve(kMaxIdleBlocks + 1);  // `give` runs in destructors, so it must not throw
+    // Reserving here keeps `release`, which runs in destructors, from throwing.
+    idle_.reserve(kMaxIdleBlocks + 1);
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }

@@ -1,4 +1,10 @@
-// Aligned memory from a pool: fresh pages cost as much as the arithmetic on small shapes.
+// A process-wide pool of aligned memory. On small shapes, the page faults of fresh memory would
+// cost as much as the arithmetic.
+//
+// A request is rounded up to a size class, and takes the most recently freed block of that class.
+// The pool keeps at most 256 idle blocks, and at most 1 GiB or twice the peak use, whichever is
+// less. For example, requests for 100,000 and 110,000 bytes both take a block of 114,688, and one
+// for 9 MiB takes 10 MiB. If that was the peak, up to 20 MiB may stay idle.
 #pragma once
 
 #include <cstddef>
@@ -14,13 +20,13 @@ struct ReturnToPool {
   void operator()(void* data) const;
 };
 
-// Uninitialised, and aligned to a cache line.
+// Owns uninitialised memory from the pool, aligned to a cache line.
 template <class T>
 using Memory = std::unique_ptr<T, ReturnToPool>;
 
 Memory<void> allocate_bytes(std::size_t bytes);
 
-// Throws std::bad_alloc if the count overflows or the machine could never hold it.
+// Throws std::bad_alloc if the size overflows, or exceeds the machine's physical memory.
 template <class T>
 Memory<T> allocate(Index rows, Index columns = 1) {
   std::size_t bytes = 0;
@@ -33,7 +39,7 @@ Memory<T> allocate(Index rows, Index columns = 1) {
   return {static_cast<T*>(memory.release()), deleter};
 }
 
-// Memory that is replaced only when it has to grow. Its contents do not survive that.
+// A buffer that is reallocated only when it has to grow. Growing discards its contents.
 template <class T>
 class ReusableBuffer {
  public:

@@ -1,4 +1,4 @@
-// The processor's controls that every target shares: the floating-point mode and the spin hint.
+// Access to the processor's floating-point mode and spin-wait hint.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,11 @@
 
 namespace rnnfast {
 
-// Sets the calling thread's floating-point mode, and puts back the one it found.
+// Sets the calling thread's floating-point mode for a scope, and then restores the previous one.
 class FloatMode {
  public:
-  // Round to nearest, no traps, and subnormals as zero: they are up to a hundred times slower,
-  // and a vanishing gradient produces them by the million.
+  // The kernels round to nearest, never trap, and flush subnormals to zero. Subnormals are up to a
+  // hundred times slower, and a vanishing gradient produces millions of them.
 #ifdef __x86_64__
   static constexpr std::uint64_t kKernels = 0x9FC0;
 #else
@@ -31,7 +31,7 @@ class FloatMode {
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
 
-  // The mode in which this thread entered the engine.
+  // Returns the mode that this thread had when it entered the engine.
   static std::uint64_t host() { return depth_ > 0 ? host_ : current(); }
 
  private:

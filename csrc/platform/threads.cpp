@@ -22,21 +22,22 @@ namespace {
 std::atomic<int> chosen_threads{0};
 std::atomic<Poll> host_poll{nullptr};
 
-// Unwinds the threads that did not cause a stop.
+// This is thrown in the other threads of a region to unwind them, once one thread has failed.
 struct Stopped : std::exception {};
 
 #ifdef _OPENMP
-// libgomp's threads do not survive a fork, and the child would wait for them for ever.
+// libgomp's threads do not survive a fork, and the child would wait for them for ever. So they are
+// shut down before each fork.
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
-// A count that the user names wins over the quota.
+// OMP_NUM_THREADS overrides the cgroup quota.
 int quota_threads() noexcept {
   const char* const named = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
   if (named != nullptr && std::strtol(named, nullptr, 10) > 0) return kMaxThreads;
   return static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
 }
-const int kQuotaThreads = quota_threads();  // 0 until the library has loaded
+const int kQuotaThreads = quota_threads();  // 0 before static initialisation
 #endif
 
 }  // namespace
@@ -106,7 +107,8 @@ void Worker::check() {
 }
 
 void Worker::wait_for(const std::atomic<Index>& counter, Index value) {
-  // After some tens of microseconds, the thread awaited has probably lost its core.
+  // Spinning lasts some tens of microseconds. After that, the awaited thread has probably been
+  // preempted, so this one yields.
   constexpr int kSpins = 2000;
   const auto is_reached = [&] { return counter.load(std::memory_order_acquire) >= value; };
   for (int spins = 0; spins < kSpins; ++spins) {
@@ -129,7 +131,7 @@ void run_region(int threads, void (*body)(const void*, Worker&), const void* con
     try {
       body(context, worker);
       region.finished.fetch_add(1);
-      // Only this thread may poll, so it keeps doing so while the others finish.
+      // Only the calling thread may poll, so it keeps polling until the others have finished.
       if (rank == 0) worker.wait_for(region.finished, size);
     } catch (const std::exception&) {
       if (!region.stopping.exchange(true)) region.failure = std::current_exception();

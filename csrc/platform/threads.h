@@ -1,4 +1,4 @@
-// The thread count, parallel regions, barriers, and stopping a long call.
+// Threading: the thread count, parallel regions, barriers, and the interruption of long calls.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +11,8 @@ namespace rnnfast {
 
 constexpr int kMaxThreads = 1024;
 
-// 0 restores the default: OpenMP's count, which follows the affinity mask and OMP_NUM_THREADS,
-// within any cgroup quota. Only the default gives way to other processes.
+// A count of 0 restores the default: OpenMP's count, which follows the affinity mask and
+// OMP_NUM_THREADS, capped by any cgroup quota. Only the default backs off under contention.
 void set_thread_count(int count);
 int thread_count();
 bool is_thread_count_set();
@@ -21,11 +21,13 @@ bool has_openmp();
 // Has `handler` run in the child after every fork.
 void call_after_fork(void (*handler)());
 
-// Called now and then, on the calling thread, during long work. It throws to stop the work.
+// A callback that runs periodically on the calling thread during long work. It may throw to stop
+// the work.
 using Poll = void (*)();
 void set_poll(Poll poll);
 
-// Spaces out the polls. Each region has its own, so a loop over short regions needs one too.
+// Limits polling to once in 50 ms. Each parallel region has its own timer, so a loop over short
+// regions needs its own Poller or it would never poll.
 class Poller {
  public:
   void poll_if_due();
@@ -44,7 +46,8 @@ class Worker {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
-  // Reports about how many multiply-adds were just done. Throws if the region is stopping.
+  // Reports about how many multiply-adds were just done, and occasionally polls. Throws if the
+  // region is stopping.
   void report_work(Index work) {
     constexpr Index kWorkBetweenChecks = Index{1} << 24;
     work_ += work;
@@ -52,7 +55,7 @@ class Worker {
   }
   // Spins, then yields, until `counter` reaches `value`. Throws if the region is stopping.
   void wait_for(const std::atomic<Index>& counter, Index value);
-  // The time in waits that outlasted their spinning.
+  // Returns the time spent in waits that went on after spinning.
   [[nodiscard]] Clock::duration waited() const { return waited_; }
 
  private:
@@ -70,13 +73,14 @@ struct alignas(2 * kLineBytes) PaddedCounter {
   std::atomic<Index> value{0};
 };
 
-// The threads that share one piece of work. Waiting on OpenMP's own barrier could not be
-// interrupted, and would hold every thread of the region.
+// A group of threads that split one task's columns, with a barrier of their own. OpenMP's barrier
+// could not be interrupted, and would stall every thread of the region.
 class Team {
  public:
   Team(Worker& worker, PaddedCounter& arrivals, int rank, int size)
       : worker(worker), rank(rank), size(size), arrivals_(arrivals.value) {}
 
+  // Waits until every thread of the team has arrived.
   void barrier() {
     if (size == 1) return;
     expected_ += size;
@@ -95,7 +99,7 @@ class Team {
 void run_region(int threads, void (*body)(const void*, Worker&), const void* context);
 
 // Runs body(worker) on up to `threads` threads, in the kernels' floating-point mode. The first
-// exception stops them all, and is thrown again here.
+// exception stops them all, and is rethrown here.
 template <class Body>
 void parallel(int threads, const Body& body) {
   run_region(
@@ -104,13 +108,15 @@ void parallel(int threads, const Body& body) {
       &body);
 }
 
-// About 10 µs of arithmetic, a few times the cost of starting a region.
+// A thread needs this many multiply-adds to be worth waking: about 10 µs, a few times the cost of
+// starting a region.
 constexpr Index kWorkPerThread = Index{1} << 20;
 
-// Threads worth waking for this many multiply-adds, or elements' worth of other work.
+// Returns how many threads are worth using for this many multiply-adds.
 int threads_for(Index work);
 
-// Runs body(task) for each task; `work` is the cost of one.
+// Runs body(task) for each task, split evenly between threads. `work` is the cost of one task, in
+// multiply-adds.
 template <class Body>
 void parallel_for(Index tasks, Index work, const Body& body) {
   const auto threads = static_cast<int>(std::min<Index>(tasks, threads_for(tasks * work)));
@@ -123,7 +129,7 @@ void parallel_for(Index tasks, Index work, const Body& body) {
   });
 }
 
-// What moving one element through memory costs, in multiply-adds.
+// Moving one element through memory costs about this many multiply-adds.
 constexpr Index kElementWork = 16;
 
 }  // namespace rnnfast

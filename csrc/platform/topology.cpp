@@ -11,7 +11,8 @@ namespace {
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
-// Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file. Version 1 has two, and -1 for "max".
+// Cgroup v2 has "QUOTA PERIOD" or "max PERIOD" in one file. Cgroup v1 has two files, and -1 for
+// "max".
 double quota_of(const std::string& folder) {
   double quota = 0;
   double period = 0;
@@ -49,7 +50,7 @@ double cpu_quota(const std::string& root) {
       continue;
     const std::string mount =
         root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // Every ancestor's quota applies, and a container may see its own group at the top.
+    // The quota of every ancestor group applies, and a container may see its own group as the root.
     for (std::size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
       path.resize(end);
       least = std::min(least, quota_of(mount + path));

@@ -1,4 +1,4 @@
-// The share of the processors that Linux's control groups allow this process.
+// Asks the operating system what hardware there is, and how much of it this process may use.
 #pragma once
 
 #include <string>
@@ -15,7 +15,8 @@ Index configured_processors();
 
 Index physical_memory_bytes();
 
-// In cores; infinite without a quota. `root` comes before /proc and /sys.
+// Returns the cgroup CPU quota in cores, or infinity if there is none. `root` is prepended to /proc
+// and /sys, for tests.
 double cpu_quota(const std::string& root = "");
 
 }  // namespace rnnfast

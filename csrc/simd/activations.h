@@ -1,4 +1,5 @@
-// exp, sigmoid, tanh and relu, to a few units in the last place. NaN comes through them all.
+// Vectorised exp, sigmoid, tanh and relu, accurate to a few units in the last place. All propagate
+// NaN.
 #pragma once
 
 #include <limits>
@@ -22,12 +23,13 @@ RNNFAST_INLINE SplitExp<T> split_exp(Vec<T> x) {
   using V = Vec<T>;
   constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
   constexpr int kExponentBias = std::numeric_limits<T>::max_exponent - 1;
-  // Adding this leaves round(x / ln 2) + the bias in the low bits, ready to become an exponent.
+  // Adding this constant leaves round(x / ln 2) + the bias in the low bits, ready to be shifted
+  // into the exponent field.
   constexpr T kRounder = T(3ULL << (kMantissaBits - 1)) + kExponentBias;
-  // ln 2 in two parts; the first has so few bits that n times it is exact.
+  // ln 2 is split in two (Cody and Waite). The high part has so few bits that n times it is exact.
   constexpr T kLn2High = 0.693359375;  // NOLINT(modernize-use-std-numbers)
   constexpr T kLn2Low = -2.121944400546905827679e-4;
-  // Taylor's series on |r| <= ln(2) / 2, cut where its terms fall below the rounding.
+  // The Taylor series on |r| <= ln(2) / 2 is cut where its terms fall below the rounding error.
   constexpr int kDegree = V::kSingle ? 6 : 13;
 
   const V rounded = multiply_add(x, T(std::numbers::log2e), kRounder);

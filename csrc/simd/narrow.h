@@ -1,7 +1,8 @@
-// bfloat16 and int8, two or four to each 32-bit lane.
+// Conversions and dot products for bfloat16 and int8, packed two or four to each 32-bit lane.
 //
-// The processor's own dot products are assembly, not intrinsics. So they need no compiler flag, and
-// no other code can come to depend on them: only dispatch.cpp decides whether they run.
+// The native dot products use inline assembly, not intrinsics. They then need no compiler flag, so
+// the compiler cannot emit these instructions elsewhere, and only the dispatcher decides whether
+// they run.
 #pragma once
 
 #include "simd/vec.h"
@@ -19,14 +20,14 @@ RNNFAST_INLINE To bits_as(From from) {
 RNNFAST_INLINE Words words_of(Vec<float> x) { return bits_as<Words>(x.raw); }
 RNNFAST_INLINE Vec<float> floats_of(Words x) { return bits_as<Vec<float>::Raw>(x); }
 
-// Not through a float, whose arithmetic would flush a word that looks subnormal.
+// The word is copied as an integer, because float arithmetic would flush one that looks subnormal.
 RNNFAST_INLINE Words broadcast_word(const float* from) {
   std::uint32_t word = 0;
   __builtin_memcpy(&word, from, sizeof(word));
   return word + Words{};
 }
 
-// To nearest, ties to even. NaN stays NaN.
+// Rounds to nearest, with ties to even. NaN stays NaN.
 RNNFAST_INLINE Words round_to_bfloat16(Vec<float> x) {
   const Words bits = words_of(x);
   const auto is_nan = bits_as<Words>(x.raw != x.raw);  // NOLINT(misc-redundant-expression)
@@ -34,7 +35,7 @@ RNNFAST_INLINE Words round_to_bfloat16(Vec<float> x) {
 }
 
 #ifdef __AVX512F__
-// The values of `first`, then those of `second`.
+// Converts to bfloat16 the values of `first`, followed by those of `second`.
 RNNFAST_INLINE Words native_bfloat16_pairs(Vec<float> first, Vec<float> second) {
   Words pairs;
   asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(first.raw), "v"(second.raw));
@@ -47,7 +48,7 @@ RNNFAST_INLINE Vec<float> native_bfloat16_dot(Vec<float> sum, Words a, Words b) 
 }
 #endif
 
-// Adds the four products of each lane's bytes, which are from -127 to 127.
+// Adds to each lane of `sum` the dot product of that lane's four bytes, which are from -127 to 127.
 RNNFAST_INLINE Words int8_dot(Words sum, Words a, Words b) {
 #ifdef RNNFAST_X86
   using Halves = Register<std::int16_t>::Raw;

@@ -1,11 +1,11 @@
-// Work across a vector's lanes: reductions and transposes.
+// Operations across the lanes of a vector: reductions and transposes.
 #pragma once
 
 #include "simd/vec.h"
 
 namespace rnnfast::RNNFAST_TARGET {
 
-// Lane i of the result is lane pick(i) of a and b side by side.
+// Lane i of the result is lane pick(i) of the concatenation of a and b.
 template <auto pick, class T>
 RNNFAST_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
   return [&]<int... kLane>(std::integer_sequence<int, kLane...>) __attribute__((always_inline)) {

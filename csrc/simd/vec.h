@@ -1,5 +1,5 @@
-// The vector type of the target being compiled. RNNFAST_TARGET names the target's namespace, so
-// that the linker cannot hand one target's code to another.
+// The SIMD vector type of the target being compiled. RNNFAST_TARGET names a namespace for each
+// target, so that the linker cannot substitute one target's inline functions for another's.
 #pragma once
 
 #include <array>
@@ -58,7 +58,7 @@ struct Vec {
   Raw raw;
 
   Vec() = default;
-  // Implicit, so that the cells' maths can mix vectors and numbers.
+  // The conversions are implicit, so that pointwise maths can mix vectors and literals.
   RNNFAST_INLINE Vec(Raw lanes) : raw(lanes) {}        // NOLINT(misc-explicit-constructor)
   RNNFAST_INLINE Vec(T value) : raw(value - Raw{}) {}  // NOLINT(misc-explicit-constructor)
 
@@ -67,7 +67,7 @@ struct Vec {
   }
   RNNFAST_INLINE void store(T* to) const { *reinterpret_cast<Unaligned*>(to) = raw; }
 
-  // Touches only the first `count` elements; the other lanes are `fill`.
+  // Reads only the first `count` elements, and sets the other lanes to `fill`.
   RNNFAST_INLINE static Vec load_first(const T* from, Index count, T fill = 0) {
     Vec result(fill);
 #ifdef __AVX512F__
@@ -92,7 +92,8 @@ struct Vec {
   RNNFAST_INLINE friend Vec operator*(Vec a, Vec b) { return a.raw * b.raw; }
   RNNFAST_INLINE friend Vec operator/(Vec a, Vec b) { return a.raw / b.raw; }
 
-  // a * b + c. The compiler is told never to fuse by itself, so that every loop rounds alike.
+  // Returns a * b + c, fused where the target can. The compiler is told never to fuse by itself, so
+  // that every loop rounds alike.
   RNNFAST_INLINE friend Vec multiply_add(Vec a, Vec b, Vec c) {
 #ifdef __FMA__
     if constexpr (kSingle) return RNNFAST_X86(fmadd_ps)(a.raw, b.raw, c.raw);
@@ -105,7 +106,7 @@ struct Vec {
 #endif
   }
 
-  // A NaN in `x` comes through both.
+  // Both clamps propagate a NaN in `x`.
   RNNFAST_INLINE friend Vec at_most(Vec x, Vec limit) {
 #ifdef RNNFAST_X86
     if constexpr (kSingle) return RNNFAST_X86(min_ps)(limit.raw, x.raw);
@@ -119,7 +120,7 @@ struct Vec {
     return Raw(limit.raw > x.raw ? limit.raw : x.raw);
   }
 
-  // `value`, but zero where `test` is zero or less.
+  // Returns `value`, with zero in the lanes where `test` is zero or less.
   RNNFAST_INLINE friend Vec where_positive(Vec test, Vec value) {
     return Raw(test.raw <= Raw{} ? Raw{} : value.raw);
   }
@@ -135,7 +136,7 @@ struct Vec {
   }
 };
 
-// Starts loading from[offset], which need not exist.
+// Prefetches from[offset], which need not be a valid address.
 template <class T>
 RNNFAST_INLINE void prefetch(const T* from, Index offset) {
   const auto address = reinterpret_cast<std::uintptr_t>(from) + offset * sizeof(T);
@@ -147,7 +148,8 @@ RNNFAST_INLINE void prefetch_to_l2(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-// Calls body(0), body(1), ... with constants, so that arrays of vectors stay in registers.
+// Calls body(0), body(1), ... with compile-time constants, so that arrays of vectors stay in
+// registers.
 template <int kCount, class Body>
 RNNFAST_INLINE void unroll(Body body) {
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {

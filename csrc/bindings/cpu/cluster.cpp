@@ -1,5 +1,5 @@
-// K-means and the Gaussian kernel. Points come as (values, starts, indices, columns), where a
-// dense matrix is its values, with None for the next two.
+// Binds K-means and the Gaussian kernel on the CPU. Points arrive as a CSR tuple (values, starts,
+// indices, columns); for a dense matrix, `starts` and `indices` are None.
 #include "bindings/cpu/core.h"
 #include "bindings/kmeans.h"
 #include "cpu/cluster/assignment.h"
@@ -44,7 +44,7 @@ class CheckedPoints {
   std::vector<std::int32_t> indices_;
 };
 
-// Points and centres whose shapes agree.
+// Points and centres whose shapes have been checked against each other.
 template <class T>
 struct Problem : CheckedPoints<T> {
   Problem(const PointArrays& arrays, const py::array& centres)
@@ -52,7 +52,8 @@ struct Problem : CheckedPoints<T> {
         count(checked_centre_count(centres.ndim() > 0 ? centres.shape(0) : 0)),
         given(as_array<T>(centres, "centers", {count, this->points.columns}).data()) {}
 
-  // Runs body(centres) without the GIL, once all values are known to be finite.
+  // Checks that all values are finite, chooses the scale, and runs body(centres), all without the
+  // GIL.
   template <class Body>
   void solve(const Body& body, const Communicator& comm = {}) {
     without_gil([&] {
@@ -62,12 +63,13 @@ struct Problem : CheckedPoints<T> {
       try {
         largest = largest_magnitude<T>({count, points.columns, given}, "centers");
       } catch (const std::invalid_argument&) {
-        largest_magnitude(points, "X");  // centres taken from X share its fault: name X's row
+        // Centres copied from X share its bad value, so report the row of X if it has one.
+        largest_magnitude(points, "X");
         throw;
       }
       const T limit = magnitude_limit(largest);
       const double own = largest_magnitude(points, "X", comm.size == 1 ? largest : 0);
-      // Refused by every shard, so that none is left waiting.
+      // Every rank checks the global maximum, so that all throw together and none is left waiting.
       const auto anywhere = static_cast<T>(std::ranges::max(comm.all_gather({&own, 1})));
       require(anywhere <= limit, "X contains a value out of all proportion to the centres");
       points.scale = scale_for(std::max(largest, anywhere));
@@ -114,7 +116,7 @@ py::object pairwise_values(const PointArrays& arrays, const py::array& given,
   });
 }
 
-// From Python's Ranks, which must outlive it. Its `sum` takes the GIL.
+// Wraps a Python `Ranks`, which must outlive the result. The all-reduce takes the GIL.
 Communicator communicator_of(py::handle ranks) {
   const auto index = ranks.attr("rank").cast<Index>();
   const auto count = ranks.attr("size").cast<Index>();

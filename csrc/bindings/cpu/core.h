@@ -1,4 +1,5 @@
-// The parts of the CPU's extension module, and the pooled arrays that they return.
+// What the sources of the CPU extension module share: their entry points, and result arrays backed
+// by the memory pool.
 #pragma once
 
 #include "bindings/support.h"
@@ -12,7 +13,7 @@ void bind_stack(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_training(py::module_& module);
 
-// A Python object that gives the memory back when the last array on it goes.
+// Returns a capsule that frees the memory once no NumPy array refers to it.
 template <class T>
 py::capsule owner_of(Memory<T> memory) {
   auto held = std::make_unique<Memory<T>>(std::move(memory));
@@ -21,7 +22,7 @@ py::capsule owner_of(Memory<T> memory) {
   return owner;
 }
 
-// Uninitialised. Large arrays come from the pool, whose pages are already mapped.
+// Returns an uninitialised array. Large ones come from the pool, which avoids page faults.
 template <class T>
 Array<T> new_array(const Shape& shape) {
   constexpr Index kMinPooled = 8192;

@@ -9,8 +9,8 @@
 namespace rnnfast {
 namespace {
 
-// Sequences of labels, given end to end with their sizes. A copy, so that another thread cannot
-// change an id after it was checked.
+// Label sequences, given as concatenated ids and a size for each. The ids are copied, so that
+// another thread cannot change one after it has been checked.
 class Sequences {
  public:
   Sequences(const py::tuple& given, const char* name, Index classes, Index blank) : name_(name) {
@@ -74,7 +74,8 @@ py::tuple ctc_loss(const py::array& given, const py::tuple& given_targets,
   });
 }
 
-// Refuses a second call, another thread's or a signal handler's, while one is under way.
+// A beam search that refuses a second call, from another thread or a signal handler, while one is
+// running.
 class GuardedSearch {
  public:
   explicit GuardedSearch(BeamSearch search) : search_(std::move(search)) {}

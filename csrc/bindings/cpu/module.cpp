@@ -1,4 +1,4 @@
-// The extension module, and its process-wide settings.
+// The CPU extension module `_core`, with its process-wide settings.
 #include "bindings/cpu/core.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/peak.h"
@@ -11,7 +11,7 @@ namespace {
 
 unsigned long main_thread = 0;
 
-// Python runs signal handlers on its main thread alone.
+// Lets Ctrl-C interrupt a long call. Python runs signal handlers only on its main thread.
 void check_signals() {
   if (PyThread_get_thread_ident() != main_thread) return;
   const py::gil_scoped_acquire gil;
@@ -52,7 +52,7 @@ PYBIND11_MODULE(_core, module) {
     return is_native(precision_named(precision, kPanel<float>));
   });
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
-  // For the tests.
+  // Only the tests call these three.
   module.def("cpu_quota", cpu_quota);
   module.def("use_target", use_target);
   module.def("use_native", use_native);

@@ -4,7 +4,8 @@
 namespace rnnfast {
 namespace {
 
-// New arrays that start as copies of `given`, or as zeros, for the driver to update.
+// Returns new state arrays for the driver to update in place, and appends their addresses to
+// `data`. They start as copies of `given`, or as zeros if that is None.
 template <class T>
 py::list working_states(const Plan& plan, Index rows, const py::object& given, const char* name,
                         std::vector<T*>& data) {
@@ -27,6 +28,7 @@ py::list working_states(const Plan& plan, Index rows, const py::object& given, c
   return states;
 }
 
+// What a forward call keeps alive for BPTT.
 template <class T>
 struct Recording {
   std::shared_ptr<BoundWeights<T>> bound;
@@ -54,7 +56,7 @@ std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stac
   return bound;
 }
 
-// Returns (y, cells or None, states, a recording or None). A seed means training.
+// Returns (y, cells or None, states, a recording or None). Passing a seed selects training mode.
 template <class T>
 py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::array& x,
                       const py::object& states, const py::object& lengths, const py::object& resets,

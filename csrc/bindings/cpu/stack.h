@@ -1,4 +1,4 @@
-// The objects that the bindings of calls and of streams share.
+// What the bindings of whole-sequence calls and of streams share.
 #pragma once
 
 #include "bindings/call.h"
@@ -7,7 +7,7 @@
 
 namespace rnnfast {
 
-// Weights, with the Python objects that own their memory.
+// A stack's weights, with references to the NumPy arrays that own their memory.
 template <class T>
 struct BoundWeights {
   std::shared_ptr<Stack> stack;

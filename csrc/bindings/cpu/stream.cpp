@@ -1,4 +1,4 @@
-// Binds the stepping of streams, which keep their memory from one call to the next.
+// Binds the stepping of streams. A stepper reuses its buffers, so that a step allocates nothing.
 #include <numeric>
 
 #include "bindings/cpu/stack.h"
@@ -9,7 +9,8 @@ namespace {
 template <class T>
 class Stepper {
  public:
-  // `states` are the streams' own, which a finished call updates in place.
+  // `states` are the streams' own arrays, each (slots, streams, width). A call that succeeds
+  // updates them in place.
   Stepper(std::shared_ptr<Stack> stack, const py::list& states)
       : stack_(std::move(stack)), plan_(stack_->plan({})) {
     if (states.size() != plan_.states.size() || states.empty()) {
@@ -57,7 +58,7 @@ class Stepper {
   }
 
  private:
-  // Refuses a second call, such as a signal handler's, while one is under way.
+  // Refuses a second call, such as one from a signal handler, while one is running.
   class BusyGuard {
    public:
     explicit BusyGuard(bool& busy) : busy_(busy) {
@@ -92,7 +93,8 @@ class Stepper {
     return given.size();
   }
 
-  // Its rows may lie apart, as they do in one step of an (N, T, width) array.
+  // Checks the caller's output array. Its rows may be strided, as in one step of an (N, T, width)
+  // array.
   [[nodiscard]] Array<T> checked_out(py::handle out, const Array<T>& input) const {
     if (!py::array_t<T>::check_(out)) {
       throw py::type_error("out must be a NumPy array of " +
@@ -115,7 +117,7 @@ class Stepper {
     return output;
   }
 
-  // Works on a copy of the chosen rows' state, so that an interrupted call changes nothing.
+  // Runs the chosen rows on a copy of their state, so that an interrupted call changes nothing.
   void advance(const BoundWeights<T>& bound, Index steps, Sequence<T> input, Sequence<T> output) {
     if (bound.stack != stack_) throw py::value_error("the weights are another layer's");
     const Batch batch{.steps = steps, .rows = std::ssize(rows_)};

@@ -8,7 +8,7 @@
 namespace rnnfast {
 namespace {
 
-// A copy, so that another thread cannot change an id after it was checked.
+// The ids are copied, so that another thread cannot change one after it has been checked.
 std::vector<Index> checked_ids(const py::array& given, const char* name, Index rows, Index lowest,
                                Index count) {
   const Array<Index> array = as_array<Index>(given, name, {rows});
@@ -69,10 +69,10 @@ double sum_of_squares(const std::vector<py::array>& arrays) {
   });
 }
 
-// For each parameter: its weight, then its moments.
+// Each group holds one parameter's weight, followed by its optimiser moments.
 using Groups = std::vector<std::vector<py::array>>;
 
-// Returns the new groups, or nothing if a new value is not finite.
+// Runs one optimiser step. Returns the new groups, or nothing if a new value is not finite.
 template <class T, class Args>
 std::optional<Groups> step(const Args& args, const std::vector<py::array>& gradients,
                            const Groups& groups, std::size_t min_arrays, std::size_t max_arrays) {

@@ -1,4 +1,5 @@
-// A call's link to the library that owns its arrays: a `Library` of rnnfast/_gpu/_libraries.py.
+// Connects one GPU call to the array library that owns its memory and stream: NumPy, CuPy or torch,
+// behind Python's `Library` interface.
 #pragma once
 
 #include <chrono>
@@ -19,29 +20,30 @@ class Caller {
  public:
   explicit Caller(py::object library);
 
-  // The array's address, once it is known to hold so many elements, on the caller's GPU.
+  // Returns the array's address, after checking its size and that it is on the caller's GPU.
   template <class T>
   [[nodiscard]] T* address(py::handle array, const char* name, const Shape& shape) const {
     return static_cast<T*>(checked_address(array, name, shape, sizeof(T)));
   }
-  // Uninitialised.
+  // Returns an uninitialised array of the caller's library, and its address.
   template <class T>
   [[nodiscard]] std::pair<py::object, T*> new_array(const Shape& shape) const {
     const py::object array = library_.attr("empty")(py::tuple(py::cast(shape)), py::dtype::of<T>());
     return {array, address<T>(array, "a new array", shape)};
   }
 
-  // Runs the work without the GIL, which the queue's allocations and `poll` take back.
+  // Runs `work` without the GIL. The queue's allocations and `poll` reacquire it briefly.
   template <class Work>
   auto run(const Work& work) {
     const GilReleased released(*this);
     return work();
   }
-  // Throws for Ctrl-C.
+  // Throws if Ctrl-C has been pressed.
   void poll();
 
   [[nodiscard]] const Queue& queue() const { return queue_; }
-  // All that the queue has allocated, in order. It is freed in the stream's order.
+  // Returns the arrays that the queue has allocated, oldest first. The library frees them in stream
+  // order.
   [[nodiscard]] const py::list& allocations() const { return allocations_; }
 
  private:

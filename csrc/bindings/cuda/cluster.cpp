@@ -1,4 +1,5 @@
-// Binds K-means and the Gaussian kernel. X, and the kernel's result, are the library's arrays.
+// Binds K-means and the Gaussian kernel on the GPU. X and the kernel's result are GPU arrays of the
+// caller's library; all other arrays are NumPy's.
 #include "bindings/cuda/caller.h"
 #include "bindings/kmeans.h"
 #include "cuda/cluster/problem.h"
@@ -6,7 +7,7 @@
 namespace rnnfast::gpu {
 namespace {
 
-// Points, and centres whose shape agrees.
+// Points and centres whose shapes have been checked against each other.
 template <class T>
 class Checked {
  public:

@@ -1,4 +1,5 @@
-// The CUDA extension module: devices, and memory for callers that have only NumPy.
+// The CUDA extension module `_cuda`. It lists devices, and provides GPU memory to callers that have
+// only NumPy.
 #include "bindings/cuda/caller.h"
 #include "cuda/blas.h"
 
@@ -15,7 +16,7 @@ std::vector<std::string> device_names() {
   return names;
 }
 
-// Both ways wait until the copy is done.
+// Copies between the host and the GPU, and in either direction waits until the copy is done.
 void transfer(const py::object& library, const py::object& on_gpu, py::array& on_host,
               bool to_host) {
   if ((on_host.flags() & py::array::c_style) == 0 || on_host.dtype().kind() == 'O') {

@@ -1,5 +1,5 @@
-// Binds the forward and backward sweeps. Their arguments are those of the CPU's, but for the
-// caller's library and the weights, which are one array.
+// Binds the forward and backward sweeps on the GPU. They take the CPU's arguments, plus the
+// caller's array library and the weights as one flat array.
 #include "bindings/call.h"
 #include "bindings/cuda/caller.h"
 #include "cuda/kernels/parameters.h"
@@ -8,24 +8,25 @@
 namespace rnnfast::gpu {
 namespace {
 
-// A type of its own, as the CPU's module has bound Stack.
+// A distinct type for pybind11, because the CPU module has already bound Stack.
 struct GpuStack : Stack {
   using Stack::Stack;
 };
 
+// What a forward call keeps alive for BPTT.
 struct Recording {
   std::shared_ptr<GpuStack> stack;
   const Plan* plan;
   Call call;
   int device;
   py::object weights;
-  py::object memory;  // the tape's
+  py::object memory;  // owns the tape's GPU memory
   Tape tape;
 };
 
 Shape flat_shape(const Plan& plan) { return {parameter_starts(plan.catalogue).back()}; }
 
-// A sweep's arrays, and their addresses.
+// Checks a sweep's input arrays, allocates its outputs, and collects their addresses.
 class SweepArrays {
  public:
   SweepArrays(const Caller& caller, const Plan& plan, const Call& call)
@@ -46,7 +47,8 @@ class SweepArrays {
     return created;
   }
 
-  // New arrays that start as copies of `given`, or as zeros, for the driver to update.
+  // Returns new state arrays for the driver to update in place. They start as copies of `given`, or
+  // as zeros if that is None.
   py::list update_states(const py::object& given, const char* name) {
     if (!given.is_none() && py::len(given) != plan_.states.size()) {
       throw py::value_error(std::string(name) + " has the wrong number of arrays");
@@ -78,7 +80,7 @@ class SweepArrays {
   std::vector<float*> states_;
 };
 
-// Returns (y, cells or None, states, a recording or None). A seed means training.
+// Returns (y, cells or None, states, a recording or None). Passing a seed selects training mode.
 py::tuple run_forward(const std::shared_ptr<GpuStack>& stack, const py::object& library,
                       const py::object& weights, const py::object& x, const py::object& states,
                       const py::object& lengths, const py::object& resets, bool cells, bool record,

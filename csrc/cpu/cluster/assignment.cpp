@@ -11,7 +11,8 @@ constexpr Index kMaxGroups = std::numeric_limits<GroupSet>::digits;
 
 template <class T>
 Index group_width(const Centres<T>& centres, bool prune) {
-  // Narrower or shallower groups prune more, but their bookkeeping costs more than that saves.
+  // Smaller groups prune more, but with fewer centres or columns per group than this, keeping the
+  // bounds costs more than it saves.
   constexpr Index kNarrowest = 4 * kPanel<T>;
   constexpr Index kDepthPerGroup = 8;
   const Index most =
@@ -21,7 +22,7 @@ Index group_width(const Centres<T>& centres, bool prune) {
 
 }  // namespace
 
-// One thread's work on a run of points.
+// One thread's buffers for assigning points, a chunk of consecutive points at a time.
 template <class T>
 class Assignment<T>::Chunk {
  public:
@@ -62,7 +63,8 @@ class Assignment<T>::Chunk {
   static constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
-  // A point's nearest centre in the groups so far. Distances are squared.
+  // A point's nearest centre among the groups scored so far. `least` and `second` are squared
+  // distances.
   struct Nearest {
     T least = kInfinity;
     T second = kInfinity;
@@ -75,7 +77,7 @@ class Assignment<T>::Chunk {
     return owner_.bounds_.get() + point * (groups_ + 1);
   }
 
-  // Moves the bounds with the centres, and opens the points whose bounds then overlap.
+  // Loosens the bounds by the centres' drift, and marks the points whose bounds then overlap.
   void update_bounds(Index first, Index end) {
     const Index groups = groups_;
     T* upper = bounds(first);
@@ -91,7 +93,8 @@ class Assignment<T>::Chunk {
     }
   }
 
-  // Measures the distance to the point's own centre, and returns the groups still not ruled out.
+  // Replaces the upper bound with the exact distance to the point's centre. Returns the groups that
+  // could still hold a nearer centre, together with the point's own.
   GroupSet tighten_upper_bound(Index point) {
     T& upper = *bounds(point);
     const T* const lower = bounds(point) + 1;
@@ -106,6 +109,7 @@ class Assignment<T>::Chunk {
                                   << (label / static_cast<std::int32_t>(owner_.group_width_));
   }
 
+  // Lists the points that have a candidate among `groups`, and returns how many there are.
   Index list_points(Index first, Index end, GroupSet groups) {
     Index count = 0;
     for (Index point = first; point < end; ++point) {
@@ -115,6 +119,7 @@ class Assignment<T>::Chunk {
     return count;
   }
 
+  // Scores the listed points against one group by GEMM, and updates their nearest centres.
   void score_group(Index first, Index count, Index group) {
     if (count == 0) return;
     const Index begin = group * owner_.group_width_;
@@ -128,7 +133,7 @@ class Assignment<T>::Chunk {
       const T least = rankings_[index].least + norm;
       if (bounded) bounds(listed_[index])[1 + group] = lower_bound(least, norm);
       const T second = rankings_[index].second + norm;
-      // Masks, as a branch here would often be mispredicted.
+      // Bit masks select the winner, because a branch here would often be mispredicted.
       const std::int32_t is_nearer = -static_cast<std::int32_t>(least < nearest.least);
       const auto pick = [&](std::int32_t next, std::int32_t kept) {
         return (next & is_nearer) | (kept & ~is_nearer);
@@ -146,6 +151,7 @@ class Assignment<T>::Chunk {
     return std::sqrt(std::max(squared * (1 - rounding_) - rounding_ * norm, T{0}));
   }
 
+  // Stores the label and bounds. A lead within the rounding error is checked from differences.
   void assign_label(Index point, Index slot) {
     const Nearest& nearest = nearest_[slot];
     const T error = rounding_ * (nearest.norm + std::abs(nearest.least));
@@ -176,7 +182,8 @@ class Assignment<T>::Chunk {
   const Assignment& owner_;
   const Kernels<T>& kernel_ = kernels<T>();
   Index groups_ = owner_.groups_;
-  // A squared distance from the product is off by at most this share of itself plus the norm.
+  // The error of a squared distance from the GEMM is at most rounding_ * (that distance + the
+  // point's squared norm).
   T rounding_ = std::min<T>(2 * kEpsilon * static_cast<T>(owner_.points_.depth() + 16), 0.25);
   std::span<const T> drifts_;
   std::span<const T> group_drifts_;
@@ -185,7 +192,7 @@ class Assignment<T>::Chunk {
   std::vector<Index> listed_;
   std::vector<Ranking<T>> rankings_;
   std::vector<Nearest> nearest_;
-  std::vector<T> seconds_;  // for each point and group
+  std::vector<T> seconds_;  // (points, groups): each group's second smallest squared distance
 };
 
 template <class T>

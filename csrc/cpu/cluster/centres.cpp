@@ -81,7 +81,8 @@ double Centres<T>::distance(Index point, Index centre) const {
     inside += difference * difference;
     covered += other * other;
   }
-  // What the centre has in the row's empty columns; within the sums' rounding, nothing.
+  // `outside` is the centre's squared norm over the columns that the row lacks. It counts as zero
+  // when it is within the rounding error of the sums.
   const double outside = exact_norms_[centre] - covered;
   const double rounding = static_cast<double>(size) * std::numeric_limits<double>::epsilon();
   return inside + (outside > rounding * covered ? outside : 0);
@@ -145,7 +146,8 @@ Matrix<const T> Scorer<T>::scores(Index first_centre, Index width) {
 
 template <class T>
 Matrix<const T> Scorer<T>::distances(Index first_row, Index end_row) {
-  // Below this share of the norm, too many of a distance's bits have cancelled.
+  // A squared distance below this fraction of the point's squared norm has lost too many bits to
+  // cancellation, so it is recomputed.
   constexpr T kCancellationLimit = 0x1p-7;
   std::vector<Index> rows(end_row - first_row);
   std::iota(rows.begin(), rows.end(), first_row);

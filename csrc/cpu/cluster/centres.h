@@ -1,8 +1,8 @@
-// Centres, packed for the product, and the distances from points to them.
+// The centres, packed for GEMM, and the distances from points to them.
 //
-// |x - c|^2 = |x|^2 - 2 x.c + |c|^2 is fast but cancels. Dense points are therefore moved to an
-// origin among the centres first, and whatever the rounding could still decide is measured again
-// from the differences.
+// The expansion |x - c|^2 = |x|^2 - 2 x.c + |c|^2 is fast but suffers from cancellation. Dense data
+// is therefore first translated so that the origin is the centres' mean, and any result that
+// rounding could still affect is recomputed from the differences.
 #pragma once
 
 #include "cpu/cluster/points.h"
@@ -13,9 +13,10 @@ namespace rnnfast {
 template <class T>
 class Centres {
  public:
-  // Write every row, in the points' units, and then call `prepare`.
+  // Leaves the centres uninitialised: write every row, in scaled units, and then call `prepare`.
+  // `points` must outlive this object.
   Centres(const Points<T>& points, Index count);
-  // From `count` rows in the caller's units.
+  // Copies and scales `given`, which is (count, points.columns) in the caller's units.
   Centres(const Points<T>& points, Index count, const T* given);
 
   [[nodiscard]] const Points<T>& points() const { return points_; }
@@ -23,11 +24,12 @@ class Centres {
   [[nodiscard]] Index padded_count() const { return round_up(count_, kPanel<T>); }
   [[nodiscard]] T* row(Index centre) const { return values_.get() + centre * points_.columns; }
 
+  // Sets the origin and packs all the centres.
   void prepare();
-  // After a change to the rows whose shift is not 0. It keeps the origin.
+  // Packs again the centres whose entry in `shifts` is not 0, keeping the origin.
   void repack(std::span<const double> shifts);
 
-  // Squared, and free of cancellation.
+  // Returns the squared distance without the GEMM's expansion, so that it is free of cancellation.
   [[nodiscard]] double distance(Index point, Index centre) const;
 
  private:
@@ -39,28 +41,29 @@ class Centres {
   Index count_;
   Memory<T> values_;
   Index panel_stride_;
-  Memory<T> packed_;  // -2 (c - origin)
+  Memory<T> packed_;  // -2 (c - origin), in panels
   std::vector<T> origin_;
   std::vector<T> norms_;  // |c - origin|^2; infinite in the padding
   std::vector<double> exact_norms_;
 };
 
-// One thread's products of some points with the centres.
+// One thread's buffers for computing, by GEMM, the distances from a chunk of points to the centres.
 template <class T>
 class Scorer {
  public:
-  // Rows that stay in the second-level cache, beside their scores for `width` centres.
+  // Returns how many points fit in the L2 cache together with their scores for `width` centres.
   static Index chunk_rows(const Points<T>& points, Index width);
 
   Scorer(const Centres<T>& centres, Index max_rows, Index max_width);
 
   void load(std::span<const Index> rows);
-  // |x - origin|^2 of a loaded row.
+  // Returns |x - origin|^2 for a loaded row.
   [[nodiscard]] T norm(Index index) const { return norms_[index]; }
-  // The squared distances less `norm`, to whole strips of centres.
+  // Returns the loaded rows' squared distances, minus `norm`, to `width` centres: a whole number of
+  // panels. The result is valid until the next call.
   Matrix<const T> scores(Index first_centre, Index width);
-  // Loads consecutive rows, and gives their squared distances to all centres, each to a small
-  // share of its own size.
+  // Loads consecutive rows and returns their squared distances to all centres, each with a small
+  // relative error. The result is valid until the next call.
   Matrix<const T> distances(Index first_row, Index end_row);
 
  private:

@@ -9,8 +9,8 @@
 namespace rnnfast {
 namespace {
 
-// Each cluster's sum, in double. Only the points that change cluster are read again, and each
-// cluster takes its points in order, so the sums do not depend on the threads.
+// Keeps each cluster's sum in double, and updates it only for the points that change cluster. Each
+// cluster takes its points in index order, so the sums do not depend on the thread count.
 template <class T>
 class Lloyd {
  public:
@@ -65,10 +65,11 @@ class Lloyd {
     std::int32_t from;
     std::int32_t to;
   };
-  // A line of its own, as neighbouring clusters may be different threads'.
+  // The alignment prevents false sharing between threads that own neighbouring clusters.
   struct alignas(kLineBytes) ClusterStats {
     double mass;
-    Index members;  // with weight; earlier batches count as one
+    // This counts the points of nonzero weight. All earlier batches together count as one.
+    Index members;
     bool changed;
   };
   struct ClusterSums {
@@ -143,8 +144,8 @@ class Lloyd {
     }
   }
 
-  // A cluster bars at most its last point from moving, so each shard need offer only as many points
-  // as there are clusters.
+  // Moves far points into the empty clusters. Each cluster withholds at most one point, its last,
+  // so a rank need offer only as many candidates as there are clusters.
   void relocate_empty_clusters() {
     assignment_.squared_distances(arrays_.distances);
     std::vector<double> lengths(count_);
@@ -180,7 +181,7 @@ class Lloyd {
     reduce_over_ranks();
   }
 
-  // Returns the sum of the squared shifts.
+  // Moves each changed centre to its cluster's mean. Returns the sum of the squared shifts.
   double move_centres(std::vector<T>& drifts) {
     std::vector<double> shifts(count_);
     parallel_for(count_, columns_ * kElementWork, [&](Index centre) {

@@ -1,4 +1,4 @@
-// Lloyd's iteration.
+// Lloyd's algorithm for K-means on the CPU.
 #pragma once
 
 #include "cpu/cluster/centres.h"
@@ -6,8 +6,8 @@
 
 namespace rnnfast {
 
-// Moves the centres, and returns the number of steps taken. Shards must give the same centres in
-// the same units, and no earlier masses.
+// Moves the centres in place, and returns the number of iterations. With several ranks, all must
+// pass the same centres at the same scale, and no masses from earlier batches.
 template <class T>
 Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
             const Communicator& comm);

@@ -1,4 +1,5 @@
-// The rows that K-means and the Gaussian kernel read, dense or CSR.
+// A view of the points that K-means and the Gaussian kernel read, dense or CSR. The caller owns the
+// arrays.
 #pragma once
 
 #include <atomic>
@@ -14,25 +15,26 @@ template <class T>
 struct Points {
   Index rows = 0;
   Index columns = 0;
-  const T* values = nullptr;
-  // CSR only. No column appears twice in a row.
+  const T* values = nullptr;  // (rows, columns), or the CSR entries
+  // These two are null for dense points. In CSR, `starts` is (rows + 1), `indices` has a column for
+  // each value, and no column appears twice in a row.
   const Index* starts = nullptr;
   const std::int32_t* indices = nullptr;
-  // A power of two that multiplies every value as it is read, so that no square overflows or
-  // vanishes. Centres and distances are in these units.
+  // Every value is multiplied by this power of two as it is read, so that no square overflows or
+  // underflows. Centres and distances are in these scaled units.
   T scale = 1;
 
   [[nodiscard]] bool is_sparse() const { return starts != nullptr; }
-  // The values in an average row.
+  // Returns the number of stored values in an average row.
   [[nodiscard]] Index depth() const {
     return is_sparse() ? starts[rows] / std::max<Index>(rows, 1) + 1 : columns;
   }
-  // A dense row has null columns.
+  // For dense points, the result's `columns` is null.
   [[nodiscard]] SparseRow<T> row(Index index) const {
     if (!is_sparse()) return {values + index * columns, nullptr, columns};
     return {values + starts[index], indices + starts[index], starts[index + 1] - starts[index]};
   }
-  // Pruning reads rows in an order that the processor does not foresee.
+  // Pruning reads rows in an order that the hardware prefetcher cannot predict.
   void prefetch(Index index) const {
     constexpr Index kMaxLines = 16;
     const auto [from, at, size] = row(index);
@@ -40,19 +42,19 @@ struct Points {
       __builtin_prefetch(from + entry);
     }
   }
-  // Writes the scaled row, with its zeros.
+  // Writes the scaled row to `to` as a dense vector of `columns` values.
   void copy_row(Index index, T* to) const;
   // sums += weight * the scaled row
   void add_row(Index index, double weight, double* sums) const;
 };
 
-// Throws std::invalid_argument, with the name and the row, for a NaN, an infinity, or a value
-// beyond `magnitude_limit`.
+// Returns the largest absolute value. Throws std::invalid_argument, naming the array and the row,
+// for a NaN, an infinity, or a value beyond `magnitude_limit`.
 template <class T>
 T largest_magnitude(const Points<T>& points, const char* name, T largest_centre = 0);
 
-// Runs body(first row, end row) on chunks that threads take as they come free. Each thread calls
-// `prepare` once for its body. `work` is the cost of a row.
+// Runs body(first row, end row) on chunks of rows, with dynamic scheduling. Each thread calls
+// `prepare` once to make its own body. `work` is the cost of one row, in multiply-adds.
 template <class Prepare>
 void for_each_chunk(Index rows, Index chunk_rows, Index work, const Prepare& prepare) {
   std::atomic<Index> next{0};

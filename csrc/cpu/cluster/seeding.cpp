@@ -1,6 +1,10 @@
-// A pass over the points for each centre would be limited by memory. So one pass measures a pool
-// of candidates for several centres. Distances only shrink, so a candidate that is kept with the
-// chance (its distance now) / (its distance when drawn) is an exact draw from the current law.
+// One pass over the points for each new centre would be bound by memory bandwidth. Instead, one
+// pass computes the distances to a pool of candidates that serves several centres.
+//
+// Rejection sampling keeps this exact. A point's distance to the nearest seed only shrinks, so
+// accepting a candidate with probability (distance now) / (distance when drawn) samples the current
+// distribution. A candidate drawn at squared distance 8, and now at 2, is accepted one time in
+// four.
 #include "cpu/cluster/seeding.h"
 
 #include <cmath>
@@ -12,8 +16,8 @@
 namespace rnnfast {
 namespace {
 
-// Draws walk the points by their distance to a fixed place. The seeds then do not depend on the
-// order of the rows, and a weight of 2 is the same as a repeated row.
+// Sorts the points by their distance to a fixed pseudo-random point. Sampling in this order makes
+// the seeds independent of the order of the rows, and a weight of 2 equivalent to a repeated row.
 template <class T>
 std::vector<std::pair<T, Index>> order_by_value(const Points<T>& points) {
   Centres<T> reference(points, 1);
@@ -38,8 +42,8 @@ class Seeder {
         order_(order_by_value(points)),
         trials_(trials),
         seed_(seed),
-        // The pool's distances take no more than a quarter of the points' own memory, or a line
-        // each.
+        // The pool's distances take at most a quarter of the points' own memory, except that it
+        // always has at least 16 candidates.
         pool_(points, std::clamp<Index>(points.depth() / 4 / 16, 1, 4) * 16),
         table_(allocate<T>(panels_ * kPanel<T>, pool_.count())),
         weights_(panels_ * kPanel<T>),
@@ -76,7 +80,7 @@ class Seeder {
  private:
   struct Candidate {
     Index point;
-    T distance;  // when it was drawn
+    T distance;  // squared, to the nearest seed, when the candidate was drawn
   };
   static constexpr Index kTaskPanels = 64;
 
@@ -86,7 +90,7 @@ class Seeder {
     return table_.get() + (panel * pool_.count() + slot) * kPanel<T>;
   }
 
-  // Returns false if no point is left to draw.
+  // Draws a new pool of candidates. Returns false if no point is left to draw.
   bool draw_pool() {
     double total = 0;
     for (Index index = 0; index < points_.rows; ++index) {
@@ -127,7 +131,7 @@ class Seeder {
     return slots;
   }
 
-  // The one that would lower the inertia most.
+  // Returns the candidate that would lower the inertia most.
   Index best_of(const std::vector<Index>& slots) {
     const Index trials = std::ssize(slots);
     const Index tasks = ceil_div(panels_, kTaskPanels);
@@ -143,7 +147,8 @@ class Seeder {
     });
     for (Index index = trials; index < tasks * trials; ++index)
       gains[index % trials] += gains[index];
-    // Two points that only help each other gain the same, and rounding should not choose.
+    // Two candidates that are nearest only to each other have equal gains. The tolerance lets the
+    // first win, so that rounding does not decide.
     const double threshold = *std::max_element(gains.begin(), gains.begin() + trials) * (1 - 1e-5);
     Index best = 0;
     while (best + 1 < trials && gains[best] < threshold) ++best;
@@ -167,9 +172,9 @@ class Seeder {
   Centres<T> pool_;
   std::vector<Candidate> candidates_;
   Index next_ = 0;
-  Memory<T> table_;  // the squared distances: by strip of points, then by candidate
+  Memory<T> table_;  // squared distances: (panels of points, candidates, kPanel)
   std::vector<T> weights_;
-  std::vector<T> closest_;  // the squared distance to the nearest seed
+  std::vector<T> closest_;  // each point's squared distance to its nearest seed
   std::vector<double> cumulative_;
 };
 

@@ -12,10 +12,12 @@ namespace rnnfast {
 namespace {
 
 constexpr double kLogZero = -std::numeric_limits<double>::infinity();
-// No class scores less, so a hypothesis outlives a frame that rules out all that the words allow.
-// Beside this, a double still tells the other scores apart.
+// Scores are floored at this, so that a hypothesis survives a frame in which every label that the
+// lexicon allows has probability zero. It is small enough for a double to resolve ordinary scores
+// added to it.
 constexpr double kLowestScore = -1e9;
-// A choice is final once this many labels follow it: several words.
+// A hypothesis is pruned once it or the best one is more than this many labels, several words, past
+// their common prefix.
 constexpr Index kMaxDivergedLabels = 64;
 constexpr Index kFramesBetweenPrunes = 32;
 
@@ -52,8 +54,8 @@ void BeamSearch::advance(const T* logits, Index frames) {
   parallel(1, [&](Worker& worker) {
     for (Index frame = 0; frame < frames; ++frame) {
       std::copy_n(logits + frame * classes_, classes_, scores_.begin());
-      // All hypotheses share the softmax's normaliser, so any other will do. The floor also
-      // replaces NaN, on which sorting would be undefined.
+      // All hypotheses share the softmax's normaliser, so subtracting the maximum is enough. The
+      // floor also replaces NaN, which would make sorting undefined.
       const double top = *std::ranges::max_element(scores_);
       for (double& score : scores_) score = std::min(0.0, std::max(kLowestScore, score - top));
       step();
@@ -77,8 +79,9 @@ void BeamSearch::step() {
       }
     }
   } else {
-    // Any other label makes a candidate that a whole beam of its siblings beats. One more is for
-    // the prefix's own last label, which scores less.
+    // Only the best `beam_size` labels can enter the beam, as any other loses to that many
+    // extensions of the same prefix. One extra is kept because repeating the prefix's last label
+    // scores less.
     const auto best = std::span(labels_).first(std::min(beam_size_ + 1, classes_ - 1));
     std::ranges::partial_sort(labels_, labels_.begin() + std::ssize(best), {},
                               [&](Index label) { return std::pair(-scores_[label], label); });
@@ -92,14 +95,15 @@ void BeamSearch::step() {
   adopt_candidates();
 }
 
-// The frame is a blank, prolongs the last label, or adds that label to the prefix's parent.
+// Offers the same prefix again. Its paths are a blank, a repeat of its last label, or its parent
+// extended by that label.
 void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
   const Index last = prefixes_[hypothesis.prefix].label;
   Hypothesis next = hypothesis;
   next.log_p_blank = hypothesis.total + scores_[blank_];
   next.log_p_label = kLogZero;
   if (lexicon_ && hypothesis.state == Lexicon::kStart && lexicon_->separator() != kNoId) {
-    // Between words, one more separator changes nothing.
+    // Between words, a further separator leaves the prefix unchanged.
     next.log_p_label = hypothesis.total + scores_[lexicon_->separator()];
   } else if (last != kNoId) {
     next.log_p_label = hypothesis.log_p_label + scores_[last];
@@ -114,13 +118,14 @@ void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
 void BeamSearch::offer_longer(const Hypothesis& hypothesis, Index label, Index state) {
   const double score = extended(hypothesis, label);
   if (score <= score_to_beat()) return;
-  // One that is in the beam has counted these paths already.
+  // If the longer prefix is already in the beam, `offer_unchanged` has counted these paths.
   const Index known = prefixes_.find(hypothesis.prefix, label);
   if (known != kNoId && prefixes_[known].rank != kNoId) return;
   offer({hypothesis.prefix, label, state, kLogZero, score, score});
 }
 
-// There is always room for the unchanged hypotheses, and any other has beaten the worst.
+// No comparison is needed here: the unchanged hypotheses always fit, and `offer_longer` has checked
+// that its candidate beats the worst.
 void BeamSearch::offer(const Hypothesis& candidate) {
   if (std::ssize(candidates_) == beam_size_) {
     std::ranges::pop_heap(candidates_, std::greater(), &Hypothesis::total);
@@ -133,12 +138,12 @@ void BeamSearch::offer(const Hypothesis& candidate) {
 void BeamSearch::adopt_candidates() {
   std::ranges::sort_heap(candidates_, std::greater(), &Hypothesis::total);
   const double best = candidates_.front().total;
-  // Only this loop can run out of memory, and it leaves the beam as it was.
+  // Only this loop can throw std::bad_alloc, and it leaves the beam unchanged.
   for (Hypothesis& next : candidates_) {
     if (next.added != kNoId) next.prefix = prefixes_.find_or_add(next.prefix, next.added);
     next.added = kNoId;
     ++prefixes_[next.prefix].ref_count;
-    // Scores near zero keep their precision however long the input.
+    // Scores are kept relative to the best, so that long inputs do not cost precision.
     next.log_p_blank -= best;
     next.log_p_label -= best;
     next.total -= best;
@@ -152,8 +157,9 @@ void BeamSearch::adopt_candidates() {
   for (Index rank = 0; rank < std::ssize(beam_); ++rank) prefixes_[beam_[rank].prefix].rank = rank;
 }
 
-// Later frames favour neither side of an old near tie. Left alone, such rivals would fill the beam
-// for good, each with its own copy of all that follows.
+// Prunes hypotheses that diverged from the best one long ago. Later frames cannot resolve an old
+// near tie, so such hypotheses would otherwise fill the beam for ever with copies of the same
+// suffix.
 void BeamSearch::prune_diverged() {
   const Index best = beam_.front().prefix;
   std::erase_if(beam_, [&](const Hypothesis& other) {
@@ -163,7 +169,8 @@ void BeamSearch::prune_diverged() {
   });
 }
 
-// Only a blank tells two equal labels from one long one.
+// Returns the score of the hypothesis extended by `label`. A repeated label needs a blank in
+// between, so only the paths that end in a blank count then.
 double BeamSearch::extended(const Hypothesis& hypothesis, Index label) const {
   const bool repeats = label == prefixes_[hypothesis.prefix].label;
   return (repeats ? hypothesis.log_p_blank : hypothesis.total) + scores_[label];
@@ -174,7 +181,7 @@ double BeamSearch::score_to_beat() const {
   return candidates_.front().total;
 }
 
-// Null unless it is in the beam.
+// Returns the hypothesis whose prefix is one label shorter, or null if that is not in the beam.
 const BeamSearch::Hypothesis* BeamSearch::parent_of(const Hypothesis& hypothesis) const {
   const Index parent = prefixes_[hypothesis.prefix].parent;
   if (parent == kNoId || prefixes_[parent].rank == kNoId) return nullptr;
@@ -189,7 +196,8 @@ std::vector<Index> BeamSearch::result() const {
     for (const Hypothesis& hypothesis : beam_) {
       double score = hypothesis.total;
       if (hypothesis.state == Lexicon::kStart) {
-        // With and without a final separator, the words are the same.
+        // A prefix with a final separator and one without spell the same words, so their scores
+        // add.
         const Hypothesis* const parent = parent_of(hypothesis);
         if (parent != nullptr) score = log_add(score, parent->total);
       } else if (!lexicon[hypothesis.state].ends_word) {

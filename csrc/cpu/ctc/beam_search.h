@@ -1,4 +1,4 @@
-// CTC's prefix beam search, over any labels or over the words of a list, fed a chunk at a time.
+// CTC prefix beam search, optionally constrained by a lexicon. It takes frames a chunk at a time.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,8 @@ class BeamSearch {
  public:
   BeamSearch(Index classes, Index blank, Index beam_size, std::optional<Lexicon> lexicon);
 
-  // `logits` is (frames, classes). If this throws, it has taken some whole number of frames.
+  // `logits` is (frames, classes), and is read only during the call. If this throws, the search has
+  // consumed a whole number of frames.
   template <class T>
   void advance(const T* logits, Index frames);
   [[nodiscard]] std::vector<Index> result() const;
@@ -23,11 +24,12 @@ class BeamSearch {
   [[nodiscard]] Index classes() const { return classes_; }
 
  private:
-  // Scores are logarithms, up to a term that all share.
+  // Scores are log probabilities, up to a constant that all hypotheses share. They cover the paths
+  // that end in a blank, those that end in a label, and both.
   struct Hypothesis {
     Index prefix;
-    Index added;  // a label that follows the prefix, while this is only a candidate
-    Index state;  // in the lexicon
+    Index added;  // the label that a candidate appends to `prefix`, or kNoId
+    Index state;  // the state in the lexicon's trie
     double log_p_blank;
     double log_p_label;
     double total;
@@ -49,9 +51,9 @@ class BeamSearch {
   std::optional<Lexicon> lexicon_;
   Index frames_ = 0;
   PrefixTree prefixes_;
-  std::vector<Hypothesis> beam_;        // the best first
+  std::vector<Hypothesis> beam_;        // sorted, best first
   std::vector<Hypothesis> candidates_;  // a heap, with the worst on top
-  std::vector<double> scores_;          // the frame's, by class
+  std::vector<double> scores_;          // the current frame's log probabilities, by class
   std::vector<Index> labels_;
 };
 

@@ -6,7 +6,7 @@ namespace rnnfast {
 
 Lexicon::Lexicon(std::vector<std::span<const Index>> words, Index separator)
     : states_(1), separator_(separator) {
-  // In order, a word can share only a state's newest edge.
+  // Once the words are sorted, each can share only the last edge that was added to a state.
   std::ranges::sort(words, std::ranges::lexicographical_compare);
   for (const auto word : words) {
     Index state = kStart;

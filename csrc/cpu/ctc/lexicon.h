@@ -8,7 +8,7 @@
 
 namespace rnnfast {
 
-// The words as a trie, in which the separator leads from each word's end back to the start.
+// A trie of the words, in which the separator leads from the end of each word back to the root.
 class Lexicon {
  public:
   static constexpr Index kStart = 0;
@@ -21,7 +21,7 @@ class Lexicon {
     bool ends_word = false;
   };
 
-  // No word is empty or holds the separator, which may be kNoId.
+  // No word may be empty or contain the separator. The separator may be kNoId.
   Lexicon(std::vector<std::span<const Index>> words, Index separator);
 
   const State& operator[](Index state) const { return states_[state]; }

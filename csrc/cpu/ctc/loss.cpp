@@ -14,21 +14,22 @@ namespace rnnfast {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// One visit to a cell of the lattice, in multiply-adds.
+// This is the cost of one lattice cell, in multiply-adds.
 constexpr Index kCellWork = 128;
 
-// For a whole n <= 0. It is 0 where that would underflow, and for NaN: two zeros' exponents differ
-// by that.
+// Returns 2^n for an integer n <= 0. It returns 0 on underflow, and for NaN, which is the
+// difference between the exponents of two zero probabilities.
 double power_of_two(double n) {
   constexpr double kRounder = 0x1.8p52 + 1023;  // leaves the biased exponent in the low bits
   return std::bit_cast<double>(std::bit_cast<std::uint64_t>(std::max(-1023.0, n) + kRounder) << 52);
 }
 
-// A probability with an exponent of its own: the range of a logarithm, but sums need no exp or log.
-// One scale for a whole frame would not do, as the paths that lead early can die out later.
+// A probability stored as mantissa * 2^exponent. It has the range of a logarithm, but addition
+// needs no exp or log. One scale for a whole frame would not do, because the paths that dominate
+// early can die out later.
 struct ExtendedFloat {
   double mantissa;  // at least 1, unless the exponent is minus infinity
-  double exponent;  // of two, and whole
+  double exponent;  // an integer
 
   static ExtendedFloat from_log(double nats) {
     const double bits = nats * std::numbers::log2e;
@@ -54,22 +55,24 @@ struct ExtendedFloat {
   }
 };
 
-// The probability of being in each state, frame after frame. The states are the labels with blanks
-// around them. The backward recursion is the forward one on reversed states and frames.
+// The CTC forward recursion: the probability of each state, advanced a frame at a time. The states
+// are the labels with blanks around them. The backward recursion is the same, run on reversed
+// states and frames.
 class ForwardRecursion {
  public:
-  // `symbols` gives each state's place among a frame's emissions.
+  // `symbols` gives each state's index into a frame's emissions.
   explicit ForwardRecursion(std::vector<Index> symbols)
       : symbols_(std::move(symbols)), mass_(symbols_.size(), ExtendedFloat{1, -kInfinity}) {
     mass_[0] = {1, 0};
   }
 
-  // `arrived` receives the mass that reaches each state, before it emits.
+  // Advances by one frame. `arrived`, which is (states), receives each state's probability before
+  // the frame's emission is applied.
   void step(const ExtendedFloat* emissions, ExtendedFloat* arrived) {
     const Index states = std::ssize(mass_);
     arrived[0] = mass_[0];
     for (Index label = 1; label < states; label += 2) {
-      // Only a blank tells two equal labels from one long one.
+      // A path may skip the blank between two labels only if they differ.
       const bool repeats = label > 1 && symbols_[label] == symbols_[label - 2];
       arrived[label] = mass_[label] + (repeats ? mass_[label - 1] : arrived[label - 1]);
       arrived[label + 1] = mass_[label + 1] + mass_[label];
@@ -77,7 +80,7 @@ class ForwardRecursion {
     for (Index state = 0; state < states; ++state) {
       mass_[state] = arrived[state] * emissions[symbols_[state]];
     }
-    // A mantissa never shrinks, and grows at most sixfold in a step.
+    // A mantissa never shrinks, and grows at most sixfold in a step, so it cannot overflow in 64.
     if (++steps_ % 64 == 0) std::ranges::for_each(mass_, &ExtendedFloat::normalise);
   }
 
@@ -98,7 +101,7 @@ Index min_frames(std::span<const Index> labels) {
   return frames;
 }
 
-// One row's recursions.
+// Computes the loss and the gradient of one batch row.
 template <class T>
 class Lattice {
  public:
@@ -129,7 +132,7 @@ class Lattice {
     }
   }
 
-  // A class that the labels repeat is exponentiated once a frame.
+  // Lists the distinct classes, so that a repeated label is exponentiated only once a frame.
   void list_symbols() {
     used_.assign(row_.labels.begin(), row_.labels.end());
     used_.push_back(batch_.blank);
@@ -142,13 +145,13 @@ class Lattice {
     }
   }
 
-  // Writes the used classes' probabilities, and the softmax's part of the gradient. Returns whether
-  // the frame has a softmax.
+  // Writes the probabilities of the used classes, and the softmax's term of the gradient. Returns
+  // false if the frame's softmax is not finite.
   bool emit(Index frame, ExtendedFloat* emissions) {
     const T* const logits = batch_.logits + offset(frame);
     T* const gradient = batch_.gradient == nullptr ? nullptr : batch_.gradient + offset(frame);
     const auto scale = static_cast<T>(row_.scale);
-    // The likeliest class's cross-entropy is the normaliser, with no large terms to cancel.
+    // The cross-entropy of the likeliest class gives the log normaliser without cancellation.
     const Index top = std::max_element(logits, logits + batch_.classes) - logits;
     const double excess = kernels<T>().cross_entropy(logits, batch_.classes, top, scale, gradient);
     if (gradient != nullptr) gradient[top] += scale;
@@ -177,7 +180,7 @@ class Lattice {
     return std::max(0.0, -recursion.finished().log());
   }
 
-  // Takes from the gradient each class's share of the paths through each frame.
+  // Subtracts from the gradient each class's posterior probability at each frame.
   void backward() {
     const Index states = std::ssize(symbols_);
     ForwardRecursion recursion({symbols_.rbegin(), symbols_.rend()});
@@ -191,7 +194,8 @@ class Lattice {
         through[state] = arrived[state] * recursion.mass()[states - 1 - state];
         largest = std::max(largest, through[state].exponent);
       }
-      // Each frame has its own total, so the shares sum to 1 even if huge exponents were rounded.
+      // Each frame is normalised by its own total, so the posteriors sum to 1 even if huge
+      // exponents were rounded.
       double total = 0;
       std::ranges::fill(shares, 0);
       for (Index state = 0; state < states; ++state) {
@@ -213,7 +217,7 @@ class Lattice {
   Index first_;
   Worker& worker_;
   std::vector<Index> used_;          // the distinct classes
-  std::vector<Index> symbols_;       // each state's place in used_
+  std::vector<Index> symbols_;       // each state's index in used_
   Memory<ExtendedFloat> arrived_;    // (frames, states)
   Memory<ExtendedFloat> emissions_;  // (frames, used classes)
 };
@@ -222,8 +226,9 @@ class Lattice {
 
 template <class T>
 std::vector<double> ctc_losses(const CtcBatch<T>& batch) {
-  constexpr Index kWorkCap = Index{1}
-                             << 24;  // for any thread count, and keeps the product in range
+  constexpr Index kWorkCap =
+      Index{1}  // The cap is enough work for any thread count, and prevents overflow.
+      << 24;
   const Index rows = std::ssize(batch.rows);
   Index cells = 0;
   for (const CtcRow& row : batch.rows) {

@@ -24,7 +24,7 @@ Index PrefixTree::find_or_add(Index parent, Index label) {
 }
 
 void PrefixTree::release(Index node) {
-  // The empty prefix holds itself, which ends the loop.
+  // The root holds a reference to itself, so the loop stops there.
   while (--nodes_[node].ref_count == 0) {
     const Index parent = nodes_[node].parent;
     children_.erase(key(parent, nodes_[node].label));

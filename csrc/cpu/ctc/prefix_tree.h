@@ -8,17 +8,17 @@
 
 namespace rnnfast {
 
-// Label sequences that share their beginnings. Each has one node, for as long as it or a longer one
-// is held, so equal sequences are equal indices.
+// Each prefix has exactly one node for as long as it or an extension of it is referenced, so
+// prefixes can be compared by index.
 class PrefixTree {
  public:
   static constexpr Index kEmpty = 0;
   struct Node {
-    Index parent = kNoId;  // of a free node: the next free one
+    Index parent = kNoId;  // in a free node, the next free node
     Index label = kNoId;
     Index length = 0;
-    Index ref_count = 0;  // hypotheses and children
-    Index rank = kNoId;   // its place in the beam
+    Index ref_count = 0;  // counts hypotheses and children
+    Index rank = kNoId;   // the index in the beam, or kNoId
   };
 
   Node& operator[](Index node) { return nodes_[node]; }
@@ -26,7 +26,7 @@ class PrefixTree {
   [[nodiscard]] Index find(Index parent, Index label) const;
   Index find_or_add(Index parent, Index label);
   void release(Index node);
-  // Whether neither has more than `most` labels after their common beginning.
+  // Returns whether neither prefix has more than `most` labels after their common ancestor.
   [[nodiscard]] bool are_within(Index most, Index a, Index b) const;
 
  private:

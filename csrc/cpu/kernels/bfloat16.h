@@ -1,4 +1,4 @@
-// Products of bfloat16 operands, summed in float32.
+// GEMM with bfloat16 operands and float32 accumulation.
 #pragma once
 
 #include "cpu/kernels/gemm.h"
@@ -7,7 +7,8 @@
 
 namespace rnnfast::RNNFAST_TARGET {
 
-// Widened, the rounded operands go through the float32 product, in which their products are exact.
+// Without native instructions, operands are rounded to bfloat16 but stored as float32, and go
+// through the float32 GEMM. The product of two such values is exact.
 inline void widened_columns(Matrix<const float> from, Index rows, Index columns, Matrix<float> to) {
   for (Index row = 0; row < rows; ++row) {
     for_each_vector<float>(columns, [&](auto load, auto store) {

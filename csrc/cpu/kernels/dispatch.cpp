@@ -1,4 +1,4 @@
-// Chooses the target at run time.
+// Chooses, at run time, the target (instruction set) whose kernels are used.
 #include <algorithm>
 #include <atomic>
 #include <cctype>
@@ -50,7 +50,7 @@ constexpr std::array kTargets{
 std::atomic<const Target*> chosen{nullptr};
 std::atomic<std::optional<bool>> forced_native;
 
-// An empty name takes the best.
+// An empty name selects the best target that this processor runs.
 const Target& find_target(std::string name) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
   std::string choices;

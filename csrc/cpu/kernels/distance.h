@@ -1,4 +1,4 @@
-// What K-means and the Gaussian kernel need around the matrix product.
+// The kernels that K-means and the Gaussian kernel need besides GEMM.
 #pragma once
 
 #include <limits>
@@ -15,7 +15,7 @@ RNNFAST_INLINE T least_of_lanes(Vec<T> x) {
   return reduce(x, [](Vec<T> a, Vec<T> b) { return at_most(a, b); });
 }
 
-// Magnitudes order as their bits do, with NaN above infinity.
+// Absolute values are compared as integers, whose order is the same and puts NaN above infinity.
 template <class T>
 T largest_magnitude(const T* values, Index count) {
   using Bits = std::conditional_t<Vec<T>::kSingle, std::int32_t, std::int64_t>;

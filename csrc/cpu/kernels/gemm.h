@@ -1,4 +1,9 @@
-// The one matrix product: register tiles over packed strips.
+// The engine's one GEMM (matrix product), for every cell, precision and gradient.
+//
+// The right operand is packed in panels one cache line wide. A microkernel keeps a tile of the
+// output in registers while it runs along the whole depth. In float32 a full tile is 6 rows by 4
+// panels (24 of 32 registers) with AVX-512, and 6 rows by 1 panel (12 of 16) with AVX2. Products
+// with fewer rows use wider tiles.
 #pragma once
 
 #include "cpu/kernels/kernels.h"
@@ -15,7 +20,8 @@ constexpr int kMaxTilePanels = 8 / kPanelVectors;
 
 constexpr int min_of(int a, int b) { return a < b ? a : b; }
 
-// The most rows beside `strips` strips, and the reverse.
+// `tile_rows` gives the most rows that fit in registers with this many panels, and `tile_panels`
+// the number of panels to use for this many rows.
 constexpr int tile_rows(int panels) {
   const int vectors = panels * kPanelVectors;
   return min_of(kMaxTileRows, min_of(kAccumulators, kRegisters - 1 - min_of(vectors, 4)) / vectors);
@@ -23,7 +29,7 @@ constexpr int tile_rows(int panels) {
 
 constexpr int tile_panels(Index rows) {
   constexpr int kTall = kPanelVectors == 1 ? 4 : 1;
-  // One pass over the weights instead of two.
+  // Three panels let 7 or 8 rows fit in one tile, so the weights are read once instead of twice.
   if (kPanelVectors == 1 && (rows == 7 || rows == 8)) return 3;
   if (rows > 3) return kTall;
   const int fitting = kAccumulators / kPanelVectors / static_cast<int>(rows);
@@ -42,7 +48,9 @@ template <class T>
   }
 }
 
-// How a tile sums its words. `start` and `finish` get the beginnings of a row and a strip.
+// An accumulator policy tells the microkernel how to multiply and add words; this one is for full
+// precision. `start` and `finish` receive the beginning of the row and of the panel, where int8
+// keeps its header.
 template <class T>
 struct FullPrecision {
   using Word = T;
@@ -64,7 +72,8 @@ void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
                       const PrefetchStream* streams) {
   using V = Vec<T>;
   constexpr int kVectors = kPanels * kPanelVectors;
-  // Pragmas, as `unroll` takes several times as long to compile for so many tiles.
+  // These loops use pragmas, because `unroll` takes several times as long to compile for so many
+  // tile shapes.
   const auto each = [](auto body) __attribute__((always_inline)) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
@@ -103,7 +112,8 @@ void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
         add_step();
       }
     } else {
-      const Index step = kRows >= kMinRowsToPrefetch ? 1 : depth_stride;  // see has_lookahead
+      // A transposed left side always takes the branch above, so tall tiles have unit stride here.
+      const Index step = kRows >= kMinRowsToPrefetch ? 1 : depth_stride;
       for (; right != end; right += kPanel<T>, left += step) add_step();
     }
   }
@@ -137,7 +147,7 @@ void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
     });
     return;
   }
-  // The edge of an array without padding.
+  // The tile overhangs the last column of an unpadded array, so it is stored through a buffer.
   std::array<T, kRows * kPanels * kPanel<T>> edge;
   each_sum([&](int r, int v, V& sum) __attribute__((always_inline)) {
     sum.store(&edge[(r * kVectors + v) * V::kLanes]);
@@ -149,7 +159,7 @@ void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
 template <class T>
 using Microkernel = void (*)(const GemmArgs<T>&, Index row, Index panel, const PrefetchStream*);
 
-// Indexed by [strips - 1][rows - 1]; null for shapes that are never chosen.
+// The microkernels are indexed by [panels - 1][rows - 1]. Shapes that are never chosen are null.
 template <class Accumulator>
 constexpr auto kMicrokernels = [] {
   std::array<std::array<Microkernel<typename Accumulator::Word>, kMaxTileRows>, kMaxTilePanels>
@@ -169,12 +179,12 @@ constexpr auto kMicrokernels = [] {
   return tiles;
 }();
 
-// Cuts `total` into parts of at most `most`, as even as can be: 20 rows become 5+5+5+5, where
-// 6+6+6+2 would leave the last tile waiting on its own sums.
+// Splits `total` as evenly as possible into parts of at most `most`. 20 rows become 5+5+5+5,
+// because with 6+6+6+2 the last tile would have too few accumulators to hide the FMA latency.
 struct EvenSplit {
   Index count = 1;
   Index size;
-  Index larger = 0;  // so many have one more
+  Index larger = 0;  // the number of parts that have size + 1
 
   RNNFAST_INLINE EvenSplit(Index total, int most) : size(total) {
     if (total <= most) return;
@@ -212,7 +222,7 @@ void gemm(const GemmArgs<T>& args) {
 template <class T>
 Index spin_multiply_adds() {
   constexpr int kRounds = 10000;
-  volatile T opaque = 0.5;  // keeps the compiler from working the sums out
+  volatile T opaque = 0.5;  // prevents constant folding
   const Vec<T> factor = T(opaque);
   std::array<Vec<T>, kAccumulators> sums;
   unroll<kAccumulators>([&](auto i) { sums[i] = T(opaque); });

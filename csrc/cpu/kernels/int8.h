@@ -1,4 +1,4 @@
-// Products of int8 operands, each row with its own scale. The integer sums are exact.
+// GEMM with int8 operands, each row quantized with its own scale. The int32 accumulation is exact.
 #pragma once
 
 #include "cpu/kernels/gemm.h"
@@ -8,7 +8,7 @@
 
 namespace rnnfast::RNNFAST_TARGET {
 
-// NaN if any value is: as integers, its bits are above every number's.
+// Returns NaN if any value is NaN, because the comparison is on the bits as integers.
 RNNFAST_INLINE float max_abs(const float* values, Index count) {
   const auto larger = [](Vec<float> a, Vec<float> b) {
     const auto x = bits_as<Integers>(a.raw);
@@ -22,14 +22,15 @@ RNNFAST_INLINE float max_abs(const float* values, Index count) {
   return reduce(peak, larger);
 }
 
-// A row becomes its scale, an offset, and its values over the scale plus kShift. The offset undoes
-// the other side's kOtherShift. A word takes one value from each quarter of the row, which needs no
-// work across lanes: the order of an exact sum is free.
+// Writes each row as its scale, an offset, and the bytes round(value / scale) + kShift. The offset
+// cancels the kOtherShift that was added to the other operand. Each word takes one value from each
+// quarter of the row, which needs no shuffles; the order does not matter in an exact sum.
 template <int kShift, int kOtherShift>
 void quantize_rows(Matrix<const float> from, Index rows, Index width, Index first, Index count,
                    Matrix<float> to) {
   constexpr float kLargest = 127;
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  // Adding this constant leaves the nearest integer in the low bits.
+  constexpr float kRounder = 0x1.8p23F;
   constexpr auto kRounderBits = __builtin_bit_cast(std::uint32_t, kRounder);
   const Index quarter = (count + 3) / 4;
   for (Index row = 0; row < rows; ++row) {
@@ -84,7 +85,7 @@ constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
                                        .narrow_left = quantize_rows<0, kShift>,
                                        .narrow_right = quantize_rows<kShift, 0>};
 
-// Widening needs registers of its own, so its tiles are lower.
+// Without a native dot product, widening the bytes takes extra registers, so tiles have fewer rows.
 constexpr GemmKernels<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
 #ifdef RNNFAST_NATIVE_INT8
 constexpr GemmKernels<float> kNativeInt8 =

@@ -1,5 +1,7 @@
-// The vectorised kernels, as one table of functions for each target. Everything else in cpu/ is
-// compiled once and calls through this table. A kernel runs on the thread that calls it.
+// The interface to the vectorised kernels: one table of function pointers for each target
+// (instruction set). The rest of cpu/ is compiled once and calls through the table in use.
+//
+// A kernel runs on the calling thread, and keeps no pointer after it returns.
 #pragma once
 
 #include <algorithm>
@@ -10,12 +12,15 @@
 
 namespace rnnfast {
 
-// A packed matrix is cut into strips one cache line wide, each contiguous along the depth of the
-// product. The layout is the same on every target, and any adjacent strips can form a tile.
+// A packed matrix is stored as panels of kPanel columns, one cache line wide. Each panel is
+// contiguous along the depth of the GEMM. The layout is the same on every target, and any adjacent
+// panels can form a tile.
 template <class T>
 constexpr Index kPanel = kLineBytes / sizeof(T);
 
-// Part `part` of `parts` of a row, cut between strips. Finer cuts nest inside coarser ones.
+// Returns the columns of piece `part` when a row is split into `parts` at panel boundaries.
+// Splitting into a multiple of `parts` subdivides the same pieces, so a thread's tiles stay within
+// its columns.
 template <class T>
 Range column_range(Index width, Index part, Index parts) {
   if (parts == 1) return {0, width};
@@ -27,10 +32,11 @@ Range column_range(Index width, Index part, Index parts) {
 template <class T>
 struct Matrix {
   T* data;
-  Index stride;  // between rows; for a packed matrix, between strips
+  Index stride;  // in elements, between rows; in a packed matrix, between panels
 };
 
-// Element (row, k) of the left side is left[row * row_stride + k * depth_stride].
+// One term, left × panels, of a GEMM. Element (row, k) of the left operand is left[row * row_stride
+// + k * depth_stride].
 template <class T>
 struct GemmFactor {
   const T* left;
@@ -38,12 +44,14 @@ struct GemmFactor {
   Index depth_stride;
   Matrix<const T> panels;
   Index depth;  // in words
-  // Strips that the next product will read, to fetch meanwhile. Null if they stay in cache.
+  // The next GEMM will read these panels, so this one prefetches them. They are null if the weights
+  // stay in cache.
   Matrix<const T> next_panels;
 };
 
-// out = addend + the sum of the factors' products. Each element is summed in order of k, from
-// zero, whatever the tile; the addend comes last. It may be null, or `out` itself.
+// out = addend + the sum of the factors' products, where `out` and `addend` are (rows, columns).
+// Each element is accumulated from zero in order of k, whatever the tile, and the addend is added
+// last. The addend may be null, or `out` itself.
 template <class T>
 struct GemmArgs {
   Matrix<T> out;
@@ -54,29 +62,32 @@ struct GemmArgs {
   std::array<GemmFactor<T>, kMaxFactors> factors;
 };
 
-// Products in one precision. Narrow numbers share a word of T's size, so words are packed and tiled
-// just as full numbers are.
+// The GEMM and the operand conversions of one precision. Two bfloat16 or four int8 values share a
+// word of T's size, so words are packed and tiled exactly as full-precision values are.
 template <class T>
 struct GemmKernels {
-  // Writes `count` columns of each row, from `first` on. A scale is taken from all `width` columns.
+  // Converts `count` columns of each row, starting at `first`. An int8 row takes its scale from all
+  // `width` columns.
   using NarrowRows = void (*)(Matrix<const T> from, Index rows, Index width, Index first,
                               Index count, Matrix<T> to);
 
   void (*multiply)(const GemmArgs<T>&);
   Index per_word = 1;
   Index header = 0;  // words before a row's values
-  // These are null in full precision. They make the left side's rows, the right side's columns
-  // from a matrix's rows, and either side from a matrix's columns, in place if need be.
+  // The conversions are null in full precision. `narrow_left` converts rows of the left operand,
+  // and `narrow_right` rows that will be packed as the right operand. `narrow_columns` converts
+  // either operand when its depth runs down the columns, and may work in place.
   NarrowRows narrow_left = nullptr;
   NarrowRows narrow_right = nullptr;
   void (*narrow_columns)(Matrix<const T> from, Index rows, Index columns, Matrix<T> to) = nullptr;
 
   [[nodiscard]] Index words(Index depth) const {
-    return (depth + per_word - 1) >> per_word / 2;  // it is 1, 2 or 4, and division is slow
+    // This divides by per_word, which is 1, 2 or 4, without a slow division.
+    return (depth + per_word - 1) >> per_word / 2;
   }
 };
 
-// A target's lower precisions, with and without the processor's own instructions for them.
+// A target's lower precisions, each with and without the processor's native dot product.
 struct NarrowKernels {
   GemmKernels<float> bfloat16;
   GemmKernels<float> int8;
@@ -84,7 +95,8 @@ struct NarrowKernels {
   GemmKernels<float> native_int8;
 };
 
-// `columns` is a whole number of strips.
+// The tile that a pointwise stage works on. Every matrix is (rows, columns), and `columns` is a
+// whole number of panels.
 template <class T>
 struct StageArgs {
   Index rows;
@@ -93,10 +105,11 @@ struct StageArgs {
   Matrix<T> output;
   Matrix<T> d_output;
   std::array<Matrix<T>, kMaxStageInputs> d_inputs;  // null where no gradient is wanted
-  unsigned add;                                     // bit i: add to d_inputs[i]
+  unsigned add;  // bit i set: add to d_inputs[i] instead of overwriting
 };
 
-// Statistics cover whole rows; only columns [begin, end) of each part are written.
+// The operands of a layer norm over several gates (parts). The statistics cover whole rows of all
+// parts, but only columns [begin, end) of each part are written.
 template <class T>
 struct NormArgs {
   struct PartArgs {
@@ -127,7 +140,7 @@ struct SgdArgs {
 
 template <class T>
 struct AdamArgs {
-  T rate;  // with the first moment's bias correction
+  T rate;  // includes the first moment's bias correction
   T beta1;
   T beta2;
   T one_minus_beta1;
@@ -138,7 +151,8 @@ struct AdamArgs {
   T gradient_scale;
 };
 
-// A weight and its moments. Steps write new arrays, because a running call may hold the old ones.
+// A weight array followed by its optimiser moments; unused slots are null. A step writes new
+// arrays, because a running call may still be reading the old ones.
 template <class T>
 using Slots = std::array<T*, 3>;
 
@@ -149,7 +163,7 @@ struct SparseRow {
   Index size;
 };
 
-// A row's two smallest values, and the first place of the smaller.
+// A row's two smallest values, and the first index of the smallest.
 template <class T>
 struct Ranking {
   T least;
@@ -159,23 +173,24 @@ struct Ranking {
 
 template <class T>
 struct DistanceKernels {
-  // NaN or infinite if any value is.
+  // The result is NaN or infinite if any value is.
   T (*largest_magnitude)(const T* values, Index count);
-  // Row i of `to` = row rows[i] of `from` * scale - origin, padded to whole vectors.
+  // Writes to[i] = from[rows[i]] * scale - origin, padded to whole vectors, and its squared norm to
+  // squared_norms[i], for `count` rows.
   void (*centre_rows)(Matrix<const T> from, const Index* rows, Index count, Index columns, T scale,
                       const T* origin, Matrix<T> to, T* squared_norms);
-  // out = addend + row * scale × `count` strips
+  // out = addend + (row * scale) × the first `count` panels
   void (*sparse_gemv)(SparseRow<T> row, T scale, Matrix<const T> panels, Index count,
                       const T* addend, T* out);
-  // `columns` is a whole number of strips, here and in `shift_row`.
+  // `columns` must be a whole number of panels, here and in `shift_row`.
   void (*rank_rows)(Matrix<const T> scores, Index rows, Index columns, Ranking<T>* rankings);
-  // |point * scale - centre|^2
+  // Returns |point * scale - centre|^2.
   T (*squared_distance)(const T* point, T scale, const T* centre, Index count);
   // sums += factor * values
   void (*add_in_double)(const T* values, double factor, Index count, double* sums);
   // Adds `shift` to each value, and returns the least result.
   T (*shift_row)(T* row, Index columns, T shift);
-  // The sum of weights * max(before - after, 0), over `count` strips.
+  // Returns the sum of weights * max(before - after, 0) over `count` panels.
   T (*weighted_gain)(const T* before, const T* weights, Matrix<const T> after, Index count);
   // out = exp(squared * factors)
   void (*gaussians)(const T* squared, const T* factors, Index count, T* out);
@@ -188,33 +203,36 @@ struct Kernels {
   using Stage = void (*)(const StageArgs<T>&);
 
   GemmKernels<T> full;
-  // Does some multiply-adds on registers alone, and returns how many.
+  // Runs multiply-adds on registers alone, to measure the peak rate, and returns how many it ran.
   Index (*spin_multiply_adds)();
-  // Strips of `from`'s columns, for a product over its rows. Padding is zero.
+  // Packs `from`, which is (depth, columns), as the right operand of a GEMM. Padding is zero.
   void (*pack)(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels);
-  // Strips of `from`'s rows, for a product over its columns.
+  // Packs the transpose of `from`, so that its rows become the columns of the panels.
   void (*pack_transposed)(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels);
 
-  const Stage* stage_forward;  // by index in AllMaths
+  const Stage* stage_forward;  // indexed as AllMaths
   const Stage* stage_backward;
   void (*norm_forward)(const NormArgs<T>&);
   void (*norm_backward)(const NormArgs<T>&);
 
+  // These copy between the rows of a time block and the sequence, with one StepRow for each row.
   void (*gather)(Sequence<const T> from, const StepRow*, Index rows, Index columns, Matrix<T> to);
   void (*scatter)(Matrix<const T> from, const StepRow*, Index rows, Index columns, Sequence<T> to,
                   bool add);
-  // Sums the rows of `from`, each times its row of `factor` unless that is null.
+  // Sums the rows of `from` into `to`, which is (columns). Unless `factor` is null, each row is
+  // first multiplied elementwise by its row of `factor`.
   void (*sum_rows)(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
                    bool add);
   void (*draw_mask)(const Mask&, std::uint64_t seed, Index first_step, const StepRow*, Index rows,
                     Index first_column, Index columns, Matrix<T> to);
 
-  // Returns -log softmax(logits)[target], and writes its gradient times `scale` unless null.
+  // Returns -log softmax(logits)[target]. Unless `gradient` is null, writes the gradient times
+  // `scale` there.
   T (*cross_entropy)(const T* logits, Index count, Index target, T scale, T* gradient);
   // Returns the sum of (a - b)^2, and writes scale * (a - b).
   double (*squared_error)(const T* a, const T* b, Index count, T scale, T* gradient);
   double (*sum_of_squares)(const T* values, Index count);
-  // Both return whether everything that they wrote is finite.
+  // Both optimiser steps return whether everything that they wrote is finite.
   bool (*sgd)(const SgdArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to, Index count);
   bool (*adam)(const AdamArgs<T>&, const T* gradient, Slots<const T> from, Slots<T> to,
                Index count);
@@ -222,20 +240,22 @@ struct Kernels {
   DistanceKernels<T> distance;
 };
 
-// The kernels in use: the best that this processor runs, or those that RNNFAST_ISA names.
+// Returns the kernels of the best target that this processor runs, or of the one that RNNFAST_ISA
+// names.
 template <class T>
 const Kernels<T>& kernels();
 
 template <class T>
 const GemmKernels<T>& gemm_kernels(Precision precision);
 
-// Whether a lower precision runs on the processor's own instructions for it.
+// Returns whether a lower precision runs on the processor's native dot product.
 bool is_native(Precision precision);
-// For tests: uses them wherever they exist, or never. No value restores the choice by speed.
+// Lets tests force the native dot products on, where they exist, or off. std::nullopt restores the
+// default, which is whichever is faster.
 void use_native(std::optional<bool> native);
 
 std::string current_target();
-// Best first.
+// Lists the targets of this build that this processor runs, best first.
 std::vector<std::string> available_targets();
 void use_target(const std::string& name);
 

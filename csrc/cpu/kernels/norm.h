@@ -1,4 +1,5 @@
-// Layer norm, forward and backward. Rows go a few at a time, as one row's sums form a long chain.
+// Layer norm, forward and backward. Several rows are processed together, because one row's sum is a
+// single chain of dependent additions.
 #pragma once
 
 #include <cmath>
@@ -15,8 +16,8 @@ RNNFAST_INLINE T* row_of(Matrix<T> matrix, Index row) {
   return matrix.data + row * matrix.stride;
 }
 
-// For each i, the mean over all parts of term(i, part, load), where `load` pads a row's end with
-// its `fill`.
+// Returns, for each i below kCount, the mean of term(i, part, load) over the columns of all parts.
+// `load` pads the end of a row with its `fill` argument.
 template <int kCount, class T, class Term>
 RNNFAST_INLINE std::array<T, kCount> means_over_parts(const NormArgs<T>& args, Term term) {
   std::array<Vec<T>, kCount> sums;
@@ -37,7 +38,7 @@ RNNFAST_INLINE std::array<T, kCount> means_over_parts(const NormArgs<T>& args, T
   return means;
 }
 
-// For a row whose sum or squares overflow: takes them again, in smaller units.
+// Recomputes the mean and scale of a row whose sum or squares overflowed, on scaled-down values.
 template <class T>
 [[gnu::noinline]] void rescale_overflowing_row(const NormArgs<T>& args, Index row, T& mean,
                                                T& scale) {
@@ -86,7 +87,8 @@ void norm_rows_forward(const NormArgs<T>& args, Index row) {
 template <int kRows, class T>
 void norm_rows_backward(const NormArgs<T>& args, Index row) {
   using V = Vec<T>;
-  // For each row, the mean of the normalised values' gradient, then its mean along those values.
+  // Each row needs two means: of the gradient g of the normalised values, and of g times those
+  // values.
   const auto means = means_over_parts<2 * kRows>(args, [&](int i, const auto& part, auto load) {
     const V gradient = load(row_of(part.output, row + i / 2)) * load(part.gain);
     return i % 2 == 0 ? gradient : gradient * load(row_of(part.normalised, row + i / 2));
@@ -103,7 +105,8 @@ void norm_rows_backward(const NormArgs<T>& args, Index row) {
         const V gradient = (V::load(at(part.output)) * gain - means[2 * r] -
                             V::load(at(part.normalised)) * means[2 * r + 1]) *
                            scales[r];
-        prefetch(at(part.normalised), -args.rows * part.normalised.stride);  // the step before
+        // BPTT reads the previous step's rows next.
+        prefetch(at(part.normalised), -args.rows * part.normalised.stride);
         (part.add ? V::load(at(part.input)) + gradient : gradient).store(at(part.input));
       });
     }

@@ -1,4 +1,4 @@
-// Lays matrices out as the strips that `multiply` reads.
+// Packs matrices into the panels that `gemm` reads.
 #pragma once
 
 #include "cpu/kernels/kernels.h"
@@ -6,7 +6,7 @@
 
 namespace rnnfast::RNNFAST_TARGET {
 
-// A vector of `row` from `column` on, with zeros past `columns`.
+// Loads a vector from `row` at `column`, with zeros past `columns`.
 template <class T>
 RNNFAST_INLINE Vec<T> load_padded(const T* row, Index column, Index columns) {
   if (column + Vec<T>::kLanes <= columns) return Vec<T>::load(row + column);
@@ -15,7 +15,7 @@ RNNFAST_INLINE Vec<T> load_padded(const T* row, Index column, Index columns) {
 
 template <class T>
 void pack(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels) {
-  // A few rows at a time, so that both the reads and the writes come in runs.
+  // Packing a few rows at a time keeps both the reads and the writes in contiguous runs.
   constexpr Index kRun = 8;
   for (Index first = 0; first < rows; first += kRun) {
     const Index last = first + kRun < rows ? first + kRun : rows;

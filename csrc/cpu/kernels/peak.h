@@ -1,8 +1,9 @@
+// Measures the processor's peak arithmetic rate, against which benchmarks are compared.
 #pragma once
 
 namespace rnnfast {
 
-// Measures, in about 20 ms, the float32 FLOP/s of multiply-adds on registers, on all the threads.
+// Returns the float32 FLOP/s of multiply-adds on registers, on all threads. It takes about 20 ms.
 double multiply_add_peak();
 
 }  // namespace rnnfast

@@ -1,4 +1,4 @@
-// What a tile fetches into the second-level cache for the tiles after it.
+// Software prefetching for GEMM: what each tile loads into the L2 cache for the tiles after it.
 #pragma once
 
 #include "cpu/kernels/kernels.h"
@@ -6,10 +6,11 @@
 
 namespace rnnfast::RNNFAST_TARGET {
 
-// Fewer leave no time between a tile's own loads.
+// A tile with fewer rows is already bound by its own loads, so it has no time to prefetch.
 constexpr int kMinRowsToPrefetch = 4;
 
-// One address for each step of the depth. They need not exist.
+// The addresses that a microkernel prefetches: one for each k, `step` bytes apart. They need not be
+// valid.
 struct PrefetchStream {
   std::uintptr_t address;
   Index step;
@@ -17,9 +18,9 @@ struct PrefetchStream {
 
 struct TileIndex {
   Index row;
-  Index row_tile;  // among those that pass over the same strips
+  Index row_tile;  // the index among the tiles that read the same panels
   Index row_tiles;
-  Index next_panel;  // 0 after the product's last ones
+  Index next_panel;  // 0 if these are the GEMM's last panels
   Index panels;
 };
 
@@ -31,13 +32,15 @@ RNNFAST_INLINE bool needs_prefetch(const GemmFactor<T>& factor) {
 template <class T>
 RNNFAST_INLINE PrefetchStream plan_prefetch(const GemmFactor<T>& factor, const TileIndex& tile) {
   const auto at = [](const T* data) { return reinterpret_cast<std::uintptr_t>(data); };
-  // A transposed left side has a line for each step, too far apart for the processor to foresee.
+  // A transposed left operand needs a new cache line for each k, at a stride too large for the
+  // hardware prefetcher.
   if (factor.depth_stride != 1) {
     return {at(factor.left + tile.row) + 3 * kLineBytes / 2,
             factor.depth_stride * Index{sizeof(T)}};
   }
-  // Weights that outgrow the cache arrive at a fraction of the speed at which one tile uses them.
-  // So up to four tiles share the fetching of a strip: a burst would stall as a miss does.
+  // Weights that are not in L2 arrive several times more slowly than one tile consumes them, and a
+  // burst of prefetches stalls just as a miss does. So up to four tiles share the prefetching of a
+  // panel.
   const int halvings =
       (tile.row_tiles >= 2 * tile.panels ? 1 : 0) + (tile.row_tiles >= 4 * tile.panels ? 1 : 0);
   const Index panel = tile.row_tile >> halvings;
@@ -50,11 +53,12 @@ RNNFAST_INLINE PrefetchStream plan_prefetch(const GemmFactor<T>& factor, const T
           step};
 }
 
-// Where weights leave the cache, so do results. They can arrive while their tile is summed.
+// Prefetches a tile's output while the tile is accumulated. When the weights do not fit in cache,
+// they have evicted the output too.
 template <class T>
 RNNFAST_INLINE void prefetch_results(const GemmArgs<T>& args, Range rows, Index panel, int panels) {
   for (Index row = rows.begin; row < rows.end; ++row) {
-    // One line more, for rows that are not aligned.
+    // The loop covers one extra line, because a row may not be aligned.
     for (Index line = panel; line <= panel + panels; ++line) {
       prefetch(args.out.data, row * args.out.stride + line * kPanel<T>);
     }

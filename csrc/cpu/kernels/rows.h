@@ -1,4 +1,4 @@
-// Moves, sums and fills the rows of a block.
+// The kernels that copy, sum and mask the rows of a time block.
 #pragma once
 
 #include "base/random.h"
@@ -38,7 +38,7 @@ template <class T>
 void sum_rows(Matrix<const T> from, Matrix<const T> factor, Index rows, Index columns, T* to,
               bool add) {
   for_each_vector<T>(columns, [&](auto load, auto store) __attribute__((always_inline)) {
-    // Four chains hide the latency of the additions.
+    // Four accumulators hide the latency of the additions.
     std::array<Vec<T>, 4> sums{0, 0, 0, 0};
     const auto add_row = [&](Index row, Vec<T>& sum) __attribute__((always_inline)) {
       const Vec<T> term = load(from.data + row * from.stride);

@@ -1,4 +1,5 @@
-// Compiled once for each target, with its instruction set and RNNFAST_TARGET.
+// Builds one target's table of kernels. This file is compiled once for each target, with that
+// target's instruction-set flags and with RNNFAST_TARGET naming its namespace.
 #include "cpu/kernels/bfloat16.h"
 #include "cpu/kernels/distance.h"
 #include "cpu/kernels/gemm.h"

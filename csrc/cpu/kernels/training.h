@@ -47,7 +47,7 @@ double squared_error(const T* a, const T* b, Index count, T scale, T* gradient) 
   return sum_of_lanes(total);
 }
 
-// In double, so that a gradient that has exploded but is finite can still be clipped.
+// Accumulates in double, so that a huge but finite gradient has a finite norm and can be clipped.
 template <class T>
 double sum_of_squares(const T* values, Index count) {
   constexpr int kChains = 32;
@@ -65,7 +65,8 @@ double sum_of_squares(const T* values, Index count) {
   return total;
 }
 
-// Watches the values that pass through it: zero times anything but a finite number is NaN.
+// Records whether every value passed through it is finite, without a branch: zero times an infinity
+// or NaN is NaN, which then stays in the sum.
 template <class T>
 class FiniteCheck {
  public:

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kPiece = 8192;
 
-// The sum, in order, of term(task) over the tasks.
+// Evaluates term(task) in parallel, and adds the results in task order.
 template <class Term>
 double parallel_sum(Index tasks, Index elements_each, const Term& term) {
   std::vector<double> terms(tasks);
@@ -19,7 +19,8 @@ double parallel_sum(Index tasks, Index elements_each, const Term& term) {
   return std::accumulate(terms.begin(), terms.end(), 0.0);
 }
 
-// The sum of term(array, range) over pieces of arrays of the given sizes.
+// Splits the arrays into pieces of a fixed size, and returns the sum of term(array, range) over
+// them.
 template <class Arrays, class Size, class Term>
 double sum_over_pieces(const Arrays& arrays, Size size_of, const Term& term) {
   std::vector<std::pair<std::size_t, Range>> pieces;
@@ -101,7 +102,8 @@ bool Training<T>::step(const AdamArgs<T>& args, const std::vector<Update<T>>& up
 template <class T>
 void Training<T>::add_rows(const T* rows, std::span<const Index> ids, Index width, T* table) {
   const Kernels<T>& kernel = kernels<T>();
-  // Threads own columns, so that a repeated id is summed in order.
+  // The threads split the columns, not the rows, so that a repeated id is summed in order and
+  // without a race.
   parallel(threads_for(std::ssize(ids) * width * kElementWork / 4), [&](Worker& worker) {
     const Range range = column_range<T>(width, worker.rank(), worker.size());
     for (Index row = 0; row < std::ssize(ids); ++row) {

@@ -1,5 +1,6 @@
-// Losses, optimiser steps and the other whole-array operations of a training step, threaded.
-// Arrays are contiguous. Sums are taken in pieces of fixed size, so threads cannot change them.
+// The threaded whole-array operations of a training step: losses, optimiser steps, the embedding
+// gradient and dropout. All arrays are contiguous. Sums are taken over pieces of a fixed size, so
+// the thread count cannot change them.
 #pragma once
 
 #include <span>
@@ -8,7 +9,8 @@
 
 namespace rnnfast {
 
-// A weight, its gradient and the optimiser's moments, before a step and after it.
+// One parameter's arrays for an optimiser step, each of `size` elements. The step reads `from` and
+// writes `to`.
 template <class T>
 struct Update {
   const T* gradient;
@@ -19,21 +21,22 @@ struct Update {
 
 template <class T>
 struct Training {
-  // The sum over rows of -log softmax(logits)[target]; rows with a negative target add nothing.
-  // Writes `scale` times its gradient unless `gradient` is null.
+  // Returns the sum over rows of -log softmax(logits)[target], skipping rows with a negative
+  // target. `logits` and `gradient` are (targets.size(), classes). Unless `gradient` is null, it
+  // receives the gradient times `scale`.
   static double cross_entropy(const T* logits, std::span<const Index> targets, Index classes,
                               T scale, T* gradient);
-  // The sum of (a - b)^2. Writes scale * (a - b).
+  // Returns the sum of (a - b)^2, and writes scale * (a - b) to `gradient`. Each array is (size).
   static double squared_error(const T* a, const T* b, Index size, T scale, T* gradient);
   static double sum_of_squares(const std::vector<std::span<const T>>& arrays);
 
-  // Both return whether every new value is finite.
+  // Both steps return whether every new value is finite.
   static bool step(const SgdArgs<T>& args, const std::vector<Update<T>>& updates);
   static bool step(const AdamArgs<T>& args, const std::vector<Update<T>>& updates);
 
-  // table[ids[i]] += rows[i]
+  // table[ids[i]] += rows[i], where `rows` is (ids.size(), width).
   static void add_rows(const T* rows, std::span<const Index> ids, Index width, T* table);
-  // to = from * the mask's first step
+  // Writes `from` times the mask of step 0 to `to`. Both are (rows, width).
   static void drop(const T* from, Index rows, Index width, const Mask& mask, std::uint64_t seed,
                    T* to);
 };

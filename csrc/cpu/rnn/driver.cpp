@@ -29,17 +29,18 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
   }
 }
 
-// One team's work: some legs of the plan, over one shard.
+// One team's unit of work: a range of pipeline stages over one shard.
 struct Task {
   Index shard;
   Range pipeline_stages;  // counted in the sweep's order
-  std::atomic<Index>*
-      upstream_progress;  // blocks that the leg before has done; null unless in a relay
+  // These count the time blocks finished by the previous pipeline stage and by this one. Both are
+  // null unless the schedule is a pipeline.
+  std::atomic<Index>* upstream_progress;
   std::atomic<Index>* own_progress;
 };
 
-// Calls body(task, crew) for every task, on every thread of its team. A thread takes its tasks in
-// order, so a relay ends on any number of threads.
+// Calls body(task, thread context) for every task, on every thread of the task's team. A team takes
+// its tasks in order, so a pipeline cannot deadlock even on one thread.
 template <class T, class Body>
 void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
                    const Body& body) {
@@ -77,7 +78,7 @@ void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Works
     const int team_size = worker.size() / teams;
     const int number = worker.rank() / team_size;
     if (number >= teams) return;
-    // A team of one never touches its barrier.
+    // Above kMaxTeams, every team has one thread and never touches its barrier's counter.
     Team team(worker, barriers[number % kMaxTeams], worker.rank() % team_size, team_size);
     for (int index = number; index < tasks; index += teams) {
       body(task_at(index), ThreadContext<T>{team, scratch + number * scratch_size,
@@ -104,7 +105,7 @@ void for_each_block(const Plan& plan, const Task& task, Index blocks, Sweep swee
       for (Index pass = 0; pass < passes.size(); ++pass) {
         body(passes.begin + nth(pass, passes.size()), nth(done, blocks));
       }
-      // A pass ends with the team's meeting.
+      // A pass ends with a barrier, so one thread can report the block as done for the whole team.
       if (task.own_progress != nullptr && team.rank == 0) task.own_progress->store(done + 1);
     }
   }
@@ -115,7 +116,7 @@ T* saved_of(const Plan& plan, const Tape<T>& tape, const Task& task, Index pass)
   return tape.saved[task.shard * plan.passes.size() + pass].get();
 }
 
-// Adds the other shards' gradients to the first's, in the shards' order.
+// Adds the other shards' gradients to the first shard's, in a fixed order.
 template <class T>
 void sum_shards(const std::vector<Memory<T>>& gradients, Index size) {
   constexpr Index kPiece = 4096;

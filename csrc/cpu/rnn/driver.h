@@ -1,4 +1,4 @@
-// Runs a whole stack, forward or back through time.
+// The CPU driver: runs a whole stack's plan, forward or back through time.
 #pragma once
 
 #include "cpu/rnn/schedule.h"
@@ -6,14 +6,15 @@
 
 namespace rnnfast {
 
-// What a forward sweep leaves for BPTT. BPTT only reads it, so it can be used more than once.
+// What a forward sweep saves for BPTT. BPTT only reads it, so it can be used more than once.
 template <class T>
 struct Tape {
   Schedule schedule;
-  std::vector<Memory<T>> saved;  // by shard, then pass
+  std::vector<Memory<T>> saved;  // indexed by shard, then pass
 };
 
-// What a sweep works in. A sweep that is given a used one allocates nothing, unless it is larger.
+// A sweep's temporary memory. Reusing a workspace avoids allocation, unless the call is larger than
+// all before it.
 template <class T>
 struct Workspace {
   Schedule schedule;
@@ -23,13 +24,16 @@ struct Workspace {
   ReusableBuffer<StepRow> positions;
 };
 
-// Reads the input array; writes the output array, and the cells if the plan has them.
-// `tape` is given exactly when the plan records.
+// Reads the input array and writes the output array, and the cells array if the plan has one. The
+// states are updated in place. `tape` must be an empty tape if the plan records, and null
+// otherwise.
 template <class T>
 void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
              Workspace<T>& workspace, Tape<T>* tape);
 
-// Reads the gradients of the outputs and writes the input's. Returns the parameters', end to end.
+// Reads the gradients of the outputs, and writes the gradient of the input. Returns the parameters'
+// gradients, concatenated as in `parameter_starts`. `plan`, `weights` and `batch` must be those of
+// the forward sweep that filled `tape`.
 template <class T>
 Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
                    Arrays<T> arrays, const Tape<T>& tape);

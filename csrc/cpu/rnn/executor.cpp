@@ -3,7 +3,8 @@
 namespace rnnfast {
 namespace {
 
-// Other cores have just written a step's operands. Tiles would wait for their lines one by one.
+// Other cores have just written this step's operands. Prefetching them all at once overlaps the
+// cache misses that the tiles would otherwise take one by one.
 template <class T>
 void prefetch_operands(const GemmArgs<T>& args) {
   for (const GemmFactor<T>& factor : std::span(args.factors).first(args.factor_count)) {
@@ -39,7 +40,8 @@ void Executor<T>::run(const Phases& phases) {
   }
 }
 
-// In the order of `run`, which after the last phase begins the next step.
+// Finds the product that `run` will reach next, so that its weights can be prefetched. After the
+// last phase, the search wraps round to the next step.
 template <class T>
 void Executor<T>::find_next_product(const Phases& phases, const Phase* phase, const Op* op) {
   Index tile = tile_;
@@ -66,7 +68,8 @@ Matrix<const T> Executor<T>::panels(const Factor& factor, Index column) const {
   return {data + column / kPanel<T> * stride + gemm_.words(factor.first) * kPanel<T>, stride};
 }
 
-// A tile's gates go from the product to the pointwise maths through the first-level cache.
+// Returns the number of tiles for each thread. A tile is narrow enough for its gates to stay in the
+// L1 cache between the GEMM and the pointwise maths.
 template <class T>
 Index Executor<T>::count_tiles(const Phase& phase) const {
   const Index panels = window.rows <= 8 ? 16 : 4;

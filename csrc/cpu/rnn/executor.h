@@ -1,4 +1,4 @@
-// Runs a program's ops on one thread's columns of some rows.
+// Runs a program's phases on one thread's columns, tile by tile.
 #pragma once
 
 #include "cpu/rnn/schedule.h"
@@ -7,13 +7,14 @@
 
 namespace rnnfast {
 
-// The memory behind a program's buffers, and the rows that are being worked on.
+// Resolves a program's buffers to addresses, for the rows being worked on: a whole time block, or
+// one step of it.
 template <class T>
 struct RowWindow {
-  std::array<T*, 4> areas{};  // by Area
-  Index block_rows = 0;       // the capacity that the areas were laid out for
+  std::array<T*, 4> areas{};  // base addresses, indexed by Area
+  Index block_rows = 0;       // the row capacity that the areas were laid out for
   Index batch = 0;
-  std::array<Index, 3> first_row{};  // by Rows
+  std::array<Index, 3> first_row{};  // indexed by Rows
   Index rows = 0;
 
   [[nodiscard]] Matrix<T> at(const Buffer& buffer, Index column = 0) const {
@@ -26,10 +27,10 @@ struct RowWindow {
   }
 };
 
-// What masks are made from.
+// What the executor needs to generate dropout and reset masks.
 struct MaskSource {
   const Batch* batch = nullptr;
-  const StepRow* positions = nullptr;  // of the block's rows
+  const StepRow* positions = nullptr;  // one for each row of the time block
   bool reverse = false;
 };
 
@@ -38,12 +39,13 @@ class Executor {
  public:
   Executor(Team& team, const Packed<T>& packed) : team_(team), packed_(packed) {}
 
-  // The team meets between phases, but not before the first or after the last.
+  // Every thread of the team must call this. It places a barrier between phases, but none before
+  // the first or after the last.
   void run(const Phases& phases);
 
   RowWindow<T> window;
   MaskSource masks;
-  bool prefetches = false;  // for weights that do not stay in cache
+  bool prefetches = false;  // set when the weights do not stay in cache
 
  private:
   void find_next_product(const Phases& phases, const Phase* phase, const Op* op);
@@ -67,7 +69,7 @@ class Executor {
   const GemmKernels<T>& gemm_ = *packed_.gemm;
   const ProductOp* next_product_ = nullptr;
   Index next_column_ = 0;
-  Index tile_ = 0;  // among the whole team's
+  Index tile_ = 0;  // numbered across the whole team
   Index tiles_ = 1;
 };
 

@@ -3,7 +3,7 @@
 namespace rnnfast {
 namespace {
 
-// Columns of an operand that are packed at a time for the weights' gradients.
+// The weight gradient packs this many panels of an operand at a time.
 constexpr Index kOperandPanels = 8;
 
 }  // namespace
@@ -76,7 +76,8 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
   gather(program.outputs);
   executor_.run(program.masks);
 
-  // A step begins with pointwise maths on the thread's own columns, so it needs no barrier.
+  // A backward step begins with pointwise maths on the thread's own columns, so no barrier is
+  // needed between steps.
   for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
     select_step(step);
     run(program.step, pass.recurrent_weights);
@@ -93,7 +94,8 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
   team_.barrier();
 }
 
-// `weights` counts all that the team reads before it comes back to the section.
+// `weights` counts all the weights that the team reads before it runs these phases again, which
+// decides whether they stay in cache.
 template <class T>
 void PassRunner<T>::run(const Phases& phases, Index weights) {
   executor_.prefetches = !stays_in_cache(gemm_.words(weights) * sizeof(T), team_.size);
@@ -140,7 +142,8 @@ void PassRunner<T>::gather(const std::vector<Transfer>& transfers) {
 template <class T>
 void PassRunner<T>::scatter(const std::vector<Transfer>& transfers) {
   for (const auto& [buffer, port, add] : transfers) {
-    // Another thread may have written these columns through a port of a different width.
+    // Another thread may have written these columns through a port of a different width, so adding
+    // to them needs a barrier.
     if (add) team_.barrier();
     const Range range = own_columns(buffer.width);
     Sequence<T> to = arrays_.sequences[port.array];
@@ -161,7 +164,8 @@ void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bo
   std::copy_n(into_buffer ? kept : working, range.size(), into_buffer ? working : kept);
 }
 
-// A thread owns the rows of the gradient that match its columns of the gates.
+// Each thread computes the rows of the weight gradient that match its columns of the gates, so no
+// two threads write the same element.
 template <class T>
 void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink,
                                         bool add) {
@@ -196,7 +200,7 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
   }
 }
 
-// This thread's columns of the gradients of the products' results, in the products' precision.
+// Returns this thread's columns of the gates' gradients, converted to the GEMM's precision.
 template <class T>
 std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& gradient) {
   std::vector<Matrix<const T>> found;
@@ -223,7 +227,8 @@ void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T>
   if (operand.rows != Rows::kPrevious) {
     kernel_.pack(window_.read(operand, columns.begin), window_.rows, columns.size(), panels);
   } else {
-    // Earlier states are not contiguous where rows end, so they go step by step.
+    // The previous states are not contiguous once some rows have ended, so they are packed step by
+    // step.
     Matrix<T> rest = panels;
     for (Index step = steps_.begin; step < steps_.end; ++step) {
       select_step(step);

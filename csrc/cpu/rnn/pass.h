@@ -1,33 +1,36 @@
-// The time loop: one thread's part in one pass over a block of a shard.
+// The time loop: runs one thread's part of one pass over one time block of a shard.
 #pragma once
 
 #include "cpu/rnn/executor.h"
 
 namespace rnnfast {
 
-// The sum over a shard of every parameter's gradient.
+// Where a shard accumulates its parameter gradients. `data` holds all of them, concatenated.
 template <class T>
 struct GradientSink {
   T* data;
-  std::span<const Index> starts;  // by parameter
+  std::span<const Index> starts;  // each parameter's offset in `data`
 };
 
-// A thread's team and memory, which is large enough for every pass.
+// A thread's team and buffers. The buffers belong to the sweep's workspace, and are large enough
+// for every pass.
 template <class T>
 struct ThreadContext {
   Team& team;
-  T* scratch;          // shared by the team
-  StepRow* positions;  // the thread's own, as is the next
-  T* narrow;
+  T* scratch;          // Area::kScratch, shared by the team
+  StepRow* positions;  // one for each row of a time block; private to the thread
+  T* narrow;           // Area::kNarrow, private to the thread
 };
 
 template <class T>
 class PassRunner {
  public:
+  // The runner keeps references to the arguments, which must outlive it.
   PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch, const Arrays<T>& arrays,
              const Shard& shard, const ThreadContext<T>& thread);
 
-  // `saved` has a frame for each of the pass's blocks; it is null unless the plan records.
+  // Every thread of the team must make the same calls. `saved` is the pass's Area::kSaved for all
+  // time blocks, one after another; it is null unless the plan records.
   void forward(const Program& pass, Index block, T* saved);
   void backward(const Program& pass, Index block, T* saved, const GradientSink<T>& sink);
 
@@ -42,7 +45,8 @@ class PassRunner {
 
   void gather(const std::vector<Transfer>& transfers);
   void scatter(const std::vector<Transfer>& transfers);
-  // Copies between a row of a state's buffer and the state array's entry for the shard's `index`.
+  // Copies this thread's columns between row `row` of a state's buffer and the caller's state for
+  // the shard's `index`th sequence.
   void move_state(const Transfer& state, Index index, Index row, bool into_buffer);
 
   void add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink, bool add);
@@ -59,7 +63,7 @@ class PassRunner {
   const GemmKernels<T>& gemm_;
   Executor<T> executor_;
   RowWindow<T>& window_ = executor_.window;
-  Range steps_;  // of the current block
+  Range steps_;  // the steps of the current time block
   StepRow* positions_;
   Memory<T> packed_operand_;
   ReusableBuffer<T> narrow_gradients_;

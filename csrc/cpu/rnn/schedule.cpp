@@ -8,7 +8,8 @@
 namespace rnnfast {
 namespace {
 
-// The largest pass's weights, in elements.
+// Numbers of weights. `recurrent` and `pass` are the largest in any one pass, and `total` covers
+// all passes.
 struct WeightCounts {
   Index recurrent = 0;
   Index pass = 0;
@@ -25,14 +26,20 @@ WeightCounts count_weights(const Plan& plan) {
   return weights;
 }
 
-// Rows are split while each core can keep most of the recurrent weights: then no thread ever waits.
+// Splits the batch rows whenever each core can keep most of the recurrent weights in its L2 cache,
+// because shards never wait for each other. A recording call ignores the thread count, as the
+// shards fix the order in which gradients are summed.
 Index count_shards(const WeightCounts& weights, Index weight_bytes, Index batch, Index work,
                    bool record) {
-  constexpr Index kMinRows = 4;  // below this, a product waits on its loads of the weights
+  // With fewer rows than kMinRows, a GEMM is bound by loading the weights.
+  constexpr Index kMinRows = 4;
   constexpr Index kGoodRows = 8;
-  constexpr Index kStreamingRows = 16;      // enough work to fetch all the next weights meanwhile
-  constexpr Index kMaxRecordedShards = 16;  // each has its own weight gradients
-  // Weights that fill most of the cache are partly fetched again at each step: more rows hide that.
+  // With kStreamingRows, a GEMM lasts long enough to prefetch all the next one's weights.
+  constexpr Index kStreamingRows = 16;
+  // Each shard needs its own copy of the weight gradients, so their number is capped.
+  constexpr Index kMaxRecordedShards = 16;
+  // Weights that fill most of the cache are partly reloaded at each step, which takes more rows to
+  // amortise.
   const Index bytes = weights.recurrent * weight_bytes;
   Index min_rows = bytes > l2_bytes() * 6 / 10 ? kGoodRows : kMinRows;
   if (bytes > l2_bytes() || weights.pass * weight_bytes > 2 * l2_bytes()) min_rows = kStreamingRows;
@@ -47,14 +54,14 @@ Index count_shards(const WeightCounts& weights, Index weight_bytes, Index batch,
   return std::min({std::max<Index>(by_rows, 2), cores, kMaxRecordedShards});
 }
 
-// A block should stay in cache, but also be long enough to pay for the pass over the hoisted
-// weights, and over the weights' gradients, that each block makes.
+// A time block should stay in cache, but be long enough to amortise reading the hoisted weights and
+// updating the weight gradients, which happen once a block.
 Index max_block_rows(const WeightCounts& weights, Index weight_bytes) {
   return std::clamp<Index>(weights.pass * weight_bytes / 4096, 96, 768);
 }
 
-// Too few rows to split leave a team waiting on each other at every step. Layers can overlap
-// instead, and meet once a block.
+// With too few rows for shards, splitting columns costs a barrier at every step. A pipeline of
+// layers synchronises only once a time block.
 bool suits_pipeline(const Plan& plan, const WeightCounts& weights, Index weight_bytes,
                     Index steps) {
   constexpr Index kMinSteps = 32;
@@ -65,8 +72,8 @@ bool suits_pipeline(const Plan& plan, const WeightCounts& weights, Index weight_
 }
 
 int largest_team(const WeightCounts& weights, Index weight_bytes, Index rows, Index work) {
-  // A thread's share of a step should take longer than the barrier after it. A lone row is
-  // limited by loading the weights, and takes as long as three.
+  // A thread's share of a step should take longer than the barrier after it. A single row is bound
+  // by loading the weights, so it counts as three.
   constexpr Index kStepWorkPerThread = 60000;
   if (weights.recurrent == 0) return threads_for(work);
   return static_cast<int>(std::clamp<Index>(
@@ -92,12 +99,14 @@ void Schedule::assign(const Plan& plan, Index weight_bytes, Index steps, Index b
   count_ = count;
   max_team_size_ = largest_team(weights, weight_bytes, batch / count, work_);
 
-  // Equal rows stay together, apart from other threads' cache lines; ragged ones are dealt in turn.
+  // Without lengths, a shard takes consecutive rows, which avoids false sharing. With lengths, the
+  // sorted rows are dealt round-robin, which balances the work.
   const std::span<const StepRow> ends = ends_;
   Index block_rows = max_block_rows(weights, weight_bytes);
   is_pipeline_ = count == 1 && suits_pipeline(plan, weights, weight_bytes, steps) &&
                  (record ? work_ >= 2 * kWorkPerThread : threads_for(work_) > 1);
-  // Each thread idles for a block, but in BPTT each block is a pass over the weights' gradients.
+  // Short blocks fill and drain the pipeline sooner. Training uses longer ones, because BPTT
+  // updates all the weight gradients once a block.
   if (is_pipeline_) block_rows = std::min(block_rows, std::max<Index>(rows / (record ? 4 : 8), 6));
   for (Index shard = 0; shard < count; ++shard) {
     if (lengths.empty()) {

@@ -8,7 +8,8 @@
 namespace rnnfast {
 namespace {
 
-// A strip's worth of rows at a time, so that their narrow copy stays in cache until it is packed.
+// Converts and packs a matrix one panel's worth of rows at a time, so that the converted rows are
+// still in cache when they are packed.
 template <class T>
 class Packer {
  public:
@@ -59,7 +60,8 @@ Weights<T>::~Weights() {
 
 template <class T>
 const Packed<T>& Weights<T>::packed(Sweep sweep) const {
-  // Racing threads each pack, and one copy wins. A lock could be left held in a forked child.
+  // Racing threads each pack, and one copy wins. A lock is avoided because a fork could leave it
+  // held in the child.
   auto& slot = packed_[static_cast<int>(sweep)];
   const Packed<T>* current = slot.load();
   if (current != nullptr) return *current;
@@ -72,7 +74,8 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
   const bool forward = sweep == Sweep::kForward;
   const GemmKernels<T>& gemm = gemm_kernels<T>(catalogue_.precision);
   const auto outputs = [&](const Slice& slice) { return forward ? slice.rows : slice.columns; };
-  // An odd number of lines, so that a tile's strips fall in different cache sets.
+  // A panel takes an odd number of cache lines, so that a tile's panels map to different cache
+  // sets.
   const auto stride = [&](const Slice& slice) {
     return ((gemm.header + gemm.words(forward ? slice.columns : slice.rows)) | 1) * kPanel<T>;
   };
@@ -92,7 +95,8 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
 
   sum_vectors(vectors, base);
 
-  // Each thread takes the same share of every matrix's rows, as it does when it steps.
+  // Each thread packs the rows of each matrix that it will later multiply by, which leaves them in
+  // its cache.
   parallel(threads_for(starts.back() * kElementWork), [&](Worker& worker) {
     Packer<T> packer(gemm, forward);
     for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {

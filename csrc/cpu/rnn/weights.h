@@ -1,4 +1,4 @@
-// One version of a stack's weights, and its packed copies.
+// Holds one version of a stack's weights, and packs them for GEMM on first use.
 #pragma once
 
 #include <atomic>
@@ -12,24 +12,26 @@ enum class Sweep : std::uint8_t { kForward, kBackward };
 
 template <class T>
 struct Packed {
-  const GemmKernels<T>* gemm;  // the one that can read the matrices
+  const GemmKernels<T>* gemm;  // the kernels that the matrices were packed for
   Memory<T> memory;            // the catalogue's vectors, then its matrices
   std::vector<Matrix<const T>> matrices;
 };
 
-// The parameters must not change or go away while this object lives. New weights are a new
-// object, which is why a packed copy cannot go stale.
+// The catalogue and the parameters must outlive this object, and must not change. New weights need
+// a new object, which is why a packed copy cannot go stale.
 template <class T>
 class Weights {
  public:
-  // One contiguous array for each of the catalogue's parameters.
+  // `parameters` points to one contiguous array for each of the catalogue's parameters, in its
+  // shape.
   Weights(const Catalogue& catalogue, std::vector<const T*> parameters)
       : catalogue_(catalogue), parameters_(std::move(parameters)) {}
   ~Weights();
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 
-  // Packs on first use. Any number of threads may call this.
+  // Returns the weights packed for one sweep; BPTT multiplies by the transposes. This is
+  // thread-safe, and the result lives as long as this object.
   const Packed<T>& packed(Sweep sweep) const;
 
  private:

@@ -1,4 +1,5 @@
-// The nearest centre, the Gaussian kernel, and the check of the points that comes before both.
+// The CUDA kernels that check the points' range, find nearest centres and evaluate the Gaussian
+// kernel.
 #include <cmath>
 #include <limits>
 
@@ -26,7 +27,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
     largest = max(largest, __shfl_xor_sync(kWholeWarp, largest, distance));
   }
-  // Magnitudes order as their bits do.
+  // Non-negative doubles have the same order as their bits, so an integer atomicMax works.
   if (lane_index() == 0) atomicMax(&result->largest_bits, __double_as_longlong(largest));
   if (first_beyond < count) atomicMin(&result->first_beyond, first_beyond);
 }

@@ -1,4 +1,5 @@
-// Lloyd's iteration. The host reads a few numbers for each cluster at each step, and decides.
+// Lloyd's algorithm for K-means on the GPU. After each iteration the host downloads the clusters'
+// statistics, and decides whether to stop.
 #pragma once
 
 #include <numeric>
@@ -15,7 +16,8 @@ class Lloyd {
   Lloyd(const Queue& queue, const Points<T>& points, const Points<T>& start,
         const LloydSettings& settings, const LloydArrays& arrays)
       : queue_(queue), settings_(settings), arrays_(arrays), points_(points), count_(start.rows) {
-    // Enough warps to fill the GPU, each with enough points to pay for its partial sums.
+    // The points are split so that there are enough warps to fill the GPU, and each has enough
+    // points to amortise writing its partial sums.
     const Index warps = Index{queue.limits.multiprocessors} * 64;
     const Index parts = std::clamp<Index>(warps / (count_ * ceil_div(points.columns, 128)), 1,
                                           std::min<Index>(ceil_div(points.rows, 1024), 128));
@@ -35,7 +37,8 @@ class Lloyd {
     queue.fill_bytes(labels_, points.rows * Index{sizeof(std::int32_t)}, 0xFF);
   }
 
-  // Returns the number of steps taken. The results are in the points' scaled units.
+  // Returns the number of iterations. `centres` is (count, columns), in host memory. The results
+  // are in the points' scaled units.
   Index run(const std::function<void()>& poll, T* centres) {
     T* spare = queue_.allocate<T>(size_);
     double shift_threshold = 0;
@@ -72,7 +75,7 @@ class Lloyd {
                                changed_);
   }
 
-  // Returns whether the last assignment changed a cluster.
+  // Computes the new centres. Returns whether the last assignment changed any cluster.
   bool update() {
     update_centres(queue_, args_);
     int changed = 0;
@@ -86,7 +89,7 @@ class Lloyd {
     queue_.download(squared_, points_.rows, arrays_.distances);
   }
 
-  // Returns whether any point moved.
+  // Moves far points into the empty clusters. Returns whether any point moved.
   bool relocate_empty_clusters() {
     download_assignment();
     std::vector<T> centres(size_);

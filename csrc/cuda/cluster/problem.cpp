@@ -40,7 +40,8 @@ Problem<T>::Problem(const Queue& queue, Points<T> points, std::vector<T> centres
   T largest = 0;
   for (Index at = 0; at < std::ssize(centres); ++at) {
     if (!std::isfinite(centres[at])) {
-      largest_magnitude<T>(queue, points, 0);  // centres taken from X share its fault: name X's row
+      // Centres copied from X share its bad value, so report the row of X if it has one.
+      largest_magnitude<T>(queue, points, 0);
       refuse_value("centers", at / points.columns, centres[at]);
     }
     largest = std::max(largest, std::abs(centres[at]));

@@ -41,8 +41,9 @@ __global__ void __launch_bounds__(kThreads) measure_candidates(SeedArgs<T> args)
   args.potentials[Index{gridDim.x} * trial + block_index()] = potential;
 }
 
-// The first index at which the running sum of the masses passes `target`, which then keeps what is
-// left of it. Rounding never leads to an index without mass. The whole warp calls this.
+// Returns the first index at which the running sum of mass(index) exceeds `target`, and subtracts
+// the mass before that index from `target`. Rounding never selects an index of zero mass. All lanes
+// of the warp must call this.
 template <class Mass>
 __device__ Index find(Index begin, Index end, double& target, Mass mass) {
   while (end - begin > 1) {
@@ -68,7 +69,7 @@ __device__ Index find(Index begin, Index end, double& target, Mass mass) {
   return begin;
 }
 
-// One block, with a warp for each trial.
+// This kernel runs as one thread block, with a warp for each trial.
 template <class T>
 __global__ void __launch_bounds__(kMaxTrials* kWarp) choose_and_draw(SeedArgs<T> args) {
   const int trial = warp_index();
@@ -100,7 +101,7 @@ __global__ void __launch_bounds__(kMaxTrials* kWarp) choose_and_draw(SeedArgs<T>
   const Index point = find(first, min(first + kTileRows, rows), target, [&](Index index) {
     return args.weights[index] * args.closest[best * rows + index];
   });
-  // Once every point with weight has been chosen, the rest repeat the first.
+  // Once every point of nonzero weight has been chosen, the remaining seeds repeat the first.
   if (lane_index() == 0) args.candidates[trial] = totals[best] > 0 ? point : args.chosen[0];
 }
 

@@ -1,7 +1,7 @@
-// Squared distances from a block's points to some centres, which never leave its registers.
+// Computes, in registers, the squared distances from a thread block's points to a tile of centres.
 //
-// They are summed from the differences. That costs one more instruction for each term than
-// |x|^2 - 2 x.c + |c|^2, but nothing cancels, so nothing has to be measured twice.
+// The distances are summed from differences. That costs one more instruction a term than |x|^2 - 2
+// x.c + |c|^2, but has no cancellation, so nothing needs recomputing.
 #pragma once
 
 #include "cuda/cluster/kernels.h"
@@ -9,7 +9,8 @@
 
 namespace rnnfast::gpu {
 
-// The threads form a square. Each has 8 consecutive points, and every 16th of its centres.
+// The threads form a 16 × 16 grid. Each handles 8 consecutive points, and every 16th centre of the
+// tile.
 template <class T, int kOwnCentres>
 class Tile {
  public:
@@ -18,7 +19,7 @@ class Tile {
   static constexpr int kOwnRows = kTileRows / kSide;
   static constexpr int kCentres = kSide * kOwnCentres;
   static constexpr int kDepth = 16;
-  // Padding spreads a row's values over the banks.
+  // The padding avoids shared-memory bank conflicts.
   static constexpr int kPointStride = kTileRows + 4;
   static constexpr int kCentreStride = kCentres + 1;
   static constexpr std::size_t kSharedBytes = sizeof(T) * kDepth * (kPointStride + kCentreStride);
@@ -28,12 +29,13 @@ class Tile {
   [[nodiscard]] __device__ Index row(int own) const {
     return first_row_ + Index{thread_index() / kSide} * kOwnRows + own;
   }
-  // Within the tile.
+  // Returns the index, within the tile, of one of this thread's centres.
   [[nodiscard]] __device__ static int centre(int own) {
     return thread_index() % kSide + own * kSide;
   }
 
-  // `centre_row(i)` is the row of `centres` for the tile's i-th, or one past the last.
+  // Fills `squared`. centre_row(i) gives the row of `centres` for the tile's i-th centre; a row
+  // past the last stands for none.
   template <class CentreRow>
   __device__ __forceinline__ void measure(const Points<T>& points, const Points<T>& centres,
                                           CentreRow centre_row) {

@@ -1,5 +1,5 @@
-// The new centres. Each warp looks through the labels for its own cluster's points: atomic
-// additions would come in a different order in every run.
+// The update step of K-means on the GPU. Each warp scans the labels for its own cluster's points,
+// because atomic additions would sum in a different order on every run.
 #include <cmath>
 
 #include "cuda/cluster/kernels.h"
@@ -16,7 +16,7 @@ __device__ inline Index warp_number() {
   return Index{block_index()} * (kThreads / kWarp) + warp_index();
 }
 
-// A warp takes one part of the points, one cluster and some of the columns.
+// Each warp sums one range of points, for one cluster and one tile of columns.
 template <class T>
 __global__ void __launch_bounds__(kThreads) sum_parts(UpdateArgs<T> args, int column_tiles) {
   const Points<T>& points = args.points;
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kThreads) sum_parts(UpdateArgs<T> args, int co
   if (first_column == 0) args.partial_stats[slot] = stats;
 }
 
-// A warp takes one cluster.
+// Each warp adds up one cluster's partial sums, and computes its new centre.
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1) move_centres(UpdateArgs<T> args) {
   const Index centre = warp_number();
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kThreads, 1) move_centres(UpdateArgs<T> args) 
     args.moved[at] = mean;
   }
   shift = warp_sum(shift);
-  // Earlier batches count as one member.
+  // All earlier batches together count as one member.
   if (lane_index() == 0)
     args.cluster_stats[centre] = {mass, members + (earlier > 0 ? 1 : 0), shift};
 }

@@ -1,4 +1,4 @@
-// What all kernels share: a thread's place, shared memory, sums over a warp, and launching.
+// What all CUDA kernels share: thread indices, shared memory, warp reductions and launching.
 #pragma once
 
 #include "cuda/runtime.h"
@@ -25,7 +25,7 @@ __device__ T* shared_memory() {
 #endif
 }
 
-// Every lane gets the same bits.
+// Returns the sum over the warp, with the same bits in every lane.
 template <class T>
 __device__ T warp_sum(T value) {
 #pragma unroll
@@ -39,7 +39,7 @@ struct Grid {
   Index blocks;
   int threads;
   std::size_t shared_bytes = 0;
-  bool cooperative = false;  // all blocks run at once, so they can wait for each other
+  bool cooperative = false;  // all blocks are resident at once, so they can wait for each other
 };
 
 template <class... Parameters, class... Arguments>

@@ -1,4 +1,5 @@
-// A block's part of one phase: some rows of one step, and its own columns and memory.
+// Locates a thread block's data while it runs one phase on a chunk of rows: its rows, its columns
+// and its local memory.
 #pragma once
 
 #include "cuda/kernels/block.cuh"
@@ -8,13 +9,13 @@ namespace rnnfast::gpu {
 
 struct ChunkContext {
   const InterpreterArgs& args;
-  int rank;            // in its team
-  int step_start = 0;  // where the step starts in a kBlock buffer
+  int rank;            // the thread block's index in its team
+  int step_start = 0;  // the step's first row in a kBlock buffer
   int previous_start = 0;
-  int first_row = 0;  // of the chunk, within the step
+  int first_row = 0;  // the chunk's first row, within the step
   int rows = 0;
 
-  // `row` counts from the chunk's first.
+  // `row` counts from the start of the chunk.
   [[nodiscard]] __device__ float* at(const View& view, int row, int column = 0) const {
     int base = view.rows == Rows::kBlock ? step_start : 0;
     if (view.rows == Rows::kPrevious) base = previous_start;

@@ -1,12 +1,13 @@
-// A step's products. There are few rows and columns but much depth, so a warp's lanes split the
-// depth, and each lane sums a tile of 32 results in registers.
+// The GEMMs inside a time step. They have few rows and columns but a large depth, so the lanes of a
+// warp split the depth, and each lane accumulates a tile of 32 results in registers.
 #pragma once
 
 #include "cuda/kernels/chunk.cuh"
 
 namespace rnnfast::gpu {
 
-// The block's weights lie by quad of columns, then by depth. The padding is zero.
+// Copies the thread block's columns of a matrix to its local memory, as (columns / 4, depth, 4)
+// with zero padding.
 __device__ inline void load_weights(const ChunkContext& chunk, const PartialProduct& product) {
   const int columns = chunk.column_count(product.columns);
   const Index first = chunk.first_column(product.columns);
@@ -21,7 +22,8 @@ __device__ inline void load_weights(const ChunkContext& chunk, const PartialProd
   }
 }
 
-// Lane i gets the warp's total of sums[i], in 31 shuffles instead of 160.
+// Returns, in lane i, the warp's total of sums[i]. It takes 31 shuffles, where 32 separate
+// reductions would take 160.
 template <int kHalf = kWarp / 2>
 __device__ __forceinline__ float warp_reduce_scatter(std::array<float, kWarp>& sums) {
   const bool is_upper = (lane_index() & kHalf) != 0;
@@ -51,7 +53,7 @@ __device__ __forceinline__ void gemm_tile(const ChunkContext& chunk, const Parti
 #pragma unroll(kRows == 1 ? 1 : 4)
   for (int k = lane_index(); k < depth; k += kWarp) {
     std::array<float, kRows> values;
-    // Missing rows repeat the last one, which is cheaper than a branch.
+    // Rows past the end repeat the last row, which is cheaper than a branch.
 #pragma unroll
     for (int row = 0; row < kRows; ++row) values[row] = operand[min(row, rows - 1) * stride + k];
 #pragma unroll
@@ -77,7 +79,7 @@ __device__ __forceinline__ void gemm_tile(const ChunkContext& chunk, const Parti
   }
 }
 
-// The tiles of all the products are dealt to the warps in turn.
+// Distributes the tiles of all the products over the warps, round-robin.
 template <int kRows>
 __device__ __forceinline__ void gemm_all(const ChunkContext& chunk, const PartialProduct* product,
                                          const PartialProduct* end) {

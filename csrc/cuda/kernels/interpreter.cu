@@ -1,4 +1,5 @@
-// The time loop. One launch runs all the steps of a block, with the weights on chip where they fit.
+// The interpreter kernel, which is the GPU's time loop. One launch runs all the steps of a time
+// block, with the weights in shared memory where they fit.
 #include <cuda/atomic>
 
 #include "cuda/kernels/gemm.cuh"
@@ -8,7 +9,8 @@
 namespace rnnfast::gpu {
 namespace {
 
-// A barrier for one team's blocks: the grid's own would also hold the other teams.
+// A barrier between the thread blocks of one team. A grid-wide barrier would also stall the other
+// teams.
 class Team {
  public:
   __device__ explicit Team(const InterpreterArgs& args) : args_(args) {}
@@ -72,7 +74,8 @@ __device__ __forceinline__ void run_phase(const ChunkContext& chunk, const Table
   const PhaseStart begin = tables.phases()[phase];
   const PhaseStart end = tables.phases()[phase + 1];
   if (begin.product != end.product || begin.statistics != end.statistics) {
-    __syncthreads();  // the results of the chunk before have been read
+    // All threads must have read the previous chunk's results before they are overwritten.
+    __syncthreads();
     if constexpr (kTileRows > 0) {
       gemm_all<kTileRows>(chunk, tables.products() + begin.product,
                           tables.products() + end.product);
@@ -87,7 +90,7 @@ __device__ __forceinline__ void run_phase(const ChunkContext& chunk, const Table
   }
 }
 
-// Returns the step's active rows.
+// Points `chunk` at the step that runs `count`th, and returns its number of active rows.
 __device__ inline int select_step(ChunkContext& chunk, int count) {
   const InterpreterArgs& args = chunk.args;
   if (args.rows_before == nullptr) return args.rows;
@@ -97,7 +100,8 @@ __device__ inline int select_step(ChunkContext& chunk, int count) {
   return args.rows_before[step + 1] - chunk.step_start;
 }
 
-// With products, a block has its multiprocessor's shared memory to itself. Without, three share it.
+// With GEMMs, one thread block takes all of a multiprocessor's shared memory. Without them, three
+// thread blocks share a multiprocessor.
 constexpr int threads_for(int tile_rows) { return tile_rows > 0 ? 512 : 256; }
 
 template <int kTileRows>
@@ -116,7 +120,8 @@ __global__ void __launch_bounds__(threads_for(kTileRows), kTileRows > 0 ? 1 : 3)
   for (int count = 0; count < args.steps; ++count) {
     const int end_row = min(first_row + args.team_rows, select_step(chunk, count));
     for (int phase = 0; phase < args.phases && first_row < end_row; ++phase) {
-      // A step of BPTT begins with pointwise maths on the block's own columns.
+      // A backward step begins with pointwise maths on the thread block's own columns, so it needs
+      // no barrier before its first phase.
       if (phase > 0 || (count > 0 && !args.backward)) team.barrier();
       for (chunk.first_row = first_row; chunk.first_row < end_row; chunk.first_row += chunk.rows) {
         chunk.rows = min(args.chunk_rows, end_row - chunk.first_row);
@@ -133,7 +138,8 @@ void launch_interpreter(const Queue& queue, const InterpreterArgs& args) {
   if (args.tile_rows == 1) kernel = interpret<1>;
   if (args.tile_rows == 4) kernel = interpret<4>;
   if (args.tile_rows == 8) kernel = interpret<8>;
-  // Always the most, so that one thread's setting cannot undo another's.
+  // The attribute is global, so it is always set to the maximum: otherwise one host thread could
+  // lower it under another.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              queue.limits.shared_bytes),
         "reserving shared memory");

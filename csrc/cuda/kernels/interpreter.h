@@ -1,8 +1,10 @@
-// What one launch of the routine kernel runs: a program's section, as plain tables.
+// The instruction format and arguments of the interpreter kernel, which runs a list of phases in
+// one launch. All pointers are to GPU memory.
 //
-// Rows are split between teams of blocks, and columns between a team's blocks, which meet between
-// phases. A phase first does what needs whole rows, its products and statistics, and keeps the
-// results on chip. Each thread then takes its elements through the phase's instructions.
+// Batch rows are split between teams of thread blocks, and columns between the thread blocks of a
+// team, with a barrier between phases. A phase first computes what needs whole rows, its GEMMs and
+// norm statistics, into local memory. Each thread then runs the phase's instructions on its
+// elements.
 #pragma once
 
 #include "cuda/runtime.h"
@@ -10,35 +12,38 @@
 
 namespace rnnfast::gpu {
 
-// Columns go to blocks in fours, which one load fetches.
+// Columns are assigned to thread blocks in groups of four, which one float4 load fetches.
 constexpr int kQuad = 4;
 
-// A buffer in GPU memory. Null data stands for none.
+// A buffer in GPU memory. Null `data` means that the operand is absent.
 struct View {
   float* data;
   int stride;
   Rows rows;
 };
 
-// An op's columns. The block of rank r has `own` of them from r * own, or what is left.
+// The split of an op's columns. The thread block of rank r takes up to `own` columns, starting at r
+// * own.
 struct Columns {
   int width;
   int own;
 };
 
-// A place in a block's own memory: on chip from 0 up, and in its overflow from -1 down.
+// An offset, in floats, into a thread block's local memory. An offset x >= 0 is in shared memory. A
+// negative one is at ~x in the thread block's overflow area in global memory.
 using LocalOffset = Index;
 
-// What is known of each row of a block of steps.
+// Describes one row of a time block.
 struct RowInfo {
-  int step;  // in the caller's sequence
+  int step;  // `step` and `row` index the caller's sequence
   int row;
-  int previous;   // the block's row that holds the step before; negative in its first step
-  bool is_last;   // of its batch row, in the block
-  bool is_reset;  // by a reset
+  int previous;   // the row that holds the previous step; negative in the time block's first step
+  bool is_last;   // this is the sequence's last step within the time block
+  bool is_reset;  // the state is reset before this step
 };
 
-// One factor's product with the block's columns of a matrix, which it copies to `weights` first.
+// The product of one operand with a thread block's columns of a matrix. Those columns are copied to
+// `weights` once, at the start of the launch.
 struct PartialProduct {
   View operand;
   Columns columns;
@@ -47,10 +52,11 @@ struct PartialProduct {
   Index column_stride;
   Index depth_stride;
   LocalOffset weights;
-  Index result;  // among the phase's results
+  Index result;  // an offset into the phase's results
 };
 
-// Two numbers for each row of a norm: its mean and scale, or the two means that BPTT needs.
+// Asks for two numbers for each row of a layer norm: forward, the mean and scale; backward, the two
+// means that the gradient needs.
 struct Statistics {
   struct PartViews {
     View values;  // the input, or the output's gradient
@@ -79,7 +85,7 @@ struct StageCode {
   View d_output;
   std::array<View, kMaxStageInputs> d_inputs;
   int maths;
-  unsigned add;  // bit i: add to d_inputs[i]
+  unsigned add;  // bit i set: add to d_inputs[i] instead of overwriting
 };
 
 struct NormCode {
@@ -103,7 +109,7 @@ struct MaskCode {
   Mask::Kind kind;
 };
 
-// Copies between a buffer's rows and wherever their places point.
+// Copies between a buffer and an external array, whose rows are found through RowInfo.
 struct MoveCode {
   enum class RowFilter : std::uint8_t { kAll, kFirstStep, kLastStep, kPreviousRows };
   enum class Direction : std::uint8_t { kIn, kOut, kAddOut };
@@ -136,7 +142,7 @@ struct alignas(16) Instruction {
   };
 };
 
-// Where a phase's entries start in each table. One more closes the list.
+// The index of a phase's first entry in each table. One extra PhaseStart ends the last phase.
 struct PhaseStart {
   int product;
   int statistics;
@@ -144,34 +150,37 @@ struct PhaseStart {
 };
 
 struct InterpreterArgs {
-  // The tables lie end to end, instructions first.
+  // `code` holds the tables one after another, instructions first. The `_at` fields are byte
+  // offsets into it.
   const std::byte* code;
   int code_bytes;
   int products_at;
   int statistics_at;
   int phases_at;
   int phases;
-  bool code_on_chip;  // at spot 0; meetings empty the first-level cache
+  // If set, the tables are copied to the start of shared memory, because each barrier between
+  // thread blocks invalidates L1.
+  bool code_on_chip;
   LocalOffset results;
 
   int teams;
   int team_size;
   int team_rows;
-  int chunk_rows;  // that go through a phase at a time
-  int tile_rows;   // of a warp's product: 1, 4 or 8; 0 if there are none
+  int chunk_rows;  // the rows that go through a phase at a time
+  int tile_rows;   // the rows of a warp's GEMM tile: 1, 4 or 8; 0 without GEMMs
   int shared_bytes;
   float* overflow;
-  Index overflow_size;           // for each block
-  unsigned long long* arrivals;  // zeros, kArrivalSpacing for each team
+  Index overflow_size;           // in floats, for each thread block
+  unsigned long long* arrivals;  // zeroed barrier counters, kArrivalSpacing apart
 
   const RowInfo* row_infos;
-  int rows;  // of the block, if there are no steps; otherwise of the batch
+  int rows;  // the batch size; without a time loop, all the rows of the time block
   int steps;
-  const int* rows_before;  // each step, and one more; null if there are no steps
+  const int* rows_before;  // (steps + 1): each step's first row; null without a time loop
   bool backward;
 };
 
-// Keeps each team's counter in a cache line of its own.
+// This spacing keeps each team's barrier counter in its own cache line.
 constexpr int kArrivalSpacing = 16;
 
 void launch_interpreter(const Queue& queue, const InterpreterArgs& args);

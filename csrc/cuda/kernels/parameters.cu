@@ -9,7 +9,8 @@ namespace {
 constexpr int kThreads = 512;
 constexpr int kWarps = kThreads / kWarp;
 
-// A block takes 32 columns and its warps split the rows, in an order that never changes.
+// Each thread block sums 32 columns. Its warps split the rows, and their sums are added in a fixed
+// order.
 __global__ void __launch_bounds__(kThreads)
     sum_columns(const ColumnSum* sums, int tiles, Index rows) {
   const ColumnSum job = sums[block_index() / tiles];

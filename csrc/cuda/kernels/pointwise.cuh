@@ -1,4 +1,4 @@
-// Runs an instruction on one element.
+// Runs the interpreter's pointwise instructions, one element at a time.
 #pragma once
 
 #include <utility>
@@ -25,7 +25,7 @@ struct Element {
   }
 };
 
-// Device code cannot index a host's constexpr array, but it can read a constant made from one.
+// Device code cannot index a host constexpr array, but it can read a scalar constant made from one.
 template <class Maths, int kInput>
 constexpr Keep kKeep = Maths::kInputs[kInput];
 
@@ -127,8 +127,8 @@ __device__ __forceinline__ void run_move(const MoveCode& code, const Element& at
   }
 }
 
-// An element's thread depends on the width alone, so a thread can read what it wrote for the
-// instruction before without waiting for any other.
+// The mapping of elements to threads depends only on the width, so a thread can read the previous
+// instruction's result without synchronising.
 __device__ __forceinline__ void run_instruction(const ChunkContext& chunk,
                                                 const Instruction& code) {
   using Kind = Instruction::Kind;

@@ -1,4 +1,4 @@
-// The value type that the cells' maths takes on a GPU: one thread's number.
+// The value type that pointwise maths takes on a GPU: one float for each thread.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@ struct Scalar {
   float raw;
 
   Scalar() = default;
-  // Implicit, so that the cells' maths can mix values and numbers.
+  // The conversion is implicit, so that pointwise maths can mix values and literals.
   RNNFAST_INLINE Scalar(float value) : raw(value) {}  // NOLINT(misc-explicit-constructor)
 
   RNNFAST_INLINE friend Scalar operator+(Scalar a, Scalar b) { return a.raw + b.raw; }
@@ -19,7 +19,7 @@ struct Scalar {
   RNNFAST_INLINE friend Scalar operator*(Scalar a, Scalar b) { return a.raw * b.raw; }
   RNNFAST_INLINE friend Scalar operator/(Scalar a, Scalar b) { return a.raw / b.raw; }
 
-  // NaN comes through all four, as on the CPU.
+  // All four functions propagate NaN, as on the CPU.
   RNNFAST_INLINE friend Scalar sigmoid(Scalar x) { return 1 / (1 + expf(-x.raw)); }
   RNNFAST_INLINE friend Scalar tanh(Scalar x) { return tanhf(x.raw); }
   RNNFAST_INLINE friend Scalar relu(Scalar x) { return x.raw < 0 ? 0 : x.raw; }

@@ -1,4 +1,5 @@
-// Layer norm's sums, a warp to a row. They are in double, where no float's square overflows.
+// Computes layer norm's statistics, with one warp for each row. The sums are in double, in which
+// the square of a float cannot overflow.
 #pragma once
 
 #include <cmath>
@@ -19,7 +20,7 @@ __device__ __forceinline__ double mean_over_parts(const Statistics& statistics, 
   return warp_sum(sum) / count;
 }
 
-// Every block of a team repeats this, which costs less than another meeting.
+// Every thread block of a team repeats this computation, which costs less than another barrier.
 __device__ __forceinline__ void compute_statistics(const ChunkContext& chunk,
                                                    const Statistics& statistics) {
   using PartViews = Statistics::PartViews;

@@ -10,7 +10,8 @@ Index own_columns(Index width, Index team_size) {
   return round_up(ceil_div(width, team_size), kQuad);
 }
 
-// A block's own memory, in floats: on chip while there is room, and otherwise in GPU memory.
+// Allocates a thread block's local memory, in floats: from shared memory while there is room, and
+// otherwise from its overflow area in global memory.
 class LocalAllocator {
  public:
   explicit LocalAllocator(Index shared_bytes) : room_(shared_bytes / Index{sizeof(float)}) {}
@@ -44,12 +45,20 @@ Index Assembler::weights_for(Index team_size) const {
   return total;
 }
 
-// Teams are as many as can each keep all the weights on chip: a smaller team reads fewer rows. A
-// team of one never waits, so it does not grow; any other takes its share of the idle blocks.
+// Splits the rows between teams of thread blocks, and the columns within each team.
+//
+// A team starts as the fewest thread blocks whose shared memory holds all the weights, and the GPU
+// is filled with such teams, since more teams mean fewer rows for each. Thread blocks that are left
+// over then enlarge the teams, except that a team of one stays so, as it needs no barrier.
+//
+// Example: a batch of 64 on 132 multiprocessors with 227 KiB each, which is room for 50,848
+// weights. An LSTM of width 512 has 4 × 512 recurrent weights for each column, so a thread block
+// holds 24 columns and a team needs 22 thread blocks. That gives 6 teams of up to 11 rows. At width
+// 64, all 16,384 weights fit in one thread block, which gives 64 teams of one row each.
 void Assembler::partition(const Limits& limits, Index rows, InterpreterArgs& args) const {
   constexpr Index kBlocksWithoutProducts = 3;  // for each multiprocessor
   const Index blocks = limits.multiprocessors * (products_.empty() ? kBlocksWithoutProducts : 1);
-  // An eighth is left for the code and the results.
+  // An eighth of shared memory is left for the instruction tables and the results.
   const Index room = limits.shared_bytes / Index{sizeof(float)} * 7 / 8;
   Index team_size = 1;
   while (team_size < blocks && weights_for(team_size) > room) ++team_size;

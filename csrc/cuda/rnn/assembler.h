@@ -1,4 +1,5 @@
-// Collects a routine's tables, then splits its work between blocks and lays out their memory.
+// Collects the instructions of one interpreter launch, then partitions the work between thread
+// blocks and lays out their local memory.
 #pragma once
 
 #include "cuda/kernels/interpreter.h"
@@ -10,25 +11,27 @@ class Assembler {
  public:
   [[nodiscard]] bool empty() const { return instructions_.empty(); }
 
-  // What follows may read any column of what came before.
+  // Inserts a barrier, so that later instructions may read any column of earlier results.
   void end_phase();
 
-  // The caller leaves out all that depends on the split: own columns, spots and results.
+  // The caller leaves unset the fields that depend on the partition: `Columns::own`, and the
+  // offsets of weights and results. `finish` fills them in.
   void add(const Instruction& instruction) { instructions_.push_back(instruction); }
 
   void add(const PartialProduct& product) { products_.push_back(product); }
   void add(const Statistics& statistics) { statistics_.push_back(statistics); }
-  // What the next one added will be numbered. Instructions give this for their result.
+  // These return the index that the next product or statistics entry will get. An instruction
+  // refers to its result by that index, until `finish` replaces it with an offset.
   [[nodiscard]] Index products() const { return std::ssize(products_); }
   [[nodiscard]] Index statistics() const { return std::ssize(statistics_); }
 
-  // Fills in all but the routine's pointers and steps, and returns its code.
+  // Fills in `args`, except for its pointers and steps, and returns the tables to upload.
   UploadBuffer finish(const Limits& limits, Index rows, InterpreterArgs& args);
 
  private:
   [[nodiscard]] Index weights_for(Index team_size) const;
   void partition(const Limits& limits, Index rows, InterpreterArgs& args) const;
-  // Returns the size of the largest phase's results.
+  // Assigns the results' offsets, and returns the floats that the largest phase needs.
   Index lay_out_results(const InterpreterArgs& args);
 
   std::vector<Instruction> instructions_;

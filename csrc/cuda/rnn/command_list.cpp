@@ -33,8 +33,8 @@ void CommandList::add(const std::vector<ColumnSum>& sums) {
 
 void CommandList::run() {
   flush();
-  // Up to 64 KB goes from pageable memory without waiting for the stream. Many such pieces would
-  // cost more than the wait.
+  // A copy of up to 64 KB from pageable memory does not wait for the stream, so small tables go in
+  // such pieces. For a large table, the many copies would cost more than the wait.
   constexpr Index kPiece = Index{64} << 10;
   const Index size = table_.size();
   const Index piece = size <= 16 * kPiece ? kPiece : size;

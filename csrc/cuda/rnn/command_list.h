@@ -1,4 +1,4 @@
-// A sweep's launches, written down first so that all their tables go to the GPU together.
+// Records a sweep's launches before running any, so that all their tables are uploaded together.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace rnnfast::gpu {
 
-// A block of steps. The tables are given by their offsets.
+// Describes a time block. `row_infos` and `rows_before` are byte offsets into the uploaded tables.
 struct BlockRows {
   Index rows = 1;
   Index steps = 1;
@@ -18,7 +18,8 @@ struct BlockRows {
   Index rows_before = 0;
 };
 
-// Instructions and products that follow each other share a launch. It runs the instructions first.
+// Consecutive instructions are batched into one interpreter launch, and consecutive GEMMs into one
+// call of `gemm`. When both are pending, the instructions run first.
 class CommandList {
  public:
   explicit CommandList(const Queue& queue) : queue_(queue) {}
@@ -28,17 +29,17 @@ class CommandList {
     return table_.append(values);
   }
 
-  // What follows works on all the rows of this block at once.
+  // Selects the time block whose rows the following commands work on.
   void select(const BlockRows& block);
   [[nodiscard]] Index rows() const { return block_.rows; }
-  // For instructions that come after all that has been added.
+  // Returns the assembler for instructions that must run after everything added so far.
   Assembler& instructions();
-  // For one that may run before the products that were just added.
+  // Returns the assembler for an instruction that may run before the pending GEMMs.
   Assembler& earlier_instructions() { return instructions_; }
   void add(const Gemm& product) { products_.push_back(product); }
   void end_phase() { instructions().end_phase(); }
 
-  // Runs the routine on each step of the block in turn.
+  // Adds one launch that runs the assembled phases on each step of the time block in turn.
   void add_steps(Assembler& assembler, bool backward);
   void add(const std::vector<ColumnSum>& sums);
 

@@ -7,9 +7,10 @@
 namespace rnnfast::gpu {
 namespace {
 
-// Blocks only bound the scratch memory: longer ones mean fewer launches and larger products.
+// On a GPU, time blocks exist only to bound the scratch memory, to 1/128 of the GPU's. Longer
+// blocks mean fewer launches and larger GEMMs.
 Shard make_shard(const Limits& limits, const Plan& plan, const Batch& batch) {
-  constexpr Index kMaxRows = Index{1} << 30;  // the kernels count them in 32 bits
+  constexpr Index kMaxRows = Index{1} << 30;  // the kernels index rows in 32 bits
   constexpr Index kMemoryShare = 128;
   if (batch.rows > kMaxRows / batch.steps) {
     throw std::invalid_argument("on a GPU, steps times rows must be at most 2**30");

@@ -59,7 +59,8 @@ GemmOperand Encoder::matrix(const Factor& factor) const {
           !backward_};
 }
 
-// A product's addend is a bias or its own target, so nothing stops the bias from going first.
+// A product's addend is a bias or its own target. Neither depends on a pending GEMM, so the bias
+// can be written before them.
 void Encoder::add_large_product(const ProductOp& op, CommandList& commands) const {
   const View target = view(op.target);
   const View addend = view(op.addend);

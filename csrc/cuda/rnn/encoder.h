@@ -1,11 +1,12 @@
-// Turns a program's ops into instructions, with the addresses of one block of steps.
+// Encodes a program's ops as interpreter instructions and cuBLAS calls, with the addresses of one
+// time block.
 #pragma once
 
 #include "cuda/rnn/command_list.h"
 
 namespace rnnfast::gpu {
 
-// A stack's parameters in GPU memory, end to end; or their gradients.
+// A view of a stack's parameters, or of their gradients, concatenated in GPU memory.
 class Parameters {
  public:
   Parameters(const Catalogue& catalogue, float* data)
@@ -33,15 +34,15 @@ class Encoder {
   [[nodiscard]] View view(const Buffer& buffer, Index offset = 0) const;
   [[nodiscard]] View view(const std::optional<Buffer>& buffer) const;
 
-  // For all of a block's rows at once, with cuBLAS's products.
+  // Adds phases that run on all the rows of the time block at once, with GEMMs by cuBLAS.
   void add_hoisted(const Phases& phases, CommandList& commands) const;
-  // For each step in turn, with the kernel's own products.
+  // Adds phases that run on each step in turn, with GEMMs inside the interpreter kernel.
   void add_steps(const Phases& phases, CommandList& commands) const;
 
-  std::array<float*, 3> areas{};  // by Area
+  std::array<float*, 3> areas{};  // base addresses, indexed by Area
 
  private:
-  // Element (k, column) is what the operand's k-th value adds to the target's column.
+  // Returns a factor's weights as the right operand of a GEMM, which is (depth, target columns).
   [[nodiscard]] GemmOperand matrix(const Factor& factor) const;
   [[nodiscard]] Instruction stage_instruction(const StageOp& op) const;
   void add_large_product(const ProductOp& op, CommandList& commands) const;

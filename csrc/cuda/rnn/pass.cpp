@@ -43,7 +43,8 @@ void PassWriter::forward(const Program& pass, float* saved) {
 
 void PassWriter::backward(const Program& pass, float* saved, const Parameters& gradients) {
   const auto& program = pass.backward;
-  // Every row that has any steps is in the first.
+  // Every sequence that has any steps is active in the first time block, so its rows cover all
+  // states.
   select_block(pass, 0, saved);
   move_states(program.states, RowFilter::kFirstStep, Direction::kIn);
   for (Index block = shard_.blocks() - 1; block >= 0; --block) {
@@ -59,7 +60,7 @@ void PassWriter::backward(const Program& pass, float* saved, const Parameters& g
   }
 }
 
-// One request, as each goes through the caller's allocator in Python.
+// All buffers share one allocation, because each allocation is a call into Python.
 void PassWriter::allocate(const Queue& queue, bool backward) {
   Index scratch = 0;
   Index widest_operand = 0;
@@ -135,7 +136,8 @@ void PassWriter::select_block(const Program& pass, Index block, float* saved) {
 
 void PassWriter::move_sequences(const std::vector<Transfer>& transfers, Direction direction) {
   for (const auto& [buffer, port, add] : transfers) {
-    // Another thread may have written these columns through a port of a different width.
+    // Another thread may have written these columns through a port of a different width, so adding
+    // to them needs a barrier.
     if (add) commands_.end_phase();
     const Sequence<float>& external = arrays_.sequences[port.array];
     commands_.instructions().add(move_instruction(
@@ -162,7 +164,7 @@ void PassWriter::add_weight_gradient(const WeightGradient& gradient, const Param
   if (operand.rows == Rows::kPrevious && batch_.lengths.empty()) {
     operand.data -= batch_.rows * operand.stride;
   } else if (operand.rows == Rows::kPrevious) {
-    // Earlier states are not contiguous where rows end.
+    // The previous states are not contiguous once some rows have ended, so they are gathered first.
     const View gathered{gathered_states_, static_cast<int>(round_up(width, kLanes)), Rows::kBlock};
     commands_.instructions().add(move_instruction(
         width,

@@ -1,4 +1,5 @@
-// Writes the launches of each pass: a few for every block of steps, and none for a step.
+// Records the launches of each pass. There are a few for each time block, however many steps it
+// has.
 #pragma once
 
 #include "cuda/rnn/encoder.h"
@@ -8,10 +9,11 @@ namespace rnnfast::gpu {
 
 class PassWriter {
  public:
+  // `queue`, `plan`, `batch` and `shard` must outlive the writer.
   PassWriter(const Queue& queue, const Plan& plan, const float* weights, const Batch& batch,
              const Arrays<float>& arrays, const Shard& shard, bool backward);
 
-  // `saved` has a frame for each block.
+  // `saved` is the pass's Area::kSaved for all time blocks, one after another, in GPU memory.
   void forward(const Program& pass, float* saved);
   void backward(const Program& pass, float* saved, const Parameters& gradients);
   void run() { commands_.run(); }
@@ -23,7 +25,7 @@ class PassWriter {
   void select_block(const Program& pass, Index block, float* saved);
 
   void move_sequences(const std::vector<Transfer>& transfers, MoveCode::Direction direction);
-  // `first_row` is that of the buffers which goes with the block's first.
+  // `first_row` is the buffer row that corresponds to the first row of the time block.
   void move_states(const std::vector<Transfer>& states, MoveCode::RowFilter filter,
                    MoveCode::Direction direction, Index first_row = 0);
 
@@ -38,8 +40,8 @@ class PassWriter {
   std::vector<Index> vector_starts_;
   CommandList commands_;
   Encoder encoder_;
-  std::array<std::vector<BlockRows>, 2> blocks_;  // by direction, once needed
-  float* gathered_states_ = nullptr;              // only where rows end early
+  std::array<std::vector<BlockRows>, 2> blocks_;  // indexed by direction, and filled on first use
+  float* gathered_states_ = nullptr;              // allocated only for BPTT with lengths
 };
 
 }  // namespace rnnfast::gpu

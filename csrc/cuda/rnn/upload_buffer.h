@@ -1,4 +1,4 @@
-// Plain structs end to end, to go to the GPU together.
+// A host buffer of plain structs, concatenated so that they can be uploaded to the GPU together.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@ namespace rnnfast::gpu {
 
 class UploadBuffer {
  public:
-  // Returns the offset, in bytes. Every entry starts and ends on a multiple of 16.
+  // Appends the values, and returns their offset in bytes. Every offset is a multiple of 16.
   template <class T>
   Index append(const std::vector<T>& values) {
     const Index offset = size();

@@ -1,4 +1,4 @@
-// A stack's description. The fields mirror the Python layers' arguments.
+// Describes a stack of recurrent layers. The fields mirror the arguments of the Python layers.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ struct Spec {
   std::string cell;
   Index input_size = 0;
   std::vector<Index> hidden_sizes;  // one per layer
-  bool state_per_layer = false;     // one state array per layer, as unequal widths need
+  bool state_per_layer = false;     // one state array per layer; required for unequal widths
 
   bool bias = true;
   bool bidirectional = false;
@@ -24,17 +24,17 @@ struct Spec {
   double dropout = 0;
   double input_dropout = 0;
   double recurrent_dropout = 0;
-  std::array<double, 2> zoneout{};  // h, c
+  std::array<double, 2> zoneout{};  // the rates for h and c
 
   std::string precision;  // "", "bfloat16" or "int8"
 
-  std::string nonlinearity = "tanh";  // RNN
+  std::string nonlinearity = "tanh";  // for the RNN, as is `order`
   int order = 1;
-  bool reset_after = true;  // GRU
-  Index proj_size = 0;      // the LSTMs
+  bool reset_after = true;  // for the GRU
+  Index proj_size = 0;      // for the LSTMs, as are the next two
   bool peephole = false;
   double highway_dropout = 0;
-  int depth = 1;  // RHN
+  int depth = 1;  // for the RHN, as is `coupled`
   bool coupled = true;
 
   [[nodiscard]] int layers() const { return static_cast<int>(hidden_sizes.size()); }

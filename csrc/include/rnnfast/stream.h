@@ -9,11 +9,12 @@
 
 namespace rnnfast {
 
-// The state of some independent sequences. One thread at a time may use it. Mistakes throw
-// std::invalid_argument.
+// Holds a stack's weights and the state of `batch_size` independent sequences. Only one thread may
+// use it at a time. Invalid arguments throw std::invalid_argument.
 class Stream {
  public:
-  // Gives a weight's values, row after row, by its name in the Python state dict.
+  // Returns a weight's values in row-major order, given its name in the Python state dict. It is
+  // called only during construction.
   using WeightSource = std::function<std::vector<float>(const std::string& name)>;
 
   Stream(const Spec& spec, const WeightSource& weights, Index batch_size = 1);
@@ -23,10 +24,11 @@ class Stream {
 
   [[nodiscard]] Index output_size() const;
 
-  // x is (steps, batch_size, input_size) and y (steps, batch_size, output_size), apart in memory.
-  // It allocates only when it is given more steps than before.
+  // Advances every sequence. x is (steps, batch_size, input_size) and y is (steps, batch_size,
+  // output_size). They must not overlap, and are used only during the call. This allocates only
+  // when it is given more steps than ever before.
   void run(std::span<const float> x, std::span<float> y);
-  // Returns one sequence to the zero state.
+  // Resets one sequence to the zero state.
   void reset(Index row);
 
  private:

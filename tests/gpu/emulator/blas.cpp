@@ -1,4 +1,4 @@
-// The part of cuBLAS that is loaded, from its documentation: column-major, and in a stream.
+// Emulates the cuBLAS functions that the engine loads, following their documentation.
 #include "machine.h"
 
 namespace {
@@ -68,7 +68,7 @@ EMULATOR_EXPORT int cublasSgemmStridedBatched(cublasContext* handle, int transa,
     }
     ++machine.controls.launches;
     machine.controls.largest_batch = std::max<std::int64_t>(machine.controls.largest_batch, count);
-    // Last to first, as a batch's products may run in any order.
+    // The batch runs last to first, because cuBLAS promises no order.
     machine.submit(handle->stream, [=, alpha = *alpha, beta = *beta] {
       for (long long index = count - 1; index >= 0; --index) {
         multiply(m, n, k, alpha, {a + index * stride_a, lda, transa != 0},

@@ -5,7 +5,7 @@
 namespace emulator {
 namespace {
 
-// A fiber's place is its stack pointer, above which lie the registers that a callee must keep.
+// A suspended fiber is identified by its stack pointer, above which lie its callee-saved registers.
 #ifdef __x86_64__
 constexpr int kWords = 8;
 constexpr int kReturnAddress = 6;

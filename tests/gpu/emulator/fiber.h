@@ -1,14 +1,15 @@
-// Switching stacks. swapcontext makes a system call each time, which is far too slow here.
+// Minimal fibers for the emulated threads. swapcontext makes a system call on each switch, which is
+// far too slow here.
 #pragma once
 
 #include <cstddef>
 
 namespace emulator {
 
-// Stores the running fiber's place in `from`, and goes on from `to`.
+// Saves the running fiber's stack pointer in `from`, and resumes the fiber at `to`.
 extern "C" void switch_fiber(void** from, void* to);
 
-// A place from which `entry` starts. It must never return.
+// Returns the stack pointer of a new fiber that will run `entry`, which must never return.
 void* new_fiber(std::byte* stack_top, void (*entry)());
 
 }  // namespace emulator

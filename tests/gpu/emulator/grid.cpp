@@ -19,7 +19,7 @@ namespace emulator {
 namespace {
 
 constexpr unsigned kWarp = 32;
-// The odd line keeps the stacks' tops in different cache sets.
+// The extra cache line keeps the tops of the stacks in different cache sets.
 constexpr std::size_t kStackBytes = (32 << 10) + 64;
 
 enum class State : std::uint8_t { kReady, kAtWarp, kAtBlock, kSpinning, kDone };
@@ -27,13 +27,13 @@ enum class State : std::uint8_t { kReady, kAtWarp, kAtBlock, kSpinning, kDone };
 struct Thread {
   void* stack_pointer;
   State state;
-  bool parity;  // of its exchanges
+  bool parity;  // selects the slots for the thread's next warp exchange
 };
 
 struct Block {
   unsigned index;
   std::vector<Thread> threads;
-  std::vector<std::array<std::uint64_t, kWarp>> slots;  // two for each warp, used in turn
+  std::vector<std::array<std::uint64_t, kWarp>> slots;  // two for each warp, used alternately
   std::vector<std::byte> shared;
 };
 
@@ -42,7 +42,8 @@ Block* block = nullptr;
 void* scheduler = nullptr;
 bool reversed = false;
 
-// Goes straight to the warp's next lane if that is ready, which halves the switches.
+// Suspends the running thread. It switches directly to the warp's next lane if that is ready, which
+// halves the number of switches.
 void stop(State state) {
   Thread& self = block->threads[threadIdx.x];
   self.state = state;
@@ -55,7 +56,7 @@ void stop(State state) {
   }
 }
 
-// It never returns, so AddressSanitizer's marks on its frame would stay on the stack.
+// This function never returns, so AddressSanitizer's poisoning of its frame would never be undone.
 [[gnu::no_sanitize_address]] void enter() {
   (*body)();
   stop(State::kDone);
@@ -80,7 +81,7 @@ Block start_block(const GridShape& shape, unsigned order, std::size_t first_stac
   return started;
 }
 
-// Moves the threads that are in state `from` on, and returns how many.
+// Makes ready the threads that are in state `from`, and returns how many there were.
 unsigned release(Thread* threads, unsigned count, State from) {
   unsigned released = 0;
   for (Thread* thread = threads; thread != threads + count; ++thread) {

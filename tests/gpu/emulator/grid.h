@@ -16,7 +16,7 @@ struct GridShape {
   bool cooperative;
 };
 
-// Ends the process if the threads can never finish.
+// Runs `thread` once for each thread of the grid. Aborts the process on a deadlock.
 void run_grid(const GridShape& shape, const std::function<void()>& thread);
 
 [[noreturn]] void fail(const char* reason);

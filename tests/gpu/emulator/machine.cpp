@@ -25,7 +25,7 @@ void Machine::finish() {
   for (const auto& work : std::exchange(waiting, {})) work();
 }
 
-// Never destroyed: Python frees arrays as it exits.
+// The machine is never destroyed, because Python frees arrays while it exits.
 Machine& machine() {
   static auto* const only = new Machine;
   return *only;
@@ -40,7 +40,7 @@ EMULATOR_EXPORT Controls* emulator_controls() { return &machine().controls; }
 
 EMULATOR_EXPORT int emulator_current_device() { return current_device(); }
 
-// Counts a stand-in's memory as a GPU's, until it is given with no bytes.
+// Registers memory of the tests' CuPy or torch stand-ins as GPU memory. Zero bytes unregisters it.
 EMULATOR_EXPORT void emulator_adopt(const std::byte* address, std::size_t bytes, int device) {
   const std::scoped_lock lock(machine().mutex);
   machine().regions.erase(address);

@@ -1,8 +1,8 @@
-// The emulated GPUs: their memory and streams, and what the tests can set and count.
+// The emulated GPUs: their memory and streams, and the controls and counters that tests use.
 //
-// Work on the default stream waits until the host does, so a missing wait or an early free shows.
-// Other streams belong to the tests' stand-ins for CuPy and torch, whose own work is done at once,
-// so theirs is too.
+// Work on the default stream is deferred until the host synchronises, which exposes a missing wait
+// or an early free. Other streams belong to the tests' stand-ins for CuPy and torch. Those run
+// their own work immediately, so work on their streams is immediate too.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -16,7 +16,8 @@
 
 namespace emulator {
 
-// They differ so that small tests split their work in every way that large ones do on a real GPU.
+// The GPUs differ in size, so that small tests split their work in every way that large inputs do
+// on a real GPU.
 inline constexpr std::array kDevices{
     cudaDeviceProp{"emulated, roomy", 3, 96 << 10, 1 << 30},
     cudaDeviceProp{"emulated, cramped", 5, 16 << 10, 16 << 20},
@@ -24,18 +25,18 @@ inline constexpr std::array kDevices{
     cudaDeviceProp{"emulated, the size of an H100", 132, 227 << 10, std::size_t{80} << 30},
 };
 
-// Mirrored in backend.py.
+// Python mirrors this struct in backend.py, so keep the two in step.
 struct Controls {
   std::int64_t failing_call = -1;  // counts down; the call that finds 0 fails
   std::int64_t capturing = 0;
-  std::int64_t launches = 0;  // of kernels and of cuBLAS
+  std::int64_t launches = 0;  // counts kernels and cuBLAS calls
   std::int64_t cooperative_launches = 0;
-  std::int64_t largest_batch = 0;  // of cuBLAS's products
+  std::int64_t largest_batch = 0;  // the most GEMMs in one cuBLAS call
   std::int64_t bytes_to_host = 0;
   std::int64_t bytes_from_host = 0;
   std::int64_t bytes_in_use = 0;
-  std::int64_t streams_used = 0;     // a bit for each handle
-  std::int64_t streams_waiting = 0;  // a bit for each that has waited for another
+  std::int64_t streams_used = 0;     // a bit for each stream handle
+  std::int64_t streams_waiting = 0;  // a bit for each stream that has waited for another
 };
 
 struct Region {
@@ -50,17 +51,17 @@ struct Machine {
   std::map<const void*, std::size_t> reserved_shared_bytes;  // by kernel
   std::vector<std::function<void()>> waiting;
 
-  // The GPU that holds all these bytes, or -1.
+  // Returns the GPU that holds all these bytes, or -1.
   [[nodiscard]] int device_of(const void* address, std::size_t bytes = 1) const;
   void submit(cudaStream_t stream, std::function<void()> work);
   void finish();
 };
 
 Machine& machine();
-// -1 in a thread with no context.
+// The current device is -1 in a thread that has no context.
 int& current_device();
 
-// Runs one call of the interface, unless it is the one that a test has chosen to fail.
+// Runs one API call, unless it is the one that a test has chosen to fail.
 template <class Status, class Body>
 Status call(Status failure, const Body& body) {
   const std::scoped_lock lock(machine().mutex);

@@ -1,4 +1,4 @@
-// CUDA's runtime interface. It refuses what the real one refuses.
+// Emulates the CUDA runtime API, and refuses the requests that the real one refuses.
 #include <cstdlib>
 #include <utility>
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t kUnreservedSharedBytes = 48 << 10;
 
-// `body` returns an error, or nothing.
+// `body` returns either a cudaError_t or void.
 template <class Body>
 cudaError_t call(const Body& body) {
   return emulator::call(cudaErrorUnknown, [&](Machine& machine) {
@@ -32,7 +32,7 @@ cudaError_t do_nothing() {
 
 bool exists(int device) { return device >= 0 && device < std::ssize(kDevices); }
 
-// A GPU's properties stand for its context.
+// The address of a GPU's properties serves as its context handle.
 cudaError_t get_context(const cudaDeviceProp** context) {
   return call([&](Machine&) {
     *context = exists(current_device()) ? &kDevices[current_device()] : nullptr;
@@ -79,7 +79,7 @@ cudaError_t cudaDeviceSynchronize() {
   return call([](Machine& machine) { machine.finish(); });
 }
 
-// Even one that fails leaves no work behind.
+// Queued work is finished even if this call is chosen to fail.
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const std::scoped_lock lock(emulator::machine().mutex);
   if (stream == nullptr) emulator::machine().finish();
@@ -116,7 +116,7 @@ cudaError_t cudaMallocFromPoolAsync(void** data, std::size_t bytes, cudaMemPool_
                                     cudaStream_t /*stream*/) {
   return call([&](Machine& machine) {
     if (bytes > kDevices[current_device()].totalGlobalMem) return cudaErrorMemoryAllocation;
-    *data = std::memset(std::malloc(bytes), 0xFF, bytes);  // NaN
+    *data = std::memset(std::malloc(bytes), 0xFF, bytes);  // all bits set is NaN
     machine.regions[static_cast<std::byte*>(*data)] = {bytes, current_device()};
     machine.controls.bytes_in_use += static_cast<std::int64_t>(bytes);
     return cudaSuccess;

@@ -18,7 +18,7 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 
-// The host's side: runtime.cpp.
+// The host API, which runtime.cpp implements.
 
 enum cudaError_t : int {
   cudaSuccess,
@@ -124,7 +124,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                          [=] { kernel(arguments...); });
 }
 
-// A kernel's side: grid.cpp.
+// The device API, which grid.cpp implements.
 
 extern dim3 threadIdx;
 extern dim3 blockIdx;
@@ -140,9 +140,9 @@ struct alignas(16) int4 {
 
 void __syncthreads();
 void* emulated_shared_memory();
-// Waits for the whole warp, and returns what each lane gave.
+// Waits for the whole warp, and returns the value that each lane passed.
 const std::uint64_t* emulated_exchange(std::uint64_t bits);
-// Lets other blocks run.
+// Yields to other thread blocks, from inside a spin loop.
 void emulated_spin();
 
 template <class T>
