@@ -13,8 +13,8 @@ struct StepRow {
   Index row;
 };
 
-// A view of a (steps, rows, width) array. Element (step, row, column) is data[step * step_stride +
-// row * row_stride + column].
+// A view of a (steps, rows, width) array. Element (step, row, column) is
+// data[step * step_stride + row * row_stride + column].
 template <class T>
 struct Sequence {
   T* data = nullptr;

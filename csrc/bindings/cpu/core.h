@@ -1,5 +1,5 @@
-// What the sources of the CPU extension module share: their entry points, and result arrays backed
-// by the memory pool.
+// What the sources of the CPU extension module share: their entry points, a guard against
+// overlapping calls, and result arrays backed by the memory pool.
 #pragma once
 
 #include "bindings/support.h"
@@ -12,6 +12,27 @@ void bind_ctc(py::module_& module);
 void bind_stack(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_training(py::module_& module);
+
+// Marks an object as busy for a scope. A call that releases the GIL needs this to refuse a second
+// call, from another thread or a signal handler. The flag is read and written under the GIL.
+class BusyGuard {
+ public:
+  BusyGuard(bool& busy, const char* subject) : busy_(busy) {
+    require_idle(busy, subject);
+    busy = true;
+  }
+  ~BusyGuard() { busy_ = false; }
+  BusyGuard(const BusyGuard&) = delete;
+  BusyGuard& operator=(const BusyGuard&) = delete;
+
+  static void require_idle(bool busy, const char* subject) {
+    if (busy)
+      throw std::runtime_error("the " + std::string(subject) + " is in the middle of a call");
+  }
+
+ private:
+  bool& busy_;
+};
 
 // Returns a capsule that frees the memory once no NumPy array refers to it.
 template <class T>

@@ -85,32 +85,25 @@ class GuardedSearch {
       if (given.ndim() != 2) throw py::value_error("logits must have two axes");
       const Index frames = given.shape(0);
       const T* const logits = as_array<T>(given, "logits", {frames, search_.classes()}).data();
-      require_idle();
-      busy_ = true;
-      const auto clear_busy = [](bool* busy) { *busy = false; };
-      const std::unique_ptr<bool, decltype(clear_busy)> guard(&busy_, clear_busy);
+      const BusyGuard guard(busy_, "decoder");
       without_gil([&] { search_.advance(logits, frames); });
     });
   }
 
   [[nodiscard]] Array<Index> result() const {
-    require_idle();
+    BusyGuard::require_idle(busy_, "decoder");
     const std::vector<Index> ids = search_.result();
     return Array<Index>(std::ssize(ids), ids.data());
   }
 
   void reset() {
-    require_idle();
+    BusyGuard::require_idle(busy_, "decoder");
     search_.reset();
   }
 
  private:
-  void require_idle() const {
-    if (busy_) throw std::runtime_error("the decoder is in the middle of a call");
-  }
-
   BeamSearch search_;
-  bool busy_ = false;  // read and written under the GIL
+  bool busy_ = false;
 };
 
 Lexicon make_lexicon(const Sequences& words, Index separator) {

@@ -28,7 +28,7 @@ class Stepper {
   }
 
   Array<T> step(const BoundWeights<T>& bound, py::handle x, py::handle rows, py::handle out) {
-    const BusyGuard guard(busy_);
+    const BusyGuard guard(busy_, "stream");
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(x, "x", {count, input_width()});
     Array<T> output =
@@ -40,7 +40,7 @@ class Stepper {
   }
 
   Array<T> run(const BoundWeights<T>& bound, py::handle chunk, py::handle rows) {
-    const BusyGuard guard(busy_);
+    const BusyGuard guard(busy_, "stream");
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(chunk, "chunk");
     if (input.ndim() != 3) {
@@ -58,21 +58,6 @@ class Stepper {
   }
 
  private:
-  // Refuses a second call, such as one from a signal handler, while one is running.
-  class BusyGuard {
-   public:
-    explicit BusyGuard(bool& busy) : busy_(busy) {
-      if (std::exchange(busy, true))
-        throw std::runtime_error("the stream is in the middle of a call");
-    }
-    ~BusyGuard() { busy_ = false; }
-    BusyGuard(const BusyGuard&) = delete;
-    BusyGuard& operator=(const BusyGuard&) = delete;
-
-   private:
-    bool& busy_;
-  };
-
   [[nodiscard]] Index input_width() const { return plan_.widths[kInputArray]; }
   [[nodiscard]] Index output_width() const { return plan_.widths[kOutputArray]; }
 

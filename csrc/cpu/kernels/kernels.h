@@ -35,8 +35,8 @@ struct Matrix {
   Index stride;  // in elements, between rows; in a packed matrix, between panels
 };
 
-// One term, left × panels, of a GEMM. Element (row, k) of the left operand is left[row * row_stride
-// + k * depth_stride].
+// One term, left × panels, of a GEMM. Element (row, k) of the left operand is
+// left[row * row_stride + k * depth_stride].
 template <class T>
 struct GemmFactor {
   const T* left;

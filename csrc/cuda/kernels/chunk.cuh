@@ -1,5 +1,5 @@
 // Locates a thread block's data while it runs one phase on a chunk of rows: its rows, its columns
-// and its local memory.
+// and its block memory.
 #pragma once
 
 #include "cuda/kernels/block.cuh"
@@ -30,11 +30,11 @@ struct ChunkContext {
     return max(0, min(columns.own, columns.width - first_column(columns)));
   }
 
-  [[nodiscard]] __device__ float* local_memory(LocalOffset offset) const {
+  [[nodiscard]] __device__ float* block_memory(BlockMemoryOffset offset) const {
     if (offset >= 0) return shared_memory<float>() + offset;
     return args.overflow + block_index() * args.overflow_size + ~offset;
   }
-  [[nodiscard]] __device__ float* results() const { return local_memory(args.results); }
+  [[nodiscard]] __device__ float* results() const { return block_memory(args.results); }
 };
 
 }  // namespace rnnfast::gpu

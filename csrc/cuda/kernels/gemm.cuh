@@ -6,12 +6,12 @@
 
 namespace rnnfast::gpu {
 
-// Copies the thread block's columns of a matrix to its local memory, as (columns / 4, depth, 4)
+// Copies the thread block's columns of a matrix to block memory, as (columns / 4, depth, 4)
 // with zero padding.
 __device__ inline void load_weights(const ChunkContext& chunk, const PartialProduct& product) {
   const int columns = chunk.column_count(product.columns);
   const Index first = chunk.first_column(product.columns);
-  float* to = chunk.local_memory(product.weights);
+  float* to = chunk.block_memory(product.weights);
   for (int quad = 0; quad < columns; quad += kQuad, to += kQuad * Index{product.depth}) {
     for (int index = thread_index(); index < kQuad * product.depth; index += thread_count()) {
       const int column = quad + index % kQuad;
@@ -47,7 +47,7 @@ __device__ __forceinline__ void gemm_tile(const ChunkContext& chunk, const Parti
   const int depth = product.depth;
   const int stride = product.operand.stride;
   const float* const operand = chunk.at(product.operand, first_row);
-  const auto* const weights = reinterpret_cast<const float4*>(chunk.local_memory(product.weights) +
+  const auto* const weights = reinterpret_cast<const float4*>(chunk.block_memory(product.weights) +
                                                               Index{first_column} * depth);
   std::array<float, kWarp> sums{};
 #pragma unroll(kRows == 1 ? 1 : 4)

@@ -3,7 +3,7 @@
 //
 // Batch rows are split between teams of thread blocks, and columns between the thread blocks of a
 // team, with a barrier between phases. A phase first computes what needs whole rows, its GEMMs and
-// norm statistics, into local memory. Each thread then runs the phase's instructions on its
+// norm statistics, into block memory. Each thread then runs the phase's instructions on its
 // elements.
 #pragma once
 
@@ -22,16 +22,16 @@ struct View {
   Rows rows;
 };
 
-// The split of an op's columns. The thread block of rank r takes up to `own` columns, starting at r
-// * own.
+// The split of an op's columns. The thread block of rank r takes up to `own` columns, starting at
+// column r * own.
 struct Columns {
   int width;
   int own;
 };
 
-// An offset, in floats, into a thread block's local memory. An offset x >= 0 is in shared memory. A
-// negative one is at ~x in the thread block's overflow area in global memory.
-using LocalOffset = Index;
+// An offset, in floats, into block memory: the memory that one thread block has to itself. An
+// offset x >= 0 is in shared memory. A negative one is at ~x in an overflow area in global memory.
+using BlockMemoryOffset = Index;
 
 // Describes one row of a time block.
 struct RowInfo {
@@ -51,7 +51,7 @@ struct PartialProduct {
   const float* matrix;
   Index column_stride;
   Index depth_stride;
-  LocalOffset weights;
+  BlockMemoryOffset weights;
   Index result;  // an offset into the phase's results
 };
 
@@ -161,7 +161,7 @@ struct InterpreterArgs {
   // If set, the tables are copied to the start of shared memory, because each barrier between
   // thread blocks invalidates L1.
   bool code_on_chip;
-  LocalOffset results;
+  BlockMemoryOffset results;
 
   int teams;
   int team_size;

@@ -10,13 +10,13 @@ Index own_columns(Index width, Index team_size) {
   return round_up(ceil_div(width, team_size), kQuad);
 }
 
-// Allocates a thread block's local memory, in floats: from shared memory while there is room, and
+// Allocates block memory, in floats: from shared memory while there is room, and
 // otherwise from its overflow area in global memory.
-class LocalAllocator {
+class BlockMemoryAllocator {
  public:
-  explicit LocalAllocator(Index shared_bytes) : room_(shared_bytes / Index{sizeof(float)}) {}
+  explicit BlockMemoryAllocator(Index shared_bytes) : room_(shared_bytes / Index{sizeof(float)}) {}
 
-  LocalOffset take(Index size) {
+  BlockMemoryOffset take(Index size) {
     size = round_up(size, kQuad);
     if (on_chip + size <= room_) return std::exchange(on_chip, on_chip + size);
     return ~std::exchange(overflow, overflow + size);
@@ -126,15 +126,15 @@ UploadBuffer Assembler::finish(const Limits& limits, Index rows, InterpreterArgs
   args.phases = static_cast<int>(phases_.size()) - 1;
   args.code_bytes = static_cast<int>(write_code().size());
 
-  LocalAllocator local(limits.shared_bytes);
+  BlockMemoryAllocator memory(limits.shared_bytes);
   args.code_on_chip = args.code_bytes <= limits.shared_bytes / 4;
-  if (args.code_on_chip) local.take(args.code_bytes / Index{sizeof(float)});
-  args.results = local.take(results);
+  if (args.code_on_chip) memory.take(args.code_bytes / Index{sizeof(float)});
+  args.results = memory.take(results);
   for (PartialProduct& product : products_) {
-    product.weights = local.take(Index{product.columns.own} * product.depth);
+    product.weights = memory.take(Index{product.columns.own} * product.depth);
   }
-  args.shared_bytes = static_cast<int>(local.on_chip * sizeof(float));
-  args.overflow_size = local.overflow;
+  args.shared_bytes = static_cast<int>(memory.on_chip * sizeof(float));
+  args.overflow_size = memory.overflow;
   return write_code();
 }
 

@@ -1,5 +1,5 @@
 // Collects the instructions of one interpreter launch, then partitions the work between thread
-// blocks and lays out their local memory.
+// blocks and lays out their block memory.
 #pragma once
 
 #include "cuda/kernels/interpreter.h"
