@@ -96,6 +96,9 @@ target_link_libraries(rnnfast_call PRIVATE pybind11::module)
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/cpu/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE rnnfast_engine rnnfast_call)
+# Each binding source compiles pybind11's code again, which one translation unit avoids. Release
+# builds keep them apart, because merging changes inlining and hides them from clang-tidy.
+set_target_properties(_core PROPERTIES UNITY_BUILD ${RNNFAST_SANITIZE})
 install(TARGETS _core DESTINATION rnnfast)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cpp csrc/bindings/cuda/*.cpp)
