@@ -24,8 +24,8 @@ from tqdm import tqdm
 import rnnfast as rf
 import torch
 from rnnfast._cli.bench import torch_variants
-from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, named_tensors
-from rnnfast._cli.bench.workload import Workload, parts
+from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST
+from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 from rnnfast.torch import from_native
 
 CUDNN, EAGER = "cuDNN", "Eager"
@@ -58,7 +58,7 @@ def _training(
 
 
 def _state(work: Workload, device: str) -> tuple[Any, ...]:
-    return tuple(torch.tensor(part, device=device) for part in parts(work.state))
+    return tuple(torch.tensor(part, device=device) for part in flatten(work.state))
 
 
 def _module(work: Workload, device: str, ours: bool) -> Entry:

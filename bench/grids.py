@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnfast._cli.bench.shapes import SHAPES, Shape
 from rnnfast._cli.bench.workload import Workload
-from rnnfast.layers._cells import CELLS
+from rnnfast.layers import CELLS
 
 
 @dataclass(frozen=True)

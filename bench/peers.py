@@ -16,9 +16,9 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from rnnfast import _core
 from rnnfast._base.types import Array
-from rnnfast._cli.bench.contenders import PYTORCH, Contender, named_tensors, pytorch_variants
+from rnnfast._cli.bench.contenders import PYTORCH, Contender, pytorch_variants
 from rnnfast._cli.bench.timing import Variant
-from rnnfast._cli.bench.workload import Workload, parts
+from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 
 ONNX_RUNTIME = "ONNX Runtime"
 # Where each of ONNX's gates stands in PyTorch's order, which is rnnfast's.
@@ -30,7 +30,7 @@ def _model(work: Workload, feeds: dict[str, Array]) -> Any:
     """One standard node for each layer, with its own states, to spare a Split and a Concat."""
     layer, weights = work.layer, work.layer._parameters()
     gates = _GATES[layer._cell]
-    kinds = "hc"[: len(parts(work.state))]
+    kinds = "hc"[: len(flatten(work.state))]
 
     def reordered(name: str) -> Array:
         blocks = np.split(weights[name], len(gates))
@@ -99,7 +99,7 @@ def onnx_variants(work: Workload, threads: Sequence[int], bound: bool = False) -
     able = {"precision"} if is_int8_lstm else set()  # it quantises no other cell
     if work.training or work.features - able or work.layer._cell not in _GATES:
         return []
-    state = parts(work.state)
+    state = flatten(work.state)
     feeds = {"x0": work.x} | {
         f"{kind}{level}": initial[None]
         for kind, part in zip("hc", state, strict=False)

@@ -21,7 +21,7 @@ import tables
 from corpora import Split
 
 import rnnfast as rf
-from rnnfast.speech._audio import seconds_of
+from rnnfast.speech import seconds_of
 
 
 def real_time_factor(model: Any, audio: list[Any], **decoding: Any) -> float:

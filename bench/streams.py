@@ -11,9 +11,9 @@ from peers import ONNX_RUNTIME, onnx_variants
 
 from rnnfast._base.types import Array
 from rnnfast._cli.bench.compare import require_agreement
-from rnnfast._cli.bench.contenders import RNNFAST, named_tensors
+from rnnfast._cli.bench.contenders import RNNFAST
 from rnnfast._cli.bench.timing import Timing, Variant, race, rnnfast_threads
-from rnnfast._cli.bench.workload import Workload
+from rnnfast._cli.bench.workload import Workload, named_tensors
 
 
 def _stream_variant(work: Workload, threads: int, out: Array | None) -> Variant:

@@ -5,7 +5,7 @@ from grids import GRIDS, OPTION_COSTS
 from option_costs import checked_variants
 from peers import PEERS
 
-from rnnfast._cli.bench.compare import enter
+from rnnfast._cli.bench.compare import agreeing_variants
 from rnnfast._cli.bench.contenders import NUMPY, RNNFAST, numpy_variants
 from rnnfast._cli.bench.timing import race, thread_counts, wait_until_idle
 
@@ -20,7 +20,7 @@ ENTRIES = [
 
 
 def time_best(benchmark, work, variants):
-    trial = race({"trial": variants}, 0.3, max(THREADS), least_rounds=2)
+    trial = race({"trial": variants}, 0.3, max(THREADS), min_rounds=2)
     won = trial.timings["trial"]
     (best,) = [one for one in variants if (one.threads, one.form) == (won.threads, won.form)]
     benchmark.extra_info.update(
@@ -38,7 +38,7 @@ def test_grid(benchmark, row, name):
     # rnnfast's own entry is checked against the reference, and the others against rnnfast.
     other = NUMPY if name == RNNFAST else name
     benchmark.group = f"{row.mode}: {row.name}"
-    contenders = enter(work, {other: OTHERS[other]}, THREADS)
+    contenders = agreeing_variants(work, {other: OTHERS[other]}, THREADS)
     if name not in contenders:
         pytest.skip(f"{name} cannot run this row")
     time_best(benchmark, work, contenders[name])

@@ -22,8 +22,8 @@ from rnnfast._cli.bench.compare import compare
 from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, Contender
 from rnnfast._cli.bench.shapes import SHAPES
 from rnnfast._cli.bench.timing import Timing, Variant, rnnfast_threads, thread_counts
-from rnnfast._cli.bench.workload import Workload, parts
-from rnnfast.layers._cells import CELLS
+from rnnfast._cli.bench.workload import Workload, flatten
+from rnnfast.layers import CELLS
 from rnnfast.torch import from_native
 
 ADAPTER, FROZEN = "rnnfast.torch", "frozen"
@@ -32,7 +32,7 @@ _RL_LAYERS = list(itertools.product(("GRU", "LSTM"), (64, _RL_WIDTH)))  # with t
 
 
 def _state(work: Workload) -> Any:
-    state = tuple(map(torch.tensor, parts(work.state)))
+    state = tuple(map(torch.tensor, flatten(work.state)))
     return state if len(state) > 1 else state[0]
 
 
@@ -84,8 +84,8 @@ def _looped(work: Workload, threads: Sequence[int]) -> list[Variant]:
         state = tuple(part[0] for part in state) if isinstance(state, tuple) else state[0]
         for x_t, mask in zip(x, keep, strict=True):
             state = cell(x_t, masked(state, mask))
-            outputs.append(parts(state)[0])
-        return torch.stack(outputs), tuple(part[None] for part in parts(state))
+            outputs.append(flatten(state)[0])
+        return torch.stack(outputs), tuple(part[None] for part in flatten(state))
 
     return [
         variant

@@ -6,8 +6,7 @@ import pytest
 
 import rnnfast as rf
 from rnnfast import _core
-from rnnfast._cli import _adder
-from rnnfast.lm import _demo
+from rnnfast._cli import _adder, _demo_training
 
 
 def test_info_reports_the_current_state(shell, target):
@@ -37,7 +36,7 @@ def test_an_untrained_adder_is_found_out(shell, monkeypatch):
 
 @pytest.fixture
 def short_demo(monkeypatch):
-    monkeypatch.setattr(_demo, "BUDGET_FLOP", 3e10)
+    monkeypatch.setattr(_demo_training, "BUDGET_FLOP", 3e10)
     monkeypatch.setattr("rnnfast._cli.demo._TIMING_SECONDS", 0.05)
 
 
@@ -46,6 +45,14 @@ def test_the_demo_learns_from_pythons_manual(shell, short_demo):
     assert result["bits_per_token"] < 4.2  # below what letter frequencies alone give
     assert len(result["sample"]) == 400
     assert 0 < result["speedup"] < math.inf
+
+
+@pytest.mark.parametrize(("letters", "length"), [(60, 300_000), (60, 5_000_000), (5000, 3_000_000)])
+def test_the_demo_keeps_to_its_budget(letters, length):
+    alphabet = "".join(chr(0x4E00 + index) for index in range(letters))
+    text, epochs = _demo_training.plan(alphabet * (length // letters))
+    weights = rf.lm.LanguageModel(alphabet, **_demo_training._MODEL).num_parameters
+    assert 6 * weights * len(text) * epochs == pytest.approx(_demo_training.BUDGET_FLOP, rel=0.2)
 
 
 def test_the_demo_takes_a_file(shell, short_demo):

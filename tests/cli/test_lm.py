@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli import _lm_options, _options, _plot
+from rnnfast._cli import _flags, _plot
+from rnnfast._cli.lm import _options as lm_options
 
 
 def test_train_eval_and_sample_agree_with_the_library(shell):
@@ -55,11 +56,11 @@ def test_flags_reach_the_layer_and_it_trains(shell, flags, options):
 
 def test_every_flag_is_documented():
     parser = argparse.ArgumentParser(add_help=False)
-    _lm_options.add_options(parser)
+    lm_options.add_options(parser)
     page = (Path(__file__).parents[2] / "docs/language-models.md").read_text("utf-8")
     names = vars(parser.parse_args([]))
     assert len(names) > 30
-    assert [name for name in names if f"`{_options.flag_of(name)}`" not in page] == []
+    assert [name for name in names if f"`{_flags.flag_of(name)}`" not in page] == []
 
 
 @pytest.mark.filterwarnings("default::UserWarning")

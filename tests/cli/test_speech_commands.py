@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli import _options, main
+from rnnfast._cli import _flags, main
 from rnnfast._cli.speech import _options as speech_options
 
 soundfile = pytest.importorskip("soundfile")
@@ -285,5 +285,5 @@ def test_every_flag_is_documented():
     parser = argparse.ArgumentParser(add_help=False)
     speech_options.add_options(parser)
     page = (Path(__file__).parents[2] / "docs/speech-commands.md").read_text("utf-8")
-    flags = map(_options.flag_of, vars(parser.parse_args([])))
+    flags = map(_flags.flag_of, vars(parser.parse_args([])))
     assert [flag for flag in flags if f"`{flag}`" not in page] == []

@@ -162,7 +162,8 @@ def test_training_shows_that_it_is_working(shell, trained, monkeypatch):
 def test_the_papers_networks_have_no_direct_weights(shell, trained, monkeypatch, flags, direct):
     networks = []
     monkeypatch.setattr(
-        "rnnfast.text._compare._classifier", lambda _, made: networks.append(made) or LinearSVC()
+        "rnnfast._cli.text._experiment._classifier",
+        lambda _, made: networks.append(made) or LinearSVC(),
     )
     out = shell.output(f"text compare train.csv --method rbf-kmeans {flags}")
     assert [network.direct for network in networks] == [direct]
@@ -205,7 +206,7 @@ def test_terms_and_nearest(shell, trained):
 
 @pytest.mark.filterwarnings("always::UserWarning")
 def test_compare_scores_each_method_on_the_same_features(shell, trained, monkeypatch):
-    monkeypatch.setattr("rnnfast.text._compare._MAX_REPEATS", 1)
+    monkeypatch.setattr("rnnfast._cli.text._experiment._MAX_REPEATS", 1)
     result = shell.json("text compare train.csv --test test.csv --tokens words --quiet")
     texts, labels = zip(*TRAINING, strict=True)
     svc = LinearSVC().fit(trained.transform(texts), labels)
@@ -220,7 +221,7 @@ def test_compare_scores_each_method_on_the_same_features(shell, trained, monkeyp
 
 
 def test_the_rbf_networks_differ_only_in_their_centres():
-    from rnnfast.text._compare import _classifier
+    from rnnfast._cli.text._experiment import _classifier
 
     network = rf.RBFClassifier(7, alpha=3)
     for method, centers in {"all": "all", "random": "random", "kmeans": "per_class"}.items():

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli.text._duplicates import fingerprints, hold_out
-from rnnfast._data.documents import Documents, add_input_flags, read_labelled, read_unlabelled
+from rnnfast._cli.text._inputs import add_input_flags
+from rnnfast._data.documents import Documents, read_labelled, read_unlabelled
+from rnnfast._data.options import ReadOptions
 from rnnfast._data.word_lists import read_dictionary, read_words
 
 NUMBERS = "--text-column 1 --label-column 2"
@@ -25,7 +28,7 @@ def write(files):
 def flags(given="", labelled=True):
     parser = argparse.ArgumentParser()
     add_input_flags(parser, labelled=labelled)
-    return parser.parse_args(given.split())
+    return read_options(parser.parse_args(given.split()))
 
 
 def test_class_folders_skip_what_is_no_document_and_count_it():
@@ -102,10 +105,10 @@ def test_unlabelled_documents(name, content, given, expected):
 
 def test_word_lists_as_users_have_them():
     write({"a": "\ufeff的 \r\n\r\n#\r\n\u3000了\r\n的", "b": "of course\n"})
-    assert read_words(["a", "b"], "utf-8") == ["的", "#", "了", "of course"]
+    assert read_words(["a", "b"], flags()) == ["的", "#", "了", "of course"]
     write({"a": "云计算 5\n创新办\t3\ti\n凱特琳 nz\nnew york\nEdu Trust认证 2000\n".encode("gbk")})
     words = ["云计算", "创新办", "凱特琳", "new york", "Edu Trust认证"]
-    assert read_dictionary(["a"], "gbk") == words
+    assert read_dictionary(["a"], ReadOptions(words_encoding="gbk")) == words
 
 
 @pytest.mark.parametrize(
@@ -115,14 +118,14 @@ def test_word_lists_as_users_have_them():
 def test_a_bad_word_list_is_named(content, message):
     write({"stop.txt": content})
     with pytest.raises(ValueError, match=f"stop.txt.*{message}"):
-        read_words(["stop.txt"], "utf-8")
+        read_words(["stop.txt"], flags())
 
 
 def test_real_stop_lists(data):
     for name in ("hit.txt", "long_bom.txt"):
         path = data / "stopwords" / name
         expected = {line.strip() for line in path.read_text("utf-8-sig").splitlines()} - {""}
-        assert set(read_words([str(path)], "utf-8")) == expected
+        assert set(read_words([str(path)], flags())) == expected
 
 
 def test_fudan_is_read_as_shipped(data):
@@ -133,13 +136,13 @@ def test_fudan_is_read_as_shipped(data):
 
 
 def test_fingerprints_are_those_in_released_files():
-    marks = fingerprints(Documents(texts=["中文 a\n", "中\u3000文a", "中文b"]))
+    marks = fingerprints(Documents(["中文 a\n", "中\u3000文a", "中文b"], [], []))
     assert marks[0] == marks[1] == bytes.fromhex("3d9d9393cfb6c76a") != marks[2]
 
 
 def test_a_held_out_part_is_stratified_and_shares_no_document():
     texts = [f"a{n}" for n in range(40)] * 2 + [f"b{n}" for n in range(8)] + ["c"]
-    documents = Documents(texts, texts, [text[0] for text in texts])
+    documents = Documents(texts, [text[0] for text in texts], texts)
     rest, held = hold_out(documents, 0.25, seed=0)
     assert sorted(held.labels) == ["a"] * 20 + ["b"] * 2
     assert sorted(rest.texts + held.texts) == sorted(texts)

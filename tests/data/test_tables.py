@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnnfast._data.tables import add_columns, read_table
-from rnnfast._data.text_files import add_encoding
+from rnnfast._cli._input_flags import add_columns, add_encoding, read_options
+from rnnfast._data.tables import read_table
 
 ROLES = ("path", "text")
 ROWS = [["a.wav", "one, two"], ["b.wav", 'say "三"; 四'], ["c.wav", "five"]]
@@ -29,7 +29,7 @@ def read(name, content, flags=""):
     parser = argparse.ArgumentParser()
     add_columns(parser, ROLES)
     add_encoding(parser)
-    return read_table(name, parser.parse_args(flags.split()), ROLES).rows
+    return read_table(name, read_options(parser.parse_args(flags.split())), ROLES).rows
 
 
 def written(rows, **dialect):

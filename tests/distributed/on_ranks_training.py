@@ -10,6 +10,7 @@ from toy_task import Echo, interrupt_at
 import rnnfast as rf
 from rnnfast._cli._main import build_parser
 from rnnfast._cli._runs import TrainingRun
+from rnnfast._data.options import ReadOptions
 from rnnfast._data.text_files import read_text
 from rnnfast._distributed import Ranks
 from rnnfast.training import SGD, AdamW, Linear, Model, fit, one_cycle, squared_error
@@ -199,7 +200,7 @@ def test_the_ranks_parts_of_a_file_are_the_file(comm, tmp_path, encoding, ending
     path.write_bytes(("\r\n".join(f"中文 {n}" for n in range(9000)) + ending).encode(encoding))
     args = build_parser().parse_args(["lm", "train", str(path), "-o", "m", "--encoding", encoding])
     parts = comm.allgather(TrainingRun(args, False, Ranks(comm)).read_text(str(path)))
-    assert "".join(parts) == read_text(str(path), args)
+    assert "".join(parts) == read_text(str(path), ReadOptions(encoding=encoding))
     assert len(ending) > 2 or max(map(len, parts)) < 0.7 * sum(map(len, parts))
 
 

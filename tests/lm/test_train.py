@@ -3,7 +3,6 @@ import pytest
 from support import assert_same_bits, every_cell
 
 import rnnfast as rf
-from rnnfast.lm import _demo
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import _optimizer
 
@@ -107,11 +106,3 @@ def test_a_checkpoint_is_resumed_only_by_the_same_run(tmp_path):
 def test_mistakes_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         train(**options)
-
-
-@pytest.mark.parametrize(("letters", "length"), [(60, 300_000), (60, 5_000_000), (5000, 3_000_000)])
-def test_the_demo_keeps_to_its_budget(letters, length):
-    alphabet = "".join(chr(0x4E00 + index) for index in range(letters))
-    text, epochs = _demo.plan(alphabet * (length // letters))
-    weights = rf.lm.LanguageModel(alphabet, **_demo._MODEL).num_parameters
-    assert 6 * weights * len(text) * epochs == pytest.approx(_demo.BUDGET_FLOP, rel=0.2)

@@ -11,15 +11,15 @@ from rnnfast._base.types import Array, Seed
 from rnnfast.layers import RNN
 from rnnfast.training import SGD, Linear, Model, fit, squared_error
 
-BITS = 8  # of a sum; an addend has one fewer
+BITS = 8  # in a sum; an addend has one fewer
 ADDENDS = 2 ** (BITS - 1)
 STEPS = 20_000
 _HIDDEN_SIZE = 16
-_RATE = 0.1
+_LEARNING_RATE = 0.1
 
 
 def _bits(numbers: Array) -> Array:
-    """(BITS, *numbers.shape), least significant first."""
+    """Return the bits, least significant first, in the shape (BITS, *numbers.shape)."""
     bits: Array = np.moveaxis(numbers[..., None] >> np.arange(BITS) & 1, -1, 0)
     return bits.astype(np.float32)
 
@@ -40,19 +40,19 @@ class Adder(Model):
         )
 
     def add(self, pairs: Array) -> Array:
-        """The network's answers for (N, 2) addends."""
+        """Return the network's sums for addends of shape (N, 2)."""
         hidden, _ = self.rnn(_bits(pairs))
         ones = self.output(hidden)[..., 0] > 0
         sums: Array = (ones << np.arange(BITS)[:, None]).sum(axis=0)
         return sums
 
     def train_step(self, pair: Array, state: None, rng: Seed) -> tuple[float, Any, None]:
-        """Half the squared error of one sum's bits, and its gradients."""
+        """Return half the squared error of one sum's bits, and its gradients."""
         hidden, _, rnn_backward = self.rnn.vjp(_bits(pair))
         logits, output_backward = self.output.vjp(hidden)
-        guesses = _sigmoid(logits)
-        loss, dguesses = squared_error(guesses, _bits(pair.sum(keepdims=True)), reduction="sum")
-        output = output_backward(dguesses / 2 * guesses * (1 - guesses))
+        predicted = _sigmoid(logits)
+        loss, dpredicted = squared_error(predicted, _bits(pair.sum(keepdims=True)), reduction="sum")
+        output = output_backward(dpredicted / 2 * predicted * (1 - predicted))
         return loss / 2, {"rnn": rnn_backward(output.x).params, "output": output.params}, None
 
 
@@ -60,7 +60,7 @@ def train_adder(steps: int, seed: Seed, progress: bool) -> Adder:
     rng = np.random.default_rng(draw_seed(seed))
     adder = Adder(rng)
     pairs: Any = rng.integers(ADDENDS, size=(steps, 2))
-    fit(adder, adder.train_step, pairs, SGD(_RATE), seed=rng, progress=progress)
+    fit(adder, adder.train_step, pairs, SGD(_LEARNING_RATE), seed=rng, progress=progress)
     return adder
 
 

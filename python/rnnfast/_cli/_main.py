@@ -14,13 +14,13 @@ from typing import Any, NoReturn
 from rnnfast import __version__
 from rnnfast._base.extras import MissingExtraError
 from rnnfast._cli import add, convert, demo, info, lm, speech, text
-from rnnfast._cli._options import flag_of
-from rnnfast._cli._printing import MISTAKE_STATUS, tell
+from rnnfast._cli._flags import flag_of
+from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._cli.bench import command as bench
 
-_MISTAKES = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
+_USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
 _INTERRUPTED_STATUS = 130  # as a shell reports SIGINT
-_CLOSED_PIPE_STATUS = 141  # and SIGPIPE
+_CLOSED_PIPE_STATUS = 141  # as a shell reports SIGPIPE
 _ABOUT_AN_ARGUMENT = re.compile(r"\w+(?= (must|needs|does not apply) )")
 
 
@@ -56,16 +56,18 @@ def main(argv: Sequence[str] | None = None) -> int:
                 args.run(args)
         finally:
             _flush_stdout()
-    except SystemExit as done:  # after --help or --version, or on a rank that has nothing to add
-        return int(done.code or 0)
+    except (
+        SystemExit
+    ) as exit_request:  # after --help, --version or an error that is already printed
+        return int(exit_request.code or 0)
     except KeyboardInterrupt as interrupt:
-        tell(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
+        print_notice(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
         return _INTERRUPTED_STATUS
     except BrokenPipeError:
         return _CLOSED_PIPE_STATUS
-    except _MISTAKES as error:
-        tell(" ".join(["error:", _describe(error, args), *getattr(error, "__notes__", ())]))
-        return MISTAKE_STATUS
+    except _USER_ERRORS as error:
+        print_notice(" ".join(["error:", _describe(error, args), *getattr(error, "__notes__", ())]))
+        return USER_ERROR_STATUS
     return 0
 
 
@@ -79,12 +81,13 @@ def _flush_stdout() -> None:
 
 
 def _describe(error: Exception, args: argparse.Namespace) -> str:
+    """Return the error's message in the terms of the command line."""
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     message = str(error)
     if isinstance(error, MemoryError):
-        cure = "" if "smaller" in message else "; use a smaller model, batch or text"
-        return f"out of memory: {message or 'an allocation failed'}{cure}"
+        advice = "" if "smaller" in message else "; use a smaller model, batch or text"
+        return f"out of memory: {message or 'an allocation failed'}{advice}"
     # The library names an argument as Python does, and each flag is named after its argument.
     name = _ABOUT_AN_ARGUMENT.match(message)
     if name and name[0] in args:
@@ -93,4 +96,4 @@ def _describe(error: Exception, args: argparse.Namespace) -> str:
 
 
 def _show_warning(message: Warning | str, *details: Any, **named_details: Any) -> None:
-    tell(f"warning: {message}")
+    print_notice(f"warning: {message}")

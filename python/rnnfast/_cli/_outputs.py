@@ -11,7 +11,10 @@ from rnnfast._io.atomic import require_writable
 
 
 def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str | None]) -> None:
-    """Each output can be written, and is no input or other output. The keys name them in errors."""
+    """Raise unless each output is writable and is not an input or another output.
+
+    The keys, such as "the model", name the files in errors.
+    """
     taken = {role: Path(path) for role, path in inputs.items() if path is not None}
     for role, path in outputs.items():
         if path is None:
@@ -26,12 +29,12 @@ def require_outputs(outputs: Mapping[str, str | None], inputs: Mapping[str, str 
 
 
 def require_not_among(outputs: Mapping[str, str | None], inputs: Collection[Any]) -> None:
-    """An output may not replace a file that the data led to, under any name."""
+    """Raise if an output is, under any name, a file that was found in a folder or a manifest."""
     for role, output in outputs.items():
         if output is None or not Path(output).exists():
             continue
         for path in inputs:
-            # Unlike Path.exists, this takes a name that is too long for a missing file.
+            # Path.exists would raise an error for a name that is too long.
             if os.path.exists(path) and Path(output).samefile(path):  # noqa: PTH110
                 raise ValueError(f"{output} is both {role} and an input: name another file")
 

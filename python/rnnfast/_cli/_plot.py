@@ -31,12 +31,15 @@ def _format_of(path: str) -> str:
 
 
 def learning_curve(history: History, rnn: Any, unit: str) -> Any:
-    """The losses in bits. It has no user's text, which could be read as maths or lack a font."""
+    """Return a figure of the losses in bits.
+
+    It shows no text of the user's, which matplotlib might parse as maths or lack a font for.
+    """
     figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
 
-    taken = np.flatnonzero(np.isfinite(history.losses))
-    groups = np.array_split(taken, min(len(taken), _MAX_POINTS)) if len(taken) else []
+    steps = np.flatnonzero(np.isfinite(history.losses))
+    groups = np.array_split(steps, min(len(steps), _MAX_POINTS)) if len(steps) else []
     axes.plot(
         [(group.mean() + 1) / history.epochs[0].steps for group in groups],
         [history.losses[group].mean() / math.log(2) for group in groups],

@@ -1,4 +1,4 @@
-"""The forms of the commands' output."""
+"""Prints the commands' notices, tables and JSON."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-MISTAKE_STATUS = 2
+USER_ERROR_STATUS = 2
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def tell(message: str) -> None:
-    """One line on stderr."""
+def print_notice(message: str) -> None:
+    """Print one line on stderr."""
     from tqdm import tqdm
 
-    # tqdm lifts any progress bar out of the way.
+    # tqdm clears any progress bar first, and redraws it afterwards.
     tqdm.write("rnnfast: " + " ".join(message.splitlines()), file=sys.stderr)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    """JSON has no NaN or infinity: they become null."""
+    """Print one object. Its NaNs and infinities become null, as JSON has neither."""
     finite = {
         key: None if isinstance(value, float) and not math.isfinite(value) else value
         for key, value in result.items()
@@ -38,7 +38,7 @@ def print_table(rows: Mapping[str, object]) -> None:
 
 
 def print_columns(rows: Sequence[Sequence[str]], align: str) -> None:
-    """`align` has < or > for each column. A Chinese character fills two cells of a terminal."""
+    """Print rows in aligned columns. `align` has "<" (left) or ">" (right) for each column."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -50,7 +50,7 @@ def print_columns(rows: Sequence[Sequence[str]], align: str) -> None:
 
 
 def one_line(text: str) -> str:
-    """With no control characters, which a terminal would obey."""
+    """Collapse white space, and remove the control characters that a terminal would obey."""
     return " ".join(_CONTROL.sub(" ", text).split())
 
 
@@ -60,8 +60,9 @@ def shortened(text: str, length: int) -> str:
 
 
 def _width(text: str) -> int:
+    """Count a terminal's cells: two for a wide character, and none for a combining mark."""
     return sum(
-        1 + (unicodedata.east_asian_width(character) in "WF")
+        2 if unicodedata.east_asian_width(character) in "WF" else 1
         for character in text
         if unicodedata.category(character) not in ("Mn", "Me", "Cf")
     )

@@ -1,4 +1,7 @@
-"""A long training run: its input, its model file, its checkpoint and its learning curve."""
+"""Manages the files of a training command: its input, checkpoint, model and learning curve.
+
+No other file of the commands knows that, with --mpi, several ranks run the command together.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,9 @@ from typing import Any
 
 from rnnfast import save
 from rnnfast._cli import _plot
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_outputs
-from rnnfast._cli._printing import MISTAKE_STATUS, tell
+from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._data import text_files
 from rnnfast._distributed import Ranks, launched_job, read_own_lines
 from rnnfast._io.atomic import remove_partials
@@ -49,9 +53,11 @@ class TrainingRun:
 
     def __init__(self, args: argparse.Namespace, resume: bool, ranks: Ranks) -> None:
         self._args, self._ranks = args, ranks
+        # An error inside this context, on any rank, is raised on them all.
         self.reading = ranks.failing_together
+        # Only one process prints results and writes files.
         self.is_reporting = ranks.is_first
-        # Every task's `train` takes these.
+        # These arguments are common to every task's `train`.
         self.keywords: dict[str, Any] = {
             "checkpoint": _checkpoint(args),
             "checkpoint_seconds": args.checkpoint_seconds,
@@ -62,20 +68,21 @@ class TrainingRun:
         }
 
     def read_text(self, path: str) -> str:
-        """This process's lines of what `text_files.read_text` gives."""
-        args, ranks = self._args, self._ranks
+        """Return this process's share of the lines that `text_files.read_text` would give."""
+        options, ranks = read_options(self._args), self._ranks
         text = read_own_lines(
             None if path == text_files.STDIN else path,
-            lambda read: text_files.decode(path, args.encoding, args.encoding_errors, read=read),
+            lambda read: text_files.decode(path, options, read),
             ranks,
         )
         if ranks.all(text_files.is_blank(text)):
             raise text_files.blank_file_error(path)
+        # The file's end is tidied by the last rank whose share holds more than newlines.
         is_continued = ranks.any_later(text.count("\n") < len(text))
         return text if is_continued else text_files.with_one_final_newline(text)
 
     def share_of(self, names: Sequence[str], path: str) -> slice:
-        """This process's share of the items that `path` lists, which must be the same for all."""
+        """Return this process's share of the items in `path`, which all must have read alike."""
         checksum = zlib.crc32(ascii(names).encode())
         self._ranks.require_same({f"the checksum of the names in {path}": checksum})
         return self._ranks.even_share(len(names))
@@ -105,7 +112,7 @@ def resumable(args: argparse.Namespace, inputs: Mapping[str, str | None]) -> Ite
             _plot.require_plottable(args.plot)
         return _should_resume(args, checkpoint)
 
-    with launched_job(args.mpi, tell, MISTAKE_STATUS) as ranks:
+    with launched_job(args.mpi, print_notice, USER_ERROR_STATUS) as ranks:
         run = TrainingRun(args, ranks.on_first(prepare), ranks)
         try:
             yield run
@@ -134,6 +141,6 @@ def _should_resume(args: argparse.Namespace, checkpoint: Path) -> bool:
                 f"{checkpoint} does not exist, so there is no run to resume: "
                 f"leave out --resume to train afresh and replace {args.output}"
             )
-        # As after a run that was killed before its first checkpoint.
+        # A run that is killed before its first checkpoint leaves neither file.
         warnings.warn(f"{checkpoint} does not exist: starting from the beginning", stacklevel=1)
     return False

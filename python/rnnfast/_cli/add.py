@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._cli._common import add_json, add_quiet, add_seed
+from rnnfast._cli._flags import add_json, add_quiet, add_seed
 from rnnfast._cli._printing import print_json
 
 _SHOWN = 5

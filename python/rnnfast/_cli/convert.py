@@ -1,4 +1,4 @@
-"""`rnnfast convert`: write a model in another precision."""
+"""`rnnfast convert`: writes a model in another precision."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnfast import load, save, with_precision
 from rnnfast._base.checks import PRECISIONS
-from rnnfast._cli._common import add_json
+from rnnfast._cli._flags import add_json
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
 
@@ -25,7 +25,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # Never in place: int8 cannot give the full weights back.
+    # The model is never replaced, because its weights cannot be recovered from int8.
     require_outputs({"the output": args.output}, {"the model": args.model})
     model = load(args.model)
     try:

@@ -6,10 +6,13 @@ import argparse
 from typing import Any
 
 from rnnfast import set_num_threads
-from rnnfast._cli._common import add_json, add_quiet, add_seed, add_threads
+from rnnfast._cli import _demo_training
+from rnnfast._cli._flags import add_json, add_quiet, add_seed, add_threads
+from rnnfast._cli._input_flags import add_encoding, read_options
 from rnnfast._cli._printing import print_json, print_table
-from rnnfast._cli.lm import naming_short_text, score_keys
-from rnnfast._data.text_files import add_encoding, read_text
+from rnnfast._cli.lm.evaluate import score_keys
+from rnnfast._cli.lm.train import naming_short_text
+from rnnfast._data.text_files import read_text
 
 _SAMPLE_LENGTH = 400
 _TEMPERATURE = 0.6
@@ -32,21 +35,25 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rnnfast._cli.bench.compare import against_reference
-    from rnnfast.lm import _demo
 
     set_num_threads(args.threads)
     if args.text is None:
-        source, whole = "Python's help topics", _demo.python_manual()
+        source, whole = "Python's help topics", _demo_training.python_manual()
     else:
-        source, whole = args.text, read_text(args.text, args, _demo.MAX_CHARACTERS)
-    text, epochs = _demo.plan(whole)
+        source = args.text
+        whole = read_text(source, read_options(args), _demo_training.MAX_CHARACTERS)
+    text, epochs = _demo_training.plan(whole)
     with naming_short_text(source):
-        result = _demo.train_demo(text, epochs, args.seed, progress=not args.quiet)
+        result = _demo_training.train_demo(text, epochs, args.seed, progress=not args.quiet)
     model, score, seconds = result.model, result.score, result.history.epochs[-1].seconds
     assert score is not None
     sample = model.sample(length=_SAMPLE_LENGTH, temperature=_TEMPERATURE, seed=args.seed)
     ours, reference = against_reference(
-        model.rnn, _demo.WINDOW, _demo.ROWS, training=True, seconds=_TIMING_SECONDS
+        model.rnn,
+        _demo_training.WINDOW,
+        _demo_training.ROWS,
+        training=True,
+        seconds=_TIMING_SECONDS,
     )
     if args.json:
         speedup = reference / ours
@@ -56,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         {
             "text": f"{len(text):,} characters from {source}",
             "model": f"{model.rnn!r}, {model.num_parameters:,} weights in all",
-            "training": f"{epochs} epoch{'s' * (epochs > 1)} in {seconds:.1f} s",
+            "training": f"{epochs} epoch{'s' if epochs > 1 else ''} in {seconds:.1f} s",
             "bits per character": f"{score.bits_per_token:.3f} on {score.tokens:,} held out",
             "speed": f"{reference / ours:.1f} times the NumPy reference (the layer, forward and "
             f"backward: {1e3 * ours:.1f} ms against {1e3 * reference:.1f} ms)",

@@ -1,4 +1,4 @@
-"""`rnnfast info`: what this installation runs on."""
+"""`rnnfast info`: shows the version, the CPU target, the threads and the GPUs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from rnnfast import __version__, _core, get_num_threads
-from rnnfast._cli._common import add_json
+from rnnfast._cli._flags import add_json
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._gpu.extension import NotBuiltError, extension
 
@@ -19,7 +19,7 @@ def register(commands: Any) -> None:
 
 
 def _cuda() -> tuple[bool, list[str], str]:
-    """Whether it is built, the GPUs' names, and a line about both."""
+    """Return whether the CUDA extension is built, the GPUs' names, and a line about both."""
     try:
         cuda = extension()
     except NotBuiltError:

@@ -1,124 +1,140 @@
-"""Reads documents, with their labels or without."""
+"""Reads text documents, with or without labels, from folders and tables."""
 
 from __future__ import annotations
 
-import argparse
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from rnnfast._data import labels
-from rnnfast._data.folders import Skipped, class_folders, counted, files_in, report
-from rnnfast._data.tables import FORMAT_OF_SUFFIX, WORKBOOKS, add_columns, read_table
-from rnnfast._data.text_files import STDIN, add_encoding, decode, name_of
+from rnnfast._data.folders import Skipped, class_folders, files_in, report_skipped, warn_of_skipped
+from rnnfast._data.labels import check_label_column, warn_of_respellings
+from rnnfast._data.options import TABLE_FORMATS, ReadOptions
+from rnnfast._data.tables import FORMAT_OF_SUFFIX, WORKBOOKS, read_table
+from rnnfast._data.text_files import STDIN, decode, name_of
 
-DATA_HELP = "a folder with a folder for each class, or a CSV, TSV or JSON Lines file"
-# With --encoding-errors replace, their bytes would pass for text.
+# These are known by their suffixes, because their bytes would decode with errors="replace".
 _NOT_TEXT = (*WORKBOOKS, ".doc", ".docx", ".pdf", ".pptx", ".jpg", ".jpeg", ".png", ".zip", ".gz")
 
 
-@dataclass
+@dataclass(frozen=True, repr=False)
 class Documents:
-    sources: list[str] = field(default_factory=list)  # a file, or file:line
-    texts: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
+    """Labelled texts, as `read_corpus` returns them. Each list has an item for each document.
 
-    def add(self, source: str, text: str, label: str = "") -> None:
-        self.sources.append(source)
-        self.texts.append(text)
-        self.labels.append(unicodedata.normalize("NFC", label))  # macOS decomposes names
+    Attributes
+    ----------
+    texts : list of str
+        The documents, without the white space around them.
+    labels : list of str
+        Their classes: a folder's name, or a table's field. A number in a table stays a string.
+    sources : list of str
+        Where each came from: the file's path, or "path:line" for a row of a table.
 
-    def subset(self, rows: list[int]) -> Documents:
-        columns = (self.sources, self.texts, self.labels)
-        return Documents(*([column[row] for row in rows] for column in columns))
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import rnnfast as rf
+    >>> _ = Path("news.csv").write_text("text,label\\nA late goal,sport\\nRates fall,money\\n")
+    >>> documents = rf.text.read_corpus("news.csv")
+    >>> documents
+    <Documents: 2 texts, 2 classes>
+    >>> documents.texts[1], documents.labels[1], documents.sources[1]
+    ('Rates fall', 'money', 'news.csv:3')
+    """
+
+    texts: list[str]
+    labels: list[str]
+    sources: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Documents: {len(self.texts):,} texts, {len(set(self.labels)):,} classes>"
 
 
-def add_input_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
-    group = parser.add_argument_group("input")
-    group.add_argument(
-        "--format",
-        choices=("table", "jsonl", *(() if labelled else ("lines", "document"))),
-        help="what a file holds (default: by its suffix"
-        + (")" if labelled else "; else one document, and stdin one a line)"),
-    )
-    add_columns(group, ("text", "label") if labelled else ("text",))
-    add_encoding(group)
+def _append(documents: Documents, source: str, text: str, label: str = "") -> None:
+    documents.texts.append(text)
+    # macOS decomposes the accents in folders' names.
+    documents.labels.append(unicodedata.normalize("NFC", label))
+    documents.sources.append(source)
 
 
-def read_labelled(path: str, args: argparse.Namespace) -> Documents:
-    """A folder for each class, or a table."""
-    documents, skipped = Documents(), Skipped()
+def read_labelled(path: str, options: ReadOptions) -> Documents:
+    """Read a folder of class folders, or a table of texts and labels."""
+    skipped = Skipped()
     if path != STDIN and Path(path).is_dir():
-        _add_classes(documents, Path(path), args, skipped)
+        documents = _read_class_folders(Path(path), options, skipped)
     else:
-        table = read_table(path, args, ("text", "label"), args.format)
-        labels.check_column(table, name_of(path), "text")
-        for line, (text, label) in table.rows:
-            if text:
-                documents.add(f"{name_of(path)}:{line}", text, label)
-            else:
-                skipped["with no text"] += 1
-    if not documents.texts:
-        reasons = f" (skipped {counted(skipped)})" if skipped else ""
-        raise ValueError(f"{name_of(path)} holds no documents{reasons}")
-    report(skipped, name_of(path))
-    labels.warn_of_respellings(documents.labels, documents.sources)
+        documents = _read_labelled_table(path, options, skipped)
+    report_skipped(name_of(path), len(documents.texts), "documents", skipped)
+    warn_of_respellings(documents.labels, documents.sources)
     return documents
 
 
-def _add_classes(
-    documents: Documents, root: Path, args: argparse.Namespace, skipped: Skipped
-) -> None:
+def _read_class_folders(root: Path, options: ReadOptions, skipped: Skipped) -> Documents:
+    documents = Documents([], [], [])
     for folder in class_folders(root, skipped):
         before = len(documents.texts)
-        for source, text in _folder_texts(folder, args, skipped):
-            documents.add(source, text, folder.name)
+        for source, text in _texts_in_folder(folder, options, skipped):
+            _append(documents, source, text, folder.name)
         if len(documents.texts) == before:
             skipped["folders with no document"] += 1
+    return documents
 
 
-def _folder_texts(
-    folder: Path, args: argparse.Namespace, skipped: Skipped
+def _read_labelled_table(path: str, options: ReadOptions, skipped: Skipped) -> Documents:
+    documents, name = Documents([], [], []), name_of(path)
+    table = read_table(path, options, ("text", "label"))
+    check_label_column(table, name, "text", options.spelling)
+    for line, (text, label) in table.rows:
+        if text:
+            _append(documents, f"{name}:{line}", text, label)
+        else:
+            skipped["with no text"] += 1
+    return documents
+
+
+def _texts_in_folder(
+    folder: Path, options: ReadOptions, skipped: Skipped
 ) -> Iterator[tuple[str, str]]:
+    """Yield the source and the text of each document, at any depth."""
     for path in files_in(folder, skipped):
         if path.suffix.lower() in _NOT_TEXT:
             skipped["not plain text"] += 1
-        elif text := decode(path, args.encoding, args.encoding_errors).strip():
+        elif text := decode(path, options).strip():
             yield str(path), text
         else:
             skipped["empty"] += 1
 
 
-def read_unlabelled(paths: list[str], args: argparse.Namespace) -> Documents:
-    """An empty row or named file is kept, so that each has its line in the output."""
-    documents = Documents()
+def read_unlabelled(paths: list[str], options: ReadOptions) -> Documents:
+    """Read files, folders and tables. Every label is empty.
+
+    An empty row, or an empty file that is named in `paths`, is kept, so that it gets a prediction.
+    """
+    documents = Documents([], [], [])
     for path in paths:
-        for source, text in _texts(path, args):
-            documents.add(source, text)
+        for source, text in _texts_at(path, options):
+            _append(documents, source, text)
     return documents
 
 
-def _texts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
+def _texts_at(path: str, options: ReadOptions) -> Iterator[tuple[str, str]]:
     name = name_of(path)
     if path != STDIN and Path(path).is_dir():
         skipped = Skipped()
-        yield from _folder_texts(Path(path), args, skipped)
-        report(skipped, name)
+        yield from _texts_in_folder(Path(path), options, skipped)
+        warn_of_skipped(name, skipped)
         return
     suffix = Path(path).suffix.lower()
     if suffix in _NOT_TEXT:
         raise ValueError(
             f"{name} is not plain text: save it as {'CSV' if suffix in WORKBOOKS else 'text'}"
         )
-    kind = args.format or FORMAT_OF_SUFFIX.get(suffix)
-    if kind is None and args.text_column is not None:
-        kind = "table"
-    if kind in ("table", "jsonl"):
-        rows = read_table(path, args, ("text",), kind).rows
+    kind = options.format or FORMAT_OF_SUFFIX.get(suffix)
+    if kind in TABLE_FORMATS or (kind is None and options.text_column is not None):
+        rows = read_table(path, options, ("text",)).rows
         yield from ((f"{name}:{line}", text) for line, (text,) in rows)
         return
-    content = decode(path, args.encoding, args.encoding_errors)
+    content = decode(path, options)
     if kind == "lines" or (kind is None and path == STDIN):
         lines = enumerate(map(str.strip, content.split("\n")), 1)
         yield from ((f"{name}:{number}", line) for number, line in lines if line)

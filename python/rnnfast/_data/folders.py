@@ -1,29 +1,38 @@
-"""Finds a user's files in a folder, and counts what it passes over."""
+"""Walks a user's folders, and counts the files that it skips."""
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from rnnfast._data.messages import warn
+
 _SYSTEM_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
 _SPLITS = {"train", "training", "test", "testing", "valid", "validation", "val", "dev"}
 
-Skipped = Counter[str]  # the number of files or rows, by the reason
+Skipped = Counter[str]  # the number of skipped files or rows, by the reason
 
 
-def counted(skipped: Skipped) -> str:
+def _summary(skipped: Skipped) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
 
 
-def report(skipped: Skipped, name: str) -> None:
+def warn_of_skipped(name: str, skipped: Skipped) -> None:
     if skipped:
-        warnings.warn(f"{name}: skipped {counted(skipped)}", stacklevel=1)
+        warn(f"{name}: skipped {_summary(skipped)}")
+
+
+def report_skipped(name: str, kept: int, noun: str, skipped: Skipped) -> None:
+    """Say what was skipped: in a warning, or in an error if nothing was kept."""
+    if not kept:
+        reasons = f" (skipped {_summary(skipped)})" if skipped else ""
+        raise ValueError(f"{name} holds no {noun}{reasons}")
+    warn_of_skipped(name, skipped)
 
 
 def _entries(folder: Path, skipped: Skipped) -> Iterator[Path]:
-    """In the order of their names, so that a model does not depend on the file system."""
+    """Yield the visible entries, sorted so that a model does not depend on the file system."""
     for path in sorted(folder.iterdir()):
         # Office's lock files begin with ~$, and an editor's backups end with ~.
         hidden = path.name.startswith((".", "~$")) or path.name.endswith("~")
@@ -33,19 +42,22 @@ def _entries(folder: Path, skipped: Skipped) -> Iterator[Path]:
             yield path
 
 
-def files_in(folder: Path, skipped: Skipped, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """At any depth. Links are followed, unless they lead back up."""
-    above = (*above, folder.resolve())
+def files_in(folder: Path, skipped: Skipped, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files at any depth. Links are followed, unless they lead to an ancestor."""
+    ancestors = (*ancestors, folder.resolve())
     for path in _entries(folder, skipped):
         if path.is_file():
             yield path
-        elif path.is_dir() and not any(top.is_relative_to(path.resolve()) for top in above):
-            yield from files_in(path, skipped, above)
+        elif path.is_dir() and not any(
+            ancestor.is_relative_to(path.resolve()) for ancestor in ancestors
+        ):
+            yield from files_in(path, skipped, ancestors)
         else:
             skipped["not a file"] += 1
 
 
 def class_folders(root: Path, skipped: Skipped) -> list[Path]:
+    """Return the folders in `root`, each of which is a class."""
     entries = list(_entries(root, skipped))
     folders = [path for path in entries if path.is_dir()]
     if not folders:
@@ -56,7 +68,7 @@ def class_folders(root: Path, skipped: Skipped) -> list[Path]:
     if len(splits) > 1 and all(any(p.is_dir() for p in split.iterdir()) for split in splits):
         raise ValueError(f"{root} holds splits, not classes: name one, such as {splits[-1]}")
     for folder in folders:
-        # As when an archive made on Chinese Windows is unpacked elsewhere.
+        # Surrogates stand for undecodable bytes, as in an archive made on Chinese Windows.
         if any("\ud800" <= character <= "\udfff" for character in folder.name):
             raise ValueError(f"the name of {str(folder)!a} is in another encoding: rename it")
     return folders

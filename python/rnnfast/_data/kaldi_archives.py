@@ -13,15 +13,15 @@ from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
-import kaldi_native_io
 import numpy as np
 
+from rnnfast._base.extras import require
 from rnnfast._base.types import Array, PathLike
 from rnnfast._io.tensor_file import FileFormatError
 
 _LOCATION = re.compile(r"(.*?)(?::([0-9]+))?(?:\[([0-9:,]*)\])?", re.DOTALL)
 _SPECIFIER = re.compile(r"(\w{1,3},)*(ark|scp)(,\w{1,3})*:")
-# Token: the header's layout, then the bytes for each value and for each column.
+# Each binary format's token gives its header's layout, and the bytes per value and per column.
 _MATRIX_FORMATS = {
     b"FM": ("<xixi", 4, 0),
     b"DM": ("<xixi", 8, 0),
@@ -45,14 +45,14 @@ class StoredMatrix(NamedTuple):
 
 
 def _split(location: PathLike) -> tuple[str, int, str | None]:
-    """The file, the offset in it and the range."""
+    """Split "feats.ark:123[10:19]" into the file, the byte offset and the range, if any."""
     match = _LOCATION.fullmatch(os.fspath(location))
     assert match is not None
     return match[1], int(match[2] or 0), match[3]
 
 
 def require_plain(location: PathLike) -> None:
-    """Refuse what Kaldi would run, or wait on. A missing file is left for its reader to report."""
+    """Refuse a location that Kaldi would run as a command or block on. It need not exist."""
     text = os.fspath(location)
     name = _split(text)[0]
     if "|" in text:
@@ -67,7 +67,8 @@ def require_plain(location: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def _naming(location: PathLike) -> Iterator[None]:
+def _errors_prefixed(location: PathLike) -> Iterator[None]:
+    """Prefix any error in reading with the location."""
     try:
         yield
     except (OSError, ValueError, EOFError, zlib.error) as error:
@@ -85,25 +86,26 @@ def _seek(file: BufferedReader, offset: int) -> int:
 
 
 def read_matrix(stored: StoredMatrix) -> Array:
-    """A text, binary or compressed matrix, as float32. Any fault is a ValueError that names it."""
+    """Read a text, binary or compressed matrix as float32. Any damage raises a ValueError."""
+    kaldi_native_io = require("kaldi_native_io", "speech")
     require_plain(stored.location)
     name, offset, ranges = _split(stored.location)
-    with _naming(stored.location):
+    with _errors_prefixed(stored.location):
         with Path(name).open("rb") as file:
             available = _seek(file, offset)
             _check_header(file.read(64), available)
         try:
-            # With an offset at its end, the library can take a name for nothing but a file.
+            # The offset at the end stops kaldi_native_io from taking the name for a pipe or stdin.
             matrix = kaldi_native_io.FloatMatrix.read(
                 b"%b:%d" % (os.fsencode(Path(name).absolute()), offset)
             ).numpy()
         except (RuntimeError, UnicodeError) as error:
             raise ValueError("the matrix is damaged or cut short") from error
-        return np.array(matrix if ranges is None else _part(matrix, ranges), order="C")
+        return np.array(matrix if ranges is None else _submatrix(matrix, ranges), order="C")
 
 
 def _check_header(head: bytes, available: int) -> None:
-    """The library allocates whatever a header claims, before it finds that the file is shorter."""
+    """Refuse sizes that the file cannot hold, which kaldi_native_io would try to allocate."""
     if head.lstrip().startswith(b"["):
         return
     token, _, sizes = head[2:].partition(b" ")
@@ -122,32 +124,32 @@ def _check_header(head: bytes, available: int) -> None:
         )
 
 
-def _part(matrix: Array, ranges: str) -> Array:
-    """Kaldi's ranges include their ends. Rows may overrun by three, as times are rounded."""
-    fault = f"the range does not fit a matrix of shape {matrix.shape}"
+def _submatrix(matrix: Array, ranges: str) -> Array:
+    """Apply a Kaldi range, which includes its ends. Rows may overrun by 3, as times are rounded."""
     if not re.fullmatch(r"(\d+:\d+|:)(,(\d+:\d+|:))?", ranges):
         raise ValueError("the range must be [first:last] or [first:last,first:last]")
     slices = []
     for text, size, slack in zip(ranges.split(","), matrix.shape, (3, 0), strict=False):
         first, last = (0, size - 1) if text == ":" else map(int, text.split(":"))
         if first >= size or not first <= last < size + slack:
-            raise ValueError(fault)
+            raise ValueError(f"the range does not fit a matrix of shape {matrix.shape}")
         slices.append(slice(first, last + 1))
     return matrix[tuple(slices)]
 
 
 def read_alignments(path: PathLike) -> dict[str, Array]:
-    """Each utterance's int32 labels, from a text or binary archive, a gzipped one or an .scp.
+    """Read each utterance's int32 labels from a text, binary or gzipped archive, or an .scp.
 
-    The library is no help here: it unzips only through a shell, runs the pipes that an .scp
+    kaldi_native_io is not used, because it unzips only through a shell, runs the pipes that an .scp
     lists, and allocates whatever length a vector claims.
     """
     require_plain(path)
     alignments: dict[str, Array] = {}
-    with _naming(path), Path(path).open("rb") as file:
-        entries = (
-            _listed(file, Path(path).parent) if Path(path).suffix == ".scp" else _archived(file)
-        )
+    with _errors_prefixed(path), Path(path).open("rb") as file:
+        if Path(path).suffix == ".scp":
+            entries = _scp_entries(file, Path(path).parent)
+        else:
+            entries = _archive_entries(file)
         for key, labels in entries:
             if key in alignments:
                 raise ValueError(f"utterance {key} appears twice")
@@ -157,28 +159,28 @@ def read_alignments(path: PathLike) -> dict[str, Array]:
     return alignments
 
 
-def _listed(script: BufferedReader, folder: Path) -> Iterator[tuple[str, Array]]:
-    for number, line in enumerate(script.read().decode("utf-8-sig").splitlines(), 1):
+def _scp_entries(scp: BufferedReader, folder: Path) -> Iterator[tuple[str, Array]]:
+    for number, line in enumerate(scp.read().decode("utf-8-sig").splitlines(), 1):
         if not (fields := line.strip().split(maxsplit=1)):
             continue
-        with _naming(f"line {number}"):
+        with _errors_prefixed(f"line {number}"):
             if len(fields) < 2:
                 raise ValueError("an utterance and a location are needed")
             key, location = fields
             require_plain(location)
-            # Kaldi starts from the working directory, but a folder is often moved whole.
+            # Kaldi's paths are relative to the working directory, but a folder is often moved.
             if not Path(_split(location)[0]).exists() and (folder / _split(location)[0]).is_file():
                 location = os.fspath(folder / location)
             name, offset, ranges = _split(location)
-            with _naming(location), Path(name).open("rb") as file:
+            with _errors_prefixed(location), Path(name).open("rb") as file:
                 if ranges is not None:
                     raise ValueError("only a matrix can have a range")
                 _seek(file, offset)
-                labels = _labels(file)
+                labels = _read_labels(file)
         yield key, labels
 
 
-def _archived(raw: BufferedReader) -> Iterator[tuple[str, Array]]:
+def _archive_entries(raw: BufferedReader) -> Iterator[tuple[str, Array]]:
     file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
     while True:
         word = b""
@@ -189,14 +191,14 @@ def _archived(raw: BufferedReader) -> Iterator[tuple[str, Array]]:
         if not word:
             return
         key = word.decode("utf-8-sig", errors="replace")
-        with _naming(f"utterance {key[:80]!r}"):
+        with _errors_prefixed(f"utterance {key[:80]!r}"):
             if not byte:
                 raise ValueError("the file is cut short")
-            labels = np.empty(0, np.int32) if byte == b"\n" else _labels(file)
+            labels = np.empty(0, np.int32) if byte == b"\n" else _read_labels(file)
         yield key, labels
 
 
-def _labels(file: BufferedReader | gzip.GzipFile) -> Array:
+def _read_labels(file: BufferedReader | gzip.GzipFile) -> Array:
     if file.peek(1)[:1] != _BINARY[:1]:
         line = file.readline().strip(b"[] \t\r\n")
         if b"\r" in line:
@@ -205,14 +207,14 @@ def _labels(file: BufferedReader | gzip.GzipFile) -> Array:
             return np.array([int(word) for word in line.split()], "i4")
         except (ValueError, OverflowError) as error:
             raise ValueError("the labels are not all 32-bit integers") from error
-    if file.read(2) != _BINARY or (count := int(_integers(file, 1)[0])) < 0:
+    if file.read(2) != _BINARY or (count := int(_read_integers(file, 1)[0])) < 0:
         raise ValueError("the labels are damaged")
-    # In pieces, so that a false count meets the end of the file before it fills memory.
-    pieces = [_integers(file, min(2**16, count - done)) for done in range(0, count, 2**16)]
-    return np.concatenate([np.empty(0, np.int32), *pieces])
+    # Reading in blocks makes a damaged count reach the end of the file before it fills memory.
+    blocks = [_read_integers(file, min(2**16, count - done)) for done in range(0, count, 2**16)]
+    return np.concatenate([np.empty(0, np.int32), *blocks])
 
 
-def _integers(file: BufferedReader | gzip.GzipFile, count: int) -> Array:
+def _read_integers(file: BufferedReader | gzip.GzipFile, count: int) -> Array:
     data = file.read(count * _INTEGER.itemsize)
     if len(data) < count * _INTEGER.itemsize:
         raise ValueError("the file is cut short")

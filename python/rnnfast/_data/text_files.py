@@ -1,28 +1,17 @@
-"""Reads a user's text file."""
+"""Decodes a user's text file, or the standard input."""
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
+from rnnfast._data.options import ReadOptions
+
 STDIN = "-"
-_NUL_STANDS_FOR = {"replace": "\N{REPLACEMENT CHARACTER}", "ignore": ""}
+_NUL_REPLACEMENTS = {"replace": "\N{REPLACEMENT CHARACTER}", "ignore": ""}
 _ENCODINGS = "such as gb18030, cp1252, utf-16 or utf-16-le"
-
-
-def add_encoding(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--encoding", default="utf-8", metavar="NAME", help="such as gb18030 (default: utf-8)"
-    )
-    parser.add_argument(
-        "--encoding-errors",
-        choices=("strict", *_NUL_STANDS_FOR),
-        default="strict",
-        help="what to do with damaged bytes (default: strict, which stops)",
-    )
 
 
 def name_of(path: str | Path) -> str:
@@ -31,43 +20,53 @@ def name_of(path: str | Path) -> str:
 
 def decode(
     path: str | Path,
-    encoding: str,
-    errors: str | None,
-    flag: str = "--encoding",
+    options: ReadOptions,
     read: Callable[[TextIO], str] | None = None,
+    *,
+    is_word_list: bool = False,
 ) -> str:
-    """What `read` takes from the file, or all, with \\n for every line end and no byte-order mark.
+    """Return the file's text, with \\n for every line end and no byte-order mark.
 
-    `errors` is None for a file that --encoding-errors does not apply to.
+    `read` takes the open file and returns the part that is wanted; the default is all of it. A
+    word list has an encoding of its own, and is always decoded strictly.
     """
-    cure = f"name its encoding with {flag} ({_ENCODINGS})"
-    if errors is not None:
-        cure += ", or get past damage with --encoding-errors replace"
-    refusal = f"{name_of(path)} is not {encoding} text"
+    spelling = options.spelling
+    if is_word_list:
+        option, encoding, errors = "words_encoding", options.words_encoding, "strict"
+    else:
+        option, encoding, errors = "encoding", options.encoding, options.encoding_errors
+
+    def undecodable(reason: object) -> ValueError:
+        advice = f"name its encoding with {spelling.option(option)} ({_ENCODINGS})"
+        if not is_word_list:
+            advice += f", or get past damage with {spelling.setting('encoding_errors', 'replace')}"
+        return ValueError(f"{name_of(path)} is not {encoding} text ({reason}): {advice}")
+
     source = sys.stdin.fileno() if path == STDIN else path
     try:
         with open(source, encoding=encoding, errors=errors, closefd=path != STDIN) as file:
             text = (file.read() if read is None else read(file)).removeprefix("\ufeff")
     except LookupError as error:
-        raise ValueError(f"{flag} {encoding} is not a known text encoding") from error
+        setting = spelling.setting(option, encoding)
+        raise ValueError(f"{setting} is not a known text encoding") from error
     except UnicodeError as error:
-        fault = getattr(error, "reason", error)
-        if isinstance(error, UnicodeDecodeError) and read is None:  # so the error holds every byte
+        reason = getattr(error, "reason", error)
+        # Only a read of the whole file leaves all the bytes before the damage in the error.
+        if isinstance(error, UnicodeDecodeError) and read is None:
             line = error.object[: error.start].decode(encoding, "ignore").count("\n") + 1
-            fault = f"line {line}: {fault}"
-        raise ValueError(f"{refusal} ({fault}): {cure}") from error
+            reason = f"line {line}: {reason}"
+        raise undecodable(reason) from error
     # UTF-16 without a byte-order mark can be valid UTF-8, with a NUL beside each letter.
     if "\0" in text:
-        if errors not in _NUL_STANDS_FOR:
-            raise ValueError(f"{refusal} (it holds NULs): {cure}")
-        text = text.replace("\0", _NUL_STANDS_FOR[errors])
+        if errors == "strict":
+            raise undecodable("it holds NULs")
+        text = text.replace("\0", _NUL_REPLACEMENTS[errors])
     return text
 
 
-def read_text(path: str, args: argparse.Namespace, limit: int | None = None) -> str:
-    """The file's first `limit` characters, or all. However it ends, this ends in one newline."""
-    read = None if limit is None else lambda file: file.read(limit)
-    text = decode(path, args.encoding, args.encoding_errors, read=read)
+def read_text(path: str, options: ReadOptions, limit: int | None = None) -> str:
+    """Return the file's text, or its first `limit` characters, ending in exactly one newline."""
+    text = decode(path, options, None if limit is None else lambda file: file.read(limit))
     if is_blank(text):
         raise blank_file_error(path)
     return with_one_final_newline(text)
@@ -82,9 +81,9 @@ def blank_file_error(path: str) -> ValueError:
 
 
 def with_one_final_newline(text: str) -> str:
-    """A text that is only line ends gives an empty one."""
+    """Add or remove final newlines to leave one. A text of only newlines becomes empty."""
     if text.count("\n") == len(text):
         return ""
     if text.endswith("\n") and not text.endswith("\n\n"):
-        return text  # spares a large text two copies
+        return text  # avoids two copies of a large text
     return text.rstrip("\n") + "\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from rnnfast._base import checks
 from rnnfast.layers import CELLS
@@ -95,3 +96,13 @@ class Recipe:
 
 def _width(name: str, value: object) -> int:
     return checks.integer(name, value, 1, checks.MAX_WIDTH)
+
+
+# The defaults that the commands show. Those of `lr` and `weight_decay` are keyed by optimiser.
+DEFAULTS: dict[str, Any] = {
+    **vars(Architecture()),
+    **vars(Recipe()),
+    "embedding_size": EMBEDDING_SIZE,
+    "lr": LEARNING_RATES,
+    "weight_decay": WEIGHT_DECAYS,
+}

@@ -17,6 +17,7 @@ import numpy as np
 import soundfile
 
 from rnnfast._base.types import Array, PathLike
+from rnnfast._data.clip import Clip as Clip
 from rnnfast._data.kaldi_archives import StoredMatrix, read_matrix
 
 if TYPE_CHECKING:
@@ -33,14 +34,6 @@ _UNKNOWN_LENGTH = 2**63 - 1
 
 class AudioError(ValueError):
     """A source that gives no features. The message is one line, with its name and the cause."""
-
-
-class Clip(NamedTuple):
-    """A part of a file, in seconds. An end of None is the end of the file."""
-
-    path: PathLike
-    start: float = 0.0
-    end: float | None = None
 
 
 class Samples(NamedTuple):

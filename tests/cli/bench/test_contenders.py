@@ -4,15 +4,22 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli.bench.compare import DisagreementError, against_reference, compare, enter
+from rnnfast._cli.bench.compare import (
+    DisagreementError,
+    against_reference,
+    agreeing_variants,
+    compare,
+)
 from rnnfast._cli.bench.contenders import numpy_variants, pytorch_variants, rnnfast_variants
 from rnnfast._cli.bench.workload import Workload
-from rnnfast.layers._cells import CELLS
+from rnnfast.layers import CELLS
 
 
 def entered(contender, layer, **options):
-    """The contender's variants, which `enter` has checked against rnnfast."""
-    return enter(Workload(layer, 6, 3, **options), {"other": contender}, [1]).get("other", [])
+    """The contender's variants, which `agreeing_variants` has checked against rnnfast."""
+    return agreeing_variants(Workload(layer, 6, 3, **options), {"other": contender}, [1]).get(
+        "other", []
+    )
 
 
 @pytest.mark.parametrize("training", [False, True])

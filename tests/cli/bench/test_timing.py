@@ -61,8 +61,8 @@ def test_each_contender_gets_the_median_of_its_best_variant(clock):
     assert turns.count(("a", 2)) >= 4
 
 
-def test_slow_calls_get_the_least_rounds(clock):
-    race({"a": [clock.variant("a", 1, 5.0)]}, 1, threads=1, least_rounds=3)
+def test_slow_calls_get_the_min_rounds(clock):
+    race({"a": [clock.variant("a", 1, 5.0)]}, 1, threads=1, min_rounds=3)
     assert len(clock.calls) == 1 + 3  # with one to warm up
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli.bench.workload import Workload, parts
+from rnnfast._cli.bench.workload import Workload, flatten
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,6 @@ def test_ragged_lengths_span_a_quarter_to_all_and_padding_is_free():
 
 def test_data_is_random_and_of_the_layers_dtype():
     work = Workload(rf.LSTM(3, 5, dtype="float64"), 4, 2, training=True, return_cells=True)
-    for array in parts([work.x, work.state, work.dy]):
+    for array in flatten([work.x, work.state, work.dy]):
         assert array.dtype == np.float64
         assert len(np.unique(array)) == array.size

@@ -1,4 +1,4 @@
-"""`rnnfast bench`: time a layer against the NumPy reference, and PyTorch if it is installed."""
+"""`rnnfast bench`: times a layer against the NumPy reference, and PyTorch if it is installed."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.threads import set_num_threads
-from rnnfast._cli._common import add_json, add_threads, cell_name
+from rnnfast._cli._flags import add_json, add_threads, cell_name
 from rnnfast._cli._printing import print_json
 from rnnfast._cli.bench.shapes import SHAPES, Shape
 from rnnfast.layers import CELLS, MAX_LAYERS
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rnnfast.layers import Recurrent
 
 _MAX_SECONDS = 3600
-# Each of a shape's sizes: its flag, its meaning and its limit.
+# Each of a shape's sizes has a flag, a meaning and a maximum.
 _SIZES = {
     "steps": ("--steps", "time steps", 1_000_000),
     "rows": ("--batch-size", "sequences in the batch", 1_000_000),
@@ -87,7 +87,9 @@ def _as_text(mode: str, result: Comparison) -> str:
         rate = result.rate(name)
         line = f"  {name:<8}{timing.seconds * 1e3:>12.3f}{rate / 1e9:>9.1f}"
         line += f"{rate / result.peak:>9.0%}{timing.threads or 'default':>9}"
-        lines.append(line + f"  rnnfast is {result.speedup(name):.2f}x as fast" * (index > 0))
+        if index > 0:  # the first line is rnnfast's own
+            line += f"  rnnfast is {result.speedup(name):.2f}x as fast"
+        lines.append(line)
     return "\n".join(lines)
 
 
@@ -119,7 +121,8 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         keys = (flag[2:].replace("-", "_") for flag, *_ in _SIZES.values())
         sizes = dict(zip(keys, shape, strict=True))
-        sizes |= {"depth": layer._config()["depth"]} if args.cell == "RHN" else {}
+        if args.cell == "RHN":
+            sizes["depth"] = layer._config()["depth"]
         about = {"cell": args.cell, **sizes, "dtype": args.dtype, "target": target}
         about |= {"precision": layer.precision or args.dtype}
         print_json(about | {mode: _as_json(result) for mode, result in results.items()})

@@ -1,4 +1,4 @@
-"""Checks that contenders agree, then races them."""
+"""Checks that contenders agree, then times them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from rnnfast.layers import Recurrent
 
 # Each contender rounds to a lower precision in its own way.
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10, "bfloat16": 0.1, "int8": 0.1}
-# These pin OpenBLAS to other kernels than its best. It reads them as it loads.
+# These variables can make OpenBLAS use slower kernels. It reads them once, when it loads.
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -37,16 +37,16 @@ class Comparison(NamedTuple):
     timings: dict[str, Timing]
 
     def rate(self, name: str) -> float:
-        """FLOP/s"""
+        """Return this contender's FLOP/s."""
         return self.flops / self.timings[name].seconds
 
     def speedup(self, name: str) -> float:
-        """How many times as fast as this contender rnnfast is."""
+        """Return this contender's time divided by rnnfast's."""
         return self.timings[name].seconds / self.timings[RNNFAST].seconds
 
     @property
     def peer_speedup(self) -> float | None:
-        """Against the fastest peer. The reference is not one."""
+        """The speedup over the fastest other library, not counting the NumPy reference."""
         peers = self.timings.keys() - {RNNFAST, FLOAT32, NUMPY}
         return min(map(self.speedup, peers), default=None)
 
@@ -59,6 +59,7 @@ def _run_once(variant: Variant) -> dict[str, Array]:
 def _difference(
     found: dict[str, Array], expected: dict[str, Array], precision: str | None
 ) -> str | None:
+    """Describe the first tensor that differs beyond the tolerance, if there is one."""
     if unshared := found.keys() ^ expected.keys():
         return f"only one of them gives {min(unshared)}"
     for name, wanted in expected.items():
@@ -78,14 +79,14 @@ def require_agreement(contenders: Contenders, precision: str | None = None) -> N
     expected = _run_once(contenders[RNNFAST][0])
     for name, variants in contenders.items():
         for variant in variants:
-            if fault := _difference(_run_once(variant), expected, precision):
-                raise DisagreementError(f"{name} disagrees with rnnfast: {fault}")
+            if difference := _difference(_run_once(variant), expected, precision):
+                raise DisagreementError(f"{name} disagrees with rnnfast: {difference}")
 
 
-def enter(
+def agreeing_variants(
     work: Workload, others: Mapping[str, Contender], threads: Sequence[int]
 ) -> dict[str, list[Variant]]:
-    """The variants of rnnfast and of those others that can do the work, checked to agree."""
+    """Return the variants of rnnfast and of the others that can do the work, if they all agree."""
     makers = {RNNFAST: rnnfast_variants, **others}
     contenders = {name: found for name, make in makers.items() if (found := make(work, threads))}
     require_agreement(contenders, work.layer.precision)
@@ -97,9 +98,11 @@ def compare(
     others: Mapping[str, Contender],
     threads: Sequence[int],
     seconds: float,
-    least_rounds: int = 3,
+    min_rounds: int = 3,
 ) -> Comparison:
-    timings, peak = race(enter(work, others, threads), seconds, max(threads), least_rounds)
+    timings, peak = race(
+        agreeing_variants(work, others, threads), seconds, max(threads), min_rounds
+    )
     # A vector holds half as many doubles.
     return Comparison(work.flops, peak * 4 / work.layer.dtype.itemsize, timings)
 
@@ -107,10 +110,10 @@ def compare(
 def against_reference(
     layer: Recurrent, steps: int, rows: int, *, training: bool, seconds: float
 ) -> tuple[float, float]:
-    """The median seconds of (rnnfast, the NumPy reference), found within about `seconds`."""
+    """Return the median times of rnnfast and of the NumPy reference, taking about `seconds`."""
     # Fresh weights run as fast, and trained ones can magnify rounding beyond the tolerance.
-    twin = type(layer)(**layer._config(), seed=0)
+    untrained = type(layer)(**layer._config(), seed=0)
     sizes = checks.integer("steps", steps, 1), checks.integer("rows", rows, 1)
-    work = Workload(twin, *sizes, training=training)
+    work = Workload(untrained, *sizes, training=training)
     timings = compare(work, {NUMPY: numpy_variants}, thread_counts(), seconds, 1).timings
     return timings[RNNFAST].seconds, timings[NUMPY].seconds

@@ -1,4 +1,7 @@
-"""The contenders that ship: each maps a workload and thread counts to its variants."""
+"""The implementations that `rnnfast bench` times, which are called contenders.
+
+Each is a function from a workload and thread counts to its variants: the ways in which it can run.
+"""
 
 from __future__ import annotations
 
@@ -13,20 +16,12 @@ from typing import Any, TypeAlias
 from rnnfast import reference, with_precision
 from rnnfast._base.types import Array
 from rnnfast._cli.bench.timing import Variant, rnnfast_threads
-from rnnfast._cli.bench.workload import Workload, parts
+from rnnfast._cli.bench.workload import Workload, named_tensors
 
 RNNFAST, NUMPY, PYTORCH = "rnnfast", "NumPy", "PyTorch"
-FLOAT32 = "float32"  # rnnfast itself, beside a lower precision
+FLOAT32 = "float32"  # rnnfast in full precision, as the baseline for a lower one
 # A contender that cannot do a workload gives no variants.
 Contender: TypeAlias = Callable[[Workload, Sequence[int]], list[Variant]]
-
-
-def named_tensors(y: Any, state: Any, dx: Any = None, params: Any = None) -> dict[str, Array]:
-    tensors = {f"y[{index}]": part for index, part in enumerate(parts(y))}
-    tensors |= {f"state[{index}]": part for index, part in enumerate(parts(state))}
-    if params is not None:
-        tensors |= {f"the gradient of {name}": part for name, part in ({"x": dx} | params).items()}
-    return tensors
 
 
 def _tensors(results: tuple[Any, ...]) -> dict[str, Array]:
@@ -53,7 +48,8 @@ def rnnfast_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     layer = work.layer
 
     def vjp_on_new_weights(*arguments: Any, **options: Any) -> Any:
-        layer._replace(layer._parameters())  # as an optimiser does: they must be packed again
+        # An optimiser's update makes each training step pack the weights again, so this does too.
+        layer._replace(layer._parameters())
         return layer.vjp(*arguments, **options)
 
     step = _step(work, layer, vjp_on_new_weights)
@@ -69,7 +65,7 @@ def float32_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
 
 
 def numpy_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
-    """Without threadpoolctl, NumPy's BLAS keeps its own thread count."""
+    """Run the NumPy reference. Without threadpoolctl, its BLAS keeps its own thread count."""
     step = _step(work, partial(reference.forward, work.layer), partial(reference.vjp, work.layer))
     if importlib.util.find_spec("threadpoolctl") is None:
         return [Variant(None, contextlib.nullcontext, step, _tensors)]

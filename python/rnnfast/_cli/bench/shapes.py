@@ -1,4 +1,4 @@
-"""The named shapes."""
+"""The sets of sizes that `rnnfast bench --shape` and the benchmark grids refer to by name."""
 
 from typing import NamedTuple
 

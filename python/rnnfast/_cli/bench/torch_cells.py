@@ -17,8 +17,10 @@ def rhn(
     outputs = []
     for from_x in linear(x, weight_ih, biases[0]).unbind(0):
         for depth, weight in enumerate(transposed):
-            fresh, t = torch.addmm(from_x if depth == 0 else biases[depth], s, weight).chunk(2, 1)
-            s = torch.lerp(s, torch.tanh(fresh), torch.sigmoid(t))
+            candidate, t = torch.addmm(from_x if depth == 0 else biases[depth], s, weight).chunk(
+                2, 1
+            )
+            s = torch.lerp(s, torch.tanh(candidate), torch.sigmoid(t))
         outputs.append(s)
     return torch.stack(outputs), s
 
@@ -26,7 +28,7 @@ def rhn(
 def highway_lstm(
     x: Tensor, h: Tensor, c: Tensor, low: Tensor | None, weights: dict[str, Tensor]
 ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
-    """Also returns c at every step: the `low` of the layer above."""
+    """Return y, h and c, and also c at every step, which is the `low` of the layer above."""
     gates = linear(x, weights["weight_ih"], weights["bias_ih"] + weights["bias_hh"])
     recurrent = weights["weight_hh"].t()
     lows: list[Tensor] = []

@@ -1,4 +1,4 @@
-"""PyTorch as a contender. Its inputs and results are converted outside the timed step."""
+"""Runs a workload in PyTorch. Its inputs and results are converted outside the timed step."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 import torch
 from rnnfast._base.types import Array
 from rnnfast._cli.bench import torch_cells
-from rnnfast._cli.bench.contenders import named_tensors
 from rnnfast._cli.bench.timing import Variant
-from rnnfast._cli.bench.workload import Workload, parts
+from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 
-# (x, the state) -> (y, the final state)
+# A forward pass takes x and the state, and returns y and the final state.
 Forward: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 Weights: TypeAlias = dict[str, Any]
 
@@ -44,7 +43,7 @@ def _setting(threads: int, training: bool) -> Iterator[None]:
 
 
 def _dtype(work: Workload) -> torch.dtype:
-    """In bfloat16, PyTorch is spared the float32 state and weights that rnnfast keeps."""
+    """Return PyTorch's dtype. For bfloat16 it keeps nothing in float32, although rnnfast does."""
     return getattr(torch, work.layer.precision or work.layer.dtype.name)
 
 
@@ -62,19 +61,19 @@ def _module(work: Workload) -> tuple[Forward, Weights]:
 
 
 def _stack(work: Workload, cell: Callable[..., Any], weights: Weights) -> Forward:
-    """Stacks a written cell. Its final state is a list, with one (h,) or (h, c) for each layer."""
-    levels: list[Weights] = [{} for _ in range(work.layer.num_layers)]
+    """Stack one of `torch_cells`. The final state is a list of each layer's (h,) or (h, c)."""
+    layers: list[Weights] = [{} for _ in range(work.layer.num_layers)]
     for name, weight in weights.items():
-        base, _, place = name.rpartition("_l")
-        level, _, depth = place.partition("_d")
+        base, _, suffix = name.rpartition("_l")
+        index, _, depth = suffix.partition("_d")
         if depth:
-            levels[int(level)].setdefault(base, []).append(weight)
+            layers[int(index)].setdefault(base, []).append(weight)
         else:
-            levels[int(level)][base] = weight
+            layers[int(index)][base] = weight
 
     def forward(x: Any, states: Any) -> tuple[Any, Any]:
         finals, cells = [], None
-        for own, state in zip(levels, states, strict=True):
+        for own, state in zip(layers, states, strict=True):
             if work.layer._cell == "RHN":
                 x, *final = cell(x, *state, own["weight_ih"], own["weight_hh"], own["bias_hh"])
             elif work.layer._cell == "HighwayLSTM":
@@ -133,7 +132,7 @@ def _variants(
         y, final, *gradients = results
         if isinstance(final, list):
             final = [torch.stack(part) for part in zip(*final, strict=True)]
-        outputs = padded(y), [as_array(part) for part in parts(final)]
+        outputs = padded(y), [as_array(part) for part in flatten(final)]
         if not gradients:
             return named_tensors(*outputs)
         params = {name: as_array(part) for name, part in zip(weights, gradients[1:], strict=True)}
@@ -147,10 +146,10 @@ def _variants(
 
 def variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     cell = _WRITTEN_CELLS.get(work.layer._cell)
-    able = {"depth"} if cell else _MODULE_OPTIONS | {"lengths", "precision"}
-    if work.features - {"dtype"} - able or work.layer.precision == "int8":
+    supported = {"depth"} if cell else _MODULE_OPTIONS | {"lengths", "precision"}
+    if work.features - {"dtype"} - supported or work.layer.precision == "int8":
         return []
-    state = tuple(torch.tensor(part, dtype=_dtype(work)) for part in parts(work.state))
+    state = tuple(torch.tensor(part, dtype=_dtype(work)) for part in flatten(work.state))
     if cell is None:
         return _variants(work, threads, *_module(work), state if len(state) > 1 else state[0])
 

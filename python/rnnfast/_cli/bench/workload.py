@@ -1,4 +1,4 @@
-"""What every contender computes: one layer, its random data, and the arithmetic that it takes."""
+"""Describes what every contender computes: a layer, its random data and its FLOP count."""
 
 from __future__ import annotations
 
@@ -15,15 +15,26 @@ from rnnfast.layers import Recurrent
 _RESET_CHANCE = 0.05
 
 
-def parts(value: Any) -> list[Any]:
-    """The arrays of a state or an output, however they are nested."""
+def flatten(value: Any) -> list[Any]:
+    """Return the arrays of a state or an output, however they are nested."""
     if isinstance(value, tuple | list):
-        return [array for part in value for array in parts(part)]
+        return [array for part in value for array in flatten(part)]
     return [value]
 
 
+def named_tensors(y: Any, state: Any, dx: Any = None, params: Any = None) -> dict[str, Array]:
+    """Name each array of a call's results, so that two contenders' can be compared."""
+    tensors = {f"y[{index}]": array for index, array in enumerate(flatten(y))}
+    tensors |= {f"state[{index}]": array for index, array in enumerate(flatten(state))}
+    if params is not None:
+        tensors |= {
+            f"the gradient of {name}": array for name, array in ({"x": dx} | params).items()
+        }
+    return tensors
+
+
 def require_memory(layer: Recurrent, steps: int, rows: int, *, training: bool) -> None:
-    """Refuse at once what the system would promise, then kill the process for using."""
+    """Refuse sizes beyond physical memory, where overcommit would get the process killed later."""
     # Rough counts: each contender has the weights, a packed copy and their gradients, and the
     # reference records about twenty values for each unit.
     units = sum(layer._widths) * (20 * getattr(layer, "depth", 1) if training else 8)
@@ -38,7 +49,7 @@ def require_memory(layer: Recurrent, steps: int, rows: int, *, training: bool) -
 
 
 class Workload:
-    """A call with random data. `ragged` draws lengths uniform in T/4..T."""
+    """One call of a layer, on random data. With `ragged`, the lengths are uniform from T/4 to T."""
 
     def __init__(
         self,
@@ -72,7 +83,7 @@ class Workload:
 
     @property
     def flops(self) -> int:
-        """The products' arithmetic; padding and pointwise maths count for nothing.
+        """The matrix products' FLOP count, which leaves out padding and pointwise operations.
 
         Each entry of a weight matrix is one multiply and one add for each step of each row.
         Training adds two such products: the operand's gradient and the weight's.
@@ -84,7 +95,7 @@ class Workload:
 
     @property
     def features(self) -> set[str]:
-        """The options and call arguments in use, for a peer to tell whether it can do the same."""
+        """The options and call arguments in use, which a contender must support to take part."""
         config = self.layer._config()
         used = {
             field.name: config[field.name] != field.default

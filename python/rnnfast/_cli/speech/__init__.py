@@ -1,43 +1,32 @@
 """`rnnfast speech`: recognisers, clip classifiers and frame taggers.
 
-Most of `rnnfast.speech` needs an extra, so each command imports it only when it runs.
+Most of `rnnfast.speech` needs an extra, so each subcommand imports those names only when it runs.
 """
 
 from __future__ import annotations
 
 import argparse
-import functools
 from typing import Any
 
-from rnnfast._cli import _common
+from rnnfast._base.extras import require_extra
+from rnnfast._cli._subcommands import Run, add_command_group
 from rnnfast._cli.speech import evaluate, train, transcribe
 
 
 def register(commands: Any) -> None:
-    summary = "recognise speech and classify audio"
-    actions = (
-        ("train", "train a model on transcribed or labelled audio", train),
-        ("eval", "score a model on transcribed or labelled audio", evaluate),
-        ("transcribe", "give the text or the label of recordings", transcribe),
+    add_command_group(
+        commands,
+        "speech",
+        "recognise speech and classify audio",
+        {
+            "train": ("train a model on transcribed or labelled audio", train),
+            "eval": ("score a model on transcribed or labelled audio", evaluate),
+            "transcribe": ("give the text or the label of recordings", transcribe),
+        },
+        _run,
     )
-    wrapped = (
-        (
-            name,
-            purpose,
-            functools.partial(_add_arguments, command.add_arguments),
-            functools.partial(_run, command.run),
-        )
-        for name, purpose, command in actions
-    )
-    _common.add_group(commands, "speech", summary, wrapped)
 
 
-def _add_arguments(add_own: _common.AddArguments, parser: argparse.ArgumentParser) -> None:
-    add_own(parser)
-    _common.add_quiet(parser)
-
-
-def _run(run: _common.Run, args: argparse.Namespace) -> None:
-    from rnnfast.speech import AcousticModel  # noqa: F401  (a missing extra is told first)
-
+def _run(run: Run, args: argparse.Namespace) -> None:
+    require_extra("speech")  # reported before any mistake in the files
     run(args)

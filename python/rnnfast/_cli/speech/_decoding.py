@@ -1,15 +1,19 @@
-"""What `eval` and `transcribe` share: the model, and how its output is decoded."""
+"""Sets up the model that `speech eval` and `speech transcribe` run, and its decoding."""
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import unicodedata
 import warnings
 from typing import TYPE_CHECKING, Any
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._cli import _common
+from rnnfast._cli._flags import add_precision
+from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._loading import load_as
+from rnnfast._data.options import ReadOptions
 from rnnfast._data.word_lists import read_headwords
 from rnnfast.speech import BEAM_SIZE
 
@@ -18,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    _common.add_precision(parser)
+    add_precision(parser)
     group = parser.add_argument_group("decoding, for a recogniser")
     group.add_argument(
         "--beam",
@@ -38,16 +42,19 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def load_model(args: argparse.Namespace) -> AcousticModel:
-    """Also sets `args.scp` to the Kaldi script that the model can read."""
     from rnnfast.speech import AcousticModel
 
-    model = _common.load_as(args.model, AcousticModel, "an acoustic model", "speech")
-    args.scp = "feats" if model._features.sample_rate is None else "wav"
-    return _common.in_precision(model, args)
+    return load_as(args.model, AcousticModel, "an acoustic model", "speech", args.precision)
+
+
+def read_options_for(model: AcousticModel, args: argparse.Namespace) -> ReadOptions:
+    """Return the input flags, with the .scp file of a Kaldi directory that suits the model."""
+    scp = "feats" if model._features.sample_rate is None else "wav"
+    return dataclasses.replace(read_options(args), scp=scp)
 
 
 def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:
-    """For the model's `transcribe` and `evaluate`."""
+    """Return the decoding arguments for the model's `transcribe` and `evaluate`."""
     if args.beam is None and args.words is None and not args.training_words:
         return {}
     if model.task != "text":
@@ -58,26 +65,29 @@ def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:
         checks.integer("beam", args.beam, 1, _core.MAX_BEAM_SIZE)
     words = list(model.words) if args.training_words else []
     if args.words is not None:
-        words += _spellable(read_headwords(args.words, args.words_encoding), model, args.words)
+        words += _spellable(read_headwords(args.words, read_options(args)), model, args.words)
     return {"beam_size": args.beam, "words": words or None}
 
 
 def _spellable(words: list[str], model: AcousticModel, path: str) -> list[str]:
-    """Dictionaries and corpora each keep to one letter case, and often not to the same."""
+    """Return the words that the model can spell, as they are or in lower or upper case.
+
+    A dictionary and a corpus each keep to one letter case, but often not to the same one.
+    """
     letters = set(model.symbols)
-    kept, lost = [], []
+    kept, skipped = [], []
     for word in (unicodedata.normalize("NFC", word) for word in words):
         if spelt := next(filter(letters.issuperset, (word, word.lower(), word.upper())), None):
             kept.append(spelt)
         else:
-            lost.append(word)
+            skipped.append(word)
     if not kept:
         alphabet = "".join(model.symbols)
         raise ValueError(f"{path} has no word that the model's alphabet spells: {alphabet!r:.80}")
-    if lost:
+    if skipped:
         warnings.warn(
-            f"{path}: skipped {len(lost):,} of the {len(words):,} words, such as {lost[0]!r:.40}, "
-            "for characters that the model lacks",
+            f"{path}: skipped {len(skipped):,} of the {len(words):,} words, "
+            f"such as {skipped[0]!r:.40}, for characters that the model lacks",
             stacklevel=1,
         )
     return kept

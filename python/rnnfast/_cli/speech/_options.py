@@ -5,23 +5,23 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from rnnfast._cli import _options
-from rnnfast._cli._options import COUNT, NUMBER, RATE
+from rnnfast._cli import _option_groups
+from rnnfast._cli._option_groups import COUNT, NUMBER, RATE
 from rnnfast.speech import DEFAULTS
 
-_GROUPS: _options.Groups = {
+_GROUPS: _option_groups.Groups = {
     "features": {
         "sample_rate": (COUNT, "in Hz (default: the first recording's, up to 16000)"),
         "bins": (COUNT, "mel filters"),
         "stack": (COUNT, "frames of 10 ms in one step of the network"),
     },
     "model": {
-        **_options.LAYER_SIZE,
-        "bidirectional": (_options.boolean(False), "read only forwards, as live audio needs"),
-        **_options.ANY_CELL,
+        **_option_groups.LAYER_SIZE,
+        "bidirectional": (_option_groups.boolean(False), "read only forwards, as live audio needs"),
+        **_option_groups.ANY_CELL,
         "skip": ({"choices": ("residual", "highway", "none")}, "around each layer but the first"),
     },
-    "options of some cells": _options.SOME_CELLS,
+    "options of some cells": _option_groups.SOME_CELLS,
     "regularisers": {
         "time_masks": (COUNT, "stretches of time to hide in each recording"),
         "time_mask_frames": (COUNT, "the longest such stretch"),
@@ -48,7 +48,7 @@ _GROUPS: _options.Groups = {
 }
 
 
-def _default_of(name: str) -> object:
+def _shown_default(name: str) -> object:
     by_task = {task: defaults.get(name) for task, defaults in DEFAULTS.items()}
     if len(set(by_task.values())) > 1:
         return ", ".join(f"{value} for {task}" for task, value in by_task.items())
@@ -56,9 +56,11 @@ def _default_of(name: str) -> object:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    _options.add_groups(parser, _GROUPS, _default_of)
+    _option_groups.add_groups(parser, _GROUPS, _shown_default)
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    options = _options.given(args, _GROUPS)
-    return options | {"skip": None} if options.get("skip") == "none" else options
+    options = _option_groups.given(args, _GROUPS)
+    if options.get("skip") == "none":
+        options["skip"] = None
+    return options

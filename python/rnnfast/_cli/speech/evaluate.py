@@ -1,4 +1,4 @@
-"""`rnnfast speech eval`."""
+"""`rnnfast speech eval`: scores an acoustic model."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 
+from rnnfast._cli._flags import add_quiet
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._cli.speech import _decoding
+from rnnfast._cli.speech._inputs import add_input_flags
+from rnnfast._cli.speech._origins import naming_origins
 from rnnfast._data import speech_corpus
+from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.labels import check_known_classes
-from rnnfast._data.utterances import Utterances, naming_places
 
 _TITLES = {"wer": "WER", "cer": "CER", "accuracy": "accuracy", "macro_f1": "macro F1"}
 
@@ -19,17 +22,19 @@ _TITLES = {"wer": "WER", "cer": "CER", "accuracy": "accuracy", "macro_f1": "macr
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL DATA [options]"
     parser.add_argument("model", metavar="MODEL", help="a model file or checkpoint")
-    parser.add_argument("data", metavar="DATA", help=speech_corpus.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=speech_corpus.LAYOUTS)
     _decoding.add_flags(parser)
-    speech_corpus.add_input_flags(parser, targets=True)
+    add_input_flags(parser, targets=True)
+    add_quiet(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     model = _decoding.load_model(args)
     decoding = _decoding.keywords(model, args)
-    data = speech_corpus.read_with_targets(args.data, args, model.task)
+    options = _decoding.read_options_for(model, args)
+    data = speech_corpus.read_with_targets(args.data, options, model.task)
     if model.task == "label":
-        # Python may have trained it on numbers.
+        # A model that was trained from Python may have numbers as its classes.
         check_known_classes(data.targets, list(map(str, model.symbols)), args.data, "clip")
     elif model.task == "text":
         _warn_of_unknown_characters(data, model.symbols)
@@ -40,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
             stacklevel=1,
         )
     started = time.perf_counter()
-    with naming_places(data.places):
+    with naming_origins(data.origins):
         score = model.evaluate(data.audio, data.targets, progress=not args.quiet, **decoding)
     seconds = time.perf_counter() - started
     if args.json:
@@ -53,14 +58,14 @@ def score_rows(score: Mapping[str, float]) -> dict[str, str]:
     return {_TITLES[name]: f"{rate:.2%}" for name, rate in score.items()}
 
 
-def _warn_of_unknown_characters(data: Utterances, alphabet: Sequence[str]) -> None:
-    """Transcripts in another letter case would otherwise pass for a useless model."""
+def _warn_of_unknown_characters(data: AudioListing, alphabet: Sequence[str]) -> None:
+    """Warn, as transcripts in another letter case would make a good model look useless."""
     known = set(alphabet)
     unknown = [set("".join(text.split())) - known for text in data.targets]
-    if places := [place for place, found in zip(data.places, unknown, strict=True) if found]:
+    if origins := [origin for origin, found in zip(data.origins, unknown, strict=True) if found]:
         characters = "".join(sorted(set().union(*unknown)))
         warnings.warn(
-            f"{len(places):,} of the {len(unknown):,} transcripts, such as {places[0]}, have "
+            f"{len(origins):,} of the {len(unknown):,} transcripts, such as {origins[0]}, have "
             f"characters that the model lacks, which count as errors: {characters!r:.60}",
             stacklevel=1,
         )

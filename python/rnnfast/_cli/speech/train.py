@@ -1,4 +1,4 @@
-"""`rnnfast speech train`."""
+"""`rnnfast speech train`: trains an acoustic model."""
 
 from __future__ import annotations
 
@@ -6,75 +6,83 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._cli import _runs
-from rnnfast._cli._common import add_seed
+from rnnfast._cli._flags import add_quiet, add_seed
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.speech import _options
+from rnnfast._cli.speech._inputs import add_input_flags
+from rnnfast._cli.speech._origins import naming_origins
 from rnnfast._cli.speech.evaluate import score_rows
 from rnnfast._data import speech_corpus
-from rnnfast._data.kaldi_directory import SCRIPTS
+from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.labels import require_classes
-from rnnfast._data.utterances import Utterances, naming_places
+from rnnfast._data.options import SCP_FILES
 from rnnfast.speech import ARGUMENTS
 
 if TYPE_CHECKING:
     from rnnfast.speech import Result
 
-# What a loss is divided by.
+# Each task's loss is a mean over these units.
 _UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA -o MODEL [options]"
     add = parser.add_argument
-    add("data", metavar="DATA", help=speech_corpus.DATA_HELP)
+    add("data", metavar="DATA", help=speech_corpus.LAYOUTS)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
     add("--valid", metavar="DATA", help="data to validate on (default: a part of DATA)")
     add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
     _runs.add_flags(parser)
     add_seed(parser)
-    speech_corpus.add_input_flags(parser, targets=True).add_argument(
-        "--scp", choices=SCRIPTS, help="which a Kaldi directory with both gives (default: wav)"
+    add_input_flags(parser, targets=True).add_argument(
+        "--scp", choices=SCP_FILES, help="which a Kaldi directory with both gives (default: wav)"
     )
     _options.add_options(parser)
+    add_quiet(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from rnnfast.speech import train
 
     inputs = {"the data": args.data, "the validation data": args.valid}
-    with _runs.resumable(args, inputs) as run:
-        keywords = run.keywords
-        with run.reading():
+    with _runs.resumable(args, inputs) as training:
+        keywords = training.keywords
+        with training.reading():
             data = _read(args.data, args, args.task)
             assert data.task is not None
             if data.task == "label":
-                require_classes(data.targets, data.places, args.data, "clip")
+                require_classes(data.targets, data.origins, args.data, "clip")
             valid = None if args.valid is None else _read(args.valid, args, data.task)
-        audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, run)
-        places = data.places
+        audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, training)
+        origins = data.origins
         if valid is not None:
-            places, keywords["valid"] = places + valid.places, _share(valid, args.valid, run)
-        with naming_places(places, run.is_reporting):
+            origins = origins + valid.origins
+            keywords["valid"] = _share(valid, args.valid, training)
+        with naming_origins(origins, training.is_reporting):
             result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
         unit = f"bits per {_UNITS[data.task]}"
-        run.finish(result, unit, lambda: _print_training(result, len(data.audio), args))
+        training.finish(result, unit, lambda: _print_result(result, len(data.audio), args))
 
 
-def _read(path: str, args: argparse.Namespace, task: str | None) -> Utterances:
-    data = speech_corpus.read_with_targets(path, args, task)
+def _read(path: str, args: argparse.Namespace, task: str | None) -> AudioListing:
+    """Read the data, and check that no output would overwrite one of its files."""
+    data = speech_corpus.read_with_targets(path, read_options(args), task)
     audio = (getattr(source, "path", source) for source in data.audio)
-    require_not_among(_runs.outputs(args), {*data.lists, *audio})
+    require_not_among(_runs.outputs(args), {*data.index_files, *audio})
     return data
 
 
-def _share(data: Utterances, path: str, run: _runs.TrainingRun) -> tuple[list[Any], list[Any]]:
-    own = run.share_of(data.names, path)
+def _share(
+    data: AudioListing, path: str, training: _runs.TrainingRun
+) -> tuple[list[Any], list[Any]]:
+    own = training.share_of(data.names, path)
     return data.audio[own], data.targets[own]
 
 
-def _print_training(result: Result, utterances: int, args: argparse.Namespace) -> None:
+def _print_result(result: Result, utterances: int, args: argparse.Namespace) -> None:
     model, history, score = result.model, result.history, result.score or {}
     last = history.epochs[-1]
     if args.json:

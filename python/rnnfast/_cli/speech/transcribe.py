@@ -1,4 +1,4 @@
-"""`rnnfast speech transcribe`."""
+"""`rnnfast speech transcribe`: prints each recording's text or labels."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import sys
 import time
 from typing import Any
 
-from rnnfast._cli._printing import MISTAKE_STATUS, one_line, print_json
+from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._printing import USER_ERROR_STATUS, one_line, print_json
 from rnnfast._cli.speech import _decoding
+from rnnfast._cli.speech._inputs import add_input_flags
+from rnnfast._cli.speech._origins import print_failure
 from rnnfast._data import speech_corpus
-from rnnfast._data.utterances import tell_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a model file or checkpoint")
     add("audio", nargs="+", metavar="AUDIO", help="files, folders, manifests or Kaldi directories")
     _decoding.add_flags(parser)
-    speech_corpus.add_input_flags(parser, targets=False)
+    add_input_flags(parser, targets=False)
+    add_quiet(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -30,27 +33,30 @@ def run(args: argparse.Namespace) -> None:
 
     model = _decoding.load_model(args)
     decoding = _decoding.keywords(model, args)
-    inputs = [speech_corpus.read_audio(path, args) for path in args.audio]
-    jobs = [job for each in inputs for job in zip(each.names, each.places, each.audio, strict=True)]
+    options = _decoding.read_options_for(model, args)
+    inputs = [speech_corpus.read_without_targets(path, options) for path in args.audio]
+    jobs = [
+        job for each in inputs for job in zip(each.names, each.origins, each.audio, strict=True)
+    ]
     results, failures = [], []
     seconds = audio_seconds = 0.0
-    for name, place, source in tqdm(jobs, unit="clip", leave=False, disable=args.quiet or None):
+    for name, origin, source in tqdm(jobs, unit="clip", leave=False, disable=args.quiet or None):
         try:
             started = time.perf_counter()
             result = model.transcribe(source, **decoding)
-            taken = time.perf_counter() - started
+            elapsed = time.perf_counter() - started
             audio_seconds += seconds_of(source)
         except AudioError as error:
-            tell_fault(place, str(error))
+            print_failure(origin, str(error))
             failures.append({"source": name, "error": str(error)})
             continue
-        seconds += taken
+        seconds += elapsed
         result = result.tolist() if model.task == "frames" else result
         if args.json:
             results.append({"source": name, model.task: result})
         else:
             tqdm.write(f"{_printable(name)}\t{_as_line(result)}")
-            sys.stdout.flush()  # so that a run that is killed keeps what it had done
+            sys.stdout.flush()  # so that the results so far survive if the run is killed
     if args.json:
         print_json(
             {
@@ -62,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
             }
         )
     if len(jobs) == len(failures) == 1:
-        raise SystemExit(MISTAKE_STATUS)  # its one line has said everything
+        raise SystemExit(USER_ERROR_STATUS)  # a summary would repeat the one failure
     if failures:
         raise ValueError(f"{len(failures):,} of the {len(jobs):,} recordings gave no result")
 

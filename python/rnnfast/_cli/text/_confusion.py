@@ -16,11 +16,12 @@ MAX_CLASSES = 100
 _MAX_CLASSES_WITH_COUNTS = 30
 _LABEL_WIDTH = 30
 _BASE_FONT = "DejaVu Sans"  # comes with matplotlib
-_SIMPLIFIED_CHINESE = (" SC", "YaHei", "SimHei", "WenQuanYi")  # other CJK fonts draw it otherwise
+# Fonts with these names are preferred, as other CJK fonts draw Japanese or traditional forms.
+_SIMPLIFIED_CHINESE = (" SC", "YaHei", "SimHei", "WenQuanYi")
 
 
 def confusion_matrix(counts: Array, labels: Sequence[str]) -> Any:
-    """The figure. `counts[i, j]` documents of class i were taken for class j."""
+    """Return the figure. `counts[i, j]` documents of class i were predicted to be of class j."""
     names = [shortened(label, _LABEL_WIDTH) for label in labels]
     families, missing = _fonts_for("".join(names))
     if missing:
@@ -53,7 +54,7 @@ def confusion_matrix(counts: Array, labels: Sequence[str]) -> Any:
 
 
 def _fonts_for(text: str) -> tuple[list[str], set[str]]:
-    """Families that between them draw the text, and the characters that none has."""
+    """Return font families that between them draw the text, and the characters that none has."""
     fonts = require("matplotlib.font_manager", "plot")
     families, missing = [], set(text)
     for entry in _installed(fonts):
@@ -70,10 +71,12 @@ def _fonts_for(text: str) -> tuple[list[str], set[str]]:
 
 
 def _installed(fonts: Any) -> Iterator[Any]:
+    """Yield the installed fonts, the most suitable first."""
+
     def best_first(entries: list[Any]) -> list[Any]:
-        # Last Resort has every character, as a box.
+        # The font Last Resort claims every character, but draws only boxes.
         usable = [e for e in entries if "lastresort" not in e.name.lower().replace(" ", "")]
-        return sorted(usable, key=_rank)
+        return sorted(usable, key=_preference)
 
     listed = fonts.fontManager.ttflist
     yield from best_first(listed)
@@ -87,7 +90,7 @@ def _installed(fonts: Any) -> Iterator[Any]:
     yield from best_first(listed[count:])
 
 
-def _rank(entry: Any) -> tuple[bool, bool, bool, str]:
+def _preference(entry: Any) -> tuple[bool, bool, bool, str]:
     chinese = any(part in entry.name for part in _SIMPLIFIED_CHINESE)
     regular = entry.style == "normal" and entry.weight in (400, "normal")
     return entry.name != _BASE_FONT, not regular, not chinese, entry.name

@@ -15,7 +15,7 @@ FINGERPRINT_BYTES = 8
 
 
 def fingerprints(documents: Documents) -> list[bytes]:
-    """Equal for texts that differ only in white space. Model files hold them: never change this."""
+    """Hash each text without its white space. Model files hold these, so they must not change."""
     return [
         hashlib.blake2b("".join(text.split()).encode(), digest_size=FINGERPRINT_BYTES).digest()
         for text in documents.texts
@@ -23,13 +23,15 @@ def fingerprints(documents: Documents) -> list[bytes]:
 
 
 def warn_of_overlap(documents: Documents, trained_on: Collection[bytes]) -> int:
-    """Returns the number of documents that were trained on."""
+    """Warn of documents that were trained on, and return their number."""
     known = set(trained_on)
-    marks = fingerprints(documents)
-    repeats = [source for source, m in zip(documents.sources, marks, strict=True) if m in known]
+    hashes = fingerprints(documents)
+    repeats = [
+        source for source, digest in zip(documents.sources, hashes, strict=True) if digest in known
+    ]
     if repeats:
         warnings.warn(
-            f"the training data holds {len(repeats):,} of the {len(marks):,} documents to score, "
+            f"the training data holds {len(repeats):,} of the {len(hashes):,} documents to score, "
             f"such as {repeats[0]}, so the scores may be too high",
             stacklevel=1,
         )
@@ -37,17 +39,25 @@ def warn_of_overlap(documents: Documents, trained_on: Collection[bytes]) -> int:
 
 
 def hold_out(documents: Documents, share: float, seed: int) -> tuple[Documents, Documents]:
-    """The rest, and about that share of each class. Copies of a document stay together."""
-    marks = fingerprints(documents)
+    """Split into training and test sets, the latter with about `share` of each class.
+
+    Copies of a document stay on the same side.
+    """
+    hashes = fingerprints(documents)
     by_class = defaultdict(list)
-    for mark, label in dict(zip(marks, documents.labels, strict=True)).items():
-        by_class[label].append(mark)
+    for digest, label in dict(zip(hashes, documents.labels, strict=True)).items():
+        by_class[label].append(digest)
     random = np.random.default_rng(seed)
     held: set[bytes] = set()
     for distinct in by_class.values():
         count = min(round(share * len(distinct)), len(distinct) - 1)
         held.update(distinct[index] for index in random.permutation(len(distinct))[:count])
     return (
-        documents.subset([row for row, mark in enumerate(marks) if mark not in held]),
-        documents.subset([row for row, mark in enumerate(marks) if mark in held]),
+        _subset(documents, [row for row, digest in enumerate(hashes) if digest not in held]),
+        _subset(documents, [row for row, digest in enumerate(hashes) if digest in held]),
     )
+
+
+def _subset(documents: Documents, rows: list[int]) -> Documents:
+    columns = documents.texts, documents.labels, documents.sources
+    return Documents(*([column[row] for row in rows] for column in columns))

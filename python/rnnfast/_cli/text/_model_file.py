@@ -1,11 +1,11 @@
-"""The model file of `text train`: what `rnnfast.save` writes, and the documents' fingerprints."""
+"""Saves and loads a text classifier with the fingerprints of its training documents."""
 
 from __future__ import annotations
 
 import base64
 from typing import TYPE_CHECKING
 
-from rnnfast._cli._common import load_as
+from rnnfast._cli._loading import load_as
 from rnnfast._cli.text._duplicates import FINGERPRINT_BYTES
 from rnnfast._io.atomic import remove_partials
 from rnnfast._io.tensor_file import open_tensors, write_tensors
@@ -31,7 +31,7 @@ def load_model(path: str) -> TextClassifier:
 
 
 def load_fingerprints(path: str) -> list[bytes]:
-    """A model that was saved from Python has none."""
+    """Return the file's fingerprints. A model that was saved from Python has none."""
     with open_tensors(path) as (header, _):
         packed = base64.b64decode(header.get(_KEY, ""), validate=True)
     return [packed[i : i + FINGERPRINT_BYTES] for i in range(0, len(packed), FINGERPRINT_BYTES)]

@@ -6,7 +6,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._base import checks
-from rnnfast._cli._common import add_seed
+from rnnfast._cli._flags import add_seed
+from rnnfast._cli._input_flags import read_options
 from rnnfast._data.word_lists import read_dictionary, read_words
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def word_files(args: argparse.Namespace) -> list[str]:
 
 
 def _check_numbers(args: argparse.Namespace) -> None:
-    """The library would tell only after the slow work on the documents."""
+    """Check at once what the library would check only after it has tokenised the documents."""
     if isinstance(args.n_features, int):
         checks.integer("n_features", args.n_features, 1)
     if args.alpha is not None:
@@ -73,6 +74,7 @@ def _check_numbers(args: argparse.Namespace) -> None:
 
 
 def classifier(args: argparse.Namespace) -> TextClassifier:
+    """Return the unfitted classifier that the flags describe."""
     from rnnfast.text import TextClassifier
 
     _check_numbers(args)
@@ -87,9 +89,9 @@ def classifier(args: argparse.Namespace) -> TextClassifier:
     if args.class_weight:
         options["class_weight"] = None if args.class_weight == "none" else args.class_weight
     if args.user_words:
-        options["user_words"] = read_dictionary(args.user_words, args.words_encoding)
+        options["user_words"] = read_dictionary(args.user_words, read_options(args))
     if args.stop_words:
-        options["stop_words"] = read_words(args.stop_words, args.words_encoding)
+        options["stop_words"] = read_words(args.stop_words, read_options(args))
     elif args.stop_language is not None:
         import stopwordsiso
 
@@ -97,5 +99,5 @@ def classifier(args: argparse.Namespace) -> TextClassifier:
         options["stop_words"] = checks.choice("stop_language", args.stop_language, languages)
     elif args.no_stop_words:
         options["stop_words"] = None
-    # scikit-learn, in `compare`, takes no larger seed.
+    # The seed is limited to 32 bits, because `text compare` passes it to scikit-learn.
     return TextClassifier(random_state=checks.integer("seed", args.seed, 0, 2**32 - 1), **options)

@@ -7,16 +7,16 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from rnnfast._cli._printing import tell
+from rnnfast._cli._printing import print_notice
 
 
 @contextlib.contextmanager
-def working(task: str, quiet: bool) -> Iterator[None]:
-    """On stderr: the task with a running clock for a terminal, and one line for a log."""
+def showing_elapsed_time(task: str, quiet: bool) -> Iterator[None]:
+    """Show the task on stderr: with a running clock on a terminal, or else as one line."""
     from tqdm import tqdm
 
     if not quiet and not sys.stderr.isatty():
-        tell(task)
+        print_notice(task)
     done = threading.Event()
     form = "{desc} [{elapsed}]"
     with tqdm(desc=task, bar_format=form, disable=quiet or None, leave=False) as bar:

@@ -1,4 +1,4 @@
-"""`rnnfast text compare`."""
+"""`rnnfast text compare`: scores and times several classifiers on one corpus."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import argparse
 import warnings
 from typing import TYPE_CHECKING
 
-from rnnfast._cli._common import add_quiet
+from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text import _options
 from rnnfast._cli.text._duplicates import fingerprints, hold_out, warn_of_overlap
-from rnnfast._data import documents
-from rnnfast._data.documents import Documents
+from rnnfast._cli.text._inputs import DATA_HELP, add_input_flags
+from rnnfast._data.documents import Documents, read_labelled
 from rnnfast._data.labels import check_known_classes, require_classes
 
 if TYPE_CHECKING:
-    from rnnfast.text import Comparison
+    from rnnfast._cli.text._experiment import ExperimentResult
 
 _METHODS = {
     "mlp": "back-propagation (MLP)",
@@ -24,12 +25,12 @@ _METHODS = {
     "rbf-kmeans": "RBF, K-means centres",
     "linear-svc": "LinearSVC",
 }
-_MAX_DOCUMENTS_AS_CENTERS = 5000  # the time grows with their cube
+_MAX_DOCUMENTS_AS_CENTERS = 5000  # training time is cubic in the number of centres
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA [--test DATA] [options]"
-    parser.add_argument("data", metavar="DATA", help=documents.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--test", metavar="DATA", help="the documents to score on")
     add(
@@ -43,17 +44,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method", action="append", choices=_METHODS, help="run only this; may be repeated"
     )
     add_quiet(parser)
-    documents.add_input_flags(parser, labelled=True)
+    add_input_flags(parser, labelled=True)
     _options.add_options(parser, with_centers=("per_class", "kmeans"))
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.text import compare
+    from rnnfast._cli.text._experiment import run_experiment
 
     if not 0 < args.holdout < 1:
         raise ValueError(f"--holdout must be between 0 and 1, got {args.holdout}")
     if args.preset == "paper" and args.direct is None:
-        args.direct = False  # the paper has none, and they would hide what the centres do
+        # The paper has no direct weights, and they would mask the effect of the centres.
+        args.direct = False
     model = _options.classifier(args)
     train, test = _split(args)
     methods = [method for method in _METHODS if method in (args.method or _METHODS)]
@@ -63,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
             f"rbf-all is left out above {_MAX_DOCUMENTS_AS_CENTERS:,} training documents",
             stacklevel=1,
         )
-    result = compare(
+    result = run_experiment(
         model, (train.texts, train.labels), (test.texts, test.labels), methods, not args.quiet
     )
     if args.json:
@@ -73,27 +75,28 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
-    train = documents.read_labelled(args.data, args)
+    options = read_options(args)
+    train = read_labelled(args.data, options)
     require_classes(train.labels, train.sources, args.data, "document")
     if args.test is None:
         train, test = hold_out(train, args.holdout, args.seed)
         if not test.texts:
             raise ValueError(f"{args.data} has too few documents to hold any out: add --test")
         return train, test
-    test = documents.read_labelled(args.test, args)
+    test = read_labelled(args.test, options)
     check_known_classes(test.labels, sorted(set(train.labels)), args.test, "document")
     warn_of_overlap(test, fingerprints(train))
     return train, test
 
 
-def _print_json(result: Comparison, trained: int, tested: int) -> None:
+def _print_json(result: ExperimentResult, trained: int, tested: int) -> None:
     methods = {
         method: {
-            **outcome.report.summary(),
-            "train_seconds": outcome.train_seconds,
-            "predict_seconds": outcome.predict_seconds,
+            **measured.report.summary(),
+            "train_seconds": measured.train_seconds,
+            "predict_seconds": measured.predict_seconds,
         }
-        for method, outcome in result.outcomes.items()
+        for method, measured in result.methods.items()
     }
     print_json(
         {
@@ -106,16 +109,16 @@ def _print_json(result: Comparison, trained: int, tested: int) -> None:
     )
 
 
-def _print_comparison(result: Comparison, trained: int, tested: int, direct: bool) -> None:
+def _print_comparison(result: ExperimentResult, trained: int, tested: int, direct: bool) -> None:
     print(
         f"{trained:,} training and {tested:,} test documents; {result.features:,} features, "
         f"made in {result.feature_seconds:.1f} s for all methods\n"
         f"The RBF networks have {'' if direct else 'no '}direct weights.\n"
     )
     rows = [["method", "accuracy", "precision", "recall", "F1", "training ms", "prediction ms"]]
-    for method, outcome in result.outcomes.items():
-        macro = outcome.report.macro
+    for method, measured in result.methods.items():
+        macro = measured.report.macro
         rates = (f"{rate:.3f}" for rate in (macro.precision, macro.recall, macro.f1))
-        times = (f"{1000 * s:,.1f}" for s in (outcome.train_seconds, outcome.predict_seconds))
-        rows.append([_METHODS[method], f"{outcome.report.accuracy:.2%}", *rates, *times])
+        times = (f"{1000 * s:,.1f}" for s in (measured.train_seconds, measured.predict_seconds))
+        rows.append([_METHODS[method], f"{measured.report.accuracy:.2%}", *rates, *times])
     print_columns(rows, "<>>>>>>")

@@ -1,4 +1,4 @@
-"""`rnnfast text eval`."""
+"""`rnnfast text eval`: scores a text classifier."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ import time
 from typing import TYPE_CHECKING
 
 from rnnfast._cli import _plot
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text import _confusion
 from rnnfast._cli.text._duplicates import warn_of_overlap
+from rnnfast._cli.text._inputs import DATA_HELP, add_input_flags
 from rnnfast._cli.text._model_file import load_fingerprints, load_model
-from rnnfast._data.documents import DATA_HELP, add_input_flags, read_labelled
+from rnnfast._data.documents import read_labelled
 from rnnfast._data.labels import check_known_classes
 
 if TYPE_CHECKING:
-    from rnnfast.text import Report, Scores
+    from rnnfast._cli.text._metrics import Report, Scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,14 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.text import score
+    from rnnfast._cli.text._metrics import score
 
     require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": args.data})
     if args.plot is not None:
         _plot.require_plottable(args.plot)
     model = load_model(args.model)
-    classes = list(map(str, model.classes_))  # Python may have trained it on numbers
-    documents = read_labelled(args.data, args)
+    # A model that was trained from Python may have numbers as its classes.
+    classes = list(map(str, model.classes_))
+    documents = read_labelled(args.data, read_options(args))
     count = len({*classes, *documents.labels})
     if args.plot is not None and count > _confusion.MAX_CLASSES:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""`rnnfast text nearest`."""
+"""`rnnfast text nearest`: finds the documents that are most like a query."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import time
 import warnings
 
 from rnnfast._base import checks
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._printing import print_columns, print_json, shortened
+from rnnfast._cli.text._inputs import add_input_flags
 from rnnfast._cli.text._model_file import load_model
-from rnnfast._data.documents import add_input_flags, read_unlabelled
+from rnnfast._data.documents import read_unlabelled
 from rnnfast._data.text_files import read_text
 
-_EXCERPT = 40  # characters
+_EXCERPT_CHARACTERS = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,16 +32,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     count = checks.integer("top", args.top, 1)
     model = load_model(args.model)
-    query = args.query if args.query_file is None else read_text(args.query_file, args)
+    options = read_options(args)
+    query = args.query if args.query_file is None else read_text(args.query_file, options)
     if not model.transform([query]).nnz:
         raise ValueError("the query has none of the model's terms: try other words")
-    documents = read_unlabelled(args.files, args)
+    documents = read_unlabelled(args.files, options)
     if not documents.texts:
         raise ValueError(f"{args.files[0]} holds no documents")
     started = time.perf_counter()
     (rows,), (cosines,) = model.nearest([query], documents.texts, min(count, len(documents.texts)))
     found = [
-        (float(cosine), documents.sources[row], shortened(documents.texts[row], _EXCERPT))
+        (
+            float(cosine),
+            documents.sources[row],
+            shortened(documents.texts[row], _EXCERPT_CHARACTERS),
+        )
         for row, cosine in zip(rows, cosines, strict=True)
         if cosine > 0
     ]

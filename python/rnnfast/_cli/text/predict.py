@@ -1,4 +1,4 @@
-"""`rnnfast text predict`."""
+"""`rnnfast text predict`: classifies documents, and prints CSV or JSON."""
 
 from __future__ import annotations
 
@@ -10,17 +10,19 @@ import time
 import warnings
 from typing import Any, TextIO
 
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, shortened
+from rnnfast._cli.text._inputs import add_input_flags
 from rnnfast._cli.text._model_file import load_model
-from rnnfast._data.documents import add_input_flags, read_unlabelled
+from rnnfast._data.documents import read_unlabelled
 from rnnfast._data.tables import WORKBOOKS
 from rnnfast._data.text_files import STDIN
 from rnnfast._io.atomic import replacing
 
-_EXCERPT = 100  # characters
+_EXCERPT_CHARACTERS = 100
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")  # such as the label -1, which is no formula
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")  # such as the label -1, which is not a formula
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,24 +41,28 @@ def run(args: argparse.Namespace) -> None:
     if args.output is not None and args.output.lower().endswith(WORKBOOKS):
         raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
     model = load_model(args.model)
-    documents = read_unlabelled(paths, args)
+    documents = read_unlabelled(paths, read_options(args))
     require_not_among({"the output": args.output}, documents.sources)
     started = time.perf_counter()
-    chances: Any = model.predict_proba(documents.texts) if documents.texts else []
+    probabilities: Any = model.predict_proba(documents.texts) if documents.texts else []
     labels = model.classes_.tolist()
     predictions = [
         {
             "source": source,
             "label": labels[row.argmax()],
             "probability": float(row.max()),
-            "text": shortened(text, _EXCERPT),
+            "text": shortened(text, _EXCERPT_CHARACTERS),
         }
-        for source, text, row in zip(documents.sources, documents.texts, chances, strict=True)
+        for source, text, row in zip(documents.sources, documents.texts, probabilities, strict=True)
     ]
     seconds = time.perf_counter() - started
-    # Such a text gets exactly what the empty one does, so none need be cut into terms again.
-    guess = model.predict_proba([""])[0]
-    unknown = [s for s, row in zip(documents.sources, chances, strict=True) if (row == guess).all()]
+    # A text with no known term gets the empty text's probabilities, so none is tokenised again.
+    priors = model.predict_proba([""])[0]
+    unknown = [
+        source
+        for source, row in zip(documents.sources, probabilities, strict=True)
+        if (row == priors).all()
+    ]
     if unknown:
         warnings.warn(
             f"no known term in {len(unknown):,} of the {len(predictions):,} documents, such as "
@@ -80,12 +86,12 @@ def _write_csv(predictions: list[dict[str, Any]], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(("source", "label", "probability", "text"))
     for row in predictions:
-        source, label, text = (_as_text(row[key]) for key in ("source", "label", "text"))
+        source, label, text = (_escaped(row[key]) for key in ("source", "label", "text"))
         writer.writerow((source, label, f"{row['probability']:.4f}", text))
 
 
-def _as_text(value: object) -> str:
-    """A spreadsheet does not run a cell that begins with an apostrophe."""
+def _escaped(value: object) -> str:
+    """Put an apostrophe before a value that a spreadsheet would run as a formula."""
     cell = str(value)
     if not cell.isprintable():
         cell = one_line(cell)

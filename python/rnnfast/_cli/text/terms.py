@@ -1,4 +1,4 @@
-"""`rnnfast text terms`."""
+"""`rnnfast text terms`: lists each class's most typical terms."""
 
 from __future__ import annotations
 

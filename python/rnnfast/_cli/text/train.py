@@ -1,18 +1,20 @@
-"""`rnnfast text train`."""
+"""`rnnfast text train`: trains a text classifier."""
 
 from __future__ import annotations
 
 import argparse
 import time
 
-from rnnfast._cli._common import add_quiet
+from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.text import _options
 from rnnfast._cli.text._duplicates import fingerprints
+from rnnfast._cli.text._inputs import DATA_HELP, add_input_flags
 from rnnfast._cli.text._model_file import save_model
-from rnnfast._cli.text._progress import working
-from rnnfast._data.documents import DATA_HELP, add_input_flags, read_labelled
+from rnnfast._cli.text._progress import showing_elapsed_time
+from rnnfast._data.documents import read_labelled
 from rnnfast._data.labels import require_classes
 
 
@@ -31,11 +33,11 @@ def run(args: argparse.Namespace) -> None:
     for path in (args.data, *_options.word_files(args)):
         require_outputs({"the model": args.output}, {"an input": path})
     model = _options.classifier(args)
-    documents = read_labelled(args.data, args)
+    documents = read_labelled(args.data, read_options(args))
     require_classes(documents.labels, documents.sources, args.data, "document")
     require_not_among({"the model": args.output}, documents.sources)
     started = time.perf_counter()
-    with working(f"training on {len(documents.texts):,} documents", args.quiet):
+    with showing_elapsed_time(f"training on {len(documents.texts):,} documents", args.quiet):
         model.fit(documents.texts, documents.labels)
     seconds = time.perf_counter() - started
     trained_on = fingerprints(documents)

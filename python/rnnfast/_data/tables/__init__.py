@@ -1,16 +1,15 @@
 """Reads chosen columns of a user's CSV, TSV or JSON Lines file.
 
-A command names the columns that it needs by role, such as "text". Each role has a flag,
-`--text-column`, and is by default the column of that name.
+A reader asks for columns by role: "path", "text" or "label". An option such as `text_column` says
+which column has that role, and the default is the column of the same name.
 """
 
 from rnnfast._data.tables._table import (
     FORMAT_OF_SUFFIX,
     WORKBOOKS,
     Table,
-    add_columns,
-    names_beside,
+    names_in_header,
     read_table,
 )
 
-__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "add_columns", "names_beside", "read_table"]
+__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "names_in_header", "read_table"]

@@ -1,4 +1,4 @@
-"""Cuts CSV and TSV into records."""
+"""Splits CSV and TSV text into records."""
 
 from __future__ import annotations
 
@@ -9,18 +9,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|"}
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 class Record(NamedTuple):
-    line: int  # where it begins, from 1
+    line: int  # the number of the record's first line, from 1
     fields: list[str]
 
 
 def records(text: str, separator: str, name: str, strict: bool = True) -> Iterator[Record]:
-    """Those that are not blank, with the white space around each field removed."""
-    raw = _tabbed(text, name) if separator == "\t" else _quoted(text, separator, name, strict)
+    """Yield the records that are not blank, without the white space around each field."""
+    raw = (
+        _tsv_records(text, name)
+        if separator == "\t"
+        else _csv_records(text, separator, name, strict)
+    )
     for line, fields in raw:
         stripped = [field.strip() for field in fields]
         if any(stripped):
@@ -28,14 +31,14 @@ def records(text: str, separator: str, name: str, strict: bool = True) -> Iterat
 
 
 def usual_width(rows: Sequence[Record]) -> tuple[int, float]:
-    """The commonest number of fields, and the share of the rows that have it."""
+    """Return the most common number of fields, and the share of the rows that have it."""
     counts = Counter(len(row.fields) for row in rows)
     width = max(counts, key=lambda width: (counts[width], width), default=0)
     return width, counts[width] / max(len(rows), 1)
 
 
-def _quoted(text: str, separator: str, name: str, strict: bool) -> Iterator[Record]:
-    csv.field_size_limit(2**31 - 1)  # the default is less than a long article
+def _csv_records(text: str, separator: str, name: str, strict: bool) -> Iterator[Record]:
+    csv.field_size_limit(2**31 - 1)  # a long article exceeds the default limit
     reader = csv.reader(
         io.StringIO(text), delimiter=separator, strict=strict, skipinitialspace=True
     )
@@ -51,15 +54,17 @@ def _quoted(text: str, separator: str, name: str, strict: bool) -> Iterator[Reco
         ) from error
 
 
-def _tabbed(text: str, name: str) -> Iterable[Record]:
-    """Spreadsheets quote TSV as they do CSV, but in most corpora a quote is only a character.
+def _tsv_records(text: str, name: str) -> Iterable[Record]:
+    """Split TSV, whose quotes may or may not follow the rules of CSV.
 
-    Where each line is a whole row, reading quotes as CSV does would join the rows between two.
+    Spreadsheets quote TSV as they do CSV, but in most corpora a quote is an ordinary character. If
+    line 1 had a stray opening quote and line 3 a stray closing one, the rules of CSV would merge
+    three rows. So they are tried only if the lines differ in their number of tabs.
     """
     lines = text.split("\n")
     if '"' in text and len({line.count("\t") for line in lines if line.strip()}) > 1:
         try:
-            return list(_quoted(text, "\t", name, strict=True))
+            return list(_csv_records(text, "\t", name, strict=True))
         except ValueError:
             pass
     return (

@@ -1,4 +1,4 @@
-"""The paper's experiment: several classifiers on the same features."""
+"""Trains, scores and times several classifiers on the same features, for `text compare`."""
 
 from __future__ import annotations
 
@@ -15,39 +15,39 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 from tqdm import tqdm
 
-from rnnfast.text._classifier import TextClassifier
-from rnnfast.text._report import Report, score
+from rnnfast._cli.text._metrics import Report, score
+from rnnfast.text import TextClassifier
 
 _TIMING_SECONDS = 0.5  # a step that is quicker is repeated
 _MAX_REPEATS = 9
-_MAX_EPOCHS = 1000  # few features need more than scikit-learn's 200
+_MAX_EPOCHS = 1000  # with few features, the MLP needs more than scikit-learn's default of 200
 
 Labelled = tuple[Sequence[str], Sequence[str]]  # texts and labels
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class MethodResult:
     report: Report
     train_seconds: float
     predict_seconds: float
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
+class ExperimentResult:
     features: int
-    feature_seconds: float  # for both sets; every method would pay them
-    outcomes: dict[str, Outcome]
+    feature_seconds: float  # to vectorise both sets, which is done once for all the methods
+    methods: dict[str, MethodResult]
 
 
-def compare(
+def run_experiment(
     model: TextClassifier, train: Labelled, test: Labelled, methods: Sequence[str], progress: bool
-) -> Comparison:
-    """Each method learns from the features that `model` would."""
+) -> ExperimentResult:
+    """Train each method on the features that `model` would use, and score it on `test`."""
     started = time.perf_counter()
     vocabulary, rows, _ = model._learn(*train)
     test_rows = vocabulary.vectors("texts", test[0])[0]
     feature_seconds = time.perf_counter() - started
-    outcomes = {}
+    results = {}
     with tqdm(methods, disable=None if progress else True, leave=False, unit="method") as bar:
         for method in bar:
             bar.set_description(method)
@@ -57,8 +57,8 @@ def compare(
                 train_seconds, _ = _timed(classifier.fit, rows, train[1])
             predict_seconds, predicted = _timed(classifier.predict, test_rows)
             report = score(test[1], predicted.tolist())
-            outcomes[method] = Outcome(report, train_seconds, predict_seconds)
-    return Comparison(rows.shape[1], feature_seconds, outcomes)
+            results[method] = MethodResult(report, train_seconds, predict_seconds)
+    return ExperimentResult(rows.shape[1], feature_seconds, results)
 
 
 def _classifier(method: str, network: Any) -> Any:
@@ -72,7 +72,7 @@ def _classifier(method: str, network: Any) -> Any:
 
 
 def _timed(step: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    """The median time, which leaves out the cold first run of a quick step, and the result."""
+    """Return the step's median time, which discounts a cold first run, and its result."""
     times: list[float] = []
     while len(times) < _MAX_REPEATS and sum(times) < _TIMING_SECONDS:
         started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""The demonstration: a character RHN, trained for a fixed amount of arithmetic."""
+"""Trains the character RHN of `rnnfast demo`, within a fixed budget of arithmetic."""
 
 from __future__ import annotations
 
@@ -7,18 +7,15 @@ import re
 from typing import Any
 
 from rnnfast._base.types import Seed
-from rnnfast.lm._model import LanguageModel
-from rnnfast.lm._settings import Recipe
-from rnnfast.lm._training import Result, train
-from rnnfast.lm._vocabulary import clean, commonest, count_tokens
+from rnnfast.lm import DEFAULTS, LanguageModel, Result, clean, train
 
 BUDGET_FLOP = 1e12
 MAX_CHARACTERS = 2_000_000  # more than the budget ever covers
 ROWS = 32
 WINDOW = 32
-_MAX_EPOCHS = 20  # a short text is learnt by heart long before the budget is spent
+_MAX_EPOCHS = 20  # a short text is memorised long before the budget is spent
 _LR = 1e-2
-_RULE = re.compile(r"[-=*]{5}")  # of a table, or under a heading
+_RULE = re.compile(r"[-=*]{5}")  # a line in a table, or under a heading
 _INDENT = re.compile(r"^ +", re.MULTILINE)
 _MODEL: dict[str, Any] = {
     "cell": "RHN",
@@ -31,20 +28,21 @@ _MODEL: dict[str, Any] = {
 
 
 def python_manual() -> str:
-    """The prose of the language reference that every CPython carries for `help()`."""
+    """Return the prose of the language reference that every CPython carries for `help()`."""
     from pydoc_data.topics import topics
 
     paragraphs = (part for topic in topics.values() for part in topic.split("\n\n"))
-    # Rules and indents are so easy to predict that they would flatter the score and fill samples.
+    # Rules and indents are so easy to predict that they would improve the score and fill samples.
     prose = (_INDENT.sub("", part).strip() for part in paragraphs if not _RULE.search(part))
     # Topics quote one another at length. Repeats would put the held-out text in the training text.
     return "\n\n".join(dict.fromkeys(filter(None, prose))) + "\n"
 
 
 def plan(text: str) -> tuple[str, int]:
-    """As much of the text as the budget covers, and the number of epochs."""
+    """Return as much of the text as the budget covers, and the number of epochs."""
     text = clean("text", text[:MAX_CHARACTERS])
-    tokens = commonest(count_tokens(text, "char"), Recipe.max_vocabulary, Recipe.min_count)
+    # Only the vocabulary's size matters here. The model adds the line end and the unknown token.
+    tokens = sorted(set(text) - {"\n"})[: DEFAULTS["max_vocabulary"] - 2]
     # A weight costs a multiply and an add per token: once forward, and twice backward.
     characters = int(BUDGET_FLOP / (6 * LanguageModel(tokens, **_MODEL).num_parameters))
     text = text[:characters]

@@ -23,8 +23,8 @@ class Scores:
 class Report:
     accuracy: float
     macro: Scores  # the plain mean over the classes
-    classes: dict[str, Scores]  # those that are among the true or the predicted labels
-    confusion: Array  # [true, predicted]
+    classes: dict[str, Scores]  # for each class among the true or the predicted labels
+    confusion: Array  # counts, indexed by [true class, predicted class]
 
     def summary(self) -> dict[str, float]:
         return {
@@ -37,7 +37,8 @@ class Report:
 
 def score(true: Sequence[str], predicted: Sequence[str]) -> Report:
     labels = sorted({*true, *predicted}, key=_numbers_first)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of there being one label
+    # scikit-learn warns if there is only one label.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         *rates, sizes = precision_recall_fscore_support(
             true, predicted, labels=labels, average=None, zero_division=0.0
         )
@@ -57,4 +58,5 @@ def score(true: Sequence[str], predicted: Sequence[str]) -> Report:
 
 
 def _numbers_first(label: str) -> tuple[bool, int, str]:
+    """Sort the labels that are numbers by their value, and before the others."""
     return not label.isdecimal(), len(label) if label.isdecimal() else 0, label

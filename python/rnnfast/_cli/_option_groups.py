@@ -1,4 +1,4 @@
-"""Flags that become a training function's options, each under the same name.
+"""Builds, from tables, the flags that become a training function's options of the same names.
 
 A flag that is not given stays None, so the library's default applies.
 """
@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from rnnfast._cli._common import cell_name
+from rnnfast._cli._flags import cell_name, flag_of
 from rnnfast.layers import CELLS
 
 Options = dict[str, tuple[dict[str, Any], str]]  # by name: argparse's arguments, and the help
@@ -24,13 +24,6 @@ COUNT = {"type": int, "metavar": "N"}
 NUMBER = {"type": float, "metavar": "X"}
 RATE = {"type": float, "metavar": "P"}
 SWITCH = boolean(True)
-# The switches that turn an option off are named for what they do.
-_OFF_SWITCHES = {
-    "skip_coupled": "--skip-uncoupled",
-    "reset_after": "--reset-before",
-    "coupled": "--uncoupled",
-    "bidirectional": "--unidirectional",
-}
 
 LAYER_SIZE: Options = {
     "cell": ({"type": cell_name, "choices": list(CELLS)}, "in any letter case"),
@@ -58,22 +51,19 @@ SOME_CELLS: Options = {
 }
 
 
-def flag_of(name: str) -> str:
-    return _OFF_SWITCHES.get(name, "--" + name.replace("_", "-"))
-
-
 def add_groups(
-    parser: argparse.ArgumentParser, groups: Groups, default_of: Callable[[str], object]
+    parser: argparse.ArgumentParser, groups: Groups, shown_default: Callable[[str], object]
 ) -> None:
-    """`default_of` gives the default that an option's help shows, if any."""
+    """Add the flags. `shown_default` gives the default that an option's help shows, if any."""
     for title, options in groups.items():
         group = parser.add_argument_group(title)
         for name, (kind, summary) in options.items():
-            default = default_of(name)
+            default = shown_default(name)
             shown = f" (default: {default})" if default else ""
-            group.add_argument(flag_of(name), dest=name, help=summary + shown, **kind)
+            group.add_argument(flag_of(name), dest=name, help=(summary + shown).strip(), **kind)
 
 
 def given(args: argparse.Namespace, groups: Groups) -> dict[str, Any]:
+    """Return the options whose flags were given."""
     values = {name: getattr(args, name) for options in groups.values() for name in options}
     return {name: value for name, value in values.items() if value is not None}

@@ -5,24 +5,11 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from rnnfast._cli import _options
-from rnnfast._cli._options import COUNT, NUMBER, RATE, SWITCH
-from rnnfast.lm import (
-    EMBEDDING_SIZE,
-    LEARNING_RATES,
-    PRESETS,
-    UNITS,
-    WEIGHT_DECAYS,
-    Architecture,
-    Recipe,
-)
+from rnnfast._cli import _option_groups
+from rnnfast._cli._option_groups import COUNT, NUMBER, RATE, SWITCH
+from rnnfast.lm import DEFAULTS, PRESETS, UNITS
 
-
-def _per_optimizer(defaults: dict[str, float]) -> str:
-    return ", ".join(f"{value:g} for {name}" for name, value in defaults.items())
-
-
-_GROUPS: _options.Groups = {
+_GROUPS: _option_groups.Groups = {
     "presets": {
         "preset": ({"choices": list(PRESETS)}, "a set of the flags below; those given win"),
     },
@@ -32,12 +19,12 @@ _GROUPS: _options.Groups = {
         "min_count": (COUNT, "keep only tokens that occur this often"),
     },
     "model": {
-        **_options.LAYER_SIZE,
-        "embedding_size": (COUNT, f"(default: {EMBEDDING_SIZE}, or the output's width if tied)"),
+        **_option_groups.LAYER_SIZE,
+        "embedding_size": (COUNT, ""),
         "tied": (SWITCH, "share the embedding with the output layer"),
-        **_options.ANY_CELL,
+        **_option_groups.ANY_CELL,
     },
-    "options of some cells": _options.SOME_CELLS,
+    "options of some cells": _option_groups.SOME_CELLS,
     "regularisers": {
         "dropout": (RATE, "before, between and after the layers, drawn at each step"),
         "embedding_dropout": (RATE, "of whole tokens, drawn once a window"),
@@ -52,12 +39,12 @@ _GROUPS: _options.Groups = {
         "epochs": (COUNT, "passes over the text"),
         "batch_size": (COUNT, "rows that the text is cut into"),
         "window": (COUNT, "steps that a gradient goes back"),
-        "optimizer": ({"choices": list(LEARNING_RATES)}, "the update rule"),
-        "lr": (NUMBER, f"the highest learning rate (default: {_per_optimizer(LEARNING_RATES)})"),
+        "optimizer": ({"choices": list(DEFAULTS["lr"])}, "the update rule"),
+        "lr": (NUMBER, "the highest learning rate"),
         "lr_decay": (NUMBER, "multiply the rate by this each epoch, in place of one cycle"),
         "decay_after": (COUNT, "epochs to wait before that decay starts"),
         "momentum": (NUMBER, "for sgd"),
-        "weight_decay": (NUMBER, f"(default: {_per_optimizer(WEIGHT_DECAYS)})"),
+        "weight_decay": (NUMBER, ""),
         "clip_norm": (NUMBER, "the largest gradient norm, or 0 for any"),
         "patience": (COUNT, "stop after this many epochs with no better validation score"),
         "holdout": (RATE, "without --valid, the share of the text to validate on"),
@@ -65,13 +52,18 @@ _GROUPS: _options.Groups = {
 }
 
 
-def _default_of(name: str) -> object:
-    return getattr(Architecture, name, None) or getattr(Recipe, name, None)
+def _shown_default(name: str) -> object:
+    default = DEFAULTS.get(name)
+    if isinstance(default, dict):
+        return ", ".join(f"{value:g} for {optimizer}" for optimizer, value in default.items())
+    if name == "embedding_size":
+        return f"{default}, or the output's width if tied"
+    return default
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    _options.add_groups(parser, _GROUPS, _default_of)
+    _option_groups.add_groups(parser, _GROUPS, _shown_default)
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    return _options.given(args, _GROUPS)
+    return _option_groups.given(args, _GROUPS)

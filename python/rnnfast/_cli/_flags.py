@@ -1,0 +1,60 @@
+"""The flags that most commands share, and the rule that names a flag after its option."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+from collections.abc import Callable
+
+from rnnfast._base.checks import PRECISIONS
+from rnnfast.layers import CELLS
+
+# These options are true by default, so their flags are named for the opposite.
+_NEGATED_FLAGS = {
+    "skip_coupled": "--skip-uncoupled",
+    "reset_after": "--reset-before",
+    "coupled": "--uncoupled",
+    "bidirectional": "--unidirectional",
+}
+
+
+def flag_of(name: str) -> str:
+    return _NEGATED_FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def default_of(function: Callable[..., object], argument: str) -> object:
+    """Return the library's default for an argument, so that a flag need not repeat it."""
+    return inspect.signature(function).parameters[argument].default
+
+
+def cell_name(name: str) -> str:
+    """Return the cell's own spelling, such as HighwayLSTM for highway-lstm."""
+    plain = name.lower().replace("-", "").replace("_", "")
+    return next((cell for cell in CELLS if cell.lower() == plain), name)
+
+
+def add_json(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def add_threads(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--threads", type=int, metavar="N", help="the most threads to use (default: all cores)"
+    )
+
+
+def add_seed(parser: argparse._ActionsContainer, default: int | None = None) -> None:
+    shown = "a new one each run" if default is None else default
+    parser.add_argument(
+        "--seed", type=int, default=default, metavar="N", help=f"random seed (default: {shown})"
+    )
+
+
+def add_precision(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, help="of the products (default: the model's own)"
+    )
+
+
+def add_quiet(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--quiet", action="store_true", help="show no progress bars")
