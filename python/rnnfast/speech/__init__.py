@@ -1,4 +1,8 @@
-"""Acoustic models, from audio files to transcripts or labels. See docs/speech.md."""
+"""Acoustic models, from audio files to transcripts or labels.
+
+`read_corpus` lists a corpus's recordings and targets, and `train` fits an `AcousticModel` to them.
+All need the `speech` extra.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -8,13 +12,14 @@ from rnnfast.speech._settings import ARGUMENTS as ARGUMENTS
 from rnnfast.speech._settings import BEAM_SIZE as BEAM_SIZE
 from rnnfast.speech._settings import DEFAULTS as DEFAULTS
 
-__all__ = ["AcousticModel", "Result", "train"]
+__all__ = ["AcousticModel", "Result", "Utterances", "read_corpus", "train"]
 
 if TYPE_CHECKING:
     from rnnfast.speech._audio import AudioError as AudioError
     from rnnfast.speech._audio import seconds_of as seconds_of
     from rnnfast.speech._cache import UnreadableError as UnreadableError
     from rnnfast.speech._model import AcousticModel
+    from rnnfast.speech._read_corpus import Utterances, read_corpus
     from rnnfast.speech._targets import TooLongWarning as TooLongWarning
     from rnnfast.speech._training import Result, train
 else:
@@ -27,6 +32,8 @@ else:
             "Result": "_training",
             "TooLongWarning": "_targets",
             "UnreadableError": "_cache",
+            "Utterances": "_read_corpus",
+            "read_corpus": "_read_corpus",
             "seconds_of": "_audio",
             "train": "_training",
         },

@@ -1,0 +1,162 @@
+"""Reads a speech corpus for a Python caller, with the reader that the speech commands use."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+from rnnfast._base import checks
+from rnnfast._base.docstrings import filled
+from rnnfast._base.types import Array, PathLike
+from rnnfast._data.audio_listing import AudioReference
+from rnnfast._data.options import SCP_FILES
+from rnnfast._data.read_corpus_arguments import (
+    ENCODING_DOC,
+    HEADER_AND_SEPARATOR_DOC,
+    checked_options,
+    checked_path,
+)
+from rnnfast._data.speech_corpus import read_with_targets
+from rnnfast.speech._settings import ARGUMENTS
+
+
+# The generated comparison would fail on targets that are arrays.
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Utterances:
+    """Recordings and their targets, as `read_corpus` returns them. The lists have one length.
+
+    Attributes
+    ----------
+    audio : list
+        References to the recordings, which have not been opened: paths, or for a Kaldi directory
+        objects that locate a span of a file or a matrix of features. `train` and
+        `AcousticModel.evaluate` take the list, and `AcousticModel.transcribe` takes an item.
+    targets : list of str or list of ndarray
+        The transcripts, the labels, or for each utterance an int32 array of shape (frames,).
+    task : {"text", "label", "frames"}
+        Which of those `targets` holds. Pass them to `train` as `texts`, `labels` or `alignments`.
+    names : list of str
+        Each utterance's Kaldi id, its path as the manifest spells it, or its file in a folder.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import rnnfast as rf
+    >>> _ = Path("clips.csv").write_text("path,label\\na.wav,dog\\nb.wav,cat\\n")
+    >>> clips = rf.speech.read_corpus("clips.csv")
+    >>> clips
+    <Utterances: 2 for the task 'label'>
+    >>> clips.names, clips.targets
+    (['a.wav', 'b.wav'], ['dog', 'cat'])
+    """
+
+    audio: list[AudioReference]
+    targets: list[str] | list[Array]
+    task: str
+    names: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Utterances: {len(self.audio):,} for the task {self.task!r}>"
+
+
+@filled(header_and_separator=HEADER_AND_SEPARATOR_DOC, encoding=ENCODING_DOC)
+def read_corpus(
+    path: PathLike,
+    *,
+    task: Literal["text", "label", "frames"] | None = None,
+    path_column: str | int | None = None,
+    text_column: str | int | None = None,
+    label_column: str | int | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    alignments: PathLike | Iterable[PathLike] | None = None,
+    scp: Literal["wav", "feats"] | None = None,
+    encoding: str = "utf-8",
+    encoding_errors: Literal["strict", "replace", "ignore"] = "strict",
+) -> Utterances:
+    """List a corpus's recordings and read their targets, as `rnnfast speech train` does.
+
+    No audio is opened, so a missing or damaged recording is reported only when it is used.
+    Utterances that lack a transcript, and files that are not audio, are skipped with a warning that
+    counts them. Options that do not apply to the kind of data are ignored.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        One of three kinds of data. A manifest is a CSV, TSV or JSON Lines file with a column of
+        paths, relative to its own folder, and one of transcripts or labels. A Kaldi data directory
+        has `wav.scp` (with or without `segments`) or `feats.scp`, and `text` or `ali.*`; a shell
+        pipe in it is refused. In any other folder, each subfolder holds the clips of a class.
+    task : {"text", "label", "frames"}, optional
+        Whether to read transcripts, a label for each recording, or a label for each 10 ms frame. By
+        default it is what the data holds, which must then be only one of these. With "label", a
+        Kaldi directory's `text` gives the labels.
+    path_column, text_column, label_column : str or int, optional
+        A manifest's column, by its name in any letter case or by its position from 0. The defaults
+        are "path", "text" and "label". Giving one of the last two also chooses the task.
+    $header_and_separator
+    alignments : str, os.PathLike or list of them, optional
+        Kaldi archives or .scp files of labels for frames, in place of the directory's `ali.*`.
+        They choose the task "frames".
+    scp : {"wav", "feats"}, optional
+        Whether a Kaldi directory gives its audio or its ready features. By default it gives the
+        audio if it has `wav.scp`.
+    $encoding
+
+    Returns
+    -------
+    Utterances
+        The `audio`, `targets`, `task` and `names`, in the order of the lines or the files' names.
+
+    Raises
+    ------
+    ValueError
+        If the task is ambiguous, no utterance is left, or a line is malformed. The message names
+        the file and the line.
+    OSError
+        If the manifest, or a Kaldi directory's `text`, is missing or cannot be opened.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> import soundfile
+    >>> import rnnfast as rf
+    >>> for name, pitch in [("low", 0.2), ("high", 1.2)]:
+    ...     soundfile.write(f"{name}.wav", 0.3 * np.sin(pitch * np.arange(2000)), 8000)
+    >>> _ = Path("tones.csv").write_text("path,text\\nlow.wav,lo\\nhigh.wav,hi\\n")
+    >>> tones = rf.speech.read_corpus("tones.csv")
+    >>> tones.task, tones.targets
+    ('text', ['lo', 'hi'])
+    >>> result = rf.speech.train(tones.audio, texts=tones.targets, epochs=1, seed=0, progress=False)
+    >>> sorted(result.model.evaluate(tones.audio, tones.targets))
+    ['cer', 'wer']
+    """
+    options = checked_options(
+        path_column=path_column,
+        text_column=text_column,
+        label_column=label_column,
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        encoding_errors=encoding_errors,
+    )
+    checks.choice("task", task, (*ARGUMENTS, None))
+    checks.choice("scp", scp, (*SCP_FILES, None))
+    options = dataclasses.replace(options, alignments=_alignment_paths(alignments), scp=scp)
+    listing = read_with_targets(checked_path("path", path), options, task)
+    assert listing.task is not None
+    return Utterances(listing.audio, listing.targets, listing.task, listing.names)
+
+
+def _alignment_paths(given: PathLike | Iterable[PathLike] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable):
+        return (checked_path("alignments", given),)
+    paths = tuple(checked_path("each of alignments", path) for path in given)
+    if not paths:
+        raise ValueError("alignments must name at least one file, or be None")
+    return paths
