@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from rnnfast._base import int8
 from rnnfast._base.module import Module
@@ -12,9 +12,66 @@ from rnnfast._base.types import PathLike
 from rnnfast._io.models import PACKAGES, WEIGHTS_PREFIX, Fitted, describe, is_own, read_like
 from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 
+if TYPE_CHECKING:
+    from rnnfast._rbf import RBFClassifier, RBFRegressor
+    from rnnfast.cluster import KMeans
+    from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+    from rnnfast.lm import LanguageModel
+    from rnnfast.sequence import SequenceClassifier, SequenceRegressor, SequenceTagger
+    from rnnfast.speech import AcousticModel
+    from rnnfast.text import TextClassifier
+    from rnnfast.training import Embedding, Linear
+
+    # These are the classes in PACKAGES, which `load` imports only when a file names them.
+    SavedModel: TypeAlias = (
+        RNN
+        | GRU
+        | LSTM
+        | HighwayLSTM
+        | ResidualLSTM
+        | RHN
+        | Embedding
+        | Linear
+        | LanguageModel
+        | AcousticModel
+        | TextClassifier
+        | KMeans
+        | RBFClassifier
+        | RBFRegressor
+        | SequenceClassifier
+        | SequenceRegressor
+        | SequenceTagger
+    )
+
 
 def save(model: Module | Fitted, path: PathLike) -> None:
-    """Write a layer or model as safetensors. The file is replaced whole, or not at all."""
+    """Write a layer or model, with its arguments and weights, to a safetensors file.
+
+    The file is written beside `path` and then renamed, so a crash leaves the old file or the new.
+
+    Parameters
+    ----------
+    model : layer, model or fitted estimator
+        A recurrent layer, `Embedding`, `Linear`, `LanguageModel` or `AcousticModel`, or a fitted
+        `KMeans`, RBF network, sequence estimator or `TextClassifier`.
+    path : str or os.PathLike
+        The file to write or replace, in a folder that exists.
+
+    Raises
+    ------
+    TypeError
+        If the model is of another class, even a subclass of these. Write its `state_dict()` with
+        the safetensors package instead.
+    OSError
+        If the file cannot be written. A read-only file is never replaced.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> rf.save(rf.GRU(3, 8, num_layers=2, seed=0), "gru.safetensors")
+    >>> rf.load("gru.safetensors")
+    GRU(3, 8, num_layers=2)
+    """
     if isinstance(model, Fitted) and is_own(model):
         write_tensors(path, *model._contents())
         return
@@ -31,8 +88,39 @@ def save(model: Module | Fitted, path: PathLike) -> None:
     write_tensors(path, header, int8.for_file(model._parameters(), model._int8_names()))
 
 
-def load(path: PathLike) -> Any:
-    """Read what `save` wrote, or the latest weights in a checkpoint. No code in the file is run."""
+def load(path: PathLike) -> SavedModel:
+    """Read a layer or model from a file. Only rnnfast's classes are built, and no code is run.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        A file that `save` wrote, in this or an earlier release. It may also be a training
+        checkpoint of one of rnnfast's own models, whose latest weights are then read.
+
+    Returns
+    -------
+    layer, model or fitted estimator
+        An object of the class that was saved, on the CPU. For a type checker, narrow it with
+        `isinstance`.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not rnnfast's, or has a newer format.
+    ImportError
+        If the class needs an extra that is not installed. The message names it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.LSTM(3, 8, seed=0)
+    >>> rf.save(layer, "lstm.safetensors")
+    >>> loaded = rf.load("lstm.safetensors")
+    >>> x = np.ones((5, 2, 3))
+    >>> np.array_equal(loaded(x)[0], layer(x)[0])
+    True
+    """
     with open_tensors(path) as (header, file):
         prefix = ""
         if header["kind"] == "Checkpoint":
@@ -45,7 +133,9 @@ def load(path: PathLike) -> Any:
             raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
         kind = getattr(importlib.import_module(PACKAGES[header["kind"]]), header["kind"])
         if issubclass(kind, Fitted):
-            return kind._from_file(header["config"], {n: file.get_tensor(n) for n in file.keys()})  # noqa: SIM118
-        model: Module = kind._from_config(header["config"])
-        model._replace(read_like(model, file, prefix))
-        return model
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            model = kind._from_file(header["config"], tensors)
+        else:
+            model = kind._from_config(header["config"])
+            model._replace(read_like(model, file, prefix))
+        return cast("SavedModel", model)

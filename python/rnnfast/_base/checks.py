@@ -16,9 +16,9 @@ from rnnfast._base.types import Array, Seed
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-_Choice = TypeVar("_Choice")
+_Option = TypeVar("_Option")
 _Item = TypeVar("_Item")
-MAX_WIDTH = 2**22  # the engine's limit
+MAX_WIDTH = 2**22  # The engine takes no wider layer.
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
@@ -34,7 +34,7 @@ def integer(name: str, value: object, low: int, high: int = 2**31 - 1) -> int:
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {reprlib.repr(value)}")
-    # Compared before any conversion, which a huge integer would overflow.
+    # An integer is compared as it is, because converting a huge one to float would overflow.
     if not (abs(value) < 2**1023 if isinstance(value, int) else math.isfinite(value)):
         raise ValueError(f"{name} must be finite, got {reprlib.repr(value)}")
     if not low <= float(value) <= high:
@@ -55,7 +55,7 @@ def rate(name: str, value: object) -> float:
 
 
 def precision(value: object, dtype: DTypeLike) -> str | None:
-    """None for the dtype's own."""
+    """Return the name of a lower precision, or None if `value` is the dtype's own."""
     own = float_dtype(dtype).name
     if value is None or (isinstance(value, str) and value == own):
         return None
@@ -80,12 +80,12 @@ def sequence(name: str, value: Iterable[_Item]) -> tuple[_Item, ...]:
 
 
 def items_of(name: str, value: Any, wanted: str) -> list[Any]:
-    """The items of a list, array or data frame. A data frame's items are its rows."""
+    """Return the items of a list, array or data frame. A data frame's items are its rows."""
     if hasattr(value, "tocsr") or isinstance(value, str | bytes | dict | set):
         raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
     if hasattr(value, "to_numpy"):
         value = value.to_numpy()
-        if value.dtype == object and value.shape[1:] == (1,):  # a column of strings or of arrays
+        if value.dtype == object and value.shape[1:] == (1,):  # One column holds strings or arrays.
             value = value[:, 0]
     try:
         return list(value)
@@ -93,7 +93,7 @@ def items_of(name: str, value: Any, wanted: str) -> list[Any]:
         raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}") from error
 
 
-def choice(name: str, value: _Choice, choices: Collection[object]) -> _Choice:
+def choice(name: str, value: _Option, choices: Collection[object]) -> _Option:
     if not isinstance(value, str | None) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, got {reprlib.repr(value)}")
@@ -101,7 +101,7 @@ def choice(name: str, value: _Choice, choices: Collection[object]) -> _Choice:
 
 
 def float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
-    """None means float32, as in torch."""
+    """Return float32 or float64 as a NumPy dtype. None means float32, as in torch."""
     try:
         name = np.dtype("float32" if dtype is None else dtype).name
     except (TypeError, ValueError, SyntaxError):
@@ -112,7 +112,7 @@ def float_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
 
 
 def draw_seed(source: Seed, name: str = "seed") -> int:
-    """One 64-bit number from a generator, from a seed or, for None, from the system."""
+    """Draw one 64-bit number from a generator, from a seed or, for None, from the system."""
     if not isinstance(source, np.random.Generator | None):
         source = integer(name, source, 0, 2**64 - 1)
     return int(np.random.default_rng(source).integers(2**64, dtype=np.uint64))
@@ -132,14 +132,14 @@ def _convert(name: str, value: ArrayLike, kinds: str, wanted: str, dtype: DTypeL
 
 
 def reals(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """The value as the kernels read it: contiguous, aligned, and copied only if need be."""
+    """Return a contiguous, aligned array of `dtype` for the kernels, copying only if need be."""
     if type(value) is np.ndarray and value.dtype is dtype and value.flags.carray:
         return value
     return _convert(name, value, "fiub", "real numbers", dtype)
 
 
 def floats(name: str, value: ArrayLike) -> Array:
-    """As `reals`, keeping float32 and making everything else float64."""
+    """Convert as `reals` does, to float32 if the value already is, and otherwise to float64."""
     single = getattr(value, "dtype", None) == np.float32
     return reals(name, value, np.dtype("float32" if single else "float64"))
 
@@ -153,6 +153,7 @@ def booleans(name: str, value: ArrayLike) -> Array:
 
 
 def require_finite(name: str, values: Array, starts: Array | None = None) -> None:
+    """Raise for a NaN or infinity. For a CSR matrix's values, `starts` is its `indptr`."""
     finite = np.isfinite(values)
     if not finite.all():
         first = np.argwhere(~finite)[0, 0]

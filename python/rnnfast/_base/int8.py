@@ -1,4 +1,4 @@
-"""Weight matrices on int8's grid: each row is a scale times integers from -127 to 127."""
+"""Quantises weight matrices to int8: each row is a scale times integers from -127 to 127."""
 
 from __future__ import annotations
 
@@ -8,47 +8,50 @@ import numpy as np
 
 from rnnfast._base.types import Array
 
-SCALES = ".scales"  # ends the name of a matrix's scales in a file
+SCALES = ".scales"  # In a file, the scales of the matrix NAME are NAME.scales.
 NO_GRADIENTS = (
     "precision int8 has no gradients: train in float32 or bfloat16, then convert the model with "
     "rnnfast.with_precision"
 )
-# With 17 bits in a scale, 127 times it is exact. So a row on the grid gives its scale back.
+# A scale keeps 17 significant bits, so that 127 times it is exact in float32. Quantising a row that
+# is already quantised then finds the same scale, and saving and loading change nothing.
 _SCALE_BITS = np.uint32(0xFFFFFF80)
 
 
-def _split(weight: Array) -> tuple[Array, Array]:
+def _quantise(weight: Array) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         scales = np.abs(weight).max(1) / np.float32(127)
         scales = (scales.view(np.uint32) & _SCALE_BITS).view(np.float32)
-        scales[scales < np.finfo(np.float32).tiny] = 0  # as the kernels read it
+        scales[scales < np.finfo(np.float32).tiny] = 0  # The kernels flush subnormals to zero.
         levels = np.nan_to_num(np.rint(weight / scales[:, None]), posinf=0, neginf=0)
     return levels.astype(np.int8), scales
 
 
-def _joined(levels: Array, scales: Array) -> Array:
+def _dequantise(levels: Array, scales: Array) -> Array:
     with np.errstate(all="ignore"):
         weight: Array = levels * scales[:, None]
     return weight
 
 
 def rounded(weight: Array) -> Array:
-    return _joined(*_split(weight))
+    """Return the float32 matrix that quantising `weight` leaves."""
+    return _dequantise(*_quantise(weight))
 
 
 def for_file(weights: Mapping[str, Array], names: Collection[str]) -> dict[str, Array]:
-    """The weights, with the named ones as integers and scales."""
+    """Return the tensors to save: the weights, with the named ones as integers and scales."""
     tensors = dict(weights)
     for name in names:
-        tensors[name], tensors[name + SCALES] = _split(weights[name])
+        tensors[name], tensors[name + SCALES] = _quantise(weights[name])
     return tensors
 
 
 def from_file(tensors: Mapping[str, Array], names: Collection[str]) -> dict[str, Array]:
+    """Undo `for_file`."""
     weights = dict(tensors)
     for name in names:
         levels, scales = weights[name], weights.pop(name + SCALES)
         if levels.dtype != np.int8 or levels.ndim != 2 or scales.shape != levels.shape[:1]:
             raise ValueError(f"{name} is not a matrix of int8 with a scale for each row")
-        weights[name] = _joined(levels, scales)
+        weights[name] = _dequantise(levels, scales)
     return weights

@@ -1,4 +1,4 @@
-"""What layers and models have in common: named weights that are replaced, never written."""
+"""The base classes of layers and models, which own named weights and never write them in place."""
 
 from __future__ import annotations
 
@@ -23,12 +23,16 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def listed(names: Iterable[str]) -> str:
+    """Join the first 12 names in sorted order, for an error message."""
     ordered = sorted(map(str, names))
-    more = f" and {len(ordered) - 12} more" if len(ordered) > 12 else ""
-    return ", ".join(ordered[:12]) + more or "none"
+    shown = ", ".join(ordered[:12])
+    if len(ordered) > 12:
+        return f"{shown} and {len(ordered) - 12} more"
+    return shown or "none"
 
 
 def require_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> None:
+    """Raise unless `given` has exactly the names in `wanted`."""
     faults = [
         f"{label}: {listed(names)}"
         for label, names in (("unused", {*given} - {*wanted}), ("missing", {*wanted} - {*given}))
@@ -39,17 +43,56 @@ def require_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> Non
 
 
 class Module(ABC):
-    """Owns weights. An array that a module holds is never written: new weights are new arrays.
+    """A layer or model that owns named weights.
 
-    So a running call, a `backward` and a kept best model all stay valid without copies.
+    New weights are always new arrays, and the old ones are never written. So a running call, a
+    `backward` and a snapshot of the best model all stay valid without copies.
     """
 
     def state_dict(self) -> dict[str, Array]:
-        """Copies of the weights, by name."""
+        """Return copies of the weights, by name.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Changing these arrays has no effect until they are passed to `load_state_dict`. In a
+            model of several layers, each name starts with its layer's, as in "rnn.weight_ih_l0".
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> weights = rf.GRU(3, 8, bias=False, seed=0).state_dict()
+        >>> {name: array.shape for name, array in weights.items()}
+        {'weight_ih_l0': (24, 3), 'weight_hh_l0': (24, 8)}
+        """
         return {name: array.copy() for name, array in self._parameters().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike]) -> None:
-        """Replace all the weights with copies of these. After an error, none has changed."""
+        """Replace all the weights with copies of the given ones.
+
+        A call that is already running keeps the weights that it began with.
+
+        Parameters
+        ----------
+        state_dict : mapping of str to array_like
+            Exactly the names and shapes of `state_dict()`, in any real dtype. For a layer that
+            `torch.nn` also has, that module's `state_dict()` fits as it is.
+
+        Raises
+        ------
+        ValueError
+            If a name is missing or unused, or a shape is wrong. No weight has then changed.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> layer = rf.GRU(3, 8, seed=0)
+        >>> weights = layer.state_dict()
+        >>> weights["bias_ih_l0"][:] = 1
+        >>> layer.load_state_dict(weights)
+        >>> float(layer.state_dict()["bias_ih_l0"].sum())
+        24.0
+        """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"state_dict must map names to arrays, got {type(state_dict).__name__}")
         layout = self._layout()
@@ -64,15 +107,16 @@ class Module(ABC):
 
     @property
     def num_parameters(self) -> int:
+        """The total number of entries in the weights."""
         return sum(math.prod(shape) for shape, _ in self._layout().values())
 
     @abstractmethod
     def _layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
-        """Each weight's shape and dtype, found without allocating it."""
+        """Return each weight's shape and dtype, without allocating it."""
 
     @abstractmethod
     def _parameters(self) -> dict[str, Array]:
-        """The weights themselves."""
+        """Return the weights without copying them. The caller must not write them."""
 
     @abstractmethod
     def _replace(self, parameters: Mapping[str, Array]) -> None:
@@ -80,10 +124,10 @@ class Module(ABC):
 
     @abstractmethod
     def _children(self) -> dict[str, Layer]:
-        """The layers, by the prefix of their weights' names."""
+        """Return the layers, by the prefix of their weights' names."""
 
     def _int8_names(self) -> list[str]:
-        """The weights that lie on int8's grid."""
+        """Return the names of the weights that are quantised to int8."""
         return [
             prefix + name
             for prefix, layer in self._children().items()
@@ -93,7 +137,7 @@ class Module(ABC):
         ]
 
     def _config(self) -> dict[str, Any]:
-        """What `_from_config` needs, as JSON's types."""
+        """Return the arguments from which `_from_config` rebuilds the module, in JSON's types."""
         raise NotImplementedError
 
     @classmethod
@@ -109,12 +153,15 @@ class Version(NamedTuple):
 
 
 class _DrawnOnFirstUse:
-    """As cached_property, whose lock in Python 3.11 can be left held in a forked child."""
+    """Draws a layer's initial weights when `_version` is first read.
+
+    This is not a cached_property because, in Python 3.11, a fork can leave that one's lock held.
+    """
 
     def __get__(self, layer: Layer | None, owner: type | None = None) -> Version:
         if layer is None:
             raise AttributeError("_version")
-        # Another thread may load weights during the draw.
+        # If another thread loads weights during the draw, setdefault keeps those.
         version: Version = vars(layer).setdefault("_version", layer._draw())
         return version
 
@@ -122,8 +169,8 @@ class _DrawnOnFirstUse:
 class Layer(Module):
     """A module with weights of its own. Subclasses are frozen dataclasses of their arguments.
 
-    The first weights are drawn on first use, so that a file's claims can be checked against its
-    tensors before anything is allocated.
+    The initial weights are drawn on first use, so that the sizes in a file's header can be checked
+    against its tensors before anything is allocated.
     """
 
     dtype: Any
@@ -137,19 +184,21 @@ class Layer(Module):
     def _initial(self, rng: np.random.Generator) -> dict[str, Array]: ...
 
     def _bind(self, arrays: dict[str, Array]) -> Any:
+        """Return the extension's handle on these weights, if the extension runs this layer."""
         return None
 
     def _settle(self, **checked: object) -> None:
-        """Store arguments in their checked form."""
+        """Set attributes during construction, which a frozen dataclass otherwise refuses."""
         vars(self).update(checked)
 
     def _settle_seed(self) -> None:
+        """Consume `seed` now, so that the weights do not depend on when they are first used."""
         self._settle(_entropy=draw_seed(self.seed))
 
     def _draw(self) -> Version:
         count = self.num_parameters
-        needed = count * (8 + self.dtype.itemsize)  # drawn in float64, then converted
-        # The system would grant the arrays one by one, then kill the process for filling them.
+        needed = count * (8 + self.dtype.itemsize)  # They are drawn in float64, then converted.
+        # With overcommit, the allocations would succeed, and filling them would kill the process.
         if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
             raise MemoryError(f"{count:,} weights do not fit in memory: use a smaller model")
         drawn = self._initial(np.random.default_rng(vars(self)["_entropy"]))
@@ -199,7 +248,7 @@ class Layer(Module):
 
 
 class EngineLayer(Layer):
-    """A layer that the extension's driver runs."""
+    """A layer that the extension runs, and whose weights' shapes the extension derives."""
 
     _stack: Any
 

@@ -9,18 +9,48 @@ from rnnfast._base.checks import integer
 
 
 def set_num_threads(count: int | None) -> None:
-    """Use at most `count` threads. None restores the default. Results do not depend on it."""
+    """Limit the threads that each later call in this process may use.
+
+    Results have the same bits on any number of threads. Small calls use one, whatever the limit.
+
+    Parameters
+    ----------
+    count : int or None
+        The limit, from 1 to 1,024. It overrides `OMP_NUM_THREADS` and threadpoolctl, and is not
+        lowered when the machine is busy. None restores the default: see `get_num_threads`.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> rf.set_num_threads(1)
+    >>> rf.get_num_threads()
+    1
+    >>> rf.set_num_threads(None)
+    """
     _core.set_thread_count(0 if count is None else integer("threads", count, 1, _core.MAX_THREADS))
 
 
 def get_num_threads() -> int:
-    """The most threads that a call will use: by default the usable cores, or OMP_NUM_THREADS."""
+    """Return the maximum number of threads that a call will use.
+
+    Returns
+    -------
+    int
+        The limit given to `set_num_threads`. By default it is `OMP_NUM_THREADS` if that is set, and
+        otherwise the number of cores that the affinity mask and any cgroup quota allow.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> rf.get_num_threads() >= 1
+    True
+    """
     return _core.thread_count()
 
 
 @contextlib.contextmanager
 def default_threads_divided(processes: int) -> Iterator[None]:
-    """A count that the user has named stays."""
+    """Share the default threads between the processes on a machine, unless the user set a count."""
     if processes == 1 or _core.is_thread_count_set() or os.environ.get("OMP_NUM_THREADS"):
         yield
         return

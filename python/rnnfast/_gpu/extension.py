@@ -1,4 +1,4 @@
-"""Names of devices, and loading the CUDA extension and cuBLAS when one is first used."""
+"""Finds the GPU that a `device` names, loading the CUDA extension and cuBLAS on first use."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from typing import Any
 
 
 class NotBuiltError(RuntimeError):
-    pass
+    """A GPU was asked for, but this installation has no CUDA extension."""
 
 
 def checked_device(device: object) -> str:
-    """One of "cpu", "cuda" and "cuda:N". A GPU must exist. None means the CPU."""
-    is_torchs = type(device).__module__ == "torch" and hasattr(device, "index")
-    name = "cpu" if device is None else str(device) if is_torchs else device
+    """Return "cpu", "cuda" or "cuda:N", after checking that the GPU exists. None means the CPU."""
+    name = "cpu" if device is None else device
+    if type(device).__module__ == "torch" and hasattr(device, "index"):  # It is a torch.device.
+        name = str(device)
     if not isinstance(name, str) or not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,3}))?", name):
         raise ValueError(
             f"device must be 'cpu', 'cuda' or one such as 'cuda:1', got {reprlib.repr(device)}"
@@ -29,10 +30,12 @@ def checked_device(device: object) -> str:
 
 
 def gpu_number(device: str) -> int | None:
+    """Return the N of "cuda:N", or None for plain "cuda"."""
     return int(device.removeprefix("cuda:")) if ":" in device else None
 
 
 def extension() -> Any:
+    """Import the CUDA extension module, or raise an error that says how to build it."""
     try:
         return importlib.import_module("rnnfast._cuda")
     except ModuleNotFoundError as error:
@@ -44,7 +47,7 @@ def extension() -> Any:
 
 @functools.cache
 def load_blas() -> None:
-    """A wheel's copy comes first: it is the one that torch and CuPy load."""
+    """Load cuBLAS, preferring NVIDIA's wheel because torch and CuPy load that copy too."""
     cuda = extension()
     name = f"libcublas.so.{cuda.CUDA_MAJOR}"
     folders = [Path(root, f"nvidia/cu{cuda.CUDA_MAJOR}/lib") for root in sys.path if root]

@@ -1,4 +1,4 @@
-"""Whose arrays a call takes and returns: NumPy's, or CuPy's or torch's in GPU memory.
+"""One interface to the array library that a call's arguments come from: NumPy, CuPy or torch.
 
 Results and working memory come from the caller's library, and all work goes to its current stream,
 so its allocator's rules for reusing memory hold for ours too.
@@ -20,7 +20,7 @@ from rnnfast._gpu.extension import extension, gpu_number
 
 
 class Staged(NamedTuple):
-    """A NumPy array's twin in GPU memory."""
+    """A buffer in GPU memory that a NumPy array is copied to or from."""
 
     memory: Any
     shape: tuple[int, ...]
@@ -28,7 +28,10 @@ class Staged(NamedTuple):
 
 
 class Library:
-    """NumPy. On a GPU, its arrays are copied in and out on the default stream."""
+    """The interface, as implemented for NumPy, whose arrays are copied to and from a GPU.
+
+    The CUDA extension reads `device` and `stream`, and calls `empty` and `span`.
+    """
 
     module: Any = np
     stream = 0
@@ -39,49 +42,51 @@ class Library:
     reals: Any = staticmethod(checks.reals)
 
     def scope(self) -> Any:
-        """A context for the library's own operations on this call's arrays."""
+        """Return a context in which the library's own operations run on this call's GPU."""
         return contextlib.nullcontext()
 
-    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        """An uninitialised array of the caller's kind."""
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """Return an uninitialised array of the caller's library."""
         return np.empty(shape, dtype)
 
     def copy(self, array: Any) -> Any:
-        """A contiguous one."""
-        copied = self.blank(tuple(array.shape), dtype_of(array))
+        """Return a contiguous copy."""
+        copied = self.new_array(tuple(array.shape), dtype_of(array))
         with self.scope():
             copied[...] = array
         return copied
 
     def from_host(self, array: Array) -> Any:
+        """Return a NumPy array as an array of the caller's library."""
         return array
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], any_stream: bool = False) -> Any:
-        """An uninitialised array that the extension can write."""
+        """Return uninitialised GPU memory for the extension to write."""
         size = math.prod(shape) * dtype.itemsize
         return Staged(extension().allocate(self.device, size, any_stream), shape, dtype)
 
     def span(self, array: Any) -> tuple[int, int]:
-        """The address and bytes of an array that the extension is given."""
+        """Return the address and the size in bytes of an array in GPU memory."""
         return array.memory.address(), math.prod(array.shape) * array.dtype.itemsize
 
     def stage(self, array: Any, any_stream: bool = False) -> Any:
-        """The caller's array as one that the extension can read."""
+        """Return the caller's array in GPU memory, where the extension can read it."""
         staged = self.empty(array.shape, array.dtype, any_stream)
         extension().transfer(self, staged, array, False)
         return staged
 
     def unstage(self, staged: Any) -> Any:
+        """Return a result in GPU memory as an array of the caller's library."""
         array = np.empty(staged.shape, staged.dtype)
         extension().transfer(self, staged, array, True)
         return array
 
 
-class _InPlace(Library):
-    """A library with arrays of its own in GPU memory."""
+class _GpuLibrary(Library):
+    """A library whose arrays are already in GPU memory, so that staging copies nothing."""
 
     def reals(self, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
-        """The value as the kernels read it, copied only if need be."""
+        """Return a contiguous array of `dtype` on this GPU, copying only if need be."""
         library = gpu_library_name(value)
         if library is None:
             return self.from_host(checks.reals(name, value, dtype))
@@ -94,7 +99,7 @@ class _InPlace(Library):
         return self._converted(name, value, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], any_stream: bool = False) -> Any:
-        return self.blank(shape, dtype)
+        return self.new_array(shape, dtype)
 
     def span(self, array: Any) -> tuple[int, int]:
         if isinstance(array, Staged):
@@ -114,15 +119,15 @@ class _InPlace(Library):
         raise NotImplementedError
 
     def _address(self, array: Any) -> int | None:
-        """None unless it is contiguous."""
+        """Return the array's address, or None if it is not contiguous."""
         raise NotImplementedError
 
 
-class _CuPy(_InPlace):
+class _CuPy(_GpuLibrary):
     def __init__(self, like: Any) -> None:
         super().__init__(_device_of(like))
         self.module = sys.modules["cupy"]
-        # CuPy destroys a stream that nothing refers to.
+        # This reference keeps the stream alive, as CuPy destroys one that nothing refers to.
         self._stream = self.module.cuda.get_current_stream(self.device)
         self.stream = self._stream.ptr
 
@@ -130,7 +135,7 @@ class _CuPy(_InPlace):
         # CuPy works on its current GPU, wherever its arguments are.
         return self.module.cuda.Device(self.device)
 
-    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         with self.scope():
             return self.module.empty(shape, dtype)
 
@@ -146,18 +151,20 @@ class _CuPy(_InPlace):
         return array.data.ptr if array.flags.c_contiguous else None
 
 
-class _Torch(_InPlace):
+class _Torch(_GpuLibrary):
     def __init__(self, like: Any) -> None:
         super().__init__(_device_of(like))
         self.module = sys.modules["torch"]
         self._like = _dense("x", like).new_empty(0)
         self.stream = self.module.cuda.current_stream(self.device).cuda_stream
 
-    def blank(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self._like.new_empty(shape, dtype=getattr(self.module, dtype.name))
 
     def from_host(self, array: Array) -> Any:
-        return self.blank(array.shape, array.dtype).copy_(self.module.tensor(array, device="cpu"))
+        return self.new_array(array.shape, array.dtype).copy_(
+            self.module.tensor(array, device="cpu")
+        )
 
     def _converted(self, name: str, array: Any, dtype: np.dtype[Any]) -> Any:
         plain = _dense(name, array).detach().resolve_neg()
@@ -186,7 +193,7 @@ def dtype_of(array: Any) -> np.dtype[Any]:
 
 
 def library_for(name: str, array: Any, device: str) -> Library:
-    """For a call on the GPU `device`. Plain "cuda" is the array's GPU, or the first."""
+    """Return the array's library on `device`. Plain "cuda" is the array's GPU, or else GPU 0."""
     number, kind = gpu_number(device), gpu_library_name(array)
     if kind is None:
         return Library(number or 0)

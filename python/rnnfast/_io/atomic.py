@@ -12,11 +12,11 @@ from rnnfast._base.types import PathLike
 
 
 def require_writable(path: PathLike) -> None:
-    """Raise now the error that writing the file after hours of training would."""
+    """Raise if `path` cannot be written, so that a long run can fail before it starts."""
     target = Path(path)
     if target.is_symlink():
         with contextlib.suppress(FileNotFoundError):
-            target.stat()  # refuses a loop of links
+            target.stat()  # This raises for a loop of symbolic links.
         target = target.resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder: name a file")
@@ -26,13 +26,13 @@ def require_writable(path: PathLike) -> None:
         raise OSError(f"{path} is not a regular file: name another")
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(f"{path}: the folder {target.parent} is not writable")
-    # A rename would replace it all the same.
+    # A rename ignores the target's permissions, so they are checked here.
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"{path} is read-only: name another file")
 
 
 def _partial_name(target: Path, tag: str) -> str:
-    # Named by a hash, as the target's own name may already be as long as names can be.
+    # The name holds a hash of the target's, which may already have the maximum length.
     return f".rnnfast-{zlib.crc32(os.fsencode(target.name)):08x}-{tag}.partial"
 
 
@@ -45,7 +45,7 @@ def remove_partials(path: PathLike) -> None:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a path to write to. Once it is safely on disk, it takes the place of `path`."""
+    """Yield a temporary path to write to, then sync that file and rename it to `path`."""
     require_writable(path)
     target = Path(path).resolve()
     partial = target.with_name(_partial_name(target, os.urandom(4).hex()))
@@ -59,7 +59,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     except OSError as error:
         if error.errno is None:
             raise
-        # A full disk names no file, and other faults name the hidden one.
+        # The original error names the temporary file or, on a full disk, no file at all.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""A model as a file's header and tensors, for model files and checkpoints alike."""
+"""Converts between a model and a file's header and tensors, for model files and checkpoints."""
 
 from __future__ import annotations
 
@@ -22,49 +22,51 @@ PACKAGES = {
     "AcousticModel": "rnnfast.speech",
     "TextClassifier": "rnnfast.text",
 }
-WEIGHTS_PREFIX = "model."  # in a checkpoint, which holds other tensors too
+WEIGHTS_PREFIX = "model."  # This marks the weights among a checkpoint's tensors.
 
 
 class Fitted:
     """A model whose tensors come from fitting, so that its arguments do not fix their shapes."""
 
     def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What JSON can hold, and the tensors."""
+        """Return the model as a config in JSON's types, and tensors."""
         raise NotImplementedError
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """The file's header and tensors."""
+        """Return the file's header and tensors."""
         config, tensors = self._to_file()
         return {"kind": type(self).__name__, "config": config}, tensors
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        """Raises ValueError, TypeError or KeyError for what `_to_file` cannot have given."""
+        """Undo `_to_file`. Raise ValueError, TypeError or KeyError if the contents are invalid."""
         raise NotImplementedError
 
 
 def is_own(model: object) -> bool:
+    """Whether `load` can rebuild the model's class, which a user's subclass rules out."""
     return (
         type(model).__module__.partition(".")[0] == "rnnfast" and type(model).__name__ in PACKAGES
     )
 
 
 def describe(model: object) -> dict[str, Any] | None:
-    """A header from which `load` can build the model again, if it is one of rnnfast's own."""
+    """Return a header from which `load` can rebuild the module, or None for a user's class."""
     if not (isinstance(model, Module) and is_own(model)):
         return None
     config = model._config()
     if "device" in config:
-        config["device"] = "cpu"  # so that the file opens on any machine
+        config["device"] = "cpu"  # The file must open on a machine without a GPU.
     return {"kind": type(model).__name__, "config": config}
 
 
 def under(prefix: str, tensors: dict[str, Array]) -> dict[str, Array]:
+    """Return the tensors whose names start with `prefix`, with the prefix removed."""
     return {name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)}
 
 
 def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
-    """The file's tensors under `prefix`, once they are known to match the model's weights."""
+    """Read the tensors under `prefix`, which must match the model's names, shapes and dtypes."""
     layout = model._layout()
     for name in model._int8_names():
         shape, dtype = layout[name]
@@ -76,6 +78,7 @@ def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
 
 
 def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Read one tensor, after checking its shape and dtype so that a wrong one is not allocated."""
     stored = file.get_slice(name)
     found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
     wanted = f"{dtype.kind.upper()}{8 * dtype.itemsize} {shape}"

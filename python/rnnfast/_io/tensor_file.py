@@ -19,15 +19,16 @@ _HEADER_KEY = "rnnfast"
 
 
 class FileFormatError(ValueError):
-    """A file that is not what it should be. The message already names it."""
+    """A file is damaged or of the wrong kind. The message includes its path."""
 
 
 def write_tensors(path: PathLike, header: dict[str, Any], tensors: Mapping[str, Array]) -> None:
+    """Write the file atomically, with the format's version added to its header."""
     from safetensors.numpy import save
 
     metadata = {_HEADER_KEY: json.dumps({"version": FORMAT_VERSION, **header})}
     with replacing(path) as partial:
-        # safetensors takes an array's memory as it lies, whatever its strides.
+        # safetensors ignores an array's strides, so each must be contiguous.
         contiguous = {name: np.require(array, requirements="C") for name, array in tensors.items()}
         partial.write_bytes(save(contiguous, metadata))
 
@@ -37,7 +38,7 @@ def open_tensors(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
     """Yield the header and the open file. Any fault found in them is reported with the path."""
     from safetensors import SafetensorError, safe_open
 
-    # Opened here first, for Python's errors on a missing file or a folder, which name it.
+    # Python opens the file first, because its errors for a missing file or a folder name the path.
     Path(path).open("rb").close()
     try:
         with safe_open(os.fspath(path), "numpy") as file:

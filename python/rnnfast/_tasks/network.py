@@ -49,7 +49,11 @@ class SequenceNetwork(Model):
         rng = np.random.default_rng(checks.draw_seed(seed))
         kind = CELLS[checks.choice("cell", cell, CELLS)]
         self.rnn = kind(layout.features * layout.stack, seed=rng, **options)
-        alike = {"dtype": self.rnn.dtype, "precision": self.rnn.precision, "seed": rng}
+        alike: dict[str, Any] = {
+            "dtype": self.rnn.dtype,
+            "precision": self.rnn.precision,
+            "seed": rng,
+        }
         self.output = Linear(self.rnn.output_size, layout.outputs, **alike)
         self.input: Any = (
             Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, **alike)

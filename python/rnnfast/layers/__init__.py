@@ -1,4 +1,4 @@
-"""The recurrent layers. Users take them from `rnnfast`; the other names are for its packages."""
+"""The recurrent layers. Users import them from `rnnfast`; the other names are for its packages."""
 
 from rnnfast.layers._cells import CELLS as CELLS
 from rnnfast.layers._cells import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM

@@ -1,4 +1,4 @@
-"""Turns a call's arguments into the plain arrays that a sweep takes, and its results back."""
+"""Converts a call's arguments to the arrays that the engine takes, and its results back."""
 
 from __future__ import annotations
 
@@ -8,82 +8,28 @@ from typing import TYPE_CHECKING, Any
 from rnnfast._base.checks import booleans, integers, require_shape
 from rnnfast._base.host import to_host
 from rnnfast._base.types import Array
-from rnnfast._gpu.libraries import NUMPY, Library, library_for
+from rnnfast._gpu.libraries import NUMPY, library_for
+from rnnfast.layers._compiled import CompiledLayer
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import ArrayLike
-
-_SEQUENCES = (tuple, list)
-
-
-class StateLayout:
-    """How the user's state, an array or nested sequences of them, maps to a flat list."""
-
-    def __init__(
-        self, shapes: list[tuple[int, int]], lists_of: int | None, dtype: np.dtype[Any]
-    ) -> None:
-        """`shapes` has (slots, width) for each array; `lists_of` is the layers in a part's list."""
-        self.shapes = shapes
-        self._lists_of = lists_of
-        self._is_pair = len(shapes) == 2 * (lists_of or 1)
-        self._dtype = dtype
-
-    def flatten(
-        self, name: str, state: Any, rows: int | None, library: Library = NUMPY
-    ) -> list[Array]:
-        """`rows` is None for an unbatched state, which gains its batch axis here."""
-        parts = self._items(name, state, 2, "the pair (h, c)") if self._is_pair else (state,)
-        if self._lists_of:
-            wanted = f"a list of {self._lists_of} arrays, one for each layer"
-            parts = [
-                item for part in parts for item in self._items(name, part, self._lists_of, wanted)
-            ]
-        # A plain loop: on one step of a small layer, comprehensions and zip cost a tenth of a call.
-        arrays: list[Array] = []
-        for slots, width in self.shapes:
-            array = library.reals(name, parts[len(arrays)], self._dtype)
-            shape = (slots, width) if rows is None else (slots, rows, width)
-            if array.shape != shape:
-                require_shape(name + self._subscripts(len(arrays)), array, shape)
-            arrays.append(array)
-        return arrays if rows is not None else [array[:, None] for array in arrays]
-
-    def nest(self, arrays: list[Array], batched: bool = True) -> Any:
-        if not batched:
-            arrays = [array[:, 0] for array in arrays]
-        if count := self._lists_of:
-            return (arrays[:count], arrays[count:]) if self._is_pair else arrays
-        return tuple(arrays) if self._is_pair else arrays[0]
-
-    def _subscripts(self, index: int) -> str:
-        part, layer = divmod(index, self._lists_of or 1)
-        return f"[{part}]" * self._is_pair + f"[{layer}]" * bool(self._lists_of)
-
-    @staticmethod
-    def _items(name: str, value: Any, count: int, wanted: str) -> Sequence[Any]:
-        if not isinstance(value, _SEQUENCES):
-            raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
-        if len(value) != count:
-            raise ValueError(f"{name} must be {wanted}, got {len(value)} items")
-        return value
 
 
 class Call:
-    """One call's arguments. An unbatched sequence becomes a batch of one."""
+    """One call's checked arguments. An unbatched sequence becomes a batch of one."""
 
     __slots__ = ("_layer", "batched", "lengths", "library", "resets", "rows", "states", "x")
 
     def __init__(
         self,
-        layer: Any,
+        layer: CompiledLayer,
         x: ArrayLike,
         state: Any,
         lengths: ArrayLike | None,
         resets: ArrayLike | None,
     ) -> None:
         self._layer = layer
-        library = NUMPY if layer.device == "cpu" else library_for("x", x, layer.device)
+        library = NUMPY if layer.device == "cpu" else library_for("x", x, str(layer.device))
         self.library = library
         given = library.reals("x", x, layer.dtype)
         shape = tuple(given.shape)
@@ -92,7 +38,7 @@ class Call:
             axes = "N, T" if layer.batch_first else "T, N"
             width = layer.input_size
             raise ValueError(f"x has shape {shape}, but must be ({axes}, {width}) or (T, {width})")
-        self.rows = shape[not layer.batch_first] if self.batched else None
+        self.rows = shape[0 if layer.batch_first else 1] if self.batched else None
         self.x = given if self.batched else self._with_batch_axis(given)
         self.states = self._flat_state("state", state)
         self.lengths = None if lengths is None else self._checked_lengths(lengths)
@@ -103,23 +49,27 @@ class Call:
 
     @property
     def steps(self) -> int:
-        steps: int = self.x.shape[self._layer.batch_first]
+        steps: int = self.x.shape[1 if self._layer.batch_first else 0]
         return steps
 
     def results(self, y: Array, cells: Array | None, states: list[Array]) -> tuple[Any, Any]:
-        """The call's (y, state)."""
+        """Return the engine's results as the (y, state) that the user gets."""
         state = self._layer._state.nest(states, self.batched)
         if cells is None:
             return self.as_given(y), state
         return (self.as_given(y), self.as_given(cells)), state
 
     def as_given(self, sequence: Array) -> Array:
-        return sequence if self.batched else sequence.squeeze(int(not self._layer.batch_first))
+        """Remove the batch axis if x came without one."""
+        return sequence if self.batched else sequence.squeeze(0 if self._layer.batch_first else 1)
 
     def output_gradients(
         self, dy: Any, dstate: Any, shapes: Sequence[tuple[int, ...]]
     ) -> tuple[Array, Array | None, list[Array] | None]:
-        """(dy, dcells, dstates), given the shapes of the y or (y, cells) that the user got."""
+        """Check the arguments of `backward` and return (dy, dcells, dstates) for the engine.
+
+        `shapes` are those of the y, or the (y, cells), that the user got.
+        """
         named = {"dy": dy}
         if len(shapes) == 2:
             if not isinstance(dy, tuple | list) or len(dy) != 2:
@@ -137,7 +87,7 @@ class Call:
         )
 
     def _flat_state(self, name: str, state: Any) -> list[Array] | None:
-        layout: StateLayout = self._layer._state
+        layout = self._layer._state
         return None if state is None else layout.flatten(name, state, self.rows, self.library)
 
     def _with_batch_axis(self, array: Array) -> Array:
@@ -159,5 +109,5 @@ class Call:
 
 
 def shapes_of(y: Any) -> list[tuple[int, ...]]:
-    """The shapes of a call's y, or of its (y, cells)."""
+    """Return the shapes of a call's y, or of its (y, cells)."""
     return [tuple(array.shape) for array in (y if isinstance(y, tuple) else (y,))]

@@ -1,36 +1,88 @@
-"""The six cells: each one's own arguments. Their maths is in csrc/cells."""
+"""The six public layers, each with its own arguments. Their maths is in csrc/cells."""
 
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rnnfast._base import checks
+from rnnfast._base.docstrings import filled
 from rnnfast._base.types import Array
+from rnnfast.layers._docs import SECTIONS
 from rnnfast.layers._initial import layer_of
 from rnnfast.layers._options import Sizes
 from rnnfast.layers._recurrent import Recurrent
 
+# h and c are arrays, unless `hidden_size` is a list, which makes them lists. `Any` stands for the
+# list, so that a type checker accepts `h.shape` without a test of which it is.
+_StateArray: TypeAlias = Array | Any
+
 
 def _checked_bias(name: str, value: object) -> float:
-    largest = float(np.finfo(np.float32).max)  # beyond it, the weights would start infinite
+    largest = float(np.finfo(np.float32).max)  # A larger bias would start as infinity.
     return checks.number(name, value, -largest, largest)
 
 
-# A base of its own puts `nonlinearity` fourth among the arguments, where torch has it.
+# This separate base class makes `nonlinearity` the fourth argument, as it is in torch.
 @dataclass(frozen=True, eq=False, repr=False)
 class _RnnSizes(Sizes):
     nonlinearity: str = "tanh"
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
-class RNN(Recurrent, _RnnSizes):
-    """Elman's network, as torch.nn.RNN: h' = act(W x + U h + b).
+class RNN(Recurrent[_StateArray], _RnnSizes):
+    """Elman's (1990) recurrent network, of any order. With `order=1` it is torch.nn.RNN.
 
-    `nonlinearity` is "tanh", "relu" or "sigmoid". With `order=n` the last n states feed each
-    step, and the state holds them side by side, newest first.
+    With n = `order`, each layer computes::
+
+        h[t] = nonlinearity(W x[t] + U_1 h[t-1] + ... + U_n h[t-n] + b)
+
+    $notation
+
+    $calls
+
+    $state
+
+    Parameters
+    ----------
+    $sizes
+    nonlinearity : {"tanh", "relu", "sigmoid"}, default "tanh"
+        The activation function.
+    $positional
+    $keywords
+    order : int, default 1
+        How many earlier outputs feed a step. The state holds them side by side, newest first, so
+        its last axis is `order * hidden_size` wide.
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih         (H, I)
+        weight_hh         (H, nH)    U_1 to U_n, side by side
+        bias_ih, bias_hh  (H,)
+
+    $optional_weights
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.RNN(3, 8, nonlinearity="relu", order=2, seed=0)
+    >>> y, h = layer(np.ones((5, 2, 3)))
+    >>> y.shape, h.shape
+    ((5, 2, 8), (1, 2, 16))
+    >>> np.array_equal(h[0], np.hstack([y[-1], y[-2]]))
+    True
     """
 
     _cell = "RNN"
@@ -45,12 +97,60 @@ class RNN(Recurrent, _RnnSizes):
         }
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
-class GRU(Recurrent):
-    """The gated recurrent unit, as torch.nn.GRU: h' = (1 - z) * n + z * h.
+class GRU(Recurrent[_StateArray]):
+    """The gated recurrent unit of Cho et al. (2014). By default it is torch.nn.GRU.
 
-    n = tanh(W x + r * (U h + b)); with `reset_after=False`, n = tanh(W x + U (r * h) + b), as in
-    Cho et al. (2014) and ONNX's default.
+    Each layer computes::
+
+        r  = σ(W_r x + U_r h + b_r)
+        z  = σ(W_z x + U_z h + b_z)
+        n  = tanh(W_n x + bias_ih_n + r * (U_n h + bias_hh_n))    with reset_after=True
+        n  = tanh(W_n x + U_n (r * h) + b_n)                      with reset_after=False
+        h' = (1 - z) * n + z * h
+
+    $notation
+
+    $calls
+
+    $state
+
+    Parameters
+    ----------
+    $sizes
+    $positional
+    $keywords
+    reset_after : bool, default True
+        Whether the reset gate r acts after the recurrent product, as in torch. False is the
+        paper's form and ONNX's default. The same weights give different results under the two.
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih         (3H, I)    gates in the order r, z, n
+        weight_hh         (3H, H)
+        bias_ih, bias_hh  (3H,)
+
+    $optional_weights
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.GRU(3, 8, bidirectional=True, seed=0)
+    >>> y, h = layer(np.ones((5, 2, 3)), lengths=[5, 3])
+    >>> y.shape, h.shape
+    ((5, 2, 16), (2, 2, 8))
+    >>> bool(y[3:, 1].any())  # the second row ended after three steps
+    False
     """
 
     _cell = "GRU"
@@ -63,7 +163,9 @@ class GRU(Recurrent):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _LstmFamily(Recurrent):
+class _LstmFamily(Recurrent[tuple[_StateArray, _StateArray]]):
+    """The arguments and the initial weights that the three LSTMs share."""
+
     proj_size: int = 0
     _: KW_ONLY
     peephole: bool = False
@@ -89,23 +191,139 @@ class _LstmFamily(Recurrent):
         return weights
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
 class LSTM(_LstmFamily):
-    """The LSTM, as torch.nn.LSTM: c' = f * c + i * g and h' = o * tanh(c').
+    """Long short-term memory (Hochreiter and Schmidhuber 1997), with a forget gate.
 
-    `proj_size` projects h, and `peephole` lets the gates read c (Sak et al. 2014). The forget
-    gate's two biases start with the sum `forget_bias`, if it is given.
+    The optional projection and peepholes are those of Sak et al. (2014). Without peepholes it is
+    torch.nn.LSTM. Each layer computes::
+
+        i  = σ(W_i x + U_i h + b_i + weight_ci * c)
+        f  = σ(W_f x + U_f h + b_f + weight_cf * c)
+        g  = tanh(W_g x + U_g h + b_g)
+        c' = f * c + i * g
+        o  = σ(W_o x + U_o h + b_o + weight_co * c')
+        h' = weight_hr (o * tanh(c'))
+
+    $notation
+
+    $calls
+
+    $lstm_state
+
+    Parameters
+    ----------
+    $sizes
+    $positional
+    $proj_size
+    $keywords
+    $lstm_keywords
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih                        (4H, I)    gates in the order i, f, g, o
+        weight_hh                        (4H, P)    P is proj_size if that is set, else H
+        bias_ih, bias_hh                 (4H,)
+        weight_ci, weight_cf, weight_co  (H,)       with peephole; otherwise zero
+        weight_hr                        (P, H)     with proj_size; otherwise the identity
+
+    $optional_weights
+
+    $lstm_layer_norm
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.LSTM(3, 8, num_layers=2, seed=0)
+    >>> x = np.random.default_rng(0).normal(size=(5, 4, 3))  # 5 steps of 4 sequences
+    >>> y, (h, c) = layer(x)
+    >>> y.shape, h.shape, c.shape
+    ((5, 4, 8), (2, 4, 8), (2, 4, 8))
+
+    The gradients of the loss sum(y²):
+
+    >>> y, state, backward = layer.vjp(x)
+    >>> backward(2 * y).params["weight_hh_l1"].shape
+    (32, 8)
     """
 
     _cell = "LSTM"
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
 class HighwayLSTM(_LstmFamily):
-    """The Highway LSTM of Zhang et al. (2016): c' = d * low + f * c + i * g.
+    """The Highway LSTM of Zhang et al. (ICASSP 2016), which links the layers' cell states.
 
-    Above the first layer, the gate d carries `low`, the new cell state of the layer below.
-    `highway_dropout` drops it in training.
+    The first layer is a plain LSTM. In each layer above it, the gate d lets in `low`, the c' that
+    the layer below has just made in the same direction. So all layers must be equally wide::
+
+        i  = σ(W_i x + U_i h + b_i + weight_ci * c)
+        f  = σ(W_f x + U_f h + b_f + weight_cf * c)
+        g  = tanh(W_g x + U_g h + b_g)
+        d  = σ(weight_xd x + weight_cd * c + weight_ld * low + bias_d)
+        c' = d * low + f * c + i * g
+        o  = σ(W_o x + U_o h + b_o + weight_co * c')
+        h' = weight_hr (o * tanh(c'))
+
+    $notation
+
+    $calls
+
+    $lstm_state
+
+    Parameters
+    ----------
+    $sizes
+    $positional
+    $proj_size
+    $keywords
+    $lstm_keywords
+    highway_dropout : float, default 0.0
+        The rate of dropout on `low`, in d and c' alike, with a new mask for each row and step.
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih                        (4H, I)    gates in the order i, f, g, o
+        weight_hh                        (4H, P)    P is proj_size if that is set, else H
+        bias_ih, bias_hh                 (4H,)
+        weight_ci, weight_cf, weight_co  (H,)       with peephole; otherwise zero
+        weight_hr                        (P, H)     with proj_size; otherwise the identity
+        weight_xd                        (H, I)     from layer 1
+        weight_cd, weight_ld, bias_d     (H,)       from layer 1
+
+    $optional_weights
+
+    $lstm_layer_norm
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.HighwayLSTM(3, 8, num_layers=3, proj_size=4, seed=0)
+    >>> y, (h, c) = layer(np.ones((5, 2, 3)))
+    >>> y.shape, h.shape, c.shape
+    ((5, 2, 4), (3, 2, 4), (3, 2, 8))
+    >>> [name for name in layer.state_dict() if name.startswith("weight_xd")]
+    ['weight_xd_l1', 'weight_xd_l2']
     """
 
     _cell = "HighwayLSTM"
@@ -117,22 +335,133 @@ class HighwayLSTM(_LstmFamily):
         return super()._checked_options() | {"highway_dropout": rate}
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
 class ResidualLSTM(_LstmFamily):
-    """The Residual LSTM of Kim, El-Khamy and Lee (2017): h' = o * (tanh(c') + x).
+    """The Residual LSTM of Kim, El-Khamy and Lee (Interspeech 2017).
 
-    With `proj_size`, tanh(c') is projected first. x is resized by `weight_skip` where its width
-    is not the output's.
+    In every layer, a shortcut from x is added before the output gate acts, so it is part of the
+    recurrent h. Above the first layer of a bidirectional stack, each direction's shortcut takes its
+    own half of x. Each layer computes::
+
+        i  = σ(W_i x + U_i h + b_i + weight_ci * c)
+        f  = σ(W_f x + U_f h + b_f + weight_cf * c)
+        g  = tanh(W_g x + U_g h + b_g)
+        c' = f * c + i * g
+        o  = σ(W_o x + U_o h + b_o + weight_co * c')
+        h' = o * (weight_hr tanh(c') + weight_skip x)
+
+    $notation
+
+    $calls
+
+    $lstm_state
+
+    Parameters
+    ----------
+    $sizes
+    $positional
+    $proj_size
+    $keywords
+    $lstm_keywords
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih             (3H + P, I)  gates in the order i, f, g, o; o has P rows
+        weight_hh             (3H + P, P)  P is proj_size if that is set, else H
+        bias_ih, bias_hh      (3H + P,)
+        weight_ci, weight_cf  (H,)         with peephole; otherwise zero
+        weight_co             (H,)         likewise; with proj_size, a (P, H) matrix times c'
+        weight_hr             (P, H)       with proj_size; otherwise the identity
+        weight_skip           (P, S)       if the shortcut's width S is not P; else the identity
+
+    $optional_weights
+
+    $lstm_layer_norm
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.ResidualLSTM(3, 8, num_layers=3, seed=0)
+    >>> y, (h, c) = layer(np.ones((5, 2, 3)))
+    >>> y.shape, h.shape, c.shape
+    ((5, 2, 8), (3, 2, 8), (3, 2, 8))
+    >>> [name for name in layer.state_dict() if name.startswith("weight_skip")]
+    ['weight_skip_l0']
     """
 
     _cell = "ResidualLSTM"
 
 
+@filled(**SECTIONS)
 @dataclass(frozen=True, eq=False, repr=False)
-class RHN(Recurrent):
-    """The Recurrent Highway Network (Zilly et al. 2017): s = H * T + s * C, `depth` times a step.
+class RHN(Recurrent[_StateArray]):
+    """The Recurrent Highway Network of Zilly et al. (ICML 2017).
 
-    C is 1 - T, or a gate of its own with `coupled=False`. T's bias starts at `transform_bias`.
+    Each step passes the state through `depth` highway layers, of which only the first sees x::
+
+        s = h
+        for j in range(depth):
+            a = weight_hh_d{j} s + bias_hh_d{j}    plus weight_ih x, when j is 0
+            t = σ(a[H:2H])
+            carry = 1 - t                          σ(a[2H:]) with coupled=False
+            s = tanh(a[:H]) * t + s * carry
+        h' = s
+
+    `*` is elementwise, σ is the logistic function, and H is the hidden size.
+
+    $calls
+
+    $state
+
+    Parameters
+    ----------
+    $sizes
+    $positional
+    $keywords
+    depth : int, default 1
+        The number of highway layers in each step, which the paper calls the recurrence depth.
+    coupled : bool, default True
+        Whether the carry gate is 1 - t. If not, it has weights of its own.
+    transform_bias : float, default -2.0
+        The initial bias of the transform gate t. A negative one makes a new layer mostly carry its
+        state. An uncoupled carry gate's bias starts at the opposite value.
+
+    Attributes
+    ----------
+    $attributes
+
+    Notes
+    -----
+    $weights
+
+    ::
+
+        weight_ih_l{k}       (G, I)    G is 2H, or 3H with coupled=False
+        weight_hh_l{k}_d{j}  (G, H)
+        bias_hh_l{k}_d{j}    (G,)      there is no bias_ih
+
+    $optional_weights
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.RHN(3, 8, depth=2, bias=False, seed=0)
+    >>> y, h = layer(np.ones((5, 2, 3)))
+    >>> y.shape, h.shape
+    ((5, 2, 8), (1, 2, 8))
+    >>> sorted(layer.state_dict())
+    ['weight_hh_l0_d0', 'weight_hh_l0_d1', 'weight_ih_l0']
     """
 
     _cell = "RHN"
@@ -154,7 +483,7 @@ class RHN(Recurrent):
             if name.startswith("bias_hh"):
                 width = self._widths[layer_of(name)]
                 array[width : 2 * width] = self.transform_bias
-                # A free carry gate starts where the coupled one would: C = 1 - T.
+                # An uncoupled carry gate starts at 1 - t, because σ(-b) = 1 - σ(b).
                 array[2 * width :] = -self.transform_bias
         return weights
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from rnnfast._base import checks
-from rnnfast._base.types import Seed
+from rnnfast._base.types import DTypeField, Seed
 from rnnfast._gpu.extension import checked_device
 
 MAX_LAYERS = 1024
@@ -16,6 +16,8 @@ MAX_LAYERS = 1024
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sizes:
+    """The first three arguments, after which RNN inserts one of its own."""
+
     input_size: int
     hidden_size: int | Sequence[int]
     num_layers: int = 1
@@ -23,6 +25,8 @@ class Sizes:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Options(Sizes):
+    """The shared arguments, in signature order. Their descriptions are in _docs.py."""
+
     bias: bool = True
     batch_first: bool = False
     dropout: float = 0.0
@@ -36,7 +40,7 @@ class Options(Sizes):
     skip: str | None = None
     skip_coupled: bool = True
     init: str = "uniform"
-    dtype: Any = "float32"
+    dtype: DTypeField = "float32"
     precision: str | None = None
     device: str | None = "cpu"
     seed: Seed = None
@@ -51,7 +55,7 @@ class Options(Sizes):
         return self.zoneout if isinstance(self.zoneout, tuple) else (self.zoneout, self.zoneout)
 
     def _checked_options(self) -> dict[str, Any]:
-        """The arguments in their plain form. Subclasses add their own."""
+        """Check the arguments and return them normalised. Subclasses add their own."""
         flags = ("bias", "batch_first", "bidirectional", "layer_norm", "skip_coupled")
         rates = ("dropout", "input_dropout", "recurrent_dropout", "weight_dropout")
         return {
@@ -94,7 +98,7 @@ class Options(Sizes):
         return tuple(checks.rate("zoneout", rate) for rate in self.zoneout)
 
     def _spec(self, cell: str, options: dict[str, Any]) -> dict[str, Any]:
-        """The fields of the extension's Spec, among others that it passes over."""
+        """Return the fields of the extension's Spec. The extension ignores any other keys."""
         return options | {
             "cell": cell,
             "hidden_sizes": self._widths,

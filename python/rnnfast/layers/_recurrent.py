@@ -1,78 +1,128 @@
-"""Calling a stack of recurrent layers, for inference and for training."""
+"""Runs a recurrent layer: inference, gradients and streams."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, overload
 
 import numpy as np
 
 from rnnfast import _core
+from rnnfast._base import call_docs
 from rnnfast._base.checks import draw_seed, flag, integer
-from rnnfast._base.gradients import Gradients
+from rnnfast._base.docstrings import filled
+from rnnfast._base.gradients import Gradients, RecurrentBackward
 from rnnfast._base.host import gpu_library_name
-from rnnfast._base.module import EngineLayer
-from rnnfast._base.types import Array, Seed
-from rnnfast._gpu.extension import extension
-from rnnfast._gpu.weights import GpuWeights, drop
-from rnnfast.layers._arguments import Call, StateLayout, shapes_of
-from rnnfast.layers._initial import initial_weights
-from rnnfast.layers._options import Options
-from rnnfast.layers._segments import Segments, checked_interval
+from rnnfast._base.types import Array, Seed, StateLike, StateT
+from rnnfast._gpu.weights import drop
+from rnnfast.layers._arguments import Call, shapes_of
+from rnnfast.layers._compiled import CompiledLayer
+from rnnfast.layers._segments import SegmentedCall, checked_interval
 from rnnfast.layers._stream import Stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-# The engine numbers its own mask streams below this.
-WEIGHT_MASK_STREAM = 2**32
+# Each mask is a hash of the seed and a stream number. The engine's own numbers are below this one.
+_WEIGHT_MASK_STREAM = 2**32
 
 
-class Recurrent(Options, EngineLayer):
-    """A stack of one kind of cell. Its arguments are described in docs/layers.md."""
+class Recurrent(CompiledLayer, Generic[StateT]):
+    """The base class of the six layers: a stack of one kind of cell, and the ways to run it."""
 
-    _cell: ClassVar[str]
-    _state: StateLayout
-    _gpu_stack: Any
+    def initial_state(self, batch_size: int) -> StateT:
+        """Return the zero state, from which a call starts by default.
 
-    def __post_init__(self) -> None:
-        options = self._checked_options()
-        self._settle(**options)
-        self._settle_seed()
-        spec = self._spec(self._cell, options)
-        stack = _core.make_stack(spec, self.batch_first, self.dtype.itemsize)
-        self._settle_stack(stack)
-        if self.device != "cpu":
-            self._settle(_gpu_stack=extension().make_stack(spec, self.batch_first))
-        lists_of = None if isinstance(self.hidden_size, int) else self.num_layers
-        self._settle(_state=StateLayout(stack.state_shapes(), lists_of, self.dtype))
+        Parameters
+        ----------
+        batch_size : int
+            The number of sequences, N.
 
-    @property
-    def output_size(self) -> int:
-        """The width of y."""
-        width: int = getattr(self, "proj_size", 0) or self._widths[-1]
-        return width * (2 if self.bidirectional else 1)
+        Returns
+        -------
+        ndarray, or a pair or list of them
+            h, or (h, c) for the LSTMs, each of shape (num_layers × directions, N, width). If
+            `hidden_size` is a list, each is a list of (directions, N, width) arrays.
 
-    def initial_state(self, batch_size: int) -> Any:
-        """The zero state: h of shape (layers × directions, N, width), or (h, c) for the LSTMs."""
-        rows = integer("batch_size", batch_size, 0)
-        zeros = [np.zeros((slots, rows, width), self.dtype) for slots, width in self._state.shapes]
-        return self._state.nest(zeros)
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> h, c = rf.LSTM(3, 8, num_layers=2, proj_size=4, seed=0).initial_state(5)
+        >>> h.shape, c.shape
+        ((2, 5, 4), (2, 5, 8))
+        """
+        state: StateT = self._state.nest(self._zero_states(integer("batch_size", batch_size, 0)))
+        return state
 
+    @overload
     def __call__(
         self,
         x: ArrayLike,
-        state: Any = None,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        *,
+        return_cells: Literal[False] = ...,
+    ) -> tuple[Array, StateT]: ...
+
+    @overload
+    def __call__(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        *,
+        return_cells: Literal[True],
+    ) -> tuple[tuple[Array, Array], StateT]: ...
+
+    @overload
+    def __call__(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        *,
+        return_cells: bool,
+    ) -> tuple[Any, StateT]: ...
+
+    @filled(**call_docs.SECTIONS)
+    def __call__(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = None,
         lengths: ArrayLike | None = None,
         resets: ArrayLike | None = None,
         *,
         return_cells: bool = False,
-    ) -> tuple[Any, Any]:
-        """Run inference and return (y, the final state).
+    ) -> tuple[Array | tuple[Array, Array], StateT]:
+        """Run inference, in which dropout is off and zoneout takes its mean.
 
-        x is (T, N, input_size), or (T, input_size) for one sequence. `lengths` is (N,); `resets`
-        is (T, N), true where a row starts again from the zero state. With `return_cells`, y is
-        the pair (outputs, the top layer's c at every step).
+        Parameters
+        ----------
+        $inputs
+        $return_cells
+
+        Returns
+        -------
+        $outputs
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, shape or value. The message names it.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> layer = rf.GRU(3, 8, seed=0)
+        >>> x = np.random.default_rng(0).normal(size=(10, 2, 3))
+        >>> first, state = layer(x[:4])
+        >>> rest, state = layer(x[4:], state)
+        >>> np.array_equal(np.concatenate([first, rest]), layer(x)[0])
+        True
         """
         call = Call(self, x, state, lengths, resets)
         wants_cells = flag("return_cells", return_cells)
@@ -81,10 +131,53 @@ class Recurrent(Options, EngineLayer):
         )
         return call.results(y, cells, states)
 
+    @overload
     def vjp(
         self,
         x: ArrayLike,
-        state: Any = None,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        training: bool = ...,
+        rng: Seed = ...,
+        checkpoint_every: int | None = ...,
+        *,
+        return_cells: Literal[False] = ...,
+    ) -> tuple[Array, StateT, RecurrentBackward[StateT]]: ...
+
+    @overload
+    def vjp(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        training: bool = ...,
+        rng: Seed = ...,
+        checkpoint_every: int | None = ...,
+        *,
+        return_cells: Literal[True],
+    ) -> tuple[tuple[Array, Array], StateT, RecurrentBackward[StateT]]: ...
+
+    @overload
+    def vjp(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = ...,
+        lengths: ArrayLike | None = ...,
+        resets: ArrayLike | None = ...,
+        training: bool = ...,
+        rng: Seed = ...,
+        checkpoint_every: int | None = ...,
+        *,
+        return_cells: bool,
+    ) -> tuple[Any, StateT, RecurrentBackward[StateT]]: ...
+
+    @filled(**call_docs.SECTIONS)
+    def vjp(
+        self,
+        x: ArrayLike,
+        state: StateLike | None = None,
         lengths: ArrayLike | None = None,
         resets: ArrayLike | None = None,
         training: bool = True,
@@ -92,14 +185,48 @@ class Recurrent(Options, EngineLayer):
         checkpoint_every: int | None = None,
         *,
         return_cells: bool = False,
-    ) -> tuple[Any, Any, Callable[..., Gradients]]:
-        """Run the layer and return (y, the final state, backward).
+    ) -> tuple[Array | tuple[Array, Array], StateT, RecurrentBackward[StateT]]:
+        """Run the layer, and also return a function that backpropagates through time.
 
-        `backward(dy, dstate=None)` returns the gradients `.x`, `.state` and `.params`. It keeps
-        its own copy of all that it needs, the weights included, and can be called repeatedly.
-        With `training`, dropout and zoneout draw their masks from `rng`, a generator or a seed.
-        With `checkpoint_every`, only every so many steps' state is kept, and `backward` runs the
-        steps between again: it then needs x unchanged, and raises otherwise.
+        `backward` keeps what it needs, the weights included, in memory proportional to T × N. So
+        later changes to x, y or the layer's weights do not affect it.
+
+        Parameters
+        ----------
+        $inputs
+        $masks
+        checkpoint_every : int, optional
+            Bounds the memory by gradient checkpointing: only the state at every so many steps is
+            kept, and `backward` runs the steps between again. About √T, or a few hundred at least,
+            suits most layers. x is then not copied, and `backward` raises if it has changed.
+        $return_cells
+
+        Returns
+        -------
+        $outputs
+        $backward
+
+        Raises
+        ------
+        TypeError, ValueError
+            If an argument has the wrong type, shape or value, or the layer's precision is "int8".
+
+        Examples
+        --------
+        One step of gradient descent on the loss sum(y²):
+
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> layer = rf.LSTM(3, 8, seed=0)
+        >>> x = np.random.default_rng(0).normal(size=(10, 2, 3))
+        >>> y, state, backward = layer.vjp(x)
+        >>> grads = backward(2 * y)
+        >>> grads.x.shape
+        (10, 2, 3)
+        >>> weights = layer.state_dict()
+        >>> layer.load_state_dict({k: w - 0.01 * grads.params[k] for k, w in weights.items()})
+        >>> bool((layer(x)[0] ** 2).sum() < (y**2).sum())
+        True
         """
         call = Call(self, x, state, lengths, resets)
         every = checked_interval(checkpoint_every)
@@ -111,50 +238,89 @@ class Recurrent(Options, EngineLayer):
             bound = self._bind(self._drop_weights(version.arrays, seed))
         recording: Any
         if every is not None and every < call.steps:
-            recording = Segments(self, bound, call, wants_cells, seed, every)
+            recording = SegmentedCall(self, bound, call, wants_cells, seed, every)
             y, cells, states = recording.forward()
         else:
             y, cells, states, recording = bound.forward(
                 call.x, call.states, call.lengths, call.resets, wants_cells, True, seed
             )
-        y, state = call.results(y, cells, states)
-        shapes = shapes_of(y)
+        outputs, final = call.results(y, cells, states)
+        shapes = shapes_of(outputs)
 
-        def backward(dy: Any, dstate: Any = None) -> Gradients:
+        def backward(dy: ArrayLike, dstate: StateLike | None = None) -> Gradients[StateT]:
+            """Backpropagate a loss's gradients through the call that returned this function.
+
+            Parameters
+            ----------
+            dy : array_like, or a pair of them with `return_cells`
+                The gradient with respect to y, shaped as y.
+            dstate : array_like, or a pair or list of them, optional
+                The gradient with respect to the final state, shaped as it. The default is zeros.
+
+            Returns
+            -------
+            Gradients
+                The gradients `.x`, `.state` (the initial one) and `.params`, keyed as `state_dict`.
+            """
             dx, dstates, dparams = recording.backward(*call.output_gradients(dy, dstate, shapes))
             params = dict(zip(version.arrays, dparams, strict=True))
             if seed is not None and self.weight_dropout > 0:
                 params = self._drop_weights(params, seed)
             return Gradients(call.as_given(dx), self._state.nest(dstates, call.batched), params)
 
-        return y, state, backward
+        return outputs, final, backward
 
-    def stream(self, batch_size: int = 1) -> Stream:
-        """`batch_size` independent sequences, to be fed a step or a chunk at a time."""
+    def stream(self, batch_size: int = 1) -> Stream[StateT]:
+        """Return a stream, which keeps the state while sequences arrive a step or chunk at a time.
+
+        Its results have the same bits as one call on the whole sequence.
+
+        Parameters
+        ----------
+        batch_size : int, default 1
+            The number of independent sequences.
+
+        Returns
+        -------
+        Stream
+            It starts from the zero state, and has `step`, `run`, `reset` and `state`.
+
+        Raises
+        ------
+        ValueError
+            If the layer is bidirectional or on a GPU.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> layer = rf.GRU(3, 8, seed=0)
+        >>> x = np.random.default_rng(0).normal(size=(10, 2, 3))
+        >>> stream = layer.stream(batch_size=2)
+        >>> np.array_equal([stream.step(frame) for frame in x], layer(x)[0])
+        True
+        """
         return Stream(self, batch_size)
 
-    def to(self, device: str) -> Self:
-        """A layer with these options and weights, which runs on `device`. This one is unchanged."""
-        moved = self._from_config(self._config() | {"device": device})
-        moved._replace(self._parameters())
-        return moved
+    def _validate(
+        self,
+        x: ArrayLike,
+        state: StateLike | None,
+        lengths: ArrayLike | None,
+        resets: ArrayLike | None,
+        checkpoint_every: int | None,
+    ) -> Callable[[Any, Any, list[tuple[int, ...]]], object]:
+        """Raise what a call with these arguments would, so that the reference has the same errors.
 
-    def _bind(self, arrays: dict[str, Array]) -> Any:
-        if self.device == "cpu":
-            return super()._bind(arrays)
-        return GpuWeights(self._gpu_stack, str(self.device), list(arrays.values()))
-
-    def _twin(self, arrays: dict[str, Array]) -> Self:
-        """A layer with the same options and plans, on these arrays, which nobody may write."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._replace(arrays)
-        return twin
+        The function returned does the same for `backward`, given dy, dstate and the shapes of y.
+        """
+        checked_interval(checkpoint_every)
+        return Call(self, x, state, lengths, resets).output_gradients
 
     @property
     def _has_masks(self) -> bool:
         rates = (
-            self.dropout * (self.num_layers > 1),
+            self.dropout if self.num_layers > 1 else 0,
             self.input_dropout,
             self.recurrent_dropout,
             self.weight_dropout,
@@ -164,21 +330,19 @@ class Recurrent(Options, EngineLayer):
         return any(rates)
 
     def _mask_seed(self, training: bool, rng: Seed) -> int | None:
-        """The seed of a call's masks, or None if it has none."""
+        """Draw the seed of a call's masks. Without masks, return None and leave `rng` as it is."""
         if flag("training", training) and self._has_masks:
             return draw_seed(rng, "rng")
         if rng is not None and not isinstance(rng, np.random.Generator):
-            integer("rng", rng, 0, 2**64 - 1)  # unused, but a wrong one is a mistake all the same
+            integer("rng", rng, 0, 2**64 - 1)  # An invalid seed is an error even if it is unused.
         return None
 
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
+        """Apply `weight_dropout`'s masks to the weights or, equally, to their gradients."""
         dropped = drop if gpu_library_name(next(iter(arrays.values()))) else _core.drop
         return {
-            name: dropped(array, self.weight_dropout, seed, WEIGHT_MASK_STREAM + index)
+            name: dropped(array, self.weight_dropout, seed, _WEIGHT_MASK_STREAM + index)
             if name.startswith("weight_hh")
             else array
             for index, (name, array) in enumerate(arrays.items())
         }
-
-    def _initial(self, rng: np.random.Generator) -> dict[str, Array]:
-        return initial_weights(self._shapes(), self._widths, self.init == "orthogonal", rng)

@@ -50,7 +50,11 @@ class TokenNetwork(Model):
             seed=rng,
             **layer_options,
         )
-        alike = {"dtype": self.rnn.dtype, "precision": self.rnn.precision, "seed": rng}
+        alike: dict[str, Any] = {
+            "dtype": self.rnn.dtype,
+            "precision": self.rnn.precision,
+            "seed": rng,
+        }
         self.output = Linear(self.rnn.output_size, classes, **alike)
         self.embedding = (
             Embedding.tied_to(self.output)

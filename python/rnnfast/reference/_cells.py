@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base.types import Array
-from rnnfast.reference._masks import Stream
-from rnnfast.reference._step import Back, Step, sigmoid
+from rnnfast.reference._masks import MaskStream
+from rnnfast.reference._step import ArrayBackward, Step, sigmoid
 
-State = list[Array]
-Backward = Callable[[State], tuple[Array, State, Any]]
-Cell = Callable[[Step, Array, State, Any], tuple[State, Backward]]
+# The state of one direction of one layer is [h] or [h, c], each of shape (rows, width).
+StateArrays = list[Array]
+CellBackward = Callable[[StateArrays], tuple[Array, StateArrays, Any]]
+Cell = Callable[[Step, Array, StateArrays, Any], tuple[StateArrays, CellBackward]]
 
-# Each activation, and its slope from its result.
-_ACTIVATIONS: dict[str, tuple[Back, Back]] = {
+# Each activation comes with its derivative, as a function of the activation's result.
+_ACTIVATIONS: dict[str, tuple[ArrayBackward, ArrayBackward]] = {
     "tanh": (np.tanh, lambda y: 1 - y**2),
     "relu": (lambda a: np.maximum(a, 0), lambda y: y > 0),
     "sigmoid": (sigmoid, lambda y: y * (1 - y)),
 }
 
 
-def rnn(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
+def rnn(step: Step, x: Array, state: StateArrays, low: Any) -> tuple[StateArrays, CellBackward]:
     (history,) = state
     activation, slope = _ACTIVATIONS[step.layer.nonlinearity]
     from_x, back_x = step.from_input(x)
@@ -34,7 +35,7 @@ def rnn(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
     h = activation(from_x + from_h)
     width = h.shape[1]
 
-    def backward(d_state: State) -> tuple[Array, State, Any]:
+    def backward(d_state: StateArrays) -> tuple[Array, StateArrays, Any]:
         da = d_state[0][:, :width] * slope(h)
         d_history = back_h(da)
         d_history[:, :-width] += d_state[0][:, width:]
@@ -43,7 +44,7 @@ def rnn(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
     return [np.hstack([h, history[:, :-width]])], backward
 
 
-def gru(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
+def gru(step: Step, x: Array, state: StateArrays, low: Any) -> tuple[StateArrays, CellBackward]:
     (h,) = state
     width = h.shape[1]
     reset_after = step.layer.reset_after
@@ -56,7 +57,7 @@ def gru(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
         recurrent, back_reset = step.from_state(r * h, slice(2 * width, None))
     n = np.tanh(from_x[:, 2 * width :] + recurrent)
 
-    def backward(d_state: State) -> tuple[Array, State, Any]:
+    def backward(d_state: StateArrays) -> tuple[Array, StateArrays, Any]:
         (d,) = d_state
         dn = d * (1 - z) * (1 - n**2)
         dz = d * (h - n) * z * (1 - z)
@@ -94,7 +95,7 @@ def _plain_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array, _
 
 def _residual_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array, _OutputBackward]:
     weights = step.weights
-    back_peep: Back
+    back_peep: ArrayBackward
     if not step.layer.peephole:
         peep, back_peep = np.zeros_like(gate), lambda _: np.zeros_like(c)
     elif step.layer.proj_size:
@@ -121,8 +122,8 @@ def _residual_output(step: Step, x: Array, gate: Array, c: Array) -> tuple[Array
 def _highway_carry(
     step: Step, x: Array, c: Array, low: Array
 ) -> tuple[Array, Callable[[Array], tuple[Array, Array, Array]]]:
-    """d * low, and a backward that gives the gradients of (x, c, low)."""
-    mask = step.dropout(Stream.HIGHWAY, step.layer.highway_dropout, low)
+    """Return d * low, and a backward that gives the gradients of (x, c, low)."""
+    mask = step.dropout(MaskStream.HIGHWAY, step.layer.highway_dropout, low)
     low = low * mask
     product = step.dropped_product("weight_xd", x, step.input_mask(x))
     from_x, back_x = step.weights.biased("bias_d", product)
@@ -138,7 +139,9 @@ def _highway_carry(
 
 
 def _lstm(output: _Output, highway: bool = False) -> Cell:
-    def cell(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
+    def cell(
+        step: Step, x: Array, state: StateArrays, low: Any
+    ) -> tuple[StateArrays, CellBackward]:
         h, c = state
         width = c.shape[1]
         from_x, back_x = step.from_input(x)
@@ -154,7 +157,7 @@ def _lstm(output: _Output, highway: bool = False) -> Cell:
             new_c = new_c + carried
         new_h, back_output = output(step, x, a_o, new_c)
 
-        def backward(d_state: State) -> tuple[Array, State, Any]:
+        def backward(d_state: StateArrays) -> tuple[Array, StateArrays, Any]:
             dx, do, d = back_output(d_state[0])
             d = d + d_state[1]
             di, df, dg = d * g * i * (1 - i), d * c * f * (1 - f), d * i * (1 - g**2)
@@ -170,7 +173,7 @@ def _lstm(output: _Output, highway: bool = False) -> Cell:
     return cell
 
 
-def rhn(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
+def rhn(step: Step, x: Array, state: StateArrays, low: Any) -> tuple[StateArrays, CellBackward]:
     (s,) = state
     width = s.shape[1]
     coupled = step.layer.coupled
@@ -180,17 +183,17 @@ def rhn(step: Step, x: Array, state: State, low: Any) -> tuple[State, Backward]:
         a, back_s = step.from_state(s, tag=f"/_d{depth}")
         if depth == 0:
             a = a + from_x
-        fresh, t = np.tanh(a[:, :width]), sigmoid(a[:, width : 2 * width])
+        candidate, t = np.tanh(a[:, :width]), sigmoid(a[:, width : 2 * width])
         carry = 1 - t if coupled else sigmoid(a[:, 2 * width :])
-        depths.append((s, fresh, t, carry, back_s))
-        s = fresh * t + s * carry
+        depths.append((s, candidate, t, carry, back_s))
+        s = candidate * t + s * carry
 
-    def backward(d_state: State) -> tuple[Array, State, Any]:
+    def backward(d_state: StateArrays) -> tuple[Array, StateArrays, Any]:
         (d,) = d_state
-        for before, fresh, t, carry, back_s in reversed(depths):
-            d_fresh, dt = d * t * (1 - fresh**2), d * fresh * t * (1 - t)
+        for before, candidate, t, carry, back_s in reversed(depths):
+            d_candidate, dt = d * t * (1 - candidate**2), d * candidate * t * (1 - t)
             d_carry = d * before * carry * (1 - carry)
-            da = np.hstack([d_fresh, dt - d_carry] if coupled else [d_fresh, dt, d_carry])
+            da = np.hstack([d_candidate, dt - d_carry] if coupled else [d_candidate, dt, d_carry])
             d = d * carry + back_s(da)
         return back_x(da), [d], None
 

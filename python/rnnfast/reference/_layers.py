@@ -1,45 +1,158 @@
-"""`forward` and `vjp`, with the arguments and results of a layer's own."""
+"""`forward` and `vjp`, which take and return what a layer's own call and `vjp` do."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from rnnfast._base.checks import flag, reals
-from rnnfast._base.gradients import Gradients
+from rnnfast._base import call_docs
+from rnnfast._base.checks import booleans, flag, integers, reals
+from rnnfast._base.docstrings import filled
+from rnnfast._base.gradients import Gradients, RecurrentBackward
+from rnnfast._base.host import to_host
 from rnnfast._base.int8 import NO_GRADIENTS
-from rnnfast._base.types import Array, Seed
-from rnnfast.layers import checked_interval
-from rnnfast.layers._arguments import Call, shapes_of
-from rnnfast.layers._recurrent import WEIGHT_MASK_STREAM, Recurrent
-from rnnfast.reference._masks import dropout_scale, kept
+from rnnfast._base.types import Array, Seed, StateLike, StateT
+from rnnfast.reference._layout import Layout
+from rnnfast.reference._masks import FIRST_WEIGHT_STREAM, dropout_scale, kept
+from rnnfast.reference._protocol import RecurrentLayer, has_cell_state
 from rnnfast.reference._rounding import rounded
-from rnnfast.reference._stack import Parameters, States, run_stack
-from rnnfast.reference._time import Batch
+from rnnfast.reference._stack import Parameters, run_stack
+from rnnfast.reference._time import CallContext
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_LAYER = """
+    layer : RNN, GRU, LSTM, HighwayLSTM, ResidualLSTM or RHN
+        The layer whose arguments and weights are used. None of its kernels is run.
+"""
 
+
+@overload
 def forward(
-    layer: Recurrent,
+    layer: RecurrentLayer[StateT],
     x: ArrayLike,
-    state: Any = None,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    *,
+    return_cells: Literal[False] = ...,
+) -> tuple[Array, StateT]: ...
+
+
+@overload
+def forward(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    *,
+    return_cells: Literal[True],
+) -> tuple[tuple[Array, Array], StateT]: ...
+
+
+@overload
+def forward(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    *,
+    return_cells: bool,
+) -> tuple[Any, StateT]: ...
+
+
+@filled(layer=_LAYER, **call_docs.SECTIONS)
+def forward(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = None,
     lengths: ArrayLike | None = None,
     resets: ArrayLike | None = None,
     *,
     return_cells: bool = False,
-) -> tuple[Any, Any]:
-    """`layer(x, ...)`, computed in NumPy."""
-    return _run(layer, Call(layer, x, state, lengths, resets), None, return_cells, False)[:2]
+) -> tuple[Array | tuple[Array, Array], StateT]:
+    """Compute `layer(x, ...)` in plain NumPy, to check the kernels or to step through the maths.
+
+    Parameters
+    ----------
+    $layer
+    $inputs
+    $return_cells
+
+    Returns
+    -------
+    $outputs
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.LSTM(3, 8, dtype="float64", seed=0)
+    >>> x = np.random.default_rng(0).normal(size=(5, 2, 3))
+    >>> y, (h, c) = rf.reference.forward(layer, x)
+    >>> bool(np.abs(y - layer(x)[0]).max() < 1e-10)
+    True
+    """
+    layer._validate(x, state, lengths, resets, None)
+    y, final, _ = _run(layer, x, state, lengths, resets, None, return_cells, record=False)
+    return y, final
 
 
+@overload
 def vjp(
-    layer: Recurrent,
+    layer: RecurrentLayer[StateT],
     x: ArrayLike,
-    state: Any = None,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    training: bool = ...,
+    rng: Seed = ...,
+    checkpoint_every: int | None = ...,
+    *,
+    return_cells: Literal[False] = ...,
+) -> tuple[Array, StateT, RecurrentBackward[StateT]]: ...
+
+
+@overload
+def vjp(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    training: bool = ...,
+    rng: Seed = ...,
+    checkpoint_every: int | None = ...,
+    *,
+    return_cells: Literal[True],
+) -> tuple[tuple[Array, Array], StateT, RecurrentBackward[StateT]]: ...
+
+
+@overload
+def vjp(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = ...,
+    lengths: ArrayLike | None = ...,
+    resets: ArrayLike | None = ...,
+    training: bool = ...,
+    rng: Seed = ...,
+    checkpoint_every: int | None = ...,
+    *,
+    return_cells: bool,
+) -> tuple[Any, StateT, RecurrentBackward[StateT]]: ...
+
+
+@filled(layer=_LAYER, **call_docs.SECTIONS)
+def vjp(
+    layer: RecurrentLayer[StateT],
+    x: ArrayLike,
+    state: StateLike | None = None,
     lengths: ArrayLike | None = None,
     resets: ArrayLike | None = None,
     training: bool = True,
@@ -47,85 +160,105 @@ def vjp(
     checkpoint_every: int | None = None,
     *,
     return_cells: bool = False,
-) -> tuple[Any, Any, Callable[..., Gradients]]:
-    """`layer.vjp(x, ...)`, computed in NumPy. The same `rng` gives the same masks.
+) -> tuple[Array | tuple[Array, Array], StateT, RecurrentBackward[StateT]]:
+    """Compute `layer.vjp(x, ...)` in plain NumPy. The same `rng` gives the same masks as there.
 
-    It keeps every step, whatever `checkpoint_every` is.
+    Parameters
+    ----------
+    $layer
+    $inputs
+    $masks
+    checkpoint_every : int, optional
+        It is checked but has no effect, as the reference keeps every step.
+    $return_cells
+
+    Returns
+    -------
+    $outputs
+    $backward
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> layer = rf.RHN(3, 8, depth=2, recurrent_dropout=0.25, dtype="float64", seed=0)
+    >>> x = np.random.default_rng(0).normal(size=(5, 2, 3))
+    >>> y, h, plain_backward = rf.reference.vjp(layer, x, rng=1)
+    >>> y, h, fast_backward = layer.vjp(x, rng=1)
+    >>> bool(np.abs(plain_backward(y).x - fast_backward(y).x).max() < 1e-10)
+    True
     """
-    checked_interval(checkpoint_every)
-    call = Call(layer, x, state, lengths, resets)
-    return _run(layer, call, layer._mask_seed(training, rng), return_cells, True)
+    validate_gradients = layer._validate(x, state, lengths, resets, checkpoint_every)
+    seed = layer._mask_seed(training, rng)
+    y, final, back = _run(layer, x, state, lengths, resets, seed, return_cells, record=True)
+    shapes = [array.shape for array in y] if return_cells else [y.shape]
+
+    def backward(dy: ArrayLike, dstate: StateLike | None = None) -> Gradients[StateT]:
+        """Return the gradients `.x`, `.state` and `.params`, given those of y and the state."""
+        validate_gradients(dy, dstate, shapes)
+        return back(dy, dstate)
+
+    return y, final, backward
 
 
-def _by_pass(layer: Recurrent, arrays: list[Array] | None, rows: int) -> States:
-    if arrays is None:
-        arrays = layer._state.flatten("state", layer.initial_state(rows), rows)
-    layers = layer.num_layers
-    if isinstance(layer.hidden_size, int):
-        arrays = [piece for array in arrays for piece in np.split(array, layers)]
-    return [
-        [[array[direction] for array in arrays[level::layers]] for direction in range(len(first))]
-        for level, first in enumerate(arrays[:layers])
-    ]
-
-
-def _by_array(layer: Recurrent, states: States) -> list[Array]:
-    parts = range(len(states[0][0]))
-    arrays = [[np.stack([state[part] for state in level]) for level in states] for part in parts]
-    if isinstance(layer.hidden_size, int):
-        return [np.concatenate(levels) for levels in arrays]
-    return [array for levels in arrays for array in levels]
-
-
-def _weight_masks(layer: Recurrent, seed: int | None) -> Parameters:
+def _weight_masks(layer: RecurrentLayer, weights: Parameters, seed: int | None) -> Parameters:
+    """Return the scaled masks of `weight_dropout`, by the name of the weight."""
     rate = layer.weight_dropout
     if seed is None or rate == 0:
         return {}
     return {
-        name: kept(rate, seed, WEIGHT_MASK_STREAM + index, 0, np.arange(shape[0]), shape[1])
+        name: kept(rate, seed, FIRST_WEIGHT_STREAM + index, 0, np.arange(len(w)), w.shape[1])
         * layer.dtype.type(dropout_scale(rate))
-        for index, (name, shape) in enumerate(layer._shapes().items())
+        for index, (name, w) in enumerate(weights.items())
         if name.startswith("weight_hh")
     }
 
 
 def _run(
-    layer: Recurrent, call: Call, seed: int | None, return_cells: bool, record: bool
-) -> tuple[Any, Any, Callable[..., Gradients]]:
-    reals("x", call.x, layer.dtype)  # refuses GPU memory
-    if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
+    layer: RecurrentLayer,
+    x: ArrayLike,
+    state: StateLike | None,
+    lengths: ArrayLike | None,
+    resets: ArrayLike | None,
+    seed: int | None,
+    return_cells: bool,
+    record: bool,
+) -> tuple[Any, Any, Callable[[Any, Any], Gradients]]:
+    """Return (y, the final state, backward) for arguments that the layer has validated."""
+    x = reals("x", x, layer.dtype)
+    if flag("return_cells", return_cells) and not has_cell_state(layer):
         raise ValueError(f"{layer._cell} has no cell state to return")
-
     if record and layer.precision == "int8":
         raise ValueError(NO_GRADIENTS)
 
-    def swap(array: Any) -> Any:
-        return array.swapaxes(0, 1) if layer.batch_first and array is not None else array
-
-    x = swap(call.x)
+    layout = Layout(layer, batched=x.ndim == 3)
+    x = layout.unpack_sequence(x)
     steps, rows = x.shape[:2]
-    lengths = np.full(rows, steps) if call.lengths is None else call.lengths.copy()
-    masks = _weight_masks(layer, seed)
+    context = CallContext(layer, np.full(rows, steps), None, seed, record)
+    if lengths is not None:
+        context.lengths = integers("lengths", to_host(lengths)).copy()
+    if resets is not None:
+        context.resets = layout.unpack_sequence(booleans("resets", to_host(resets)))
+
     weights = layer._parameters()
+    masks = _weight_masks(layer, weights, seed)
     values = weights | {name: weights[name] * mask for name, mask in masks.items()}
-    if layer.precision == "bfloat16":  # an int8 layer holds its weights rounded
+    if layer.precision == "bfloat16":  # An int8 layer's weights are rounded already.
         values |= {name: rounded(w, "bfloat16") for name, w in values.items() if w.ndim == 2}
     gradients: Parameters = {}
-    batch = Batch(layer, lengths, swap(call.resets), seed, record)
-    y, cells, final, back = run_stack(
-        batch, values, gradients, x, _by_pass(layer, call.states, rows)
-    )
-    result, state = call.results(
-        swap(y), swap(cells) if return_cells else None, _by_array(layer, final)
-    )
-    shapes = shapes_of(result)
+    initial = layout.unpack_state(state, rows)
+    y, cells, final, back = run_stack(context, values, gradients, x, initial)
 
-    def backward(dy: Any, dstate: Any = None) -> Gradients:
-        dy, dcells, dstates = call.output_gradients(dy, dstate, shapes)
+    def backward(dy: Any, dstate: Any) -> Gradients:
+        dcells = None
+        if return_cells:
+            dy, dcells = dy[0], layout.unpack_sequence(reals("dy", dy[1], layer.dtype))
+        dy = layout.unpack_sequence(reals("dy", dy, layer.dtype))
         gradients.update({name: np.zeros_like(array) for name, array in weights.items()})
-        dx, d_initial = back(swap(dy), swap(dcells), _by_pass(layer, dstates, rows))
+        dx, d_initial = back(dy, dcells, layout.unpack_state(dstate, rows))
         params = gradients | {name: gradients[name] * mask for name, mask in masks.items()}
-        d_state = layer._state.nest(_by_array(layer, d_initial), call.batched)
-        return Gradients(call.as_given(swap(dx)), d_state, params)
+        return Gradients(layout.pack_sequence(dx), layout.pack_state(d_initial), params)
 
-    return result, state, backward
+    y = layout.pack_sequence(y)
+    outputs = (y, layout.pack_sequence(cells)) if return_cells else y
+    return outputs, layout.pack_state(final), backward

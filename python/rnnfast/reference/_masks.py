@@ -1,4 +1,4 @@
-"""The regularisers' masks: the same hash of (seed, stream, step, row, unit) as the engine's."""
+"""Draws the regularisers' masks, from the engine's hash of (seed, stream, step, row, unit)."""
 
 import enum
 
@@ -7,9 +7,13 @@ import numpy as np
 from rnnfast._base.types import Array
 
 _BITS = 24
+# `weight_dropout` masks the k-th weight of the state dict with the stream of this number plus k.
+FIRST_WEIGHT_STREAM = 2**32
 
 
-class Stream(enum.IntEnum):
+class MaskStream(enum.IntEnum):
+    """The uses of masks. Each has an independent random stream in each layer and direction."""
+
     BETWEEN = 0
     INPUT = 1
     RECURRENT = 2
@@ -18,6 +22,7 @@ class Stream(enum.IntEnum):
     HIGHWAY = 5
 
     def of(self, layer: int, direction: int = 0) -> int:
+        """Return the number of this stream in a layer and direction."""
         return (layer * 2 + direction) * 8 + self
 
 
@@ -30,7 +35,7 @@ def _fold_in(key: Array, part: Array | int) -> Array:
 
 
 def kept(rate: float, seed: int, stream: int, steps: Array | int, rows: Array, width: int) -> Array:
-    """Booleans, false with chance `rate`: a row of `width` for each step and batch row."""
+    """Return `width` booleans for each step and batch row, each false with probability `rate`."""
     key = _fold_in(_fold_in(_fold_in(np.array([seed], np.uint64), stream), steps), rows)[..., None]
     z = key.astype(np.uint32) + np.arange(width, dtype=np.uint32) * np.uint32(0x9E3779B9)
     z = ((z ^ (z >> 16)) * np.uint32(0x7FEB352D)) ^ (key >> np.uint64(32)).astype(np.uint32)

@@ -1,4 +1,4 @@
-"""What the lower precisions do to a product's operands. Rounded values keep their dtype."""
+"""Rounds a product's operands to a lower precision. The rounded values keep their dtype."""
 
 import numpy as np
 
@@ -6,14 +6,14 @@ from rnnfast._base.types import Array
 
 
 def _to_bfloat16(x: Array) -> Array:
-    """To nearest, ties to even."""
+    """Round to nearest, with ties to even."""
     bits = np.asarray(x, np.float32).view(np.uint32)
     nearest = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
     return np.where(np.isnan(x), x, nearest.view(np.float32))
 
 
 def _to_int8(x: Array) -> Array:
-    """Each row has a scale of its own."""
+    """Round each row to multiples of its largest magnitude over 127."""
     peak = np.abs(x).max(-1, keepdims=True)
     scale = peak / 127
     with np.errstate(all="ignore"):
@@ -23,7 +23,7 @@ def _to_int8(x: Array) -> Array:
 
 
 def rounded(x: Array, precision: str | None, pieces: int = 1) -> Array:
-    """A row that is several operands side by side is rounded in so many `pieces`."""
+    """Round x. If a row is `pieces` operands side by side, int8 scales each on its own."""
     if precision is None:
         return x
     if precision == "bfloat16":

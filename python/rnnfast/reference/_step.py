@@ -1,4 +1,4 @@
-"""The pieces that the cells are written with. Each returns its result and its own backward."""
+"""The operations that the cells are written with. Each returns its result and its backward."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base.types import Array
-from rnnfast.reference._masks import Stream, dropout_scale, kept
+from rnnfast.reference._masks import MaskStream, dropout_scale, kept
 from rnnfast.reference._rounding import rounded
 
-Back = Callable[[Array], Array]
+ArrayBackward = Callable[[Array], Array]
 ALL = slice(None)
-EPSILON = 1e-5  # of layer norm
+EPSILON = 1e-5  # Layer norm adds this to the variance.
 
 
-@singledispatch  # the ONNX export runs the cells on values of its own
+@singledispatch  # The ONNX export registers its traced values here.
 def sigmoid(x: Array) -> Array:
     with np.errstate(over="ignore"):
         result: Array = 1 / (1 + np.exp(-x))
@@ -29,17 +29,22 @@ def _unchanged(gradient: Array) -> Array:
 
 @dataclass
 class Weights:
-    """One layer and direction's parameters, by their names without the suffix."""
+    """The weights of one direction of one layer, and the gradients that backward adds to.
+
+    Methods take a name without its suffixes. In layer 1's reverse direction, "weight_ih" means
+    `weight_ih_l1_reverse`, and an RHN's "weight_hh/_d2" means `weight_hh_l1_d2_reverse`.
+    """
 
     values: dict[str, Array]
     gradients: dict[str, Array]
     layer: int
     direction: int = 0
-    precision: str | None = None  # the matrices are already rounded to it
+    precision: str | None = None  # The matrices in `values` are already rounded to this.
 
     def _key(self, name: str) -> str:
         base, _, depth = name.partition("/")
-        return f"{base}_l{self.layer}{depth}" + "_reverse" * self.direction
+        suffix = "_reverse" if self.direction else ""
+        return f"{base}_l{self.layer}{depth}{suffix}"
 
     def __contains__(self, name: str) -> bool:
         return self._key(name) in self.values
@@ -49,7 +54,8 @@ class Weights:
 
     def product(
         self, name: str, value: Array, rows: slice = ALL, pieces: int = 1
-    ) -> tuple[Array, Back]:
+    ) -> tuple[Array, ArrayBackward]:
+        """Return value @ weight[rows].T, with the operands rounded to the precision."""
         weight = self.values[self._key(name)][rows]
         value = rounded(value, self.precision, pieces)
 
@@ -61,8 +67,8 @@ class Weights:
 
         return value @ weight.T, back
 
-    def scale(self, name: str, value: Array, rows: slice = ALL) -> tuple[Array, Back]:
-        """weight * value, or zeros if the layer has no such weight."""
+    def scale(self, name: str, value: Array, rows: slice = ALL) -> tuple[Array, ArrayBackward]:
+        """Return weight * value, or zeros if the layer has no such weight."""
         if name not in self:
             return np.zeros_like(value), np.zeros_like
         weight = self.values[self._key(name)][rows]
@@ -74,8 +80,10 @@ class Weights:
 
         return value * weight, back
 
-    def biased(self, name: str, piece: tuple[Array, Back], rows: slice = ALL) -> tuple[Array, Back]:
-        """The piece plus a bias, if the layer has one."""
+    def biased(
+        self, name: str, piece: tuple[Array, ArrayBackward], rows: slice = ALL
+    ) -> tuple[Array, ArrayBackward]:
+        """Add a bias to an operation's result, if the layer has that bias."""
         if name not in self:
             return piece
         value, back_piece = piece
@@ -87,14 +95,14 @@ class Weights:
         return value + self.values[self._key(name)][rows], back
 
     def normalised(
-        self, gain: str, piece: tuple[Array, Back], rows: slice = ALL
-    ) -> tuple[Array, Back]:
-        """gain * LN(piece) in a layer with layer norm; otherwise the piece."""
+        self, gain: str, piece: tuple[Array, ArrayBackward], rows: slice = ALL
+    ) -> tuple[Array, ArrayBackward]:
+        """Apply layer norm and its gain to an operation's result, if the layer has that gain."""
         if gain not in self:
             return piece
         value, back_piece = piece
         size = np.abs(value).max(1, keepdims=True, initial=1)
-        small = value / size  # so that neither its sum nor its squares overflow
+        small = value / size  # Scaling keeps the sum and the squares from overflowing.
         inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, EPSILON**0.5)
         unit = (small - small.mean(1, keepdims=True)) * size * inverse
         result, back_gain = self.scale(gain, unit, rows)
@@ -117,60 +125,64 @@ class Step:
     times: Array
     rows: Array
 
-    def _kept(self, stream: Stream, rate: float, width: int) -> Array:
+    def _kept(self, stream: MaskStream, rate: float, width: int) -> Array:
         assert self.seed is not None
-        times = 0 if stream in (Stream.INPUT, Stream.RECURRENT) else self.times
+        # These two masks are the same at every step (variational dropout).
+        times = 0 if stream in (MaskStream.INPUT, MaskStream.RECURRENT) else self.times
         number = stream.of(self.weights.layer, self.weights.direction)
         return kept(rate, self.seed, number, times, self.rows, width)
 
-    def dropout(self, stream: Stream, rate: float, like: Array) -> Any:
-        """The factor for a value shaped as `like`."""
+    def dropout(self, stream: MaskStream, rate: float, like: Array) -> Any:
+        """Return the scaled mask for a value shaped as `like`, or 1 if there is none."""
         if self.seed is None or rate == 0:
             return 1
         return (self._kept(stream, rate, like.shape[1]) * dropout_scale(rate)).astype(like.dtype)
 
     def zoneout(self, part: int, like: Array) -> Any:
-        """The share of the new value in the state."""
+        """Return the new value's share of the state: a mask in training, and else its mean."""
         rate = self.layer._zoneout[part]
         if self.seed is None or rate == 0:
             return 1 - rate
-        stream = (Stream.ZONE_H, Stream.ZONE_C)[part]
+        stream = (MaskStream.ZONE_H, MaskStream.ZONE_C)[part]
         return self._kept(stream, rate, like.shape[1]).astype(like.dtype)
 
     def dropped_product(
         self, name: str, value: Array, mask: Any, rows: slice = ALL, pieces: int = 1
-    ) -> tuple[Array, Back]:
+    ) -> tuple[Array, ArrayBackward]:
         if isinstance(mask, int):
             return self.weights.product(name, value, rows, pieces)
         result, back = self.weights.product(name, value * mask, rows, pieces)
         return result, lambda gradient: back(gradient) * mask
 
     def input_mask(self, x: Array) -> Any:
-        return self.dropout(Stream.INPUT, self.layer.input_dropout, x)
+        return self.dropout(MaskStream.INPUT, self.layer.input_dropout, x)
 
-    def from_input(self, x: Array) -> tuple[Array, Back]:
-        """weight_ih x + bias_ih"""
+    def from_input(self, x: Array) -> tuple[Array, ArrayBackward]:
+        """Return weight_ih x + bias_ih, with any dropout and layer norm."""
         product = self.dropped_product("weight_ih", x, self.input_mask(x))
         return self.weights.biased("bias_ih", self.weights.normalised("gain_ih", product))
 
     def from_state(
         self, h: Array, rows: slice = ALL, tag: str = "", copies: int = 1
-    ) -> tuple[Array, Back]:
-        """weight_hh h + bias_hh. One mask serves each of the `copies` states side by side in h."""
+    ) -> tuple[Array, ArrayBackward]:
+        """Return weight_hh h + bias_hh, with any dropout and layer norm.
+
+        An RNN of higher order has `copies` states side by side in h, which share one mask.
+        """
         one = h[:, : h.shape[1] // copies]
-        mask = self.dropout(Stream.RECURRENT, self.layer.recurrent_dropout, one)
+        mask = self.dropout(MaskStream.RECURRENT, self.layer.recurrent_dropout, one)
         if not isinstance(mask, int):
             mask = np.tile(mask, copies)
         product = self.dropped_product("weight_hh" + tag, h, mask, rows, copies)
         normalised = self.weights.normalised("gain_hh" + tag, product, rows)
         return self.weights.biased("bias_hh" + tag, normalised, rows)
 
-    def squashed_cells(self, c: Array) -> tuple[Array, Back]:
-        """tanh(c), or tanh(LN(c)) with layer norm."""
+    def squashed_cells(self, c: Array) -> tuple[Array, ArrayBackward]:
+        """Return tanh(c), or tanh(LN(c)) with layer norm."""
         normalised = self.weights.normalised("gain_c", (c, _unchanged))
         value, back = self.weights.biased("bias_c", normalised)
         result = np.tanh(value)
         return result, lambda gradient: back(gradient * (1 - result**2))
 
-    def optional_product(self, name: str, value: Array) -> tuple[Array, Back]:
+    def optional_product(self, name: str, value: Array) -> tuple[Array, ArrayBackward]:
         return self.weights.product(name, value) if name in self.weights else (value, _unchanged)

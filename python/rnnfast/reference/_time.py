@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base.types import Array
-from rnnfast.reference._cells import CELLS, State
+from rnnfast.reference._cells import CELLS, StateArrays
 from rnnfast.reference._step import Step, Weights
 
 
 @dataclass
-class Batch:
-    """What all the passes of a call share. Time comes first."""
+class CallContext:
+    """What all the layers and directions of a call share. `resets` is (T, N)."""
 
     layer: Any
     lengths: Array
@@ -22,38 +22,40 @@ class Batch:
     record: bool
 
 
-# (the gradients of the sequences, of the final state) -> those of (x, the initial state, low)
-PassBackward = Callable[[State, State], tuple[Array, State, Array | None]]
+# This maps the gradients of (the sequences, the final state) to those of (x, the state, low).
+PassBackward = Callable[[StateArrays, StateArrays], tuple[Array, StateArrays, Array | None]]
 
 
-def _cut_rows(batch: Batch, times: Array, rows: Array, direction: int) -> Array:
-    """The rows whose state restarts. A reset at t lies between t - 1 and t, in both directions."""
-    if batch.resets is None:
+def _reset_rows(context: CallContext, times: Array, rows: Array, direction: int) -> Array:
+    """Return the rows that restart. A reset at t lies between t - 1 and t, in both directions."""
+    if context.resets is None:
         return rows[:0]
     later = times + direction
-    inside = later < batch.lengths[rows]
-    cut: Array = rows[inside][batch.resets[later[inside], rows[inside]]]
-    return cut
+    inside = later < context.lengths[rows]
+    reset: Array = rows[inside][context.resets[later[inside], rows[inside]]]
+    return reset
 
 
 def run_pass(
-    batch: Batch, weights: Weights, x: Array, initial: State, low: Array | None
-) -> tuple[State, State, PassBackward]:
-    """Return ([h] or [h, c] at every step, the final state, backward)."""
-    layer = batch.layer
+    context: CallContext, weights: Weights, x: Array, initial: StateArrays, low: Array | None
+) -> tuple[StateArrays, StateArrays, PassBackward]:
+    """Return one pass's ([h] or [h, c] at every step, final state, backward)."""
+    layer = context.layer
     state = [part.copy() for part in initial]
     # An RNN of higher order keeps older outputs beside the newest.
     widths = [part.shape[1] // getattr(layer, "order", 1) for part in state]
     sequences = [np.zeros((*x.shape[:2], width), x.dtype) for width in widths]
     tape = []
-    for count in range(batch.lengths.max(initial=0)):
-        rows = np.flatnonzero(batch.lengths > count)
-        times = batch.lengths[rows] - 1 - count if weights.direction else np.full_like(rows, count)
-        cut = _cut_rows(batch, times, rows, weights.direction)
+    for count in range(context.lengths.max(initial=0)):
+        rows = np.flatnonzero(context.lengths > count)
+        times = (
+            context.lengths[rows] - 1 - count if weights.direction else np.full_like(rows, count)
+        )
+        reset = _reset_rows(context, times, rows, weights.direction)
         for part in state:
-            part[cut] = 0
+            part[reset] = 0
 
-        step = Step(layer, weights, batch.seed, times, rows)
+        step = Step(layer, weights, context.seed, times, rows)
         old = [part[rows] for part in state]
         below = None if low is None else low[times, rows]
         new, back = CELLS[layer._cell](step, x[times, rows], old, below)
@@ -64,14 +66,16 @@ def run_pass(
                 value = share * value + (1 - share) * old[index][:, :width]
             state[index][rows] = new[index]
             state[index][rows, :width] = sequences[index][times, rows] = value
-        if batch.record:
-            tape.append((times, rows, cut, shares, back))
+        if context.record:
+            tape.append((times, rows, reset, shares, back))
 
-    def backward(d_sequences: State, d_final: State) -> tuple[Array, State, Array | None]:
+    def backward(
+        d_sequences: StateArrays, d_final: StateArrays
+    ) -> tuple[Array, StateArrays, Array | None]:
         dx = np.zeros_like(x)
         d_low = None if low is None else np.zeros_like(low)
         d_state = [part.copy() for part in d_final]
-        for times, rows, cut, shares, back in reversed(tape):
+        for times, rows, reset, shares, back in reversed(tape):
             d_new = [part[rows] for part in d_state]
             d_kept = []
             for d, d_sequence, width, share in zip(d_new, d_sequences, widths, shares, strict=True):
@@ -84,7 +88,7 @@ def run_pass(
             for part, d, extra, width in zip(d_state, d_old, d_kept, widths, strict=True):
                 d[:, :width] += extra
                 part[rows] = d
-                part[cut] = 0
+                part[reset] = 0
         return dx, d_state, d_low
 
     return sequences, state, backward
