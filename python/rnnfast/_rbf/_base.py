@@ -116,7 +116,7 @@ class RBFNetwork(Estimator):
         if needs_trials or alpha is None or (width == "auto" and settings.units):
             choice = fitting.choose()
             width, alpha = choice.width, choice.alpha
-        self._keep(*fitting.finish(width, alpha), alpha)
+        self._store(*fitting.finish(width, alpha), alpha)
         if self.n_centers != "auto" and len(self.widths_) < settings.units:
             message = (
                 f"n_centers is {settings.units}, but X has distinct rows for only "
@@ -125,7 +125,7 @@ class RBFNetwork(Estimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return choice
 
-    def _keep(self, centres: Any, widths: Array, layer: Layer, alpha: float) -> None:
+    def _store(self, centres: Any, widths: Array, layer: Layer, alpha: float) -> None:
         self.centers_, self.widths_, self.alpha_ = centres, widths, float(alpha)
         self.coef_, self.direct_coef_ = layer.unit_weights.T, layer.direct_weights.T
         self.intercept_ = layer.bias
@@ -174,4 +174,4 @@ class RBFNetwork(Estimator):
             _finite(tensors, "direct_weights", (direct_rows, outputs)),
             _finite(tensors, "bias", (outputs,)),
         )
-        self._keep(centres, widths, layer, checks.positive("alpha", fitted["alpha"]))
+        self._store(centres, widths, layer, checks.positive("alpha", fitted["alpha"]))

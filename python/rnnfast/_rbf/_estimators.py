@@ -13,7 +13,7 @@ from rnnfast._base.types import Array
 from rnnfast._rbf._base import RBFNetwork
 from rnnfast._rbf._calibration import class_scores, fit_temperature, probabilities
 from rnnfast._rbf._samples import TrainingSet
-from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_gaps
+from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
 
 # isort: split
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -72,7 +72,7 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         self.device = device
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Any, Array]:
-        require_no_gaps(y)
+        require_no_missing_labels(y)
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
         return X, y

@@ -49,7 +49,7 @@ def checked_rows(X: Any, spherical: bool) -> Any:
         X = checked_csr("X", (X.data, X.indices, X.indptr), X.shape)
     points = Points.of(X)
     require_finite("X", points.values, points.starts)
-    values, starts, indices, _ = points.on_sphere() if spherical else points
+    values, starts, indices, _ = points.normalised() if spherical else points
     if starts is None:
         return values
     # With 64-bit starts SciPy would widen the indices too, and every product would read more.

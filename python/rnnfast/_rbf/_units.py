@@ -40,7 +40,7 @@ def distances(X: Any, centres: Any, device: str = "cpu") -> Array:
     if is_sparse(centres):
         return _distances_to_sparse(sparse.csr_array(X), centres).astype(dtype, copy=False)
     points = points_on(device, X, dtype)
-    return np.asarray(points.pairwise(points.matching("centers", centres), None))
+    return np.asarray(points.pairwise(points.checked_centres("centers", centres), None))
 
 
 def gaussians(lengths: Array, widths: Array) -> Array:

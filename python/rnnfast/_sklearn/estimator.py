@@ -1,4 +1,4 @@
-"""What rnnfast's scikit-learn estimators share: seeds, input checks and their part of a file."""
+"""The base class of rnnfast's scikit-learn estimators: seeds, input checks, saving and loading."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from rnnfast._base import checks
 from rnnfast._base.extras import require
 from rnnfast._base.host import gpu_library_name, to_host
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, RandomState
 from rnnfast._io.models import Fitted, under
 
 require("sklearn", "sklearn")
@@ -19,11 +19,11 @@ require("sklearn", "sklearn")
 from sklearn.base import BaseEstimator  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-_PARAMETER = "parameter."  # begins the name of a tensor that is an argument
+_PARAMETER_PREFIX = "parameter."  # marks the tensors that hold constructor arguments
 
 
-def seed_of(random_state: Any) -> int:
-    """As in scikit-learn, None draws from NumPy's global state."""
+def seed_of(random_state: RandomState) -> int:
+    """Draw an integer seed. As in scikit-learn, None draws from NumPy's global state."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int((random_state or np.random).randint(2**63, dtype=np.int64))
     return checks.draw_seed(random_state, "random_state")
@@ -45,7 +45,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails, or is interrupted, leaves the earlier model whole."""
+        """Restore every attribute if the block fails or is interrupted, keeping the earlier fit."""
         before = dict(vars(self))
         try:
             yield
@@ -54,7 +54,10 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
             raise
 
     def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
-        """X, or (X, y). The kernels look for NaN themselves, and name its row."""
+        """Return X, or (X, y), as scikit-learn's checks convert them.
+
+        NaN is let through here, because the kernels find it themselves and can name its row.
+        """
         require_on_host(self, X)
         if not reset:
             check_is_fitted(self)
@@ -71,22 +74,23 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         )
 
     def _column_names(self) -> dict[str, object]:
-        """The names of the fitted data frame's columns, keyed as an error would speak of them."""
+        """Return the fitted data frame's column names, keyed by how an error refers to each."""
         names = getattr(self, "feature_names_in_", ())
         return {f"the name of column {at}": name for at, name in enumerate(names)}
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What fitting found: the part that JSON can hold, and the tensors."""
+        """Return the fitted state for a file: the values that JSON can hold, and the tensors."""
         raise NotImplementedError
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
-        """Check and take what `_fitted` gave. `n_features_in_` is already set."""
+        """Check and set the state that `_fitted` returned. `n_features_in_` is already set."""
         raise NotImplementedError
 
     def _parameters_for_file(self) -> dict[str, Any]:
-        """Generators and functions are left out: they served fitting, and a file holds no code.
+        """Return the constructor arguments that a file records.
 
-        So is the device, so that the file opens on any machine.
+        Generators and functions are left out, because only fitting needs them and a file holds no
+        code. The device is left out so that the file opens on any machine.
         """
         return {
             name: value.item() if isinstance(value, np.generic) else value
@@ -103,7 +107,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         for name, value in self._parameters_for_file().items():
             if hasattr(value, "shape"):
                 dense = value.toarray() if hasattr(value, "toarray") else value
-                tensors[_PARAMETER + name] = np.asarray(to_host(dense))
+                tensors[_PARAMETER_PREFIX + name] = np.asarray(to_host(dense))
             else:
                 parameters[name] = value
         names = getattr(self, "feature_names_in_", None)
@@ -112,7 +116,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        model = cls(**config["parameters"], **under(_PARAMETER, tensors))
+        model = cls(**config["parameters"], **under(_PARAMETER_PREFIX, tensors))
         features = config["features"]
         if isinstance(features, list):
             model.feature_names_in_, features = np.array(features, object), len(features)

@@ -1,4 +1,4 @@
-"""A classifier's labels: their check, and their form in a file."""
+"""Checks a classifier's labels, and converts them to and from their form in a file."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from rnnfast._base.types import Array
 _LABEL_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdUO"}
 
 
-def require_no_gaps(y: Any) -> None:
-    """Among strings, NumPy would turn a NaN into the class "nan"."""
+def require_no_missing_labels(y: Any) -> None:
+    """Raise if a label is missing. Among strings, NumPy would turn a NaN into the class "nan"."""
     if y is None or getattr(getattr(y, "dtype", None), "kind", "O") not in "fO":
         return
     for row, label in enumerate(np.atleast_1d(np.asarray(y, object))):

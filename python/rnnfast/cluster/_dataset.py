@@ -24,10 +24,12 @@ _POOLED_ROWS_PER_CENTRE = 32
 
 
 class Clustering(NamedTuple):
+    """The result of one run of K-means."""
+
     centres: Array
     labels: Array
     inertia: float
-    masses: Array  # the weight behind each centre
+    masses: Array  # the total weight of each cluster's points
     steps: int
 
 
@@ -42,10 +44,11 @@ class WeightedPoints:
         if self.rows == 0:
             raise ValueError("X has no rows")
         self.spherical = checks.flag("spherical", spherical)
-        self.points = points.on_sphere() if spherical else points
+        self.points = points.normalised() if spherical else points
         weights = row_weights(sample_weight, points.rows, ranks)
-        self._heaviest = ranks.max(weights.max(initial=0))
-        self._weights = weights / self._heaviest
+        self._max_weight = ranks.max(weights.max(initial=0))
+        # The kernels get weights of at most 1, so that their sums cannot overflow.
+        self._weights = weights / self._max_weight
         self.require_same, self.compute_once = ranks.require_same, ranks.on_first
 
     @classmethod
@@ -65,7 +68,7 @@ class WeightedPoints:
         return cls(points, sample_weight, spherical, ranks)
 
     def for_seeding(self, centres: int, rng: np.random.Generator) -> tuple[AnyPoints, Array]:
-        """The points and weights to choose first centres from, which are the same on every rank."""
+        """Return the points and weights to draw first centres from. Every rank gets the same."""
         ranks, points = self._ranks, self.points
         if ranks.size == 1 or not isinstance(points, Points):
             return points, self._weights
@@ -86,21 +89,23 @@ class WeightedPoints:
 
         Each centre also stands for earlier points, whose total weight is its entry in `masses`.
         """
-        arguments = self._weights, masses / self._heaviest, steps, tol, self.spherical, prune
-        centres, labels, distances, masses, steps = self.points.lloyd(
-            centres, *arguments, self._ranks
-        )
-        inertia = float(self._ranks.sum((distances * self._weights).sum()) * self._heaviest)
-        return Clustering(centres, labels, inertia, masses * self._heaviest, steps)
+        arguments = self._weights, masses / self._max_weight, steps, tol, self.spherical, prune
+        if isinstance(self.points, Points):
+            result = self.points.lloyd(centres, *arguments, self._ranks)
+        else:
+            result = self.points.lloyd(centres, *arguments)  # a GPU is for a lone process only
+        centres, labels, distances, masses, steps = result
+        inertia = float(self._ranks.sum((distances * self._weights).sum()) * self._max_weight)
+        return Clustering(centres, labels, inertia, masses * self._max_weight, steps)
 
     def count_occupied(self, result: Clustering) -> int:
-        """The number of clusters that have a point."""
+        """Return the number of clusters that have at least one point."""
         sizes = self._ranks.sum(np.bincount(result.labels, minlength=len(result.centres)))
         return int(np.count_nonzero(sizes))
 
 
 def row_weights(sample_weight: Any, rows: int, ranks: Ranks = ALONE) -> Array:
-    """None weighs every row 1, and a number weighs them all alike."""
+    """Return a checked weight for each row. None gives every row 1, and a number gives it to all."""
     with ranks.failing_together():
         weights = _checked_weights(sample_weight, rows)
     if not ranks.any(weights.any()):

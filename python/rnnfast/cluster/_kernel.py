@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rnnfast._base import checks
 from rnnfast._base.host import to_host
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, Matrix
 from rnnfast.cluster._gpu_points import points_on
 from rnnfast.cluster._points import common_dtype
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-def rbf_kernel(X: Any, centers: Any, sigma: Any = 1.0, *, device: str = "cpu") -> Array:
-    """exp(-|x - c|² / (2 σ²)) for each row x of X and c of `centers`, as (len(X), len(centers)).
 
-    X is dense or sparse. `sigma` is one width, or one for each centre. The result is float32 if X
-    and `centers` both are, and otherwise float64. With `device="cuda"`, X must be dense, and may
-    be a CuPy array or a CUDA tensor.
+def rbf_kernel(X: Matrix, centers: Matrix, sigma: ArrayLike = 1.0, *, device: str = "cpu") -> Array:
+    """Compute the Gaussian kernel exp(-|x - c|² / (2 σ²)) for each row x and centre c.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        One point in each row. With a CUDA device, X must be dense, and may be a CuPy array or a
+        CUDA tensor.
+    centers : array-like or sparse matrix of shape (n_centers, n_features)
+        One centre in each row. Sparse centres are made dense.
+    sigma : float or array-like of shape (n_centers,), default 1.0
+        The width σ of all the centres, or of each. It must be above 0. scikit-learn's `gamma` is 1
+        / (2 σ²).
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda" or "cuda:N".
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_centers)
+        float32 if X and `centers` both are, and otherwise float64. If X is in GPU memory, the
+        result is an array of X's library.
+
+    Raises
+    ------
+    ValueError
+        If X holds NaN or infinity. The message names the row.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> rf.rbf_kernel([[0, 0], [3, 4]], [[0, 0]], sigma=5).round(3).tolist()
+    [[1.0], [0.607]]
     """
     points = points_on(device, X, common_dtype(X, centers))
-    centres = points.matching("centers", centers)
+    centres = points.checked_centres("centers", centers)
     sigma = to_host(sigma)
     widths = checks.reals("sigma", sigma, np.dtype(np.float64))
     if np.ndim(sigma) == 0:

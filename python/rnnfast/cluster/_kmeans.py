@@ -1,18 +1,23 @@
-"""K-means on NumPy alone: starts, restarts and the call to Lloyd's iteration."""
+"""Runs K-means without scikit-learn: chooses the first centres, and keeps the best run."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.types import Array, Seed
+from rnnfast._base.docstrings import filled
+from rnnfast._base.types import Array, Communicator, Matrix, Seed
 from rnnfast._distributed import joined
+from rnnfast.cluster import _docs
 from rnnfast.cluster._dataset import Clustering, WeightedPoints
 from rnnfast.cluster._points import Points
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 MAX_CLUSTERS = 2**22
 
@@ -20,15 +25,15 @@ MAX_CLUSTERS = 2**22
 def _first_centres(data: WeightedPoints, count: int, init: Any, rng: np.random.Generator) -> Array:
     if not isinstance(init, str):
         centres = data.compute_once(lambda: init(rng) if callable(init) else init)
-        given = Points.of(data.points.matching("init", centres))
+        given = Points.of(data.points.checked_centres("init", centres))
         checks.require_shape("init", given.values, (count, data.points.columns))
-        return (given.on_sphere() if data.spherical else given).values
+        return (given.normalised() if data.spherical else given).values
     points, weights = data.for_seeding(count, rng)
     if checks.choice("init", init, ("k-means++", "random")) == "random":
-        too_few = bool(np.count_nonzero(weights) < count)
-        return points.take(rng.choice(points.rows, count, too_few, weights / weights.sum()))
+        replace = bool(np.count_nonzero(weights) < count)
+        return points.dense_rows(rng.choice(points.rows, count, replace, weights / weights.sum()))
     trials = 2 + int(math.log(count))
-    return points.take(points.choose_seeds(weights, count, trials, checks.draw_seed(rng)))
+    return points.dense_rows(points.choose_seeds(weights, count, trials, checks.draw_seed(rng)))
 
 
 def solve(
@@ -40,7 +45,10 @@ def solve(
     tol: float,
     seed: Seed,
 ) -> Clustering:
-    """Return the run with the least inertia. `init` may be a function of a generator."""
+    """Check the options, and return the run with the least inertia.
+
+    `init` is a method's name, the first centres, or a function from a NumPy generator to those.
+    """
     count = checks.integer("n_clusters", n_clusters, 1, MAX_CLUSTERS)
     if count > data.rows:
         raise ValueError(f"n_clusters is {count}, but X has only n_samples={data.rows}")
@@ -49,8 +57,11 @@ def solve(
     if n_init == "auto":
         n_init = 1 if is_fixed or init == "k-means++" else 10
     runs = checks.integer("n_init", n_init, 1)
-    start = init if isinstance(init, str) else "centres" if is_fixed else "a function"
-    options = {"n_clusters": count, "init": start, "n_init": runs, "max_iter": steps}
+    if isinstance(init, str):
+        init_kind = init
+    else:
+        init_kind = "centres" if is_fixed else "a function"
+    options = {"n_clusters": count, "init": init_kind, "n_init": runs, "max_iter": steps}
     data.require_same(options | {"tol": tol, "spherical": data.spherical})
     own_seed = checks.draw_seed(seed)
     rng = np.random.default_rng(data.compute_once(lambda: own_seed))
@@ -66,31 +77,81 @@ def warn_of_empty_clusters(data: WeightedPoints, result: Clustering, kind: type[
         warnings.warn(message, kind, stacklevel=3)
 
 
+@filled(
+    data=_docs.DATA,
+    sample_weight=_docs.SAMPLE_WEIGHT,
+    stopping=_docs.STOPPING,
+    spherical=_docs.SPHERICAL,
+    device=_docs.DEVICE,
+    comm=_docs.COMM,
+)
 def kmeans(
-    X: Any,
+    X: Matrix,
     n_clusters: int,
     *,
-    sample_weight: Any = None,
-    init: Any = "k-means++",
+    sample_weight: ArrayLike | None = None,
+    init: str | Matrix = "k-means++",
     n_init: int | str = "auto",
     max_iter: int = 300,
     tol: float = 1e-4,
     spherical: bool = False,
     seed: Seed = None,
     device: str = "cpu",
-    comm: Any = None,
+    comm: Communicator | None = None,
 ) -> tuple[Array, Array, float]:
-    """Cluster the rows of a dense or sparse X, and return (centers, labels, inertia).
+    """Cluster the rows of a dense or sparse matrix with Lloyd's algorithm.
 
-    `init` is "k-means++" (greedy), "random", or the first centres. The best of `n_init` runs is
-    kept; "auto" is 10 for "random" and otherwise 1. A run stops when no label changes, or when the
-    centres' squared shifts sum to `tol` times the columns' mean variance. `spherical` clusters by
-    cosine: rows and centres are scaled to unit length. With `device="cuda"`, X must be dense, and
-    may be a CuPy array or a CUDA tensor. With `comm`, X and the labels are this rank's rows.
+    Every row takes part in every step, and one seed gives the same bits on any number of threads.
+    This function needs only NumPy; `KMeans` is the scikit-learn estimator.
+
+    Parameters
+    ----------
+    $data
+    n_clusters : int
+        The number of clusters, at most the number of rows.
+    $sample_weight
+    init : {"k-means++", "random"} or array-like, default "k-means++"
+        The first centres: chosen by greedy k-means++, drawn from the rows by weight, or given as an
+        array of shape (n_clusters, n_features).
+    $stopping
+    $spherical
+    seed : int or numpy.random.Generator, optional
+        Seeds the choice of the first centres. By default it differs from call to call.
+    $device
+    $comm
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+        The cluster centres. If X is in GPU memory, this and `labels` are arrays of X's library.
+    labels : ndarray of shape (n_samples,)
+        The index of each row's nearest centre. Of equally near centres, the first wins.
+    inertia : float
+        The weighted sum of the squared distances from the rows to their centres.
+
+    Raises
+    ------
+    ValueError
+        If X holds NaN or infinity. The message names the row.
+
+    Warns
+    -----
+    RuntimeWarning
+        If a cluster ends empty, as when X has fewer distinct rows than clusters.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> X = [[0, 0], [0, 2], [10, 0], [10, 2]]
+    >>> centers, labels, inertia = rf.kmeans(X, 2, seed=0)
+    >>> centers[labels].round(3).tolist()
+    [[0.0, 1.0], [0.0, 1.0], [10.0, 1.0], [10.0, 1.0]]
+    >>> round(inertia, 3)
+    4.0
     """
     with joined(comm) as ranks:
         data = WeightedPoints.of(X, sample_weight, spherical, device, ranks)
         result = solve(data, n_clusters, init, n_init, max_iter, tol, seed)
         warn_of_empty_clusters(data, result, RuntimeWarning)
-    as_given = data.points.as_given
-    return as_given(result.centres), as_given(result.labels), result.inertia
+    like_input = data.points.like_input
+    return like_input(result.centres), like_input(result.labels), result.inertia

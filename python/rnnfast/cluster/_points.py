@@ -1,4 +1,4 @@
-"""Dense and sparse matrices in the form that the kernels read. SciPy is never imported."""
+"""Holds a dense or sparse matrix in the form that the kernels read, without importing SciPy."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def is_sparse(matrix: Any) -> bool:
 
 
 def common_dtype(*matrices: Any) -> np.dtype[Any]:
-    """float32 if they all are, in NumPy's or torch's name for it, and otherwise float64."""
+    """Return float32 if every matrix is NumPy's or torch's float32, and otherwise float64."""
     arrays = (m if hasattr(m, "dtype") or isinstance(m, list) else np.asarray(m) for m in matrices)
     single = all(str(getattr(array, "dtype", "")).endswith("float32") for array in arrays)
     return np.dtype(np.float32 if single else np.float64)
@@ -34,8 +34,8 @@ def dense_matrix(name: str, matrix: Any, dtype: np.dtype[Any]) -> Array:
     return array
 
 
-def matching_centres(name: str, centres: Any, dtype: np.dtype[Any], columns: int) -> Array:
-    """The centres, dense, with the points' dtype and width."""
+def conform_centres(name: str, centres: Any, dtype: np.dtype[Any], columns: int) -> Array:
+    """Return the centres as a dense array of `dtype`, and check that they have `columns` columns."""
     array = dense_matrix(name, centres, dtype)
     if len(array) == 0 or array.shape[1] != columns:
         raise ValueError(
@@ -46,7 +46,11 @@ def matching_centres(name: str, centres: Any, dtype: np.dtype[Any], columns: int
 
 
 class Points(NamedTuple):
-    """A dense matrix is its `values`. The other arrays are those of a CSR matrix."""
+    """A matrix in host memory, with one point in each row.
+
+    A dense matrix has only `values`. For a CSR matrix, `values`, `starts` and `indices` are SciPy's
+    `data`, `indptr` and `indices`.
+    """
 
     values: Array
     starts: Array | None
@@ -64,7 +68,7 @@ class Points(NamedTuple):
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        # Clipped, so that the cast cannot turn a wrong index into one that passes.
+        # Wide indices are clipped, so that the cast cannot wrap a wrong one into the valid range.
         indices = X.indices if X.indices.dtype == np.int32 else X.indices.clip(-1, 2**31 - 1)
         return cls(
             checks.reals("X", X.data, dtype),
@@ -79,12 +83,12 @@ class Points(NamedTuple):
 
     @property
     def form(self) -> str:
-        """What two matrices must have in common to be stacked."""
+        """The storage, dtype and width, which two matrices must share to be stacked."""
         kind = "dense" if self.starts is None else "sparse"
         return f"{kind} {self.values.dtype}, {self.columns} columns"
 
-    def take(self, rows: Any) -> Array:
-        """These rows, dense."""
+    def dense_rows(self, rows: Any) -> Array:
+        """Return these rows as a dense array."""
         if self.starts is None or self.indices is None:
             return np.asarray(self.values[rows])
         taken = np.zeros((len(rows), self.columns), self.values.dtype)
@@ -94,7 +98,10 @@ class Points(NamedTuple):
         return taken
 
     def subset(self, rows: Array, join: Callable[[Array], Array]) -> Points:
-        """These rows. `join` may put other matrices' arrays before and after each of theirs."""
+        """Return these rows, with each of their arrays passed through `join`.
+
+        `join` may concatenate the array with those of other matrices, which stacks the matrices.
+        """
         if self.starts is None or self.indices is None:
             return self._replace(values=join(self.values[rows]))
         sizes = np.diff(self.starts)[rows]
@@ -102,44 +109,48 @@ class Points(NamedTuple):
         values, indices, sizes = map(join, (self.values[entries], self.indices[entries], sizes))
         return Points(values, np.insert(sizes.cumsum(), 0, 0), indices, self.columns)
 
-    def matching(self, name: str, centres: Any) -> Array:
-        return matching_centres(name, centres, self.values.dtype, self.columns)
+    def checked_centres(self, name: str, centres: Any) -> Array:
+        return conform_centres(name, centres, self.values.dtype, self.columns)
 
-    def as_given(self, array: Array) -> Any:
-        """A result, as the kind of array that the caller gave."""
+    def like_input(self, array: Array) -> Any:
+        """Return a result as the kind of array that the caller gave, which here is NumPy's."""
         return array
 
     def nearest(self, centres: Array) -> Any:
+        """Return the index of each row's nearest centre, and the squared distance to it."""
         return _core.nearest(self, centres)
 
     def pairwise(self, centres: Array, widths: Array | None) -> Any:
+        """Return each row's distance to each centre or, with `widths`, the Gaussian of it."""
         return _core.pairwise(self, centres, widths)
 
     def lloyd(self, *arguments: Any) -> Any:
         return _core.lloyd(self, *arguments)
 
     def choose_seeds(self, *arguments: Any) -> Any:
+        """Return the indices of the rows that greedy k-means++ chooses as the first centres."""
         return _core.choose_seeds(self, *arguments)
 
-    def on_sphere(self) -> Points:
-        """Each row at unit length; a row of zeros stays so."""
+    def normalised(self) -> Points:
+        """Return the points scaled to unit length. A row of zeros stays zero."""
         values = self.values
-        # Two steps, so that no square overflows. A NaN stays in its row, to be reported there.
+        # Each row is first divided by its largest magnitude, so that no square overflows. A NaN
+        # stays in its row, where the kernels report it.
         with np.errstate(invalid="ignore"):
-            for norm in (self._row_peaks, self._row_lengths):
+            for norm in (self._row_max_abs, self._row_lengths):
                 divisors = norm(values)
                 values = values / np.where(divisors == 0, 1, divisors)
         return self._replace(values=values)
 
-    def _per_row(self, operation: np.ufunc, values: Array) -> Array:
-        """A reduction of each row, shaped to divide its values."""
+    def _reduce_rows(self, operation: np.ufunc, values: Array) -> Array:
+        """Reduce each row with `operation`, and shape the result to broadcast against `values`."""
         if self.starts is None:
             return np.asarray(operation.reduce(values, axis=1, keepdims=True))
         sizes = np.diff(self.starts)
         return np.repeat(operation.reduceat(values, self.starts[:-1][sizes > 0]), sizes[sizes > 0])
 
-    def _row_peaks(self, values: Array) -> Array:
-        return self._per_row(np.maximum, np.abs(values))
+    def _row_max_abs(self, values: Array) -> Array:
+        return self._reduce_rows(np.maximum, np.abs(values))
 
     def _row_lengths(self, values: Array) -> Array:
-        return np.asarray(np.sqrt(self._per_row(np.add, values * values)))
+        return np.asarray(np.sqrt(self._reduce_rows(np.add, values * values)))

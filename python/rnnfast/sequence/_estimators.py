@@ -9,7 +9,7 @@ import numpy as np
 from rnnfast._base import checks
 from rnnfast._base.checks import items_of
 from rnnfast._base.types import Array
-from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_gaps
+from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
 from rnnfast._tasks.frames import moments
 from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, Objective, of_frames
 from rnnfast.sequence._base import SequenceEstimator
@@ -28,7 +28,7 @@ def _require_count(targets: Any, lengths: Array) -> None:
 
 class _WithClasses(SequenceEstimator):
     def _take_classes(self, labels: Any) -> Array:
-        require_no_gaps(labels)
+        require_no_missing_labels(labels)
         labels = column_or_1d(labels, warn=True)
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
