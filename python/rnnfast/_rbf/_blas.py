@@ -1,6 +1,7 @@
-"""Keeps NumPy's and SciPy's BLAS on one thread, and shares out whole products instead.
+"""Limits NumPy's and SciPy's BLAS to one thread, and runs whole products in parallel instead.
 
-BLAS's threads spin between calls, against the kernels' own, and their number changes the rounding.
+BLAS's own threads spin between calls, which takes cores from the kernels, and their number changes
+how its sums are rounded.
 """
 
 from __future__ import annotations
@@ -20,11 +21,11 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 _BLAS = ThreadpoolController().select(user_api="blas")
-_WORKER = "rnnfast-products"
+_THREAD_PREFIX = "rnnfast-products"
 
 
 class _SharedLimit:
-    """The limit is the process's, so of calls that overlap, the last to end lifts it."""
+    """Limits BLAS to one thread. The limit is process-wide, so the last user to leave lifts it."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._limit = threading.Lock(), 0, contextlib.ExitStack()
@@ -47,12 +48,12 @@ class _SharedLimit:
 one_blas_thread = _SharedLimit()
 
 
-def side_by_side(
-    run: Callable[[_Task], _Result], tasks: Sequence[_Task], most: int
+def parallel_map(
+    run: Callable[[_Task], _Result], tasks: Sequence[_Task], max_threads: int
 ) -> list[_Result]:
-    """The results in order, from at most `most` threads. A task's own tasks run in turn."""
-    threads = min(get_num_threads(), len(tasks), most)
-    if threads < 2 or threading.current_thread().name.startswith(_WORKER):
+    """Return `run` of each task, in order. Nested calls run serially, to bound the thread count."""
+    threads = min(get_num_threads(), len(tasks), max_threads)
+    if threads < 2 or threading.current_thread().name.startswith(_THREAD_PREFIX):
         return list(map(run, tasks))
-    with ThreadPoolExecutor(threads, _WORKER) as pool:
+    with ThreadPoolExecutor(threads, _THREAD_PREFIX) as pool:
         return list(pool.map(run, tasks))

@@ -1,4 +1,4 @@
-"""Gaussian RBF networks as scikit-learn estimators. See docs/rbf-networks.md."""
+"""The RBF classifier and regressor."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from rnnfast._base import checks
 from rnnfast._base.checks import require_finite
-from rnnfast._base.types import Array
-from rnnfast._rbf._base import RBFNetwork
+from rnnfast._base.docstrings import filled
+from rnnfast._base.types import Array, Matrix, RandomState
+from rnnfast._rbf import _docs
 from rnnfast._rbf._calibration import class_scores, fit_temperature, probabilities
+from rnnfast._rbf._network import RBFNetwork
 from rnnfast._rbf._samples import TrainingSet
 from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
 
@@ -20,14 +22,26 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
+_with_shared_docs = filled(
+    model=_docs.MODEL,
+    n_centers=_docs.N_CENTERS,
+    width_and_alpha=_docs.WIDTH_AND_ALPHA,
+    computation=_docs.COMPUTATION,
+    attributes=_docs.ATTRIBUTES,
+    rows=_docs.ROWS,
+)
 
-def _class_weights(class_weight: Any, labels: list[Any], masses: Array) -> Array:
+
+def _class_weights(class_weight: Any, labels: list[Any], class_totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(labels))
     if not isinstance(class_weight, Mapping):
         checks.choice("class_weight", class_weight, (None, "balanced"))
-        return np.asarray(masses[masses > 0].mean() / np.where(masses > 0, masses, np.inf))
-    # A fold may lack a class, but an unknown key beside an unweighted class is a slip.
+        return np.asarray(
+            class_totals[class_totals > 0].mean() / np.where(class_totals > 0, class_totals, np.inf)
+        )
+    # A key that is not in y is allowed, because a cross-validation fold may lack a class. But if a
+    # class also has no key, the unknown one is probably a misspelling of it.
     unknown = [key for key in class_weight if key not in labels]
     if unknown and not all(label in class_weight for label in labels):
         raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class in y")
@@ -36,12 +50,47 @@ def _class_weights(class_weight: Any, labels: list[Any], masses: Array) -> Array
     )
 
 
+@_with_shared_docs
 class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
-    """Gaussian units, and a ridge output layer fitted to +1 for a row's class and -1 for the rest.
+    """A Gaussian radial basis function network, as a scikit-learn classifier.
 
-    `centers` is "per_class", "kmeans", "random" or "all". `width` is "auto", a number, or a rule
-    ("max_distance", "nearest", "radius") that `width_scale` multiplies. `direct` adds weights from
-    the inputs to the outputs. `spherical` scales rows and centres to unit length.
+    $model
+
+    Each class has an output, fitted by ridge regression to +1 on its rows and -1 on the rest. Two
+    classes share one output, which is the second one's.
+
+    Parameters
+    ----------
+    $n_centers
+    centers : {"per_class", "kmeans", "random", "all"}, default "per_class"
+        Where the centres come from: K-means within each class, K-means on all the rows, distinct
+        rows drawn by weight, or all the distinct rows. "per_class" divides the centres by the
+        classes' sizes, with at least one each. "all" overrides any `n_centers` but 0.
+    $width_and_alpha
+    class_weight : dict or "balanced", optional
+        A factor for the weights of each class's rows, as {label: factor}. "balanced" gives every
+        class the same total weight.
+    $computation
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    temperature_ : float
+        What `predict_proba` divides the scores by. It minimises the log loss on held-out rows.
+    $attributes
+
+    Examples
+    --------
+    Tell a disc from the area around it, which no linear classifier can:
+
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (200, 2))
+    >>> y = np.where(np.hypot(*X.T) < 1.3, "inside", "outside")
+    >>> model = rf.RBFClassifier(20, random_state=0).fit(X, y)
+    >>> model.predict([[0, 0], [1.8, -1.8]]).tolist()
+    ['inside', 'outside']
     """
 
     _CENTRE_CHOICES = ("per_class", *RBFNetwork._CENTRE_CHOICES)
@@ -55,9 +104,9 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         width_scale: float = 1.0,
         alpha: str | float = "auto",
         direct: bool = False,
-        class_weight: Any = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         spherical: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
         device: str = "cpu",
     ) -> None:
         self.n_centers = n_centers
@@ -83,27 +132,81 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         if len(labels) < 2:
             raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")
         weights = data.weights()
-        masses = data.total(np.bincount(classes, weights, len(labels)))
-        by_class = _class_weights(self.class_weight, labels.tolist(), masses)
-        with_outputs = [1] if len(labels) == 2 else np.arange(len(labels))
-        targets = np.where(classes[:, None] == with_outputs, np.int8(1), np.int8(-1))
+        class_totals = data.total(np.bincount(classes, weights, len(labels)))
+        by_class = _class_weights(self.class_weight, labels.tolist(), class_totals)
+        output_classes = [1] if len(labels) == 2 else np.arange(len(labels))
+        targets = np.where(classes[:, None] == output_classes, np.int8(1), np.int8(-1))
         samples = data.samples(targets, classes, weights, by_class)
-        choice = self._fit(samples, needs_trials=True)
-        assert choice is not None
+        search = self._fit(samples, needs_held_out_scores=True)
+        assert search is not None
         self.classes_: Array = labels
-        self.temperature_ = fit_temperature(choice.scores, choice.classes, choice.given_weights)
+        self.temperature_ = fit_temperature(search.scores, search.classes, search.sample_weights)
         return self
 
-    def decision_function(self, X: Any) -> Array:
-        """A score for each class; for two classes, only the second one's."""
+    @_with_shared_docs
+    def decision_function(self, X: Matrix) -> Array:
+        """Compute the network's outputs, which are near +1 for a row's class and -1 for others.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            A score for each of `classes_`. With two classes, only that of `classes_[1]`.
+        """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> Array:
+    @_with_shared_docs
+    def predict(self, X: Matrix) -> Array:
+        """Predict the class with the highest score for each row.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> X = np.linspace(-1, 1, 40)[:, None]
+        >>> model = rf.RBFClassifier(6, random_state=0).fit(X, X[:, 0] > 0)
+        >>> model.predict([[-0.5], [0.5]]).tolist()
+        [False, True]
+        """
         best = class_scores(self._scores(X)).argmax(1)
         return np.asarray(self.classes_[best])
 
-    def predict_proba(self, X: Any) -> Array:
+    @_with_shared_docs
+    def predict_proba(self, X: Matrix) -> Array:
+        """Estimate the classes' probabilities, as a softmax of the scores over `temperature_`.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`. Class weights shift the probabilities towards the
+            classes that they favour.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> X = np.linspace(-1, 1, 40)[:, None]
+        >>> model = rf.RBFClassifier(6, random_state=0).fit(X, X[:, 0] > 0)
+        >>> (model.predict_proba([[0.5]]) > 0.5).tolist()
+        [[False, True]]
+        """
         return probabilities(self._scores(X), self.temperature_)
 
     def _parameters_for_file(self) -> dict[str, Any]:
@@ -125,10 +228,35 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         self.temperature_ = checks.positive("temperature", fitted["temperature"])
 
 
+@_with_shared_docs
 class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignore[misc]
-    """Gaussian units and a ridge output layer, for one target or several.
+    """A Gaussian radial basis function network, as a scikit-learn regressor.
 
-    The arguments are `RBFClassifier`'s, without what concerns classes.
+    $model
+
+    Each target has an output, which is fitted by ridge regression.
+
+    Parameters
+    ----------
+    $n_centers
+    centers : {"kmeans", "random", "all"}, default "kmeans"
+        Where the centres come from: K-means, distinct rows drawn by weight, or all the distinct
+        rows. "all" overrides any `n_centers` but 0.
+    $width_and_alpha
+    $computation
+
+    Attributes
+    ----------
+    $attributes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> X = np.linspace(-3, 3, 100)[:, None]
+    >>> model = rf.RBFRegressor(12, random_state=0).fit(X, np.sin(X[:, 0]))
+    >>> round(float(model.predict([[np.pi / 2]])[0]), 2)
+    1.0
     """
 
     def __init__(
@@ -141,7 +269,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
         alpha: str | float = "auto",
         direct: bool = False,
         spherical: bool = False,
-        random_state: Any = None,
+        random_state: RandomState = None,
         device: str = "cpu",
     ) -> None:
         self.n_centers = n_centers
@@ -166,11 +294,32 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
         y = data.y
         classes = np.zeros(len(y), int)
         samples = data.samples(y.reshape(len(y), -1), classes, data.weights(), np.ones(1))
-        self._fit(samples, needs_trials=False)
+        self._fit(samples, needs_held_out_scores=False)
         self._is_flat = y.ndim == 1
         return self
 
-    def predict(self, X: Any) -> Array:
+    @_with_shared_docs
+    def predict(self, X: Matrix) -> Array:
+        """Predict the targets of each row.
+
+        Parameters
+        ----------
+        $rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, with as many axes as the y that `fit` was given.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> X = np.linspace(-1, 1, 50)[:, None]
+        >>> model = rf.RBFRegressor(8, random_state=0).fit(X, X[:, 0] ** 2)
+        >>> model.predict([[0.5]]).round(2).tolist()
+        [0.25]
+        """
         scores = self._scores(X)
         return scores[:, 0] if self._is_flat else scores
 

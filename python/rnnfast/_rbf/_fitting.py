@@ -1,54 +1,77 @@
-"""Fits a network, after trials on held-out rows for what was left to "auto"."""
+"""Fits a network, after a search on held-out rows for the width and alpha that are "auto".
+
+The search is a grid search with stratified five-fold cross-validation, cut down to bound its cost.
+It takes at most 10,000 rows, and only as many folds as hold out about 500 of them. Each fold gets
+centres of its own, at most 1,500. The distances to those are computed once and serve every width,
+and for each width one eigendecomposition serves every alpha. The pair with the least weighted
+squared error on the held-out rows wins, and the final network is fitted with it on all the rows.
+
+For example, with 2,000 distinct rows a fold holds out 400, so two folds are run. If the spread of
+the rows is 4 and the median distance from a held-out row to its nearest centre is 1, the widths are
+8 values from 1 / 2 to 4 × 4. The alphas are 27 values from 1e-9 to 1e4 times a row's mean weight.
+So 2 × 8 eigendecompositions score all 8 × 27 pairs, on 800 held-out rows.
+
+Direct weights on wide rows need the iterative solver, which is too slow to run for every width. The
+width is then chosen for the units alone, and alpha afterwards, with the direct weights.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnnfast._base.types import Array
-from rnnfast._rbf._blas import side_by_side
+from rnnfast._rbf._blas import parallel_map
 from rnnfast._rbf._centres import choose_centres
 from rnnfast._rbf._krylov import DualEquations
 from rnnfast._rbf._matrices import chunks, is_wide_and_sparse
-from rnnfast._rbf._ridge import Layer, NormalEquations
+from rnnfast._rbf._ridge import NormalEquations, OutputLayer
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import activations, distances, gaussians
 from rnnfast._rbf._widths import candidate_widths, spread_of, widths_by_rule
 
 _FOLDS = 5
-_ENOUGH_HELD_OUT = 500
+_MIN_HELD_OUT_ROWS = 500
 # These bound the trials' time and memory, whatever the size of the final network.
 _MAX_TRIAL_ROWS = 10_000
 _MAX_TRIAL_CENTRES = 1500
 _MAX_WIDTHS_AT_ONCE = 4
 _MIN_CENTRES_FOR_THREADS = 128
 _MAX_DENSE_DIRECT_COLUMNS = 2048
-# Per unit of a row's mean weight. The iterative solver would be slow to reach the smallest.
+# The alphas to try, as multiples of a row's mean weight. The iterative solver gets a narrower
+# range, because it converges slowly for a small alpha.
 _ALPHAS = np.logspace(-9, 4, 27)
 _ITERATIVE_ALPHAS = np.logspace(-0.5, 1.5, 9)
 
 
-class Settings(NamedTuple):
-    method: str
+class Hyperparameters(NamedTuple):
+    """An estimator's arguments, once they are checked."""
+
+    method: str  # how the centres are chosen
     units: int
     width: str | float
     width_scale: float
-    alpha: float | None
+    alpha: float | None  # None for "auto"
     direct: bool
     spherical: bool
     device: str
 
 
-class Choice(NamedTuple):
+class SearchResult(NamedTuple):
+    """The best width and alpha, and the held-out rows' scores with them, for calibration."""
+
     width: str | float
     alpha: float
-    classes: Array  # of the rows that were held out
-    given_weights: Array
-    scores: Array  # from networks that never saw those rows
+    classes: Array
+    sample_weights: Array
+    scores: Array
 
 
 class _Trial(NamedTuple):
+    """One fold's rows and centres, with the distances between them."""
+
     train: Samples
     held_out: Samples
     centres: Any
@@ -56,57 +79,67 @@ class _Trial(NamedTuple):
     held_out_distances: Array
 
 
-class Fitting:
-    def __init__(self, samples: Samples, settings: Settings, seed: int) -> None:
-        self._samples, self._settings = samples, settings
-        # Apart, so that the centres do not depend on whether there were trials.
+class NetworkFitter:
+    """Fits one network to `samples`: `search` if anything is "auto", and then `fit_final`."""
+
+    def __init__(self, samples: Samples, options: Hyperparameters, seed: int) -> None:
+        self._samples, self._options = samples, options
+        # With separate generators, the final centres do not depend on whether there was a search.
         self._trial_rng, self._final_rng = np.random.default_rng(seed).spawn(2)
         self._spread = spread_of(samples)
-        self._mean_weight = samples.mass / samples.total_rows
-        # Beside units, the direct inputs must have no scale of their own.
-        self._direct_scale = settings.direct / (self._spread if settings.units else 1)
-        self._is_iterative = settings.direct and (
+        self._mean_weight = samples.total_weight / samples.total_rows
+        # Direct inputs share alpha with the units, so they are scaled to a total variance of 1.
+        if not options.direct:
+            self._direct_scale = 0.0
+        elif options.units:
+            self._direct_scale = 1 / self._spread
+        else:
+            self._direct_scale = 1.0
+        self._is_iterative = options.direct and (
             is_wide_and_sparse(samples.X) or samples.X.shape[1] > _MAX_DENSE_DIRECT_COLUMNS
         )
 
     def _centres(self, samples: Samples, count: int, rng: np.random.Generator) -> Any:
-        settings = self._settings
+        options = self._options
         return choose_centres(
-            samples, settings.method, count, settings.spherical, settings.device, rng
+            samples, options.method, count, options.spherical, options.device, rng
         )
 
     def _widths(self, width: str | float, centres: Any, samples: Samples) -> Array:
         if centres.shape[0] == 0:
             return np.empty(0)
-        return self._settings.width_scale * widths_by_rule(width, centres, samples, self._spread)
+        return self._options.width_scale * widths_by_rule(width, centres, samples, self._spread)
 
     def _splits(self, samples: Samples) -> list[tuple[Array, Array]]:
-        """As many stratified folds as it takes to hold out enough rows."""
-        most = _MAX_TRIAL_CENTRES if self._settings.method == "all" else _MAX_TRIAL_ROWS
-        rows = self._trial_rng.permutation(samples.rows)[:most]
+        """Return (training rows, held-out rows) for as many folds as hold out enough rows."""
+        max_rows = _MAX_TRIAL_CENTRES if self._options.method == "all" else _MAX_TRIAL_ROWS
+        rows = self._trial_rng.permutation(samples.rows)[:max_rows]
         if len(rows) == 1:
             return [(rows, rows)]
         rows = rows[np.argsort(samples.classes[rows], kind="stable")]
         folds = np.arange(len(rows)) % _FOLDS
-        needed = min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(rows)), _FOLDS, len(rows))
+        needed = min(math.ceil(_MIN_HELD_OUT_ROWS * _FOLDS / len(rows)), _FOLDS, len(rows))
         return [(rows[folds != fold], rows[folds == fold]) for fold in range(needed)]
 
     def _trial(self, train: Samples, held_out: Samples) -> _Trial:
-        """With centres of its own: the final ones have seen the held-out rows and their classes."""
-        count = min(self._settings.units, _MAX_TRIAL_CENTRES)
+        """Choose a fold's centres from its training rows, so that no held-out row leaks in."""
+        count = min(self._options.units, _MAX_TRIAL_CENTRES)
         centres = self._centres(train, count, self._trial_rng)
-        lengths = (distances(part.X, centres, self._settings.device) for part in (train, held_out))
-        return _Trial(train, held_out, centres, *lengths)
+        train_distances = distances(train.X, centres, self._options.device)
+        held_out_distances = distances(held_out.X, centres, self._options.device)
+        return _Trial(train, held_out, centres, train_distances, held_out_distances)
 
     def _alphas(self, iterative: bool) -> Array:
-        if self._settings.alpha is not None:
-            return np.array([self._settings.alpha])
-        scale = self._mean_weight * (1 if self._settings.units else self._spread**2)
+        if self._options.alpha is not None:
+            return np.array([self._options.alpha])
+        scale = self._mean_weight * (1 if self._options.units else self._spread**2)
         return np.asarray(scale * (_ITERATIVE_ALPHAS if iterative else _ALPHAS))
 
     def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Array:
-        """(alphas, held-out rows, outputs). Direct weights that need iteration are left out
-        unless `iterative`."""
+        """Return a fold's held-out scores for one width, as (alphas, rows, outputs).
+
+        Direct weights that need the iterative solver are left out unless `iterative` is true.
+        """
         widths, alphas = self._widths(width, trial.centres, trial.train), self._alphas(iterative)
         hidden = gaussians(trial.train_distances, widths)
         if iterative:
@@ -118,46 +151,46 @@ class Fitting:
         hidden = gaussians(trial.held_out_distances, widths).astype(np.float64)
         return np.array([layer.scores(hidden, trial.held_out.X) for layer in layers])
 
-    def choose(self) -> Choice:
-        """The width and alpha with the least weighted squared error on held-out rows.
-
-        The trials are small, so they run whole in every process, on a sample of the rows.
-        """
+    def search(self) -> SearchResult:
+        """Find the width and alpha with the least weighted squared error on held-out rows."""
         samples = self._samples.pooled(_MAX_TRIAL_ROWS)
         splits = self._splits(samples)
         trials = [self._trial(*map(samples.take, split)) for split in splits]
         rows = np.concatenate([held_out for _, held_out in splits])
-        # Class weights count by half: alone, they leave the choice to a few rows of rare classes.
-        shares = (samples.shares + samples.given_weights / samples.given_weights.sum())[rows]
-        targets, truth = samples.targets[rows], (samples.classes[rows], samples.given_weights[rows])
+        # The error is weighted half with the class weights and half without. At full strength they
+        # would let a few rows of rare classes decide.
+        without_class_weights = samples.sample_weights / samples.sample_weights.sum()
+        error_weights = (samples.normalised_weights + without_class_weights)[rows]
+        targets, classes = samples.targets[rows], samples.classes[rows]
+        sample_weights = samples.sample_weights[rows]
 
-        def attempt(width: str | float, iterative: bool = False) -> tuple[float, Choice]:
+        def evaluate(width: str | float, iterative: bool = False) -> tuple[float, SearchResult]:
             scores = np.concatenate([self._scores(trial, width, iterative) for trial in trials], 1)
-            errors = np.square(scores - targets).sum(2) @ shares
+            errors = np.square(scores - targets).sum(2) @ error_weights
             best = errors.argmin()
-            return errors[best], Choice(width, self._alphas(iterative)[best], *truth, scores[best])
+            alpha = self._alphas(iterative)[best]
+            return errors[best], SearchResult(width, alpha, classes, sample_weights, scores[best])
 
-        width = self._settings.width
-        if width == "auto" and self._settings.units:
+        width = self._options.width
+        if width == "auto" and self._options.units:
             candidates = candidate_widths(trials[0].held_out_distances, self._spread)
             is_small = trials[0].centres.shape[0] < _MIN_CENTRES_FOR_THREADS
-            results = side_by_side(
-                attempt, list(candidates), 1 if is_small else _MAX_WIDTHS_AT_ONCE
-            )
-            _, choice = min(results, key=lambda result: result[0])
+            max_threads = 1 if is_small else _MAX_WIDTHS_AT_ONCE
+            results = parallel_map(evaluate, list(candidates), max_threads)
+            _, winner = min(results, key=lambda result: result[0])
             if not self._is_iterative:
-                return choice
-            width = choice.width
-        return attempt(width, self._is_iterative)[1]
+                return winner
+            width = winner.width
+        return evaluate(width, self._is_iterative)[1]
 
-    def finish(self, width: str | float, alpha: float) -> tuple[Any, Array, Layer]:
-        """The centres, their widths and the output layer, from all the rows."""
+    def fit_final(self, width: str | float, alpha: float) -> tuple[Any, Array, OutputLayer]:
+        """Fit on all the rows, and return the centres, their widths and the output layer."""
         samples = self._samples
-        centres = self._centres(samples, self._settings.units, self._final_rng)
+        centres = self._centres(samples, self._options.units, self._final_rng)
         widths = self._widths(width, centres, samples)
 
         def hidden(rows: slice) -> Array:
-            return activations(samples.X[rows], centres, widths, self._settings.device)
+            return activations(samples.X[rows], centres, widths, self._options.device)
 
         equations: DualEquations | NormalEquations
         if self._is_iterative:

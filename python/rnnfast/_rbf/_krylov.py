@@ -1,6 +1,19 @@
-"""The output layer where X is too wide for the normal equations: block Lanczos on the dual.
+"""Fits the output layer by block Lanczos iteration, where X is too wide for the normal equations.
 
-A dual vector has an entry for each row of X, so a product of two is completed by `total`.
+Ridge regression has a dual form, (K + alpha I) a = y, with one unknown for each row. K holds the
+inner products of the rows and is never formed: multiplying by it takes one product with Xᵀ and one
+with X. The solver builds an orthonormal basis of y, K y, K² y, ... for all the outputs together,
+projects K onto it, and solves the small projected system. Adding alpha I does not change that
+subspace, so one basis serves every alpha. The iteration stops when the residuals for the smallest
+alpha, which converges last, are within the tolerance, or when the basis is full.
+
+For example, take 10,000 documents with 200,000 terms and 20 classes. The normal equations would
+need a matrix of 200,000² doubles, or 320 GB. Here each iteration adds a block of up to 20 vectors
+of length 10,000, for two passes over X. After 15 iterations the basis has up to 300 vectors (24
+MB), and each alpha costs one 300 × 300 solve. Conjugate gradients would instead repeat the passes
+over X for each class and each alpha.
+
+A dual vector has an entry for each row, so every inner product of two goes through `Samples.total`.
 """
 
 from __future__ import annotations
@@ -13,7 +26,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base.types import Array
 from rnnfast._rbf._matrices import chunks
-from rnnfast._rbf._ridge import Layer, unit_scale
+from rnnfast._rbf._ridge import OutputLayer, unit_scale
 from rnnfast._rbf._samples import Samples
 from rnnfast.cluster import is_sparse
 
@@ -23,64 +36,70 @@ _MAX_DIRECTIONS = 2048
 Total = Callable[[Array], Array]  # `Samples.total`
 
 
-def _lengths(rows: Array, total: Total) -> Array:
+def _norms(rows: Array, total: Total) -> Array:
     return np.asarray(np.sqrt(total(np.square(rows).sum(1))))
 
 
 def _orthonormal(rows: Array, negligible: float, total: Total) -> Array:
-    """A basis of the rows, without the directions whose squared length is negligible."""
+    """Return an orthonormal basis of the rows' span.
+
+    Directions in which the rows have a squared length of at most `negligible` are dropped.
+    """
     values, vectors = np.linalg.eigh(total(rows @ rows.T))
     kept = values > max(negligible, 1e-10 * values[-1])
     return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T @ rows)
 
 
-def _shifted_solutions(
-    multiply: Callable[[Array], Array], sides: Array, alphas: Array, tolerance: float, total: Total
+def _block_lanczos(
+    multiply: Callable[[Array], Array], rhs: Array, alphas: Array, tolerance: float, total: Total
 ) -> tuple[Array, bool]:
-    """Solves a (K + alpha I) = side for every row of `sides` and every alpha, in one subspace.
+    """Solve a (K + alpha I) = b for each row b of `rhs` and each alpha. `multiply(a)` is a K.
 
-    The rows share their search directions, which takes far fewer passes over X than conjugate
-    gradients on each. Also says whether the residuals came within the tolerance.
+    Return the solutions, of shape (alphas, *rhs.shape), and whether every residual came within
+    `tolerance` times the norm of its b.
     """
-    lengths = _lengths(sides, total)
-    block = _orthonormal(sides / np.where(lengths > 0, lengths, 1)[:, None], 0, total)
+    rhs_norms = _norms(rhs, total)
+    block = _orthonormal(rhs / np.where(rhs_norms > 0, rhs_norms, 1)[:, None], 0, total)
     if len(block) == 0:
-        return np.zeros((len(alphas), *sides.shape)), True
-    basis = np.empty((_MAX_DIRECTIONS, sides.shape[1]))  # pages come only as they are written
+        return np.zeros((len(alphas), *rhs.shape)), True
+    basis = np.empty((_MAX_DIRECTIONS, rhs.shape[1]))  # unwritten pages take no memory
     projected = np.zeros((_MAX_DIRECTIONS, _MAX_DIRECTIONS))
-    first_sides = total(block @ sides.T)
-    size = checked = 0
+    projected_rhs = total(block @ rhs.T)
+    size = size_at_last_check = 0
 
     def coordinates(alpha: float) -> Array:
-        small_sides = np.pad(first_sides, ((0, size - len(first_sides)), (0, 0)))
-        return np.linalg.solve(projected[:size, :size] + alpha * np.eye(size), small_sides).T
+        padded_rhs = np.pad(projected_rhs, ((0, size - len(projected_rhs)), (0, 0)))
+        return np.linalg.solve(projected[:size, :size] + alpha * np.eye(size), padded_rhs).T
 
     while True:
-        newest = slice(size, size := size + len(block))
+        newest = slice(size, size + len(block))
+        size += len(block)
         basis[newest] = block
-        rest = multiply(block)
-        overlaps = total(rest @ basis[:size].T)
+        remainder = multiply(block)
+        overlaps = total(remainder @ basis[:size].T)
         projected[newest, :size], projected[:size, newest] = overlaps, overlaps.T
-        rest -= overlaps @ basis[:size]
-        block = _orthonormal(rest, 1e-14 * np.square(overlaps).sum(), total)
-        if len(block):  # once more, as the first pass leaves its rounding behind
+        remainder -= overlaps @ basis[:size]
+        block = _orthonormal(remainder, 1e-14 * np.square(overlaps).sum(), total)
+        if len(block):
+            # Rounding leaves the block not quite orthogonal to the basis, so it is projected again.
             block = _orthonormal(block - total(block @ basis[:size].T) @ basis[:size], 0.25, total)
         is_last = len(block) == 0 or size + len(block) > _MAX_DIRECTIONS
-        if is_last or size > 1.1 * checked:
-            checked = size
-            residuals = _lengths(coordinates(alphas.min())[:, newest] @ rest, total)
-            converged = len(block) == 0 or bool((residuals <= tolerance * lengths).all())
+        # A check costs a solve of the projected system, so it waits for the basis to grow by 10%.
+        if is_last or size > 1.1 * size_at_last_check:
+            size_at_last_check = size
+            residuals = _norms(coordinates(alphas.min())[:, newest] @ remainder, total)
+            converged = len(block) == 0 or bool((residuals <= tolerance * rhs_norms).all())
             if is_last or converged:
                 return np.array([coordinates(alpha) @ basis[:size] for alpha in alphas]), converged
 
 
 class DualEquations:
-    """The problem of `NormalEquations`, with an unknown for each row instead of each input."""
+    """The ridge problem of `NormalEquations`, with an unknown for each row, not for each input."""
 
     def __init__(self, samples: Samples, hidden: Array, direct_scale: float) -> None:
         self._samples, self._direct_scale = samples, direct_scale
         self._total = samples.total
-        self._roots = np.sqrt(samples.shares)
+        self._sqrt_weights = np.sqrt(samples.normalised_weights)
         self._hidden_mean, self._mean = samples.average(hidden), samples.mean()
         self._hidden = hidden - self._hidden_mean.astype(hidden.dtype)
         self._unit_scale = unit_scale(float(samples.average(np.square(self._hidden).sum(1))))
@@ -88,43 +107,49 @@ class DualEquations:
         self._X = X if is_sparse(X) else X - self._mean.astype(X.dtype)
 
     def _centred(self, duals: Array) -> Array:
-        """This stands for taking out the columns' means, which would fill a sparse X."""
-        return np.asarray(duals - np.outer(self._total(duals @ self._roots), self._roots))
+        """Project out the constant vector. This equals centring the columns, but keeps X sparse."""
+        return np.asarray(
+            duals - np.outer(self._total(duals @ self._sqrt_weights), self._sqrt_weights)
+        )
 
     def _primal(self, duals: Array) -> tuple[Array, Array]:
-        weighted = np.ascontiguousarray((self._centred(duals) * self._roots).T, self._X.dtype)
+        """Return the unit weights and the direct weights that these dual vectors stand for."""
+        weighted = np.ascontiguousarray(
+            (self._centred(duals) * self._sqrt_weights).T, self._X.dtype
+        )
         direct = self._total(self._X.T @ (weighted * self._direct_scale))
         direct *= self._direct_scale
         return self._total(self._hidden.T @ weighted) * self._unit_scale**2, direct
 
     def _multiply(self, duals: Array) -> Array:
         units, direct = self._primal(duals)
-        return self._centred((self._hidden @ units + self._X @ direct).T * self._roots)
+        return self._centred((self._hidden @ units + self._X @ direct).T * self._sqrt_weights)
 
     def _duals(self, alphas: Array, tolerance: float) -> tuple[Array, bool]:
         samples = self._samples
-        sides = (samples.targets - samples.average(samples.targets)).T * self._roots
-        penalties = alphas / samples.mass
+        rhs = (samples.targets - samples.average(samples.targets)).T * self._sqrt_weights
+        penalties = alphas / samples.total_weight
         results = [
-            _shifted_solutions(self._multiply, sides[part], penalties, tolerance, samples.total)
-            for part in chunks(len(sides), 1, _MAX_OUTPUTS_AT_ONCE)
+            _block_lanczos(self._multiply, rhs[part], penalties, tolerance, samples.total)
+            for part in chunks(len(rhs), 1, _MAX_OUTPUTS_AT_ONCE)
         ]
         duals, converged = zip(*results, strict=True)
         return np.concatenate(duals, axis=1), all(converged)
 
-    def _layer(self, duals: Array) -> Layer:
+    def _layer(self, duals: Array) -> OutputLayer:
         units, direct = self._primal(duals)
         bias = self._samples.average(self._samples.targets)
         bias -= self._hidden_mean @ units + self._mean @ direct
-        return Layer(units.astype(np.float64), direct, bias)
+        return OutputLayer(units.astype(np.float64), direct, bias)
 
-    def solve_roughly(self, alphas: Array) -> list[Layer]:
-        """Well enough to compare the alphas."""
+    def solve_roughly(self, alphas: Array) -> list[OutputLayer]:
+        """Return a layer for each alpha, only accurate enough to compare the alphas."""
         return [self._layer(duals) for duals in self._duals(alphas, 0.1)[0]]
 
-    def solve(self, alphas: Array) -> list[Layer]:
+    def solve(self, alphas: Array) -> list[OutputLayer]:
         solutions, converged = self._duals(alphas, 1e-2 if self._X.dtype == np.float32 else 1e-6)
         if not converged:
             message = "the direct weights did not converge: raise alpha, or scale X's columns"
+            # Level 6 is the caller of the estimator's `fit`.
             warnings.warn(message, ConvergenceWarning, stacklevel=6)
         return [self._layer(duals) for duals in solutions]

@@ -1,4 +1,4 @@
-"""Dense and sparse matrices: checking, stacking, and cutting them into chunks of rows."""
+"""Checks and stacks dense or sparse matrices, and cuts them into chunks of rows."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ _MAX_NARROW_COLUMNS = 512
 
 
 def chunks(rows: int, width: int, elements: int = _CHUNK_ELEMENTS) -> list[slice]:
+    """Return slices that cover `rows` rows of this width, each with about `elements` values."""
     step = max(elements // max(width, 1), 1)
     return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
 
 
 def is_wide_and_sparse(X: Any) -> bool:
-    """Whether dense rows of this width would waste too much."""
+    """Whether X is sparse, and so wide that dense copies of its rows would waste memory."""
     return is_sparse(X) and X.shape[1] > _MAX_NARROW_COLUMNS
 
 
@@ -34,7 +35,7 @@ def stacked(parts: list[Any]) -> Any:
 
 
 def checked_csr(name: str, arrays: tuple[Any, Any, Any], shape: tuple[int, int]) -> Any:
-    """SciPy's products trust the indices."""
+    """Build a CSR array and validate it, because SciPy's products do not check the indices."""
     try:
         matrix = sparse.csr_array(arrays, shape)
         matrix.check_format()
@@ -44,7 +45,7 @@ def checked_csr(name: str, arrays: tuple[Any, Any, Any], shape: tuple[int, int])
 
 
 def checked_rows(X: Any, spherical: bool) -> Any:
-    """An array or a canonical CSR array, at unit length if `spherical`."""
+    """Return X as a finite array or canonical CSR array, with unit rows if `spherical`."""
     if is_sparse(X):
         X = checked_csr("X", (X.data, X.indices, X.indptr), X.shape)
     points = Points.of(X)

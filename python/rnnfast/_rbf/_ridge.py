@@ -1,4 +1,4 @@
-"""The output layer by the normal equations, summed over chunks of rows."""
+"""Fits the output layer by ridge regression, summing the normal equations over chunks of rows."""
 
 from __future__ import annotations
 
@@ -11,33 +11,37 @@ import numpy as np
 from scipy import linalg
 
 from rnnfast._base.types import Array
-from rnnfast._rbf._blas import side_by_side
+from rnnfast._rbf._blas import parallel_map
 from rnnfast._rbf._matrices import chunks, dense
 from rnnfast._rbf._samples import Samples
 
-_TILE = 512  # fixed, so that the sums do not depend on the threads
+_TILE = 512  # a fixed tile size keeps the sums the same on any number of threads
 
 
-class Layer(NamedTuple):
+class OutputLayer(NamedTuple):
+    """The linear map from the units' values, and optionally the inputs, to the scores."""
+
     unit_weights: Array  # (units, outputs)
     direct_weights: Array  # (columns, outputs), or (0, outputs)
     bias: Array
 
     def scores(self, hidden: Array, X: Any) -> Array:
         scores = hidden @ self.unit_weights + self.bias
-        return np.asarray(scores + X @ self.direct_weights if len(self.direct_weights) else scores)
+        if len(self.direct_weights):
+            scores = scores + X @ self.direct_weights
+        return np.asarray(scores)
 
 
 def unit_scale(variance: float) -> float:
-    """Beside direct inputs, the units are scaled to a total variance of 1, as those are.
+    """Return the factor that gives the units a total variance of 1, as the direct inputs have.
 
-    Otherwise wide units, which vary little, would be penalised into silence.
+    Wide units vary little, so without it the ridge penalty would shrink their effect to nothing.
     """
     return float(variance**-0.5) if variance > 1e-12 else 1.0
 
 
-def _add_products(gram: Array, inputs: Array) -> None:
-    """gram += inputs.T @ inputs"""
+def _add_to_gram(gram: Array, inputs: Array) -> None:
+    """Add `inputs.T @ inputs` to `gram`, tile by tile on several threads."""
 
     def add(tile: tuple[slice, slice]) -> None:
         rows, columns = tile
@@ -46,8 +50,8 @@ def _add_products(gram: Array, inputs: Array) -> None:
             gram[columns, rows] = gram[tile].T
 
     tiles = list(itertools.combinations_with_replacement(chunks(len(gram), 1, _TILE), 2))
-    # Those on the diagonal take half the time, so they go last.
-    side_by_side(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]), len(tiles))
+    # Tiles on the diagonal take half the time, so running them last balances the threads.
+    parallel_map(add, sorted(tiles, key=lambda tile: tile[0] == tile[1]), len(tiles))
 
 
 class NormalEquations:
@@ -62,27 +66,29 @@ class NormalEquations:
     ) -> None:
         self._units = units
         size = units + (samples.X.shape[1] if direct_scale else 0)
-        shares, self._mass = samples.shares, samples.mass
+        normalised_weights, self._total_weight = samples.normalised_weights, samples.total_weight
         self._target_mean = samples.average(samples.targets)
         self._gram = np.zeros((size, size))
         self._moments = np.zeros((size, samples.targets.shape[1]))
         origin, shift = np.zeros((2, size))
-        # A chunk shorter than it is wide would spend its time on adding to the Gram matrix.
+        # The width is capped so that a chunk has at least 2,048 rows. With fewer, adding each
+        # product to a large Gram matrix would cost more than computing it.
         for part in chunks(samples.rows, min(size, 2048)):
             inputs = np.empty((part.stop - part.start, size))
             inputs[:, :units] = hidden(part)
             if direct_scale:
                 inputs[:, units:] = dense(samples.X[part])
                 inputs[:, units:] *= direct_scale
-            # Sums about a point near the mean do not cancel when the mean is taken out.
+            # The sums are taken about the first chunk's mean. That is near the true mean, so
+            # subtracting the remaining shift later loses little to cancellation.
             if part.start == 0:
                 origin = samples.agreed(np.average(inputs, 0, samples.weights[part]))
             inputs -= origin
-            shift += shares[part] @ inputs
-            roots = np.sqrt(shares[part, None])
-            inputs *= roots
-            _add_products(self._gram, inputs)
-            self._moments += inputs.T @ (roots * (samples.targets[part] - self._target_mean))
+            shift += normalised_weights[part] @ inputs
+            sqrt_weights = np.sqrt(normalised_weights[part, None])
+            inputs *= sqrt_weights
+            _add_to_gram(self._gram, inputs)
+            self._moments += inputs.T @ (sqrt_weights * (samples.targets[part] - self._target_mean))
         self._gram, self._moments, shift = map(samples.total, (self._gram, self._moments, shift))
         self._gram -= np.outer(shift, shift)
         self._mean = origin + shift
@@ -93,13 +99,20 @@ class NormalEquations:
                 self._gram *= factor
             self._moments *= self._scales
 
-    def _layer(self, solution: Array) -> Layer:
+    def _layer(self, solution: Array) -> OutputLayer:
         solution = solution * self._scales
         direct = solution[self._units :] * self._direct_scale
-        return Layer(solution[: self._units], direct, self._target_mean - self._mean @ solution)
+        return OutputLayer(
+            solution[: self._units], direct, self._target_mean - self._mean @ solution
+        )
 
-    def solve(self, alphas: Array) -> list[Layer]:
-        penalties = alphas / self._mass
+    def solve(self, alphas: Array) -> list[OutputLayer]:
+        """Return the layer for each alpha.
+
+        One alpha is solved by Cholesky factorisation. Several alphas, or one too small for that,
+        share an eigendecomposition.
+        """
+        penalties = alphas / self._total_weight
         if len(alphas) == 1 and penalties[0] > 1e-14 * self._gram.trace():
             shifted = self._gram.copy()
             shifted[np.diag_indices_from(shifted)] += penalties[0]
@@ -107,7 +120,8 @@ class NormalEquations:
                 factor = linalg.cho_factor(shifted.T, overwrite_a=True)
                 return [self._layer(linalg.cho_solve(factor, self._moments))]
         values, vectors = np.linalg.eigh(self._gram)
-        # Directions that hold only rounding get no weight, however small alpha is.
+        # Eigenvalues at the level of rounding error are dropped, as a tiny alpha would amplify
+        # them.
         kept = values > 1e-15 * max(values[-1], 0)
         values, vectors = values[kept, None], vectors[:, kept]
         moments = vectors.T @ self._moments

@@ -1,4 +1,4 @@
-"""The hidden layer: distances to dense or sparse centres, and Gaussians of them."""
+"""Computes the hidden layer: the distances to dense or sparse centres, and their Gaussians."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from scipy import sparse
 from rnnfast._base.types import Array
 from rnnfast.cluster import common_dtype, is_sparse, points_on, rbf_kernel
 
-# A column that more than this share of the centres use is quicker in the dense kernel.
-_COMMON = 1 / 16
+# If more than this fraction of the centres use a column, the dense kernel handles it faster.
+_DENSE_FRACTION = 1 / 16
 
 
 def _squared_lengths(X: Any) -> Array:
@@ -19,9 +19,12 @@ def _squared_lengths(X: Any) -> Array:
 
 
 def _distances_to_sparse(X: Any, centres: Any) -> Array:
-    is_common = np.bincount(centres.indices, minlength=X.shape[1]) > _COMMON * centres.shape[0]
+    """Add up the squared distances over the rare columns (sparse) and the common ones (dense)."""
+    is_common = (
+        np.bincount(centres.indices, minlength=X.shape[1]) > _DENSE_FRACTION * centres.shape[0]
+    )
     common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
-    # In float64, the expanded square loses little to cancellation.
+    # |x|² - 2 x·c + |c|² is computed in float64, where it loses little to cancellation.
     rare_X, rare_centres = (rows[:, rare].astype(np.float64) for rows in (X, centres))
     squares = (rare_X @ rare_centres.T).toarray()
     squares *= -2
@@ -43,12 +46,14 @@ def distances(X: Any, centres: Any, device: str = "cpu") -> Array:
     return np.asarray(points.pairwise(points.checked_centres("centers", centres), None))
 
 
-def gaussians(lengths: Array, widths: Array) -> Array:
-    limits = np.finfo(lengths.dtype)
+def gaussians(to_centres: Array, widths: Array) -> Array:
+    limits = np.finfo(to_centres.dtype)
     with np.errstate(over="ignore"):
-        exponents = np.square(lengths / widths.clip(limits.tiny, limits.max).astype(lengths.dtype))
+        exponents = np.square(
+            to_centres / widths.clip(limits.tiny, limits.max).astype(to_centres.dtype)
+        )
     exponents *= -0.5
-    # Smaller values would add nothing, and their subnormal products are slow.
+    # Values below exp(-40) would add nothing to a score, and their subnormal products are slow.
     return np.asarray(np.exp(exponents.clip(-40, out=exponents), out=exponents))
 
 

@@ -1,4 +1,4 @@
-"""The width rules. Every width is above zero, whatever the points."""
+"""Computes the units' widths by rule, and lists the widths that the search tries."""
 
 from __future__ import annotations
 
@@ -12,19 +12,23 @@ from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import distances
 
-RULES = ("max_distance", "nearest", "radius")
+WIDTH_RULES = ("max_distance", "nearest", "radius")
 _NEIGHBOURS = 2
 _MAX_CANDIDATES = 8
-_NEGLIGIBLE = 1e-6  # of the spread: a length that is only rounding
+_NEGLIGIBLE = 1e-6  # a length below this fraction of the spread is rounding error
 
 
 def spread_of(samples: Samples) -> float:
-    """The rows' RMS distance from their mean, or 1 if they are all the same."""
+    """Return the spread: the rows' RMS distance from their mean, or 1 if that is 0."""
     if samples.are_all_equal():
         return 1.0
     lengths = distances(samples.X, samples.mean().astype(samples.X.dtype)[None])[:, 0]
     longest = samples.maximum(float(lengths.max()))
-    return (longest and longest * math.sqrt(samples.average(np.square(lengths / longest)))) or 1.0
+    if longest == 0:
+        return 1.0
+    # The lengths are scaled to at most 1, so that their squares cannot overflow.
+    spread = longest * math.sqrt(samples.average(np.square(lengths / longest)))
+    return 1.0 if spread == 0 else spread
 
 
 def _by_max_distance(centres: Any) -> Array:
@@ -36,7 +40,7 @@ def _by_max_distance(centres: Any) -> Array:
 def _by_nearest(centres: Any) -> Array:
     count = centres.shape[0]
     others = min(_NEIGHBOURS, count - 1)
-    # Among the nearest is the centre itself, which adds 0.
+    # One extra neighbour is summed, because the nearest is the centre itself, at distance 0.
     sums = [
         np.partition(distances(centres[part], centres), others)[:, : others + 1].sum(1, np.float64)
         for part in chunks(count, count)
@@ -45,19 +49,22 @@ def _by_nearest(centres: Any) -> Array:
 
 
 def _by_radius(centres: Any, samples: Samples, spread: float) -> Array:
-    count, shares = centres.shape[0], samples.shares
-    squares, masses = sums = np.zeros((2, count))
+    count, weights = centres.shape[0], samples.normalised_weights
+    squares, cluster_weights = sums = np.zeros((2, count))
     for part in chunks(samples.rows, count):
         lengths = distances(samples.X[part], centres)
-        owners = lengths.argmin(1)
-        squares += np.bincount(owners, shares[part] * np.square(lengths.min(1) / spread), count)
-        masses += np.bincount(owners, shares[part], count)
-    squares, masses = samples.total(sums)
-    return np.asarray(spread * np.sqrt(squares / np.where(masses > 0, masses, 1)))
+        nearest = lengths.argmin(1)
+        squares += np.bincount(nearest, weights[part] * np.square(lengths.min(1) / spread), count)
+        cluster_weights += np.bincount(nearest, weights[part], count)
+    squares, cluster_weights = samples.total(sums)
+    return np.asarray(spread * np.sqrt(squares / np.where(cluster_weights > 0, cluster_weights, 1)))
 
 
 def widths_by_rule(rule: str | float, centres: Any, samples: Samples, spread: float) -> Array:
-    """A width of zero becomes the mean of the others or, failing those, the spread."""
+    """Return a width above 0 for each centre. `rule` is a rule's name, or the width itself.
+
+    A width that the rule makes zero becomes the mean of the others, or the spread if all are zero.
+    """
     if not isinstance(rule, str):
         return np.full(centres.shape[0], rule)
     if rule == "radius":
@@ -69,8 +76,11 @@ def widths_by_rule(rule: str | float, centres: Any, samples: Samples, spread: fl
 
 
 def candidate_widths(held_out_distances: Array, spread: float) -> Array:
-    """From units that barely reach a new row to ones that are nearly flat over all the rows."""
-    gap = float(np.median(held_out_distances.min(1)))
-    narrowest, widest = np.clip(gap / 2, _NEGLIGIBLE * spread, spread / 2), 4 * spread
+    """Return the widths to try, spaced geometrically.
+
+    The narrowest units barely reach a held-out row, and the widest are nearly flat over all rows.
+    """
+    typical_distance = float(np.median(held_out_distances.min(1)))
+    narrowest, widest = np.clip(typical_distance / 2, _NEGLIGIBLE * spread, spread / 2), 4 * spread
     count = min(round(1.5 * math.log2(widest / narrowest)) + 1, _MAX_CANDIDATES)
     return np.geomspace(narrowest, widest, count)

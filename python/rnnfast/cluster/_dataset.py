@@ -105,7 +105,7 @@ class WeightedPoints:
 
 
 def row_weights(sample_weight: Any, rows: int, ranks: Ranks = ALONE) -> Array:
-    """Return a checked weight for each row. None gives every row 1, and a number gives it to all."""
+    """Return a checked weight for each row. A number applies to every row, and None means 1."""
     with ranks.failing_together():
         weights = _checked_weights(sample_weight, rows)
     if not ranks.any(weights.any()):

@@ -38,3 +38,8 @@ comm : mpi4py communicator, optional
     Cluster the rows of all its ranks together, on the CPU. Each rank passes its own rows and
     the same options. It gets the same centres as the others, and the labels of its own rows.
 """
+
+IGNORED_Y = """
+y : None
+    Ignored. scikit-learn's pipelines pass it.
+"""

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _with_shared_docs = filled(
     data=_docs.DATA,
-    ignored_y="y : None\n    Ignored. scikit-learn's pipelines pass it.",
+    ignored_y=_docs.IGNORED_Y,
     sample_weight=_docs.SAMPLE_WEIGHT,
     stopping=_docs.STOPPING,
     spherical=_docs.SPHERICAL,

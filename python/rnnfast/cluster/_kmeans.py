@@ -59,8 +59,10 @@ def solve(
     runs = checks.integer("n_init", n_init, 1)
     if isinstance(init, str):
         init_kind = init
+    elif is_fixed:
+        init_kind = "centres"
     else:
-        init_kind = "centres" if is_fixed else "a function"
+        init_kind = "a function"
     options = {"n_clusters": count, "init": init_kind, "n_init": runs, "max_iter": steps}
     data.require_same(options | {"tol": tol, "spherical": data.spherical})
     own_seed = checks.draw_seed(seed)

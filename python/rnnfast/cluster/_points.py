@@ -35,7 +35,7 @@ def dense_matrix(name: str, matrix: Any, dtype: np.dtype[Any]) -> Array:
 
 
 def conform_centres(name: str, centres: Any, dtype: np.dtype[Any], columns: int) -> Array:
-    """Return the centres as a dense array of `dtype`, and check that they have `columns` columns."""
+    """Return the centres as a dense array of `dtype`, after checking their number of columns."""
     array = dense_matrix(name, centres, dtype)
     if len(array) == 0 or array.shape[1] != columns:
         raise ValueError(

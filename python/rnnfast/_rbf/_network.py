@@ -1,45 +1,50 @@
-"""What the RBF classifier and regressor share: arguments, scores and their part of a file."""
+"""The base class of the RBF classifier and regressor: fitting, scoring, saving and loading."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base import checks
 from rnnfast._base.checks import require_finite
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, Communicator, Matrix, RandomState
 from rnnfast._distributed import joined
 from rnnfast._gpu.extension import checked_device
 from rnnfast._rbf._blas import one_blas_thread
 from rnnfast._rbf._centres import automatic_count
-from rnnfast._rbf._fitting import Choice, Fitting, Settings
+from rnnfast._rbf._fitting import Hyperparameters, NetworkFitter, SearchResult
 from rnnfast._rbf._matrices import checked_csr, checked_rows, chunks
-from rnnfast._rbf._ridge import Layer
+from rnnfast._rbf._ridge import OutputLayer
 from rnnfast._rbf._samples import Samples, TrainingSet
 from rnnfast._rbf._units import activations
-from rnnfast._rbf._widths import RULES
+from rnnfast._rbf._widths import WIDTH_RULES
 from rnnfast._sklearn.estimator import Estimator, require_on_host, seed_of
 from rnnfast.cluster import MAX_CLUSTERS, is_sparse, require_dense
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 _MAX_CENTRES = 20_000  # their Gram matrix takes 3.2 GB
 
 
-def _word_or_positive(name: str, value: Any, words: tuple[str, ...]) -> str | float:
+def _choice_or_positive(name: str, value: Any, words: tuple[str, ...]) -> str | float:
     if isinstance(value, str):
         return checks.choice(name, value, words)
     return checks.positive(name, value)
 
 
-def _finite(tensors: dict[str, Array], name: str, shape: tuple[int, ...]) -> Array:
+def _finite_tensor(tensors: dict[str, Array], name: str, shape: tuple[int, ...]) -> Array:
     array = checks.require_shape(name, checks.floats(name, tensors[name]), shape)
     require_finite(name, array)
     return array
 
 
 class RBFNetwork(Estimator):
+    """Gaussian units and a ridge output layer. A subclass turns y into the targets."""
+
     _CENTRE_CHOICES: tuple[str, ...] = ("kmeans", "random", "all")
     n_centers: int | str
     centers: str
@@ -48,42 +53,92 @@ class RBFNetwork(Estimator):
     alpha: str | float
     direct: bool
     spherical: bool
-    random_state: Any
+    random_state: RandomState
     device: str
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """With `comm`, these are this rank's rows."""
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        comm: Communicator | None = None,
+    ) -> Self:
+        """Choose the centres and widths, and fit the output layer.
+
+        The order of the rows has no effect. A fit that fails leaves the earlier model unchanged.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, in host memory. With a CUDA device they must be dense.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            For the classifier, a label for each row, of at least two classes. For the regressor,
+            one or several numbers for each row.
+        sample_weight : array-like of shape (n_samples,) or float, optional
+            A weight of 0 or more for each row; 1 by default. A weight of 2 equals a repeated row.
+        comm : mpi4py communicator, optional
+            Fit one network to the rows of all its ranks. Each rank passes its own rows, at least
+            one of them with weight, and ends with the same model.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If X or y holds NaN or infinity. The message names the row.
+
+        Warns
+        -----
+        sklearn.exceptions.ConvergenceWarning
+            If X has fewer distinct rows than `n_centers`, or if the iterative solver for direct
+            weights on wide rows does not converge.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> X = np.linspace(-3, 3, 50)[:, None]
+        >>> model = rf.RBFRegressor(8, random_state=0).fit(X, np.hstack([np.sin(X), np.cos(X)]))
+        >>> model.centers_.shape, model.coef_.shape
+        ((8, 1), (2, 8))
+        """
         with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
             # The seed is taken from the first rank, so it may differ.
             ranks.require_same(self.get_params() | {"random_state": None})
             with ranks.failing_together():
                 require_on_host(self, y)
-                X, y = self._checked_data(X, y)
-                X = self._rows(X)
+                X, checked_y = self._checked_data(X, y)
+                X = self._checked_rows(X)
             ranks.require_same(self._column_names())
-            return self._learn(TrainingSet(X, y, sample_weight, ranks))
+            return self._learn(TrainingSet(X, checked_y, sample_weight, ranks))
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Any, Array]:
+        """Return X and y as scikit-learn's checks convert them."""
         raise NotImplementedError
 
     def _learn(self, data: TrainingSet) -> Self:
+        """Turn y into targets, and call `_fit` with them."""
         raise NotImplementedError
 
-    def _rows(self, X: Any) -> Any:
+    def _checked_rows(self, X: Any) -> Any:
         require_dense(X, checked_device(self.device))
         return checked_rows(X, checks.flag("spherical", self.spherical))
 
-    def _count(self, samples: Samples) -> int:
+    def _unit_count(self, samples: Samples) -> int:
         if isinstance(self.n_centers, str):
             checks.choice("n_centers", self.n_centers, ("auto",))
             count = automatic_count(samples, checks.flag("direct", self.direct))
         else:
             count = checks.integer("n_centers", self.n_centers, 0, MAX_CLUSTERS)
         if count and self.centers == "all":
-            count = len(samples.unique(samples.fingerprints))
+            count = len(samples.unique(samples.hashes))
         if min(count, samples.total_rows) > _MAX_CENTRES:
             raise ValueError(
                 f"n_centers={self.n_centers!r} with centers={self.centers!r} asks for {count:,} "
@@ -91,48 +146,51 @@ class RBFNetwork(Estimator):
             )
         return count
 
-    def _settings(self, samples: Samples) -> Settings:
-        alpha = _word_or_positive("alpha", self.alpha, ("auto",))
-        settings = Settings(
+    def _hyperparameters(self, samples: Samples) -> Hyperparameters:
+        alpha = _choice_or_positive("alpha", self.alpha, ("auto",))
+        options = Hyperparameters(
             checks.choice("centers", self.centers, self._CENTRE_CHOICES),
-            self._count(samples),
-            _word_or_positive("width", self.width, ("auto", *RULES)),
+            self._unit_count(samples),
+            _choice_or_positive("width", self.width, ("auto", *WIDTH_RULES)),
             checks.positive("width_scale", self.width_scale),
             None if isinstance(alpha, str) else alpha,
             checks.flag("direct", self.direct),
             self.spherical,
             self.device,
         )
-        if settings.units == 0 and not settings.direct:
+        if options.units == 0 and not options.direct:
             raise ValueError("n_centers=0 needs direct=True, or the network has no inputs")
-        if settings.width not in RULES:
-            return settings._replace(width_scale=1.0)
-        return settings
+        if options.width not in WIDTH_RULES:
+            return options._replace(width_scale=1.0)
+        return options
 
-    def _fit(self, samples: Samples, needs_trials: bool) -> Choice | None:
-        settings = self._settings(samples)
-        fitting = Fitting(samples, settings, samples.agreed(seed_of(self.random_state)))
-        width, alpha, choice = settings.width, settings.alpha, None
-        if needs_trials or alpha is None or (width == "auto" and settings.units):
-            choice = fitting.choose()
-            width, alpha = choice.width, choice.alpha
-        self._store(*fitting.finish(width, alpha), alpha)
-        if self.n_centers != "auto" and len(self.widths_) < settings.units:
+    def _fit(self, samples: Samples, needs_held_out_scores: bool) -> SearchResult | None:
+        """Fit and store the network. Return the search's result, or None if it needed none."""
+        options = self._hyperparameters(samples)
+        fitter = NetworkFitter(samples, options, samples.agreed(seed_of(self.random_state)))
+        width, alpha, search = options.width, options.alpha, None
+        if needs_held_out_scores or alpha is None or (width == "auto" and options.units):
+            search = fitter.search()
+            width, alpha = search.width, search.alpha
+        self._store(*fitter.fit_final(width, alpha), alpha)
+        if self.n_centers != "auto" and len(self.widths_) < options.units:
             message = (
-                f"n_centers is {settings.units}, but X has distinct rows for only "
+                f"n_centers is {options.units}, but X has distinct rows for only "
                 f"{len(self.widths_)}"
             )
+            # Level 4 is the caller of `fit`.
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return choice
+        return search
 
-    def _store(self, centres: Any, widths: Array, layer: Layer, alpha: float) -> None:
+    def _store(self, centres: Any, widths: Array, layer: OutputLayer, alpha: float) -> None:
         self.centers_, self.widths_, self.alpha_ = centres, widths, float(alpha)
         self.coef_, self.direct_coef_ = layer.unit_weights.T, layer.direct_weights.T
         self.intercept_ = layer.bias
 
     def _scores(self, X: Any) -> Array:
-        X = self._rows(self._validated(X, reset=False))
-        layer = Layer(self.coef_.T, self.direct_coef_.T, self.intercept_)
+        """Return the outputs for X, as (rows, outputs). Chunks of rows bound the memory."""
+        X = self._checked_rows(self._validated(X, reset=False))
+        layer = OutputLayer(self.coef_.T, self.direct_coef_.T, self.intercept_)
         width = len(self.widths_) + (0 if is_sparse(X) else X.shape[1])
         parts = (X[part] for part in chunks(X.shape[0], width))
         if is_sparse(self.centers_) and checked_device(self.device) != "cpu":
@@ -162,16 +220,16 @@ class RBFNetwork(Estimator):
             at, starts = tensors["center_columns"], tensors["center_starts"]
             if at.dtype.kind != "i" or starts.dtype.kind != "i":
                 raise ValueError("center_columns and center_starts must be integers")
-            arrays = _finite(tensors, "centers", (at.size,)), at.copy(), starts.copy()
+            arrays = _finite_tensor(tensors, "centers", (at.size,)), at.copy(), starts.copy()
             centres = checked_csr("centers", arrays, (count, columns))
         else:
-            centres = _finite(tensors, "centers", (count, columns))
-        widths = _finite(tensors, "widths", (count,))
+            centres = _finite_tensor(tensors, "centers", (count, columns))
+        widths = _finite_tensor(tensors, "widths", (count,))
         checks.positive("widths", widths.min(initial=1))
         direct_rows = columns if tensors["direct_weights"].size else 0
-        layer = Layer(
-            _finite(tensors, "unit_weights", (count, outputs)),
-            _finite(tensors, "direct_weights", (direct_rows, outputs)),
-            _finite(tensors, "bias", (outputs,)),
+        layer = OutputLayer(
+            _finite_tensor(tensors, "unit_weights", (count, outputs)),
+            _finite_tensor(tensors, "direct_weights", (direct_rows, outputs)),
+            _finite_tensor(tensors, "bias", (outputs,)),
         )
         self._store(centres, widths, layer, checks.positive("alpha", fitted["alpha"]))

@@ -1,0 +1,64 @@
+"""The parts of their docstrings that the RBF classifier and regressor share."""
+
+MODEL = """
+Unit j computes φ_j(x) = exp(-|x - t_j|² / (2 σ_j²)) from its centre t_j and width σ_j. Output k
+is b_k + Σ_j w_jk φ_j(x), plus v_k · x with `direct`. Distances treat all columns alike, so
+scale columns that have different units. `rnnfast.save` writes a fitted network.
+"""
+
+N_CENTERS = """
+n_centers : int or "auto", default "auto"
+    The number of units, at most 20,000. "auto" is 10 √n for n distinct rows, up to 1,000, or up
+    to 200 with `direct` on more than 512 sparse columns. 0 needs `direct`, and gives a linear
+    ridge model.
+"""
+
+WIDTH_AND_ALPHA = """
+width : float or {"auto", "max_distance", "nearest", "radius"}, default "auto"
+    The width σ. A number is used for all the units, and "auto" chooses one number by the error
+    on held-out rows. The others are rules:
+
+    - "max_distance": d / sqrt(2 k), for k centres that are at most d apart.
+    - "nearest": each centre's mean distance to its two nearest centres.
+    - "radius": each centre's RMS distance to the rows that are nearest to it.
+width_scale : float, default 1.0
+    Multiplies the widths from a rule, which are often too narrow in many dimensions.
+alpha : float or "auto", default "auto"
+    The ridge penalty on the weights, above 0. The bias has none. "auto" chooses it by the error
+    on held-out rows.
+direct : bool, default False
+    Add weights v from the inputs straight to the outputs.
+"""
+
+COMPUTATION = """
+spherical : bool, default False
+    Scale the rows and centres to unit length, so that only their cosines count.
+random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
+    Seeds the centres and the choice of held-out rows. None draws from NumPy's global state.
+device : str, default "cpu"
+    With "cuda" or "cuda:N", K-means and the units run on a GPU. X stays in host memory.
+"""
+
+ATTRIBUTES = """
+centers_ : ndarray or sparse matrix of shape (n_units, n_features)
+    The centres. They are sparse if X is sparse and has more than 512 columns.
+widths_ : ndarray of shape (n_units,)
+    Each unit's σ.
+alpha_ : float
+    The ridge penalty that was used.
+coef_ : ndarray of shape (n_outputs, n_units)
+    The weights w from the units.
+direct_coef_ : ndarray of shape (n_outputs, n_features)
+    The weights v from the inputs. Without `direct` it has no columns.
+intercept_ : ndarray of shape (n_outputs,)
+    The biases b.
+n_features_in_ : int
+    The number of columns of X.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    The names of the columns, if X was a data frame whose columns have string names.
+"""
+
+ROWS = """
+X : array-like or sparse matrix of shape (n_samples, n_features)
+    The rows, with the columns that `fit` was given.
+"""
