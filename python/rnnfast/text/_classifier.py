@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from rnnfast._base import checks
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, RandomState
 from rnnfast._io.models import under
 from rnnfast._rbf import RBFClassifier
 from rnnfast._sklearn.estimator import Estimator
@@ -20,7 +21,11 @@ from rnnfast.text._folding import strings
 from rnnfast.text._terms import choose_recipe
 from rnnfast.text._vocabulary import Vocabulary
 
-_NETWORK = "network."  # begins the names of its tensors in a file
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from scipy.sparse import csr_matrix
+
+_NETWORK_PREFIX = "network."  # marks the RBF network's tensors in a file
 
 
 def _checked_labels(labels: Any, count: int) -> Array:
@@ -39,20 +44,82 @@ def _checked_labels(labels: Any, count: int) -> Array:
 
 
 class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """Classifies strings: terms, mutual information, TF-IDF, an RBF network. See docs/text.md.
+    """A scikit-learn classifier for Chinese or English strings, built on an RBF network.
 
-    `tokens` is "words", "chars", "both" or a function from a string to its words. `stop_words` is
-    a language code, a list or None. `preset="paper"` keeps only Chinese words that are not stop
-    words. The arguments from `n_centers` on are `RBFClassifier`'s.
+    A text is folded (NFKC, lower case, simplified Chinese) and cut into terms. Terms are selected
+    by their mutual information with the classes, and a text becomes their TF-IDF vector, of unit
+    length. An `RBFClassifier` with `spherical=True` classifies the vectors. `rnnfast.save` writes
+    the whole pipeline.
+
+    Parameters
+    ----------
+    tokens : {"auto", "words", "chars", "both"} or callable, default "auto"
+        Whether the terms are words, character n-grams or both. A function from a folded string to
+        its words may be given, but `rnnfast.save` cannot write such a model. "auto" is "both" for
+        Chinese texts with a median length under 200 characters, "chars" for Japanese, Thai, Lao,
+        Khmer and Burmese, and otherwise "words".
+    ngrams : (int, int) or "auto", default "auto"
+        The shortest and longest n-gram, up to 8. They count characters for "chars" and "both",
+        where "auto" is (1, 2). Otherwise they count words, and "auto" is (1, 1).
+    user_words : list of str, optional
+        Words and phrases to keep whole, such as "New York". They cannot go with a function as
+        `tokens`.
+    stop_words : list of str, str or None, default "auto"
+        The words to drop: a list, a language code of stopwordsiso such as "zh", or None. "auto"
+        drops common Chinese and English function words if the tokens are "words", and else none.
+    stop_filter : {"auto", "set", "bloom", "list"}, default "auto"
+        The structure in which stop words are looked up. All give the same result. "auto" is "set",
+        which is the fastest.
+    n_features : int, "auto" or None, default "auto"
+        The maximum number of terms to select, or None for all. "auto" is 30,000 for single words
+        and otherwise 200,000.
+    selection : {"weighted", "pointwise"}, default "weighted"
+        The score of term w for class c. "pointwise" is log(P(w|c) / P(w)), which favours rare
+        terms, and "weighted" is P(w|c) times that. The classes take turns to add their best term.
+    preset : "paper", optional
+        Filter as Lu Manli (2014) does, which keeps only Chinese words. "auto" then means "words"
+        for `tokens`, "zh" for `stop_words` and "bloom" for `stop_filter`.
+    n_centers : int or "auto", default "auto"
+        The number of RBF units. "auto" grows with the number of texts, as in `RBFClassifier`. 0
+        leaves only the direct weights.
+    centers : {"per_class", "kmeans", "random", "all"}, default "per_class"
+        Where the units' centres come from: K-means within each class, K-means on all the texts,
+        texts drawn at random, or all the distinct texts.
+    direct : bool, default True
+        Add weights from the terms straight to the outputs.
+    alpha : float or "auto", default "auto"
+        The ridge penalty on the output layer, above 0. "auto" chooses it on held-out texts.
+    class_weight : dict, "balanced" or None, default "balanced"
+        A weight for each class's texts, as {label: weight}. "balanced" gives every class the same
+        total weight, and None gives every text the same.
+    random_state : int, numpy.random.RandomState, numpy.random.Generator or None, default 0
+        Seeds the centres and the choice of held-out texts. None draws from NumPy's global state.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    vocabulary_ : dict of str to int
+        Each selected term's column in the result of `transform`.
+    network_ : RBFClassifier
+        The fitted network.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> texts = ["team wins match", "coach praises team", "bank cuts rates", "bank buys stocks"]
+    >>> model = rf.text.TextClassifier().fit(texts, ["sport", "sport", "money", "money"])
+    >>> model.predict(["The bank raises its rates."]).tolist()
+    ['money']
     """
 
     def __init__(
         self,
         *,
-        tokens: Any = "auto",
-        ngrams: Any = "auto",
-        user_words: Any = None,
-        stop_words: Any = "auto",
+        tokens: str | Callable[[str], Iterable[str]] = "auto",
+        ngrams: tuple[int, int] | str | None = "auto",
+        user_words: Iterable[str] | None = None,
+        stop_words: str | Iterable[str] | None = "auto",
         stop_filter: str = "auto",
         n_features: int | str | None = "auto",
         selection: str = "weighted",
@@ -61,8 +128,8 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         centers: str = "per_class",
         direct: bool = True,
         alpha: float | str = "auto",
-        class_weight: Any = "balanced",
-        random_state: Any = 0,
+        class_weight: str | Mapping[Any, float] | None = "balanced",
+        random_state: RandomState = 0,
     ) -> None:
         self.tokens = tokens
         self.ngrams = ngrams
@@ -90,69 +157,208 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
+        """The sorted labels that `fit` was given, as an array of shape (n_classes,)."""
         return self.network_.classes_
 
     @property
     def vocabulary_(self) -> dict[str, int]:
-        """Each selected term's column in `transform`."""
+        """A dict from each selected term to its column in the result of `transform`."""
         return self._vocabulary.features
 
-    def fit(self, texts: Any, labels: Any) -> Self:
+    def fit(self, texts: Iterable[str], labels: ArrayLike) -> Self:
+        """Select the terms and fit the network.
+
+        A fit that fails leaves the earlier model unchanged.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The training documents.
+        labels : array-like of shape (n_texts,)
+            A string or number for each text, of at least two classes.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a label is missing, or if the texts have no terms once they are filtered.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["The team wins", "A bank fails"], [1, 2])
+        >>> sorted(model.vocabulary_)
+        ['a', 'bank', 'fails', 'team', 'wins']
+        """
         vocabulary, rows, labels = self._learn(texts, labels)
         network = self._network().fit(rows, labels)
-        # Kept only now, so that a fit that fails leaves the earlier model whole.
+        # The attributes are set last, so that a fit that fails leaves the earlier model unchanged.
         self._vocabulary: Vocabulary = vocabulary
         self.network_: RBFClassifier = network
         self._class_sizes: Array = np.unique(labels, return_counts=True)[1]
         return self
 
-    def transform(self, texts: Any) -> Any:
-        """A sparse TF-IDF row for each text, of unit length unless it has no selected term."""
+    def transform(self, texts: Iterable[str]) -> csr_matrix:
+        """Turn texts into the TF-IDF vectors that the network reads.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The documents.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (n_texts, len(vocabulary_))
+            Rows of (1 + log count) × idf. Each has unit length, unless it has no selected term.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["team wins", "bank fails"], ["sport", "money"])
+        >>> rows = model.transform(["our team"])
+        >>> rows.shape, round(float(rows[0, model.vocabulary_["team"]]), 3)
+        ((1, 4), 1.0)
+        """
         check_is_fitted(self)
         return self._vocabulary.vectors("texts", texts)[0]
 
-    def predict(self, texts: Any) -> Array:
-        """A text with no known term gets the commonest class of the training set."""
+    def predict(self, texts: Iterable[str]) -> Array:
+        """Predict the most probable class of each text.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The documents.
+
+        Returns
+        -------
+        ndarray of shape (n_texts,)
+            Labels from `classes_`. A text with no known term gets the commonest class in training.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["team wins", "bank fails"], ["sport", "money"])
+        >>> model.predict(["our team wins"]).tolist()
+        ['sport']
+        """
         best = self.predict_proba(texts).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def predict_proba(self, texts: Any) -> Array:
-        """A text with no known term gets the classes' shares of the training set."""
+    def predict_proba(self, texts: Iterable[str]) -> Array:
+        """Estimate the classes' probabilities for each text.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The documents.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_classes)
+            A column for each of `classes_`. A text with no known term gets the classes' frequencies
+            in training.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["team wins", "bank fails"], ["sport", "money"])
+        >>> model.predict_proba(["unheard words"]).tolist()
+        [[0.5, 0.5]]
+        """
         check_is_fitted(self)
         rows, known = self._vocabulary.vectors("texts", texts)
-        chances = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
+        probabilities = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
         if known.any():
-            chances[known] = self.network_.predict_proba(rows[known])
-        return chances
+            probabilities[known] = self.network_.predict_proba(rows[known])
+        return probabilities
 
     def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
-        """Up to n terms that each class uses more than the corpus does, best first."""
+        """List the terms that are most typical of each class.
+
+        Parameters
+        ----------
+        n : int, default 10
+            The maximum number of terms for each class.
+
+        Returns
+        -------
+        dict of label to list of str
+            The terms that each class uses more often than the whole corpus does, best first.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> texts = ["team beats team", "bank buys bank"]
+        >>> rf.text.TextClassifier().fit(texts, ["sport", "money"]).top_terms(1)
+        {'money': ['bank'], 'sport': ['team']}
+        """
         check_is_fitted(self)
         n, terms = checks.integer("n", n, 1), self._vocabulary.terms
         ranked = zip(self.classes_.tolist(), self._vocabulary.typical, strict=True)
         return {label: [terms[column] for column in columns[:n]] for label, columns in ranked}
 
-    def nearest(self, texts: Any, documents: Any, n: int = 5) -> tuple[Array, Array]:
-        """For each text, the indices of the n documents most like it, and their cosines."""
+    def nearest(
+        self, texts: Iterable[str], documents: Iterable[str], n: int = 5
+    ) -> tuple[Array, Array]:
+        """Find the documents that are most like each text, by the cosine of their TF-IDF vectors.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The queries.
+        documents : iterable of str
+            The documents to search, which need not be those of training.
+        n : int, default 5
+            The number of documents to return for each text, if there are that many.
+
+        Returns
+        -------
+        indices : ndarray of shape (n_texts, min(n, n_documents))
+            Indices into `documents`, with the most similar first.
+        cosines : ndarray of the same shape
+            Their similarities, from 0 to 1.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> documents = ["team wins", "bank fails"]
+        >>> model = rf.text.TextClassifier().fit(documents, ["sport", "money"])
+        >>> indices, cosines = model.nearest(["which bank?"], documents, n=1)
+        >>> indices.tolist(), round(float(cosines[0, 0]), 2)
+        ([[1]], 0.71)
+        """
         check_is_fitted(self)
         return self._vocabulary.nearest(texts, documents, checks.integer("n", n, 1))
 
     def _learn(self, texts: Any, labels: Any) -> tuple[Vocabulary, Any, Array]:
-        """The vocabulary, the texts' vectors and the checked labels."""
+        """Select the terms. Return the vocabulary, the texts' vectors and the checked labels."""
         texts = strings("texts", texts)
         labels = _checked_labels(labels, len(texts))
         selection = checks.choice("selection", self.selection, SELECTIONS)
         if isinstance(self.n_features, str | None):
             is_all = checks.choice("n_features", self.n_features, ("auto", None)) is None
-            most = 2**31 - 1 if is_all else None
+            max_features = 2**31 - 1 if is_all else None
         else:
-            most = checks.integer("n_features", self.n_features, 1)
-        words = self.user_words, self.stop_words, self.stop_filter
-        recipe = choose_recipe(texts, self.tokens, self.ngrams, *words, self.preset)
+            max_features = checks.integer("n_features", self.n_features, 1)
+        recipe = choose_recipe(
+            texts,
+            self.tokens,
+            self.ngrams,
+            self.user_words,
+            self.stop_words,
+            self.stop_filter,
+            self.preset,
+        )
         classes = np.unique(labels, return_inverse=True)[1]
-        return *Vocabulary.learn(recipe, texts, classes, selection, most), labels
+        return *Vocabulary.learn(recipe, texts, classes, selection, max_features), labels
 
     def _network(self) -> RBFClassifier:
+        """Return an unfitted RBF network with this classifier's arguments."""
         return RBFClassifier(
             self.n_centers,
             centers=self.centers,
@@ -168,18 +374,18 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         config, tensors = self._vocabulary.to_file()
         config["network"], network_tensors = self.network_._to_file()
         config["parameters"] = parameters = self._parameters_for_file()
-        del parameters["class_weight"]  # the network keeps it, with its keys' types
+        del parameters["class_weight"]  # it is saved with the network, which keeps key types
         for name in ("user_words", "stop_words"):
             if not isinstance(parameters[name], str | None):
                 parameters[name] = config["recipe"][name]
         if not isinstance(self.ngrams, str | None):
             parameters["ngrams"] = config["recipe"]["ngrams"]
-        tensors |= {_NETWORK + name: tensor for name, tensor in network_tensors.items()}
+        tensors |= {_NETWORK_PREFIX + name: tensor for name, tensor in network_tensors.items()}
         return config, tensors | {"class_sizes": self._class_sizes}
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        network = RBFClassifier._from_file(config["network"], under(_NETWORK, tensors))
+        network = RBFClassifier._from_file(config["network"], under(_NETWORK_PREFIX, tensors))
         model = cls(**config["parameters"], class_weight=network.class_weight)
         if isinstance(model.ngrams, list):
             model.ngrams = tuple(model.ngrams)

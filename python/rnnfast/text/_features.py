@@ -14,13 +14,15 @@ from sklearn.preprocessing import normalize
 from rnnfast._base.types import Array
 
 SELECTIONS = ("weighted", "pointwise")
-# A letter or digit alone is mostly a piece of a formula or a list, which a few documents repeat
-# hundreds of times. At full score, these would crowd the words out of a short selection.
-_LONE_CHARACTER_SHARE = 0.1
+# The score of a single letter or digit is multiplied by this. Such terms mostly come from formulas
+# or lists, which a few documents repeat hundreds of times, and would crowd out the words.
+_LONE_CHARACTER_FACTOR = 0.1
 
 
-def _counts(documents: Iterable[list[str]], column_of: Callable[[str], int]) -> tuple[Array, ...]:
-    """A CSR matrix's arrays. Documents are read one by one, so their terms never pile up."""
+def _count_arrays(
+    documents: Iterable[list[str]], column_of: Callable[[str], int]
+) -> tuple[Array, ...]:
+    """Return the CSR arrays of the term counts. Only one document's terms are held at a time."""
     columns, counts = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
     for document in map(Counter, documents):
         columns.append(np.fromiter(map(column_of, document), np.int32, len(document)))
@@ -31,27 +33,30 @@ def _counts(documents: Iterable[list[str]], column_of: Callable[[str], int]) -> 
 def count_all(
     documents: Iterable[list[str]], keep: Callable[[list[str]], list[str]]
 ) -> tuple[Any, list[str]]:
-    """How often each document holds each term that `keep` returns, and those terms."""
+    """Return the documents' counts of each term that `keep` returns, and those terms."""
     columns: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    arrays = _counts(documents, columns.__getitem__)
+    arrays = _count_arrays(documents, columns.__getitem__)
     counts = sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
     terms = keep(list(columns))
     return counts[:, [columns[term] for term in terms]], terms
 
 
 def count_known(documents: Iterable[list[str]], columns: Mapping[str, int]) -> Any:
+    """Return the documents' counts of the terms in `columns`. Other terms are ignored."""
     known = (list(filter(columns.__contains__, terms)) for terms in documents)
-    arrays = _counts(known, columns.__getitem__)
+    arrays = _count_arrays(known, columns.__getitem__)
     return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
 
 
 class Ranking(NamedTuple):
-    columns: Array  # that a class uses, best first
-    typical: Array  # those that it uses more than the corpus does
+    """One class's terms, as columns of the counts, from the highest score down."""
+
+    columns: Array  # every term that the class uses
+    typical: Array  # the terms that it uses more often than the whole corpus does
 
 
 def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> list[Ranking]:
-    """One for each class. `classes` numbers the rows' classes from 0."""
+    """Rank each class's terms by mutual information. `classes` numbers the classes from 0."""
 
     def totals(rows: Any) -> Array:
         return np.bincount(rows.indices, rows.data, len(terms))
@@ -68,17 +73,17 @@ def rankings(counts: Any, terms: list[str], classes: Array, selection: str) -> l
         used = np.flatnonzero(in_class)
         within = smoothed(in_class)[used]
         scores = np.log(within / overall[used]) * (within if selection == "weighted" else 1)
-        scores[is_lone[used]] *= _LONE_CHARACTER_SHARE
+        scores[is_lone[used]] *= _LONE_CHARACTER_FACTOR
         columns = used[np.argsort(-scores, kind="stable")]
         ranked.append(Ranking(columns, columns[: np.count_nonzero(scores > 0)]))
     return ranked
 
 
-def in_turn(ranked: list[Array], most: int) -> Array:
-    """Each class's best term, then each one's second best, and so on, with no repeats."""
-    places = np.concatenate([np.arange(len(columns)) for columns in ranked])
-    queue = np.concatenate(ranked)[np.argsort(places, kind="stable")]
-    return np.asarray(queue[np.sort(np.unique(queue, return_index=True)[1])[:most]])
+def round_robin(ranked: list[Array], count: int) -> Array:
+    """Return `count` distinct terms: each class's best, then each one's second best, and so on."""
+    positions = np.concatenate([np.arange(len(columns)) for columns in ranked])
+    queue = np.concatenate(ranked)[np.argsort(positions, kind="stable")]
+    return np.asarray(queue[np.sort(np.unique(queue, return_index=True)[1])[:count]])
 
 
 def inverse_frequencies(counts: Any) -> Array:
@@ -87,7 +92,7 @@ def inverse_frequencies(counts: Any) -> Array:
 
 
 def tf_idf(counts: Any, idf: Array) -> Any:
-    """Rows of (1 + log count) × idf, at unit length."""
+    """Return rows of (1 + log count) × idf, scaled to unit length."""
     rows = counts.sorted_indices()
     rows.data = (1 + np.log(rows.data)) * idf[rows.indices]
     return normalize(rows, copy=False) if rows.nnz else rows

@@ -1,4 +1,4 @@
-"""Takes users' strings, and brings the many ways to write a character to one."""
+"""Checks users' strings, and folds the variant forms of each character into one."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ud800-\udfff\ufe00-\ufe0f\ufef
 
 
 def strings(name: str, values: Any) -> list[str]:
+    """Return `values` as a list, after checking that it is a flat collection of strings."""
     is_table = isinstance(values, Mapping) or getattr(values, "ndim", 1) != 1
     if isinstance(values, str | bytes) or is_table or not isinstance(values, Iterable):
         found = f"shape {values.shape}" if hasattr(values, "shape") else reprlib.repr(values)
@@ -34,15 +35,16 @@ def _simplifier() -> Any:
 
 
 def fold(text: str) -> str:
-    """NFKC, in lower case and simplified Chinese."""
+    """Return the text in NFKC form, lower case and simplified Chinese."""
     if text.isascii():
         return text.lower()
-    # NFKC in its two steps: the second then mostly ends at Python's quick check.
+    # NFKC is done as NFKD and then NFC. That is faster, as Python's quick check usually finds that
+    # the second step has nothing to do.
     decomposed = unicodedata.normalize("NFKD", _INVISIBLE.sub("", text))
     composed = unicodedata.normalize("NFC", decomposed.casefold().replace("’", "'"))
     return str(_simplifier().convert(composed))
 
 
 def folded_words(name: str, words: Any) -> list[str]:
-    """Sorted, with no repeats, blanks or stray spaces."""
+    """Return the words folded and sorted, without repeats, blanks or stray spaces."""
     return sorted({" ".join(fold(word).split()) for word in strings(name, words)} - {""})

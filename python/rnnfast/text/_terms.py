@@ -1,4 +1,4 @@
-"""Turns a document into its terms, in a way that suits the corpus."""
+"""Chooses how to tokenise a corpus, and turns each document into its terms."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ from rnnfast.text._folding import fold, folded_words, strings
 from rnnfast.text._stop_words import FILTERS, remover, stop_list
 from rnnfast.text._words import HAN, HAN_RUN, Segmenter
 
-_LONGEST_NGRAM = 8
-_SAMPLE = 500  # about as many documents decide the defaults
-_SHORT = 200  # characters
-# Thai, Lao, Myanmar, Khmer and kana: written without spaces, and unknown to rjieba.
+_MAX_NGRAM = 8
+_SAMPLE_DOCUMENTS = 500  # tokens="auto" is decided from at most this many
+_SHORT_DOCUMENT = 200  # characters
+# Thai, Lao, Myanmar, Khmer and kana are written without spaces, and rjieba cannot cut them.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff"
 
 
 class Recipe(NamedTuple):
-    """The arguments, with nothing left to choose. JSON can hold them, bar a user's tokeniser."""
+    """The tokenising options, with every "auto" resolved.
+
+    JSON can hold them, unless `tokens` is the user's own function.
+    """
 
     tokens: str | Callable[[str], Iterable[str]]
     ngrams: tuple[int, int]
@@ -38,23 +41,24 @@ class Recipe(NamedTuple):
 def _ngram_range(ngrams: Any) -> tuple[int, int]:
     if not isinstance(ngrams, tuple | list) or len(ngrams) != 2:
         raise TypeError(f"ngrams must be a pair (shortest, longest), got {reprlib.repr(ngrams)}")
-    shortest = checks.integer("ngrams[0]", ngrams[0], 1, _LONGEST_NGRAM)
-    return shortest, checks.integer("ngrams[1]", ngrams[1], shortest, _LONGEST_NGRAM)
+    shortest = checks.integer("ngrams[0]", ngrams[0], 1, _MAX_NGRAM)
+    return shortest, checks.integer("ngrams[1]", ngrams[1], shortest, _MAX_NGRAM)
 
 
 def _suitable_tokens(texts: list[str]) -> str:
-    sample = texts[:: len(texts) // _SAMPLE + 1]
-    text = fold(" ".join(document[: 5 * _SHORT] for document in sample))
+    """Return what tokens="auto" stands for, from the scripts and lengths of a sample of texts."""
+    sample = texts[:: len(texts) // _SAMPLE_DOCUMENTS + 1]
+    text = fold(" ".join(document[: 5 * _SHORT_DOCUMENT] for document in sample))
     letters = 1 + len(re.findall(r"\w", text))
 
-    def share(characters: str) -> float:
+    def fraction(characters: str) -> float:
         return len(re.findall(f"[{characters}]", text)) / letters
 
-    if share(_UNSPACED) > 0.2:
+    if fraction(_UNSPACED) > 0.2:
         return "chars"
-    # A headline has too few words for most of them to have been seen in training.
-    is_short = statistics.median(map(len, sample)) < _SHORT
-    return "both" if is_short and share(HAN) > 0.2 else "words"
+    # A short Chinese text may have few words that training saw, so its characters are added.
+    is_short = statistics.median(map(len, sample)) < _SHORT_DOCUMENT
+    return "both" if is_short and fraction(HAN) > 0.2 else "words"
 
 
 def choose_recipe(
@@ -66,6 +70,7 @@ def choose_recipe(
     stop_filter: str,
     preset: str | None,
 ) -> Recipe:
+    """Check `TextClassifier`'s tokenising arguments, and resolve each "auto" for these texts."""
     is_paper = checks.choice("preset", preset, (None, "paper")) == "paper"
     if not callable(tokens):
         checks.choice("tokens", tokens, ("auto", "words", "chars", "both"))
@@ -75,13 +80,16 @@ def choose_recipe(
     if ngrams is None or (isinstance(ngrams, str) and ngrams == "auto"):
         ngrams = (1, 2 if has_characters else 1)
     if isinstance(stop_words, str) and stop_words == "auto":
-        stop_words = "zh" if is_paper else "auto" if tokens == "words" else None
+        if is_paper:
+            stop_words = "zh"
+        elif tokens != "words":
+            stop_words = None
     if checks.choice("stop_filter", stop_filter, ("auto", *FILTERS)) == "auto":
         stop_filter = "bloom" if is_paper else "set"
     user_words = [] if user_words is None else folded_words("user_words", user_words)
     if user_words and callable(tokens):
         raise ValueError("user_words cannot reach a tokeniser of your own: leave one of them out")
-    stop_words = stop_list(stop_words, spared=user_words)
+    stop_words = stop_list(stop_words, exempt=user_words)
     return Recipe(tokens, _ngram_range(ngrams), user_words, stop_words, stop_filter, is_paper)
 
 
@@ -99,12 +107,15 @@ def recipe_from_file(saved: dict[str, Any]) -> Recipe:
 
 
 class Analyser:
+    """Turns a document into its terms, by a `Recipe`."""
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._segment = Segmenter(recipe.user_words)
         self._without_stop_words = remover(recipe.stop_words, recipe.stop_filter)
-        # N-grams depend on which of their neighbours are dropped.
-        self._filters_late = recipe.tokens == "words" and recipe.is_single_words
+        # Single words can be filtered once, in the corpus's vocabulary, which is faster than in
+        # each document. N-grams cannot, because they depend on which words are dropped.
+        self._filters_vocabulary = recipe.tokens == "words" and recipe.is_single_words
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Neither rjieba's dictionary nor the Bloom filter can be pickled.
@@ -121,13 +132,14 @@ class Analyser:
         return self._character_ngrams(pieces) + (kept if recipe.tokens == "both" else [])
 
     def candidates(self, text: str) -> list[str]:
-        """The terms, among others that `terms_among` can drop once for a whole corpus."""
-        return self._segment.with_pauses(fold(text)) if self._filters_late else self(text)
+        """Return the terms, perhaps mixed with stop words and separators for `terms_among`."""
+        return self._segment.with_separators(fold(text)) if self._filters_vocabulary else self(text)
 
     def terms_among(self, candidates: list[str]) -> list[str]:
-        if not self._filters_late:
+        """Return those of a corpus's distinct `candidates` that are terms."""
+        if not self._filters_vocabulary:
             return candidates
-        return self._filtered(self._segment.without_pauses(candidates))
+        return self._filtered(self._segment.without_separators(candidates))
 
     def _words(self, text: str) -> list[str]:
         if callable(self.recipe.tokens):
@@ -139,7 +151,7 @@ class Analyser:
         return list(filter(HAN_RUN.fullmatch, words)) if self.recipe.chinese_only else words
 
     def _between_dropped(self, text: str, words: list[str], kept: set[str]) -> list[str]:
-        """The text, cut at each dropped word so that no n-gram spans one."""
+        """Cut the text at each dropped word, so that no character n-gram spans one."""
         text = " ".join(text.split())
         pieces, start, end = [], 0, 0
         for word in words:
@@ -166,5 +178,5 @@ class Analyser:
             for n in range(shortest, longest + 1)
             for i in range(len(piece) - n + 1)
         ]
-        # A space alone would make any two unknown words a known document.
+        # A lone space is dropped, or a text of two unknown words would seem to have a known term.
         return [ngram for ngram in ngrams if ngram != " "]

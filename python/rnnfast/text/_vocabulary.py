@@ -13,15 +13,16 @@ from rnnfast.text._folding import strings
 from rnnfast.text._terms import Analyser, Recipe, recipe_from_file
 
 _MAX_COSINES_AT_ONCE = 2**22
-# Automatic numbers of features. Single words gain nothing from more; n-grams are each too rare.
-_USUAL_WORDS, _USUAL_NGRAMS = 30_000, 200_000
+# The counts for n_features="auto". More single words add no accuracy, but each n-gram is rarer.
+_DEFAULT_WORDS, _DEFAULT_NGRAMS = 30_000, 200_000
 
 
 class Vocabulary:
-    """The first len(idf) terms are the features. `typical` indexes each class's best terms.
+    """The known terms, of which the first len(idf) are the selected features.
 
-    The other terms serve to tell a text that lacks the few selected features, which says something
-    of its class, from one in which nothing is known.
+    The other terms tell two kinds of text apart. One that has known terms but no selected feature
+    still goes to the network, as that absence says something about its class. One with no known
+    term gets the classes' priors. `typical` holds each class's best terms, as indices into `terms`.
     """
 
     def __init__(
@@ -33,28 +34,39 @@ class Vocabulary:
 
     @classmethod
     def learn(
-        cls, recipe: Recipe, texts: list[str], classes: Array, selection: str, most: int | None
+        cls,
+        recipe: Recipe,
+        texts: list[str],
+        classes: Array,
+        selection: str,
+        max_features: int | None,
     ) -> tuple[Self, Any]:
-        """The vocabulary, and the texts' vectors. Without `most`, the recipe decides."""
+        """Select the terms, and return the vocabulary and the texts' TF-IDF rows.
+
+        If `max_features` is None, the number depends on whether the terms are single words.
+        """
         analyser = Analyser(recipe)
         counts, terms = _features.count_all(map(analyser.candidates, texts), analyser.terms_among)
         if not terms:
             dropped = "all but Chinese words" if recipe.chinese_only else "punctuation"
             raise ValueError(f"the texts have no terms, once stop words and {dropped} are dropped")
-        usual = _USUAL_WORDS if recipe.is_single_words else _USUAL_NGRAMS
-        most = most or usual
+        default_count = _DEFAULT_WORDS if recipe.is_single_words else _DEFAULT_NGRAMS
+        if max_features is None:
+            max_features = default_count
         ranked = _features.rankings(counts, terms, classes, selection)
-        known = _features.in_turn([ranking.columns for ranking in ranked], max(most, usual))
-        places = np.full(len(terms), -1, np.int32)
-        places[known] = np.arange(len(known))
-        typical = [places[ranking.typical] for ranking in ranked]
-        counts = counts[:, known[:most]]
+        known = _features.round_robin(
+            [ranking.columns for ranking in ranked], max(max_features, default_count)
+        )
+        new_columns = np.full(len(terms), -1, np.int32)
+        new_columns[known] = np.arange(len(known))
+        typical = [new_columns[ranking.typical] for ranking in ranked]
+        counts = counts[:, known[:max_features]]
         idf = _features.inverse_frequencies(counts)
         vocabulary = cls(analyser, [terms[i] for i in known], idf, [t[t >= 0] for t in typical])
         return vocabulary, _features.tf_idf(counts, idf)
 
     def vectors(self, name: str, texts: Any) -> tuple[Any, Array]:
-        """Also whether each text has a known term."""
+        """Return the texts' TF-IDF rows, and whether each text has a known term."""
         documents = map(self.analyser.candidates, strings(name, texts))
         counts = _features.count_known(documents, self._columns)
         return _features.tf_idf(counts[:, : len(self.idf)], self.idf), counts.getnnz(axis=1) > 0

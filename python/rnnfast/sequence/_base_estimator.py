@@ -1,15 +1,16 @@
-"""What the sequence estimators share: arguments, fitting, scores and their part of a file."""
+"""The base class of the sequence estimators: arguments, fitting, scoring, saving and loading."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from rnnfast._base import checks, int8
-from rnnfast._base.types import Array
+from rnnfast._base.docstrings import filled
+from rnnfast._base.types import Array, RandomState
 from rnnfast._distributed import ShardedSequences
 from rnnfast._gpu.extension import checked_device
 from rnnfast._io.models import under
@@ -21,19 +22,21 @@ from rnnfast._tasks.options import require_layer_options
 from rnnfast._tasks.pooling import POOLINGS
 from rnnfast._tasks.training import Examples, Recipe, train_network
 from rnnfast.layers import Recurrent
-from rnnfast.sequence._sequences import conformed, features_of, read_sequences
+from rnnfast.sequence import _docs
+from rnnfast.sequence._encoding import Sequences, encode, features_of, read_sequences
 
 # isort: split
 from sklearn.utils.validation import check_is_fitted
 
-# "auto" takes the epochs that make so many steps, within these bounds.
+# epochs="auto" aims at this many optimiser steps, within these bounds on the number of epochs.
 _AUTOMATIC_STEPS = 1500
 _AUTOMATIC_EPOCHS = 5, 100
-_OWN_LAYER_OPTIONS = ("hidden_size", "num_layers", "bidirectional", "dropout")
+# These options of the layer are arguments of the estimator, so `layer_options` may not hold them.
+_TOP_LEVEL_OPTIONS = ("hidden_size", "num_layers", "bidirectional", "dropout")
 
 
 class SequenceEstimator(Estimator):
-    """The arguments are described in docs/sequences.md."""
+    """A recurrent layer and an output layer. A subclass turns y into the targets and the loss."""
 
     _has_pooling = True
 
@@ -57,7 +60,7 @@ class SequenceEstimator(Estimator):
         clip_norm: float = 1.0,
         validation_fraction: float = 0.0,
         patience: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         device: str = "cpu",
         verbose: bool = False,
     ) -> None:
@@ -74,22 +77,50 @@ class SequenceEstimator(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @filled(sequences=_docs.SEQUENCES)
+    def fit(self, X: Sequences, y: Iterable[object]) -> Self:
+        """Train a new network. A fit that fails or is interrupted leaves the earlier one unchanged.
+
+        Parameters
+        ----------
+        $sequences
+        y : array-like of length n_sequences
+            For the classifier, a label for each sequence. For the regressor, an array of shape
+            (n_sequences,) or (n_sequences, n_targets). For the tagger, a list for each sequence,
+            with a label for each step.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If a sequence holds NaN or infinity, or if the sequences differ in their features.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=2, random_state=0)
+        >>> model.fit(["ab", "ba", "abb"], ["first", "last", "first"]).classes_.tolist()
+        ['first', 'last']
+        """
         with self._all_or_nothing():
             self._fit(read_sequences(X), y)
         return self
 
-    def _take_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
-        """The targets, the number of outputs, the loss, and the classes to split by."""
+    def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
+        """Return the targets, the number of outputs, the loss, and the classes to stratify by."""
         raise NotImplementedError
 
     def _fit(self, given: list[Array], y: Any) -> None:
         features = features_of(given)
         lengths = np.array([len(sequence) for sequence in given])
-        targets, outputs, objective, classes = self._take_targets(y, lengths)
+        targets, outputs, objective, classes = self._prepare_targets(y, lengths)
         rng = np.random.default_rng(seed_of(self.random_state))
-        share = checks.number("validation_fraction", self.validation_fraction, 0, 0.5)
-        training, held_out = hold_out(classes, share, rng)
+        fraction = checks.number("validation_fraction", self.validation_fraction, 0, 0.5)
+        training, held_out = hold_out(classes, fraction, rng)
         recipe = self._recipe(len(training))
 
         self.n_features_in_ = features or 1
@@ -99,7 +130,7 @@ class SequenceEstimator(Estimator):
             if not tokens:
                 raise ValueError("every sequence that is not held out is empty")
             self._vocabulary = np.unique(np.concatenate(tokens)).astype(np.int64)
-        sequences = ShardedSequences(conformed(given, features, self._vocabulary))
+        sequences = ShardedSequences(encode(given, features, self._vocabulary))
         self.network_ = network = self._new_network(features, outputs, rng)
         if features is None:
             table = network.input.state_dict()["weight"]
@@ -126,12 +157,12 @@ class SequenceEstimator(Estimator):
         if not isinstance(self.normalize, str):
             return checks.flag("normalize", self.normalize)
         checks.choice("normalize", self.normalize, ("auto",))
-        return self.pretrained is None  # its weights expect the inputs as they were
+        return self.pretrained is None  # pretrained weights expect inputs on their original scale
 
     def _new_network(
         self, features: int | None, outputs: int, rng: np.random.Generator
     ) -> SequenceNetwork:
-        cell, options = self._layer()
+        cell, options = self._cell_and_options()
         width = options.pop("input_size", None) or features or self.embedding_size
         if features not in (None, width):
             raise ValueError(f"X has {features} features, but pretrained takes {width}")
@@ -147,24 +178,23 @@ class SequenceEstimator(Estimator):
             network.rnn._replace(self.pretrained._parameters())
         return network
 
-    def _layer(self) -> tuple[str, dict[str, Any]]:
-        """The cell and its options."""
-        more = {} if self.layer_options is None else self.layer_options
-        if not isinstance(more, Mapping):
-            raise TypeError(f"layer_options must be a dict, got {type(more).__name__}")
-        if repeated := [name for name in _OWN_LAYER_OPTIONS if name in more]:
+    def _cell_and_options(self) -> tuple[str, dict[str, Any]]:
+        """Return the recurrent layer's cell and its constructor arguments."""
+        extra = {} if self.layer_options is None else self.layer_options
+        if not isinstance(extra, Mapping):
+            raise TypeError(f"layer_options must be a dict, got {type(extra).__name__}")
+        if repeated := [name for name in _TOP_LEVEL_OPTIONS if name in extra]:
             raise ValueError(f"{repeated[0]} is an argument of the estimator, not of layer_options")
         if self.pretrained is None:
-            require_layer_options(self.cell, more, "a sequence estimator")
-            return self.cell, {name: getattr(self, name) for name in _OWN_LAYER_OPTIONS} | dict(
-                more
-            )
+            require_layer_options(self.cell, extra, "a sequence estimator")
+            own = {name: getattr(self, name) for name in _TOP_LEVEL_OPTIONS}
+            return self.cell, own | dict(extra)
         if not isinstance(self.pretrained, Recurrent):
             kind = type(self.pretrained).__name__
             raise TypeError(
                 f"pretrained must be a native layer, as rf.from_torch gives, got {kind}"
             )
-        if more:
+        if extra:
             raise ValueError("layer_options cannot go with pretrained, which has its own")
         options = self.pretrained._config() | {"dropout": self.dropout, "batch_first": False}
         if self.pretrained.precision == "int8":
@@ -172,31 +202,34 @@ class SequenceEstimator(Estimator):
         return self.pretrained._cell, options
 
     def _scores(self, X: Any) -> Any:
-        """(N, outputs); or without pooling, a list of (steps, outputs)."""
+        """Return the outputs: (N, outputs), or without pooling a list of (steps, outputs)."""
         check_is_fitted(self)
         network = self.network_
         if (device := checked_device(self.device)) != network.rnn.device:
             network.rnn = network.rnn.to(device)
         features = None if len(self._vocabulary) else self.n_features_in_
-        sequences = conformed(read_sequences(X), features, self._vocabulary)
+        sequences = encode(read_sequences(X), features, self._vocabulary)
         lengths = np.array([len(sequence) for sequence in sequences], int)
         results: list[Any] = [None] * len(sequences)
         for rows in by_length(np.arange(len(sequences)), lengths):
             scores, _ = network._scores([sequences[row] for row in rows])
-            for place, row in enumerate(rows):
+            for column, row in enumerate(rows):
                 results[row] = (
-                    scores[place] if self._has_pooling else scores[: lengths[row], place].copy()
+                    scores[column] if self._has_pooling else scores[: lengths[row], column].copy()
                 )
         if not self._has_pooling:
             return results
         return np.array(results).reshape(len(results), network.output.out_features)
 
     def _parameters_for_file(self) -> dict[str, Any]:
-        """As the fitted layer has them: plain values, and a pretrained layer's in its place."""
+        """Return the arguments, with the layer's options read from the fitted layer.
+
+        Those are plain values that JSON can hold, and they stand in for `pretrained`.
+        """
         network, parameters = self.network_._description(), super()._parameters_for_file()
         options = network["options"]
-        parameters |= {name: options.pop(name) for name in _OWN_LAYER_OPTIONS}
-        # `with_precision` may have changed the layer's, but a refit takes the one first given.
+        parameters |= {name: options.pop(name) for name in _TOP_LEVEL_OPTIONS}
+        # `with_precision` may have changed the layer's precision, but a refit uses the original.
         given, pretrained = self.layer_options or {}, getattr(self.pretrained, "precision", None)
         options["precision"] = (
             "bfloat16" if "bfloat16" in (given.get("precision"), pretrained) else None
