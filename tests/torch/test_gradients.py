@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import rnnfast as rf
 import torch
-from rnnfast.torch._tensors import filled, leaves
+from rnnfast.torch._tensors import leaves, with_leaves
 
 
 def tensors(tree):
@@ -47,7 +47,7 @@ def test_gradcheck(cell, elaborate):
     def function(x, *rest):
         weights = dict(zip(layer.state_dict(), rest[count:], strict=True))
         torch.default_generator.manual_seed(0)  # the same masks each time
-        arguments = x, filled(state, rest[:count])
+        arguments = x, with_leaves(state, rest[:count])
         return tuple(leaves(torch.func.functional_call(module, weights, arguments, call)))
 
     inputs = x, *leaves(state), *module.parameters()

@@ -1,1 +1,1 @@
-"""Layers from other libraries' weights."""
+"""Builds layers from other libraries' weights, without importing those libraries."""

@@ -1,10 +1,10 @@
-"""Layers from the weight lists of Keras's SimpleRNN, GRU, LSTM and Bidirectional."""
+"""Builds a layer from the weight list of Keras's SimpleRNN, GRU, LSTM or Bidirectional."""
 
 from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,22 +15,74 @@ from rnnfast._importers.weights import (
     build,
     cell_of,
     matrix_shape,
-    reordered,
+    reorder_gates,
     weight_array,
 )
 from rnnfast.layers import Recurrent
 
-# Where Keras has each of our gates: its GRU's are z, r, n.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# The position in Keras of each of rnnfast's gates. Keras's GRU has z, r, n, and ours has r, z, n.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 1, 2, 3)}
 _KERAS_NAMES = {"nonlinearity": "activation", "reset_after": "reset_after"}
 _Config = Mapping[str, Any]
 
 
-def from_keras(weights: Sequence[Any], config: _Config | None = None, **options: Any) -> Recurrent:
-    """The layer for one Keras layer's `get_weights()` and `get_config()`.
+def from_keras(
+    weights: Sequence[ArrayLike], config: Mapping[str, Any] | None = None, **options: Any
+) -> Recurrent:
+    """Build a layer from the weights of one Keras SimpleRNN, GRU, LSTM or Bidirectional layer.
 
-    Settings that `config` lacks are taken to be Keras's defaults. The layer is batch-first, as
-    Keras's are. `options` go to its constructor.
+    The cell, sizes, directions and dtype are inferred from the weights. Keras itself is not needed.
+    Dropout rates are not carried over, and the layer always returns the whole sequence and the
+    state.
+
+    Parameters
+    ----------
+    weights : list of array-like
+        The Keras layer's `get_weights()`: the kernel, the recurrent kernel and any bias, for each
+        direction.
+    config : dict, optional
+        Its `get_config()`. A setting that is left out is taken to be Keras 3's default, except that
+        a GRU's `reset_after` follows the shape of its bias. Always pass it for an old model, whose
+        gates may use "hard_sigmoid".
+    **options
+        Arguments for the layer's constructor, which must not contradict the weights or `config`.
+        Any of `rnnfast.RNN`, `GRU` or `LSTM` may be given; the usual ones are under Other
+        Parameters.
+
+    Returns
+    -------
+    RNN, GRU or LSTM
+        A layer with copies of the weights.
+
+    Other Parameters
+    ----------------
+    batch_first : bool, optional
+        True by default, as in Keras, unless `config` has `time_major`.
+    nonlinearity : {"tanh", "relu", "sigmoid"}, optional
+        A SimpleRNN's activation, if `config` lacks it.
+    reset_after : bool, optional
+        A GRU's `reset_after`, if `config` lacks it.
+    dtype : {"float32", "float64"}, optional
+        The layer's dtype, in place of the weights' own.
+
+    Raises
+    ------
+    ValueError
+        If no layer computes the same: for other activations, `go_backwards`, or a `merge_mode`
+        other than "concat".
+
+    Examples
+    --------
+    These arrays have the shapes of a Keras ``GRU(8)`` with 3 inputs:
+
+    >>> import numpy as np
+    >>> import rnnfast as rf
+    >>> weights = [np.ones((3, 24)), np.ones((8, 24)), np.zeros((2, 24))]
+    >>> rf.from_keras(weights, {"units": 8, "activation": "tanh"}, dtype="float32")
+    GRU(3, 8, batch_first=True)
     """
     if not isinstance(weights, list | tuple):
         raise TypeError(f"weights must be the list from get_weights, got {type(weights).__name__}")
@@ -43,32 +95,36 @@ def from_keras(weights: Sequence[Any], config: _Config | None = None, **options:
     count = len(arrays) // 2 if len(arrays) > 3 else len(arrays)
     cell = cell_of("weights[1], the recurrent kernel,", arrays[1], gate_axis=1)
     bias = arrays[2] if count == 3 else None
-    configs = _directions(_unwrapped({} if config is None else config), len(arrays) > count)
-    told = {theirs: options[ours] for ours, theirs in _KERAS_NAMES.items() if ours in options}
+    configs = _direction_configs(_unwrapped({} if config is None else config), len(arrays) > count)
+    from_options = {
+        theirs: options[ours] for ours, theirs in _KERAS_NAMES.items() if ours in options
+    }
     settings = [
-        _settings(cell, {**told, **one}, bias, bool(index)) for index, one in enumerate(configs)
+        _layer_options(cell, {**from_options, **one}, bias, bool(index))
+        for index, one in enumerate(configs)
     ]
     if settings[0] != settings[-1]:
         raise ValueError(f"backward_layer has {settings[-1]}, unlike layer's {settings[0]}")
 
     units, width = arrays[1].shape
     for one in configs:
-        _require(one, "units", units)  # another layer's config would hide this one's activations
+        # This catches the config of another layer, whose activations may not be this one's.
+        _require(one, "units", units)
     shapes: list[tuple[int, ...]]
     shapes = [(matrix_shape("weights[0]", arrays[0])[0], width), (units, width)]
     shapes.append((2, width) if settings[0].get("reset_after") else (width,))
     for index, array in enumerate(arrays):
         require_shape(f"weights[{index}]", array, shapes[index % count])
     named = {
-        name + SUFFIXES[direction]: reordered(array, _ORDERS[cell])
+        name + SUFFIXES[direction]: reorder_gates(array, _ORDERS[cell])
         for direction in range(len(configs))
-        for name, array in _named(*arrays[direction * count :][:count]).items()
+        for name, array in _named_weights(*arrays[direction * count :][:count]).items()
     }
     options.setdefault("batch_first", not configs[0].get("time_major", False))
     return build(cell, named, options, **settings[0])
 
 
-def _named(kernel: Array, recurrent: Array, bias: Array | None = None) -> dict[str, Array]:
+def _named_weights(kernel: Array, recurrent: Array, bias: Array | None = None) -> dict[str, Array]:
     named = {"weight_ih": kernel.T, "weight_hh": recurrent.T}
     if bias is not None:
         named["bias_ih"], named["bias_hh"] = bias if bias.ndim == 2 else (bias, np.zeros_like(bias))
@@ -76,7 +132,7 @@ def _named(kernel: Array, recurrent: Array, bias: Array | None = None) -> dict[s
 
 
 def _unwrapped(config: _Config) -> _Config:
-    """A layer's own settings, out of {"class_name", "config"} and from around a cell."""
+    """Return a layer's own settings, from inside any {"class_name", "config"} or RNN wrapper."""
     if not isinstance(config, Mapping):
         raise TypeError(f"config must be the dict from get_config, got {type(config).__name__}")
     if "config" in config:
@@ -89,7 +145,7 @@ def _unwrapped(config: _Config) -> _Config:
     return {**config, **_unwrapped(config["cell"])} if "cell" in config else config
 
 
-def _directions(config: _Config, bidirectional: bool) -> list[_Config]:
+def _direction_configs(config: _Config, bidirectional: bool) -> list[_Config]:
     if not bidirectional:
         if "layer" in config:
             raise ValueError("config describes a Bidirectional, but weights holds one direction")
@@ -99,8 +155,10 @@ def _directions(config: _Config, bidirectional: bool) -> list[_Config]:
     return [forward, _unwrapped(config.get("backward_layer") or {**forward, "go_backwards": True})]
 
 
-def _settings(cell: str, config: _Config, bias: Array | None, backwards: bool) -> dict[str, Any]:
-    """Our arguments for one direction."""
+def _layer_options(
+    cell: str, config: _Config, bias: Array | None, backwards: bool
+) -> dict[str, Any]:
+    """Check one direction's config, and return the constructor arguments that it implies."""
     _require(config, "go_backwards", backwards)
     _require(config, "use_bias", bias is not None)
     if cell == "RNN":
@@ -114,7 +172,7 @@ def _settings(cell: str, config: _Config, bias: Array | None, backwards: bool) -
 
 
 def _require(config: _Config, name: str, *allowed: object) -> Any:
-    """The setting, which defaults to the first value allowed."""
+    """Return a setting, which must be among `allowed` and defaults to the first of them."""
     value = config.get(name, allowed[0])
     if value not in allowed:
         raise ValueError(

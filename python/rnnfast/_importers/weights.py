@@ -1,4 +1,4 @@
-"""What the readers of other libraries' weights share."""
+"""Checks imported weights, infers their cell, and builds the layer that holds them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ SUFFIXES = ("_l0", "_l0_reverse")
 
 
 def weight_array(name: str, value: Any) -> Array:
-    """An array or a tensor as float32 or float64. Narrower floats widen without loss."""
+    """Return an array or tensor as float32 or float64. Narrower floats widen without loss."""
     if hasattr(value, "detach"):
         if not value.is_floating_point():
             raise TypeError(f"{name} must hold floating-point numbers, got {value.dtype}")
@@ -39,7 +39,7 @@ def matrix_shape(name: str, array: Array) -> tuple[int, int]:
 
 
 def cell_of(name: str, array: Array, gate_axis: int) -> str:
-    """The cell whose recurrent weights have this shape."""
+    """Return the name of the cell whose recurrent weights have this array's shape."""
     shape = matrix_shape(name, array)
     for cell, gates in GATES.items():
         if shape[gate_axis] == gates * shape[1 - gate_axis]:
@@ -47,14 +47,14 @@ def cell_of(name: str, array: Array, gate_axis: int) -> str:
     raise ValueError(f"{name} has shape {shape}, which fits no RNN, GRU or LSTM")
 
 
-def reordered(array: Array, order: tuple[int, ...]) -> Array:
-    """The gates' blocks of rows, in this order."""
+def reorder_gates(array: Array, order: tuple[int, ...]) -> Array:
+    """Return the array with its blocks of rows, one for each gate, in this order."""
     blocks = np.split(array, len(order))
     return np.concatenate([blocks[gate] for gate in order])
 
 
 def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known: Any) -> Recurrent:
-    """The layer that holds these weights, which have our names and layout.
+    """Return a layer that holds `weights`, which have rnnfast's names and layout.
 
     The caller's `options` may repeat what is `known` from the source, but not contradict it.
     """

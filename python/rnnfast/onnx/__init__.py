@@ -1,4 +1,4 @@
-"""Recurrent layers from and to ONNX files. See docs/weights.md."""
+"""Reads recurrent layers from ONNX files with `load`, and writes them with `export`."""
 
 from rnnfast._base import extras
 

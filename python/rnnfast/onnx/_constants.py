@@ -1,4 +1,4 @@
-"""The values that a file stores, and those that its nodes only rearrange from them."""
+"""Evaluates a graph's constants: stored tensors, and nodes that only rearrange them."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ _MAX_BYTES = 2**31
 
 
 class NotStoredError(ValueError):
-    """A value that is known only when the model runs."""
+    """Raised for a value that is known only when the model runs."""
 
 
 class Constants:
-    """Looks names up in one graph, then in those around it."""
+    """Finds constants by name in one graph, and then in the graphs that enclose it."""
 
     def __init__(self, graph: Any, opset: int, outer: Constants | None = None) -> None:
         self.opset = opset
@@ -34,10 +34,11 @@ class Constants:
             outer._sources.new_child(sources) if outer else ChainMap(sources)
         )
         self._known: dict[str, Array] = {}
-        self._repeated: dict[str, Array | None] = {}
+        self._broadcast_sources: dict[str, Array | None] = {}
         self._bytes = 0
 
     def value(self, name: str) -> Array:
+        """Return the tensor of this name, or raise NotStoredError."""
         if name not in self._known:
             source = self._sources.get(name)
             if source is None:
@@ -48,13 +49,17 @@ class Constants:
                 self._known[name] = numpy_helper.to_array(source)
         return self._known[name]
 
-    def repeated(self, name: str) -> Array | None:
-        """The stored values that make a tensor, perhaps spread to fit a batch. Else None."""
-        if name not in self._repeated:
-            self._repeated[name] = self._traced(name)
-        return self._repeated[name]
+    def broadcast_source(self, name: str) -> Array | None:
+        """Return the stored values that fill a tensor, or None if it is computed from an input.
 
-    def _traced(self, name: str) -> Array | None:
+        Exporters broadcast a stored initial state to the batch size, so its shape may be unknown
+        although its values are constants.
+        """
+        if name not in self._broadcast_sources:
+            self._broadcast_sources[name] = self._find_source(name)
+        return self._broadcast_sources[name]
+
+    def _find_source(self, name: str) -> Array | None:
         try:
             return self.value(name)
         except NotStoredError:
@@ -63,14 +68,14 @@ class Constants:
             return None
         if node.op_type == "ConstantOfShape":
             return numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.zeros(1)
-        if node.op_type == "Gather" and self.repeated(node.input[1]) is None:
+        if node.op_type == "Gather" and self.broadcast_source(node.input[1]) is None:
             return None  # an embedding, looked up by an input
-        if node.op_type in ("Add", "Concat"):  # adding zeros is one way to spread a state
-            parts = [part for part in map(self.repeated, node.input) if part is not None]
-            whole = len(parts) == len(node.input)
-            return np.unique(np.concatenate(parts, axis=None)) if whole else None
-        spreads = node.op_type in {"Expand", "Gather", "Tile", *_REARRANGING}
-        return self.repeated(node.input[0]) if spreads else None
+        if node.op_type in ("Add", "Concat"):  # adding zeros is one way to broadcast
+            parts = [part for part in map(self.broadcast_source, node.input) if part is not None]
+            all_stored = len(parts) == len(node.input)
+            return np.unique(np.concatenate(parts, axis=None)) if all_stored else None
+        keeps_values = node.op_type in {"Expand", "Gather", "Tile", *_REARRANGING}
+        return self.broadcast_source(node.input[0]) if keeps_values else None
 
     def _evaluate(self, node: Any) -> list[Array]:
         if node.op_type not in {"Constant", *_REARRANGING} or node.domain not in DOMAINS:
@@ -81,12 +86,12 @@ class Constants:
             self._bytes += sum(feeds[name].nbytes for name in node.input)
             if self._bytes > _MAX_BYTES:
                 raise ValueError(f"joining its parts takes over {_MAX_BYTES:,} bytes")
-        alone = helper.make_graph(
+        subgraph = helper.make_graph(
             [node],
             "constant",
             [helper.make_empty_tensor_value_info(name) for name in feeds],
             [helper.make_empty_tensor_value_info(name) for name in node.output],
         )
-        alone.node[0].domain = ""
-        results = ReferenceEvaluator(alone, opsets={"": self.opset}).run(None, feeds)
+        subgraph.node[0].domain = ""
+        results = ReferenceEvaluator(subgraph, opsets={"": self.opset}).run(None, feeds)
         return [np.asarray(result) for result in results]

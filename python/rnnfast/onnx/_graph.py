@@ -23,21 +23,21 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.sqrt: "Sqrt",
     np.tanh: "Tanh",
 }
-_NEUTRAL: dict[np.ufunc, int] = {np.add: 0, np.multiply: 1}
+_IDENTITY_ELEMENTS: dict[np.ufunc, int] = {np.add: 0, np.multiply: 1}
 
 
 def indices(*values: int) -> Any:
     return np.array(values, np.int64)
 
 
-def described(name: str, dtype: Any, shape: Sequence[int | str]) -> Any:
+def value_info(name: str, dtype: Any, shape: Sequence[int | str]) -> Any:
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
     )
 
 
 class Graph:
-    """The main graph, or with `outer` the body of a Scan in it."""
+    """An ONNX graph under construction: the main one or, with `outer`, the body of a Scan."""
 
     def __init__(self, dtype: np.dtype[Any], outer: Graph | None = None) -> None:
         self.dtype = dtype
@@ -46,7 +46,7 @@ class Graph:
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
         self.initializers: list[Any] = []
-        # In a body: the outer sequences that it reads, and the name of one step of each.
+        # A Scan's body maps each outer sequence that it reads to its input for one step of that.
         self.scanned: dict[str, str] = {}
         self._numbers: itertools.count[int] = outer._numbers if outer else itertools.count()
 
@@ -55,12 +55,12 @@ class Graph:
 
     def input(self, name: str, shape: Sequence[Any], dtype: Any = None) -> Value:
         dtype = self.dtype if dtype is None else dtype
-        self.inputs.append(described(name, dtype, shape))
+        self.inputs.append(value_info(name, dtype, shape))
         return Value(self, name, shape[-1], dtype)
 
     def output(self, name: str, value: Value, axes: Sequence[int | str]) -> None:
         self.nodes.append(helper.make_node("Identity", [self._name_of(value)], [name]))
-        self.outputs.append(described(name, self.dtype, [*axes, value.width]))
+        self.outputs.append(value_info(name, self.dtype, [*axes, value.width]))
 
     def node(
         self, operator: str, inputs: Sequence[Any], widths: Sequence[int], **attributes: Any
@@ -72,7 +72,7 @@ class Graph:
         dtype = np.bool_ if operator in ("Less", "And") else self.dtype
         return [Value(self, *output, dtype) for output in zip(names, widths, strict=True)]
 
-    def finished(self, name: str) -> Any:
+    def to_proto(self, name: str) -> Any:
         return helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.initializers)
 
     def _name_of(self, value: Any) -> str:
@@ -92,9 +92,9 @@ class Graph:
 
 
 def apply(operator: str, *inputs: Any, width: int | None = None, **attributes: Any) -> Value:
-    """One node. It goes in a Scan's body only if it depends on the state there.
+    """Add one node and return its output. It goes in a Scan's body only if an input is there.
 
-    So what a cell does to x alone is done once, for the whole sequence.
+    Operations on x alone therefore run once for the whole sequence, outside the loop.
     """
     values = [value for value in inputs if isinstance(value, Value)]
     graph = next((value.graph for value in values if value.graph.outer), values[0].graph)
@@ -102,7 +102,7 @@ def apply(operator: str, *inputs: Any, width: int | None = None, **attributes: A
     return graph.node(operator, inputs, [width], **attributes)[0]
 
 
-def joined(parts: Sequence[Value], axis: int = -1) -> Value:
+def concat(parts: Sequence[Value], axis: int = -1) -> Value:
     parts = [part for part in parts if part.width]
     if len(parts) == 1:
         return parts[0]
@@ -111,14 +111,17 @@ def joined(parts: Sequence[Value], axis: int = -1) -> Value:
 
 
 class Value(NDArrayOperatorsMixin):
-    """A tensor that passes for an array of (rows, width). All axes but its last count as rows."""
+    """A tensor in a graph, which NumPy code can use as an array of shape (rows, width).
+
+    All its axes but the last count as rows.
+    """
 
     def __init__(self, graph: Graph, name: str, width: int, dtype: Any) -> None:
         self.graph, self.name, self.width, self.dtype = graph, name, width, dtype
         self.shape = (-1, width)
 
     def reshape(self, *shape: Any) -> Value:
-        """The reference reshapes only to merge and part the axes that are rows here anyway."""
+        """Do nothing. The reference only merges or splits the axes that count as rows here."""
         return self
 
     def __getitem__(self, key: tuple[slice, slice]) -> Value:
@@ -129,7 +132,7 @@ class Value(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Value:
         last = inputs[-1]
-        if isinstance(last, int) and last == _NEUTRAL.get(ufunc):
+        if isinstance(last, int) and last == _IDENTITY_ELEMENTS.get(ufunc):
             return self
         width = last.shape[1] if ufunc is np.matmul else None
         return apply(_OPERATORS[ufunc], *inputs, width=width)
@@ -147,7 +150,7 @@ def _split(value: Value, cuts: Any) -> list[Value]:
 
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.hsplit: _split,
-    np.hstack: joined,
+    np.hstack: concat,
     np.zeros_like: lambda value: 0,
 }
 

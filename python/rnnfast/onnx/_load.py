@@ -1,4 +1,4 @@
-"""Finds the recurrent nodes of an ONNX file."""
+"""Builds a layer for each recurrent node of an ONNX file."""
 
 from __future__ import annotations
 
@@ -20,9 +20,35 @@ _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 
 
 def load(path: PathLike) -> list[Recurrent]:
-    """A layer for each RNN, GRU and LSTM node, in graph order. The other nodes are left out.
+    """Read the RNN, GRU and LSTM nodes of an ONNX file as layers.
 
-    A node that no layer computes exactly raises ValueError, which names the node and the cause.
+    Nodes in branches, loops and local functions are included. All other nodes are left out, so the
+    transposes and dense layers around the recurrent ones are yours to apply.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The ONNX file. Any external data is read from its folder.
+
+    Returns
+    -------
+    list of RNN, GRU or LSTM
+        One layer for each node, in graph order. A node's `initial_h`, `initial_c` and
+        `sequence_lens` become the `state` and `lengths` of a call.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or has no recurrent node. Also if no layer computes a node exactly,
+        as with `clip`, `direction="reverse"`, other activations, quantised or computed weights, or
+        a stored state that is not zero. The message names the node and the cause.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> rf.onnx.export(rf.GRU(3, 8, num_layers=2, seed=0), "gru.onnx")
+    >>> rf.onnx.load("gru.onnx")
+    [GRU(3, 8), GRU(8, 8)]
     """
     contents = Path(path).read_bytes()
     layers = []
@@ -57,7 +83,8 @@ def load(path: PathLike) -> list[Recurrent]:
 
 def _recurrent_nodes(graph: Any, constants: Constants) -> Iterator[tuple[Any, Constants]]:
     for node in graph.node:
-        # Vendors' variants too, such as DynamicQuantizeLSTM: they are refused, not passed over.
+        # Vendors' variants such as DynamicQuantizeLSTM match too, so that they raise an error
+        # instead of being skipped.
         if any(cell in node.op_type for cell in GATES):
             yield node, constants
         for attribute in node.attribute:
@@ -78,8 +105,9 @@ def _layer(node: Any, constants: Constants) -> Recurrent:
                 tensors[role] = weight_array(role, constants.value(name))
             except NotStoredError as error:
                 raise ValueError(f"its input {role} must be constant, but {error}") from error
-        elif name and role != "X" and (stored := constants.repeated(name)) is not None:
-            # These are arguments of a call. Zeros and full lengths are its defaults.
+        elif name and role != "X" and (stored := constants.broadcast_source(name)) is not None:
+            # A layer takes its state and lengths in each call, so stored ones are accepted only if
+            # they look like the defaults: a zero state and equal lengths.
             default = stored.max(initial=0) if role == "sequence_lens" else 0
             if (stored != default).any():
                 raise ValueError(f"the file stores its {role}, which a layer cannot hold")

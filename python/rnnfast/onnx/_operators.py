@@ -1,4 +1,4 @@
-"""ONNX's own RNN, GRU and LSTM: a layer's weights and options as theirs, and back."""
+"""Converts a layer's weights and options to and from ONNX's RNN, GRU and LSTM operators."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 from rnnfast._base.checks import require_shape
 from rnnfast._base.module import listed
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import GATES, SUFFIXES, build, reordered
+from rnnfast._importers.weights import GATES, SUFFIXES, build, reorder_gates
 from rnnfast.layers import Recurrent
 
-# Which of our gates ONNX has in each place: z, r, n and i, o, f, g.
+# The index of rnnfast's gate at each of ONNX's positions. Its orders are z, r, n and i, o, f, g.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}
 _PEEPHOLES = ("weight_ci", "weight_co", "weight_cf")
 _ACTIVATIONS = {
@@ -24,8 +24,8 @@ _ACTIVATIONS = {
 _WITHOUT_EFFECT = ("activation_alpha", "activation_beta", "output_sequence")
 
 
-def fits(layer: Any) -> bool:
-    """Whether an operator computes this cell. ONNX Runtime has them in float32 only."""
+def has_operator(layer: Any) -> bool:
+    """Whether a standard operator computes this cell. ONNX Runtime has them in float32 only."""
     extras = (layer.layer_norm, *layer._zoneout, getattr(layer, "proj_size", 0))
     plain = not any(extras) and getattr(layer, "order", 1) == 1
     return layer._cell in GATES and plain and layer.dtype == np.float32
@@ -37,20 +37,23 @@ def attributes_of(layer: Any, level: int) -> dict[str, Any]:
         "direction": "bidirectional" if layer.bidirectional else "forward",
     }
     if layer._cell == "RNN":
-        attributes["activations"] = [layer.nonlinearity.title()] * (1 + layer.bidirectional)
+        directions = 2 if layer.bidirectional else 1
+        attributes["activations"] = [layer.nonlinearity.title()] * directions
     if layer._cell == "GRU":
         attributes["linear_before_reset"] = int(layer.reset_after)
     return attributes
 
 
 def tensors_of(layer: Any, weights: dict[str, Array], level: int) -> dict[str, Array]:
-    """W and R, with B and P if the layer has them."""
-    suffixes = [f"_l{level}", f"_l{level}_reverse"][: 1 + layer.bidirectional]
+    """Return the operator's inputs W and R, with B and P if the layer has those weights."""
+    suffixes = [f"_l{level}"]
+    if layer.bidirectional:
+        suffixes.append(f"_l{level}_reverse")
 
     def stacked(*names: str, order: tuple[int, ...] = _ORDERS[layer._cell]) -> Array:
         return np.stack(
             [
-                np.concatenate([reordered(weights[name + suffix], order) for name in names])
+                np.concatenate([reorder_gates(weights[name + suffix], order) for name in names])
                 for suffix in suffixes
             ]
         )
@@ -64,26 +67,27 @@ def tensors_of(layer: Any, weights: dict[str, Array], level: int) -> dict[str, A
 
 
 def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -> Recurrent:
-    """The layer for a node. Raises ValueError for what no layer computes."""
-    left = {name: value for name, value in attributes.items() if name not in _WITHOUT_EFFECT}
-    directions = 1 + (_take(left, "direction", "forward", "bidirectional") == "bidirectional")
-    activations = _activations(cell, left.pop("activations", None), directions)
-    options: dict[str, Any] = {"batch_first": bool(_take(left, "layout", 0, 1))}
+    """Return the layer for a node, or raise ValueError if no layer computes the same."""
+    remaining = {name: value for name, value in attributes.items() if name not in _WITHOUT_EFFECT}
+    direction = _pop_attribute(remaining, "direction", "forward", "bidirectional")
+    directions = 2 if direction == "bidirectional" else 1
+    activations = _activations(cell, remaining.pop("activations", None), directions)
+    options: dict[str, Any] = {"batch_first": bool(_pop_attribute(remaining, "layout", 0, 1))}
     if cell == "RNN":
         options["nonlinearity"] = activations[0]
     elif cell == "GRU":
-        options["reset_after"] = bool(left.pop("linear_before_reset", 0))
+        options["reset_after"] = bool(remaining.pop("linear_before_reset", 0))
     else:
-        _take(left, "input_forget", 0)
+        _pop_attribute(remaining, "input_forget", 0)
         options["peephole"] = "P" in tensors
-    _require_shapes(GATES[cell], directions, left.pop("hidden_size", None), tensors)
-    if left:
-        raise ValueError(f"rnnfast has no equivalent of its attribute {listed(left)}")
+    _require_shapes(GATES[cell], directions, remaining.pop("hidden_size", None), tensors)
+    if remaining:
+        raise ValueError(f"rnnfast has no equivalent of its attribute {listed(remaining)}")
 
     order = tuple(np.argsort(_ORDERS[cell]))
     names = {"W": ["weight_ih"], "R": ["weight_hh"], "B": ["bias_ih", "bias_hh"], "P": _PEEPHOLES}
     weights = {
-        name + suffix: part if key == "P" else reordered(part, order)
+        name + suffix: part if key == "P" else reorder_gates(part, order)
         for key, tensor in tensors.items()
         for suffix, array in zip(SUFFIXES, tensor, strict=False)
         for name, part in zip(names[key], np.split(array, len(names[key])), strict=True)
@@ -91,8 +95,8 @@ def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -
     return build(cell, weights, options)
 
 
-def _take(attributes: dict[str, Any], name: str, *allowed: object) -> Any:
-    """Remove an attribute, whose default is the first value allowed."""
+def _pop_attribute(attributes: dict[str, Any], name: str, *allowed: object) -> Any:
+    """Remove and return an attribute, which must be among `allowed` and defaults to the first."""
     value = attributes.pop(name, allowed[0])
     if value not in allowed:
         raise ValueError(f"rnnfast has no equivalent of {name}={value!r}")

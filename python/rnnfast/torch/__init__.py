@@ -1,4 +1,9 @@
-"""The recurrent layers as PyTorch modules. See docs/pytorch.md."""
+"""The recurrent layers as PyTorch modules.
+
+`RNN`, `GRU` and `LSTM` can replace torch.nn's layers, and `convert` does so in an existing model.
+`HighwayLSTM`, `ResidualLSTM` and `RHN` are called in the same way. `from_native` makes a module
+from a NumPy layer, and a module's `to_native` does the reverse.
+"""
 
 from rnnfast._base import extras
 

@@ -1,48 +1,67 @@
-"""What the six modules share: parameters, options and the call."""
+"""The base class of the six modules: their parameters, options and call."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+from torch.nn.utils.rnn import PackedSequence
 
 import torch
 from rnnfast._gpu.extension import checked_device
 from rnnfast.layers import CELLS, Recurrent, layer_of
 from rnnfast.torch._call import run
+from rnnfast.torch._generator import TorchGenerator
 from rnnfast.torch._tensors import numpy_dtype, require_device
-from rnnfast.torch._weights import Mirror, TorchGenerator
+from rnnfast.torch._weights import Mirror
 from torch import nn
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_Steps: TypeAlias = "torch.Tensor | PackedSequence"
+# A state is h or (h, c). If `hidden_size` is a list, h and c are lists with a tensor for each
+# layer.
+_StatePart: TypeAlias = "torch.Tensor | Sequence[torch.Tensor]"
+_State: TypeAlias = "_StatePart | tuple[_StatePart, _StatePart]"
 
 
 class RecurrentModule(nn.Module):  # type: ignore[misc]
     """Takes the arguments of the native layer of the same name, with torch's dtypes and devices.
 
-    Three subclasses also inherit from torch's layers, so that `isinstance` holds. Their
-    bookkeeping for cuDNN is passed over by calling nn.Module's methods, never `super()`'s.
+    RNN, GRU and LSTM also inherit from torch's layers, so that `isinstance` holds. This class calls
+    nn.Module's methods directly instead of `super()`'s, to skip those layers' cuDNN bookkeeping.
     """
 
     _cell: ClassVar[str]
     _mirror: Mirror
     _frozen = False
 
-    def __init__(self, *args: Any, device: Any = None, dtype: Any = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        device: torch.device | str | int | None = None,
+        dtype: torch.dtype | str | None = None,
+        **options: Any,
+    ) -> None:
         nn.Module.__init__(self)
-        device = torch.get_default_device() if device is None else torch.device(device)
-        if device.type != "meta":  # for deferred initialisation
-            require_device("the new module", device)
-        if device.type == "cuda":
-            checked_device(device)
+        target = torch.get_default_device() if device is None else torch.device(device)
+        if target.type != "meta":  # the meta device serves deferred initialisation
+            require_device("the new module", target)
+        if target.type == "cuda":
+            checked_device(target)
         dtype = torch.get_default_dtype() if dtype is None else dtype
         if isinstance(dtype, torch.dtype):
             dtype = numpy_dtype("the new module", dtype)
-        if options.get("bidirectional") in (0, 1):  # the one flag that torch takes as an integer
+        if options.get("bidirectional") in (0, 1):  # torch accepts an integer for this flag
             options["bidirectional"] = bool(options["bidirectional"])
         layer = CELLS[self._cell](*args, dtype=dtype, **options)
-        self._take_options(layer)
+        self._set_options(layer)
         for name, shape in layer._shapes().items():
-            empty = torch.empty(shape, dtype=getattr(torch, layer.dtype.name), device=device)
+            empty = torch.empty(shape, dtype=getattr(torch, layer.dtype.name), device=target)
             self.register_parameter(name, nn.Parameter(empty))
-        if device.type == "meta":
+        if target.type == "meta":
             return
         if layer.seed is None:
             self.reset_parameters()
@@ -53,17 +72,60 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self,
-        input: Any,
-        hx: Any = None,
-        lengths: Any = None,
-        resets: Any = None,
+        input: _Steps,
+        hx: _State | None = None,
+        lengths: torch.Tensor | ArrayLike | None = None,
+        resets: torch.Tensor | ArrayLike | None = None,
         *,
         return_cells: bool = False,
         checkpoint_every: int | None = None,
-    ) -> tuple[Any, Any]:
-        """Return (output, the final state), as torch.nn's layers do.
+    ) -> tuple[_Steps | tuple[_Steps, _Steps], _State]:
+        """Run the layers over a batch of sequences. Call the module itself, so that its hooks run.
 
-        `input` may be a PackedSequence. The other arguments are those of the native `vjp`.
+        Dropout and zoneout act in training mode, with masks seeded from torch's generator.
+
+        Parameters
+        ----------
+        input : Tensor or PackedSequence
+            Of shape (T, N, input_size), or (N, T, input_size) with `batch_first`. One sequence may
+            be given as (T, input_size); the other tensors then have no N axis either.
+        hx : Tensor or (Tensor, Tensor), optional
+            The initial state, which is h, or (h, c) for the LSTMs; zeros by default. Each part has
+            shape (layers × directions, N, width). If `hidden_size` is a list, each part is a list
+            with a tensor of shape (directions, N, width) for each layer.
+        lengths : Tensor or array-like of shape (N,), optional
+            Each row's number of steps, from 0 to T. Past it the output is zero and the state stays
+            as it is. A PackedSequence has its own lengths, and excludes this.
+        resets : Tensor or array-like of bool, optional
+            Shaped as the first two axes of the padded input. True at step t restarts that row from
+            the zero state between steps t - 1 and t.
+        return_cells : bool, default False
+            For the LSTMs, make `output` the pair (outputs, the top layer's c at every step).
+        checkpoint_every : int, optional
+            Keep only the state of every so many steps, and recompute the rest in the backward pass,
+            which saves memory. `input` must stay unchanged until then.
+
+        Returns
+        -------
+        output : Tensor or PackedSequence
+            The top layer's h at every step, laid out as `input`, with the directions joined on the
+            last axis.
+        state : Tensor or (Tensor, Tensor)
+            The final state, in the form of `hx`.
+
+        Raises
+        ------
+        ValueError
+            If a tensor has the wrong shape, or another dtype or device than the weights.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import rnnfast as rf
+        >>> gru = rf.torch.GRU(3, 8, seed=0)
+        >>> y, h = gru(torch.ones(5, 2, 3), lengths=[5, 2])
+        >>> bool(y[2:, 1].any()), torch.equal(h[0, 1], y[1, 1])
+        (False, True)
         """
         if torch.jit.is_tracing():
             # A trace would record this call's results as constants.
@@ -82,24 +144,61 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         )
 
     def freeze(self) -> Self:
-        """Run on the weights as they are now, and stop checking them at each call.
+        """Keep running on the present weights, and stop checking them for changes at each call.
 
-        `load_state_dict` and `to` are still seen. Call `unfreeze` before training.
+        That speeds up short calls, such as single steps. Later changes to the parameters are not
+        seen, except through `load_state_dict`, a cast such as `to`, a change of option or another
+        `freeze`. Call `unfreeze` before training.
+
+        Returns
+        -------
+        self
+            This module.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import rnnfast as rf
+        >>> gru, x = rf.torch.GRU(3, 8, seed=0).freeze(), torch.ones(1, 1, 3)
+        >>> before, _ = gru(x)
+        >>> _ = gru.weight_ih_l0.data.zero_()
+        >>> torch.equal(gru(x)[0], before), torch.equal(gru.unfreeze()(x)[0], before)
+        (True, False)
         """
-        self._mirror.forget()
-        # Hooks such as prune's compute a weight just before a call: the next one takes it then.
+        self._mirror.invalidate()
+        # Pre-hooks such as prune's compute a weight just before a call, so with any of them the
+        # snapshot is left to the next call.
         if not self._forward_pre_hooks:
             self._mirror.layer(self._weights(), frozen=True)
         self._frozen = True
         return self
 
     def unfreeze(self) -> Self:
-        """See every change to the weights again."""
+        """Undo `freeze`, so that each call sees any change to the weights.
+
+        Returns
+        -------
+        self
+            This module.
+        """
         self._frozen = False
         return self
 
     def to_native(self) -> Recurrent:
-        """A native layer with these options, on this device, with a copy of the weights."""
+        """Make the NumPy layer that computes the same, to stream, save or export.
+
+        Returns
+        -------
+        recurrent layer
+            The layer of the same name in `rnnfast`, with this module's options and device and a
+            copy of its weights.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> rf.torch.LSTM(3, 8, seed=0).to_native()
+        LSTM(3, 8)
+        """
         layer = self._mirror.layer(self._weights(), self._frozen)
         twin = layer._twin(layer._parameters())
         if layer.device != "cpu":
@@ -107,41 +206,44 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         return twin
 
     def reset_parameters(self) -> None:
-        """Draw new weights from torch's generator, by the native layer's rules."""
+        """Draw new weights from torch's generator, by the native layer's initialisation rules."""
         first = self._weights()[0]
         generator: Any = TorchGenerator(first.dtype)
-        blank = self._mirror.blank
-        self._copy_in(blank._initial(generator))
-        # weight_norm, prune and the like compute a weight from others, which get torch's rule.
-        bound = blank._widths[0] ** -0.5
+        template = self._mirror.template
+        self._copy_in(template._initial(generator))
+        # weight_norm, prune and the like compute a weight from parameters that the native layer
+        # does not know. Those are drawn as torch.nn would draw them.
+        bound = template._widths[0] ** -0.5
         for name, parameter in self.named_parameters():
-            if name not in blank._shapes() and name.startswith(
+            if name not in template._shapes() and name.startswith(
                 ("parametrizations.", "weight_", "bias_")
             ):
                 nn.init.uniform_(parameter, -bound, bound)
 
     def flatten_parameters(self) -> None:
-        """Does nothing: the kernels have their own copy of the weights."""
+        """Do nothing. Code for torch's layers calls this, but the kernels pack their own copy."""
 
     @property
     def all_weights(self) -> list[list[torch.Tensor]]:
-        """The weights of each layer and direction."""
+        """The weights, as a list of tensors for each layer and direction."""
         groups: dict[tuple[int, bool], list[torch.Tensor]] = {}
-        for name in self._mirror.blank._shapes():
-            place = layer_of(name), name.endswith("_reverse")
-            groups.setdefault(place, []).append(getattr(self, name))
+        for name in self._mirror.template._shapes():
+            key = layer_of(name), name.endswith("_reverse")
+            groups.setdefault(key, []).append(getattr(self, name))
         return list(groups.values())
 
     def extra_repr(self) -> str:
+        """Return the sizes and the options that are not at their defaults, for `repr` to show."""
         # As in torch, the dtype belongs to the parameters and is not shown.
-        shown = repr(dataclasses.replace(self._mirror.blank, dtype=None))
+        shown = repr(dataclasses.replace(self._mirror.template, dtype=None))
         return shown.removeprefix(f"{self._cell}(").removesuffix(")")
 
     def _weights(self) -> list[torch.Tensor]:
-        # By attribute, since weight_norm, parametrize and functional_call put others there.
-        return [getattr(self, name) for name in self._mirror.blank._shapes()]
+        # The weights are read as attributes, because weight_norm, parametrize and functional_call
+        # put computed tensors there in place of the parameters.
+        return [getattr(self, name) for name in self._mirror.template._shapes()]
 
-    def _take_options(self, layer: Recurrent) -> None:
+    def _set_options(self, layer: Recurrent) -> None:
         options = layer._config()
         self._mirror = Mirror(self._cell, options)
         del options["dtype"], options["device"]
@@ -151,25 +253,25 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         with torch.no_grad():
             for name, array in arrays.items():
                 getattr(self, name).copy_(torch.from_numpy(array))
-        self._mirror.forget()
+        self._mirror.invalidate()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Scripts set `dropout` or `batch_first` on torch's layers, and expect it to act."""
+        """Apply a change of an option such as `dropout`, as scripts for torch's layers expect."""
         if name not in vars(self).get("_option_names", ()):
             nn.Module.__setattr__(self, name, value)
             return
-        old = self._mirror.blank
+        old = self._mirror.template
         new = dataclasses.replace(old, **{name: value})
         if new._shapes() != old._shapes():
             raise ValueError(f"{name}={value!r} needs other parameters: make a new module")
-        self._take_options(new)
+        self._set_options(new)
 
     def _apply(self, *args: Any, **options: Any) -> Any:
-        self._mirror.forget()
+        self._mirror.invalidate()
         return nn.Module._apply(self, *args, **options)
 
     def _load_from_state_dict(self, *args: Any, **options: Any) -> None:
-        self._mirror.forget()
+        self._mirror.invalidate()
         nn.Module._load_from_state_dict(self, *args, **options)
 
     _flat_weights = property(_weights)  # for torch's `check_input`

@@ -1,4 +1,4 @@
-"""A PackedSequence as a padded batch with lengths, and back."""
+"""Converts a PackedSequence to a padded batch with lengths, and back."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ import torch
 
 
 class Padding:
-    """Each packed row's place in a batch that is in the caller's order, as the state is."""
+    """Maps each packed row to its index in the padded batch.
+
+    The batch is in the caller's original order, not sorted by length, to match the state.
+    """
 
     def __init__(self, packed: PackedSequence, batch_first: bool) -> None:
         self._packed = packed
@@ -19,18 +22,18 @@ class Padding:
             row = packed.sorted_indices.cpu()[row]
         self.lengths = torch.bincount(row, minlength=rows)
         self._axes = (rows, steps) if batch_first else (steps, rows)
-        places = row * steps + step if batch_first else step * rows + row
-        self._places = packed.data.new_empty(len(places), dtype=places.dtype).copy_(places)
+        indices = row * steps + step if batch_first else step * rows + row
+        self._indices = packed.data.new_empty(len(indices), dtype=indices.dtype).copy_(indices)
 
     def pad(self, data: torch.Tensor) -> torch.Tensor:
-        if data.dim() != 2 or len(data) != len(self._places):
+        if data.dim() != 2 or len(data) != len(self._indices):
             raise ValueError(
                 f"the packed input's data has shape {tuple(data.shape)}, "
-                f"but must be ({len(self._places)}, input_size)"
+                f"but must be ({len(self._indices)}, input_size)"
             )
         padded = data.new_zeros(self._axes[0] * self._axes[1], data.shape[1])
-        return padded.index_copy(0, self._places, data).unflatten(0, self._axes)
+        return padded.index_copy(0, self._indices, data).unflatten(0, self._axes)
 
     def pack(self, padded: torch.Tensor) -> PackedSequence:
-        data = padded.flatten(0, 1).index_select(0, self._places)
+        data = padded.flatten(0, 1).index_select(0, self._indices)
         return PackedSequence(data, *self._packed[1:])

@@ -1,4 +1,4 @@
-"""Tensors as arrays over the same memory, alone or nested as a state is."""
+"""Converts between tensors and arrays without copying, and walks the nested parts of a state."""
 
 from __future__ import annotations
 
@@ -28,16 +28,16 @@ def require_device(name: str, device: torch.device) -> None:
 
 
 def device_of(tensor: torch.Tensor) -> str:
-    """In the native layers' form."""
+    """Return the tensor's device as the native layers name it."""
     return f"cuda:{tensor.get_device()}" if tensor.is_cuda else "cpu"
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> np.dtype[Any]:
     if dtype not in _DTYPES:
-        cure = ": for bfloat16, pass precision='bfloat16'" * (dtype == torch.bfloat16)
-        raise ValueError(
-            f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64{cure}"
-        )
+        message = f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64"
+        if dtype == torch.bfloat16:
+            message += ": for bfloat16, pass precision='bfloat16'"
+        raise ValueError(message)
     return _DTYPES[dtype]
 
 
@@ -49,8 +49,11 @@ def require_tensor(name: str, value: Any) -> torch.Tensor:
     return value
 
 
-def like_weights(name: str, value: Any, weight: torch.Tensor) -> torch.Tensor:
-    """Another dtype is a mistake, except under autocast, where earlier layers choose it."""
+def checked_like_weight(name: str, value: Any, weight: torch.Tensor) -> torch.Tensor:
+    """Return the tensor, after checking that it has the weight's device and dtype.
+
+    Under autocast it is cast instead, because earlier layers then choose its dtype.
+    """
     tensor, dtype = require_tensor(name, value), weight.dtype
     if (tensor.is_cuda or weight.is_cuda) and device_of(tensor) != device_of(weight):
         raise ValueError(
@@ -67,7 +70,7 @@ def like_weights(name: str, value: Any, weight: torch.Tensor) -> torch.Tensor:
 
 
 def as_array(tensor: torch.Tensor) -> Any:
-    """A view for the length of one call. The caller can still resize the tensor afterwards."""
+    """Return a view that is valid for one call. The caller can still resize the tensor later."""
     if tensor.is_cuda:
         return _on_gpu(tensor)
     try:
@@ -76,8 +79,11 @@ def as_array(tensor: torch.Tensor) -> Any:
         raise RuntimeError(_NO_MEMORY) from error
 
 
-def as_kept_array(tensor: torch.Tensor) -> Any:
-    """A view that is quicker to make and safe to keep: torch never resizes that memory again."""
+def as_lasting_array(tensor: torch.Tensor) -> Any:
+    """Return a view that is safe to keep, because torch will refuse to resize its memory.
+
+    It is also quicker to make than `as_array`'s.
+    """
     if tensor.is_cuda:
         return _on_gpu(tensor)
     try:
@@ -87,7 +93,7 @@ def as_kept_array(tensor: torch.Tensor) -> Any:
 
 
 def _on_gpu(tensor: torch.Tensor) -> torch.Tensor:
-    """The native layers take a GPU's tensors as they are."""
+    """Check that a CUDA tensor has memory. The native layers take it without conversion."""
     try:
         tensor.data_ptr()
     except RuntimeError as error:
@@ -96,12 +102,12 @@ def _on_gpu(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def as_tensor(array: Any) -> torch.Tensor:
-    # Detached, as autograd forbids writing to a view that a Function returns.
+    # A GPU result is detached, because autograd forbids writing to a view that a Function returns.
     return torch.from_numpy(array) if isinstance(array, np.ndarray) else array.detach()
 
 
 def as_mask(name: str, value: Any) -> Any:
-    """`lengths` or `resets`, which need not be tensors. The layer checks the rest."""
+    """Convert `lengths` or `resets` if it is a tensor. The native layer checks the rest."""
     if not isinstance(value, torch.Tensor):
         return value
     if require_tensor(name, value).is_floating_point():
@@ -115,14 +121,14 @@ def leaves(tree: Any) -> list[Any]:
     return [tree]
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if not isinstance(tree, _BRANCHES):
         return function(tree)
-    branches = [mapped(function, branch) for branch in tree]
+    branches = [map_leaves(function, branch) for branch in tree]
     return branches if isinstance(tree, list) else tuple(branches)
 
 
-def filled(tree: Any, values: Any) -> Any:
-    """The tree with these leaves."""
+def with_leaves(tree: Any, values: Any) -> Any:
+    """Return a tree of the same nested tuples and lists, with `values` as its leaves."""
     remaining = iter(values)
-    return mapped(lambda _: next(remaining), tree)
+    return map_leaves(lambda _: next(remaining), tree)
