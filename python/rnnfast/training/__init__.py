@@ -1,4 +1,8 @@
-"""Parts to compose a model from, and the one loop that trains it."""
+"""Layers, losses and optimisers to compose a model from, and `fit`, the loop that trains it.
+
+There is no autograd. Each layer's `vjp` returns its result and a `backward` function, and a
+training step chains those in reverse. `help(Model)` has a whole example.
+"""
 
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
 from rnnfast.training._ctc import ctc_loss
@@ -12,7 +16,7 @@ from rnnfast.training._loop import fit
 from rnnfast.training._losses import cross_entropy, squared_error
 from rnnfast.training._model import Model
 from rnnfast.training._optimizers import SGD, AdamW
-from rnnfast.training._run import BatchSampler as BatchSampler
+from rnnfast.training._protocols import BatchSampler as BatchSampler
 from rnnfast.training._schedules import exponential_decay, one_cycle
 
 __all__ = [

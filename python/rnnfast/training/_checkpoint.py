@@ -1,4 +1,4 @@
-"""Everything that a run needs to go on, and its file."""
+"""A snapshot of a training run, and the checkpoint file from which the run can resume."""
 
 from __future__ import annotations
 
@@ -24,23 +24,23 @@ CHECKPOINT_SECONDS = 60.0
 
 
 class Snapshot(NamedTuple):
-    """A run between two steps. Nothing in it is ever written, so taking one copies nothing."""
+    """A run's state between two steps. Its arrays are never written, so it needs no copies."""
 
     seed: int
     weights: dict[str, Array]
     optimizer: OptimizerState
     steps: int = 0
-    state: Any = None  # carried from batch to batch
+    state: Any = None  # what `train_step` carries from batch to batch
     epochs: tuple[Epoch, ...] = ()
-    best: dict[str, Array] | None = None
-    stopped: bool = False  # by a callback
+    best: dict[str, Array] | None = None  # the weights of the best epoch
+    stopped: bool = False  # whether a callback has ended the run
     seconds: float = 0.0
 
 
 class Checkpoint:
     """A checkpoint file, tied to the model, optimiser and settings of one run.
 
-    `ranks` is the number of processes that train, which a resumed run must repeat.
+    A run can resume from it only with the same model, `settings` and number of `processes`.
     """
 
     def __init__(
@@ -49,13 +49,13 @@ class Checkpoint:
         model: Module,
         optimizer: Optimizer,
         settings: Mapping[str, Any],
-        ranks: int,
+        processes: int,
     ) -> None:
-        self._path, self._ranks = path, ranks
+        self._path, self._processes = path, processes
         self._model = model
         self._moment_count = optimizer._moment_count
         try:
-            # As they will come back from the file, with lists for tuples.
+            # The round trip turns tuples into lists, so that they equal what the file gives back.
             self._identity = json.loads(
                 json.dumps(
                     {
@@ -68,7 +68,7 @@ class Checkpoint:
             raise TypeError(f"settings must hold only JSON's types: {error}") from error
 
     def prepare(self, resume: bool) -> None:
-        """Raise now if the file cannot be written, or holds a run that is not being resumed."""
+        """Raise before training if the file is unwritable, or exists and is not being resumed."""
         require_writable(self._path)
         if not resume and Path(self._path).exists():
             raise FileExistsError(
@@ -81,12 +81,12 @@ class Checkpoint:
         tensors |= {f"best.{name}": array for name, array in (snapshot.best or {}).items()}
         for name, moments in snapshot.optimizer.moments.items():
             tensors |= {f"moment{index}.{name}": array for index, array in enumerate(moments)}
-        taken = np.array(losses[: snapshot.steps], np.float64)
-        tensors |= {"losses": np.nan_to_num(taken), "skipped": np.isnan(taken)}
+        step_losses = np.array(losses[: snapshot.steps], np.float64)
+        tensors |= {"losses": np.nan_to_num(step_losses), "skipped": np.isnan(step_losses)}
         header = {
             "kind": "Checkpoint",
             **self._identity,
-            "ranks": self._ranks,
+            "ranks": self._processes,
             "seed": snapshot.seed,
             "updates": snapshot.optimizer.steps,
             "state": _store_state(snapshot.state, "state", tensors),
@@ -110,8 +110,8 @@ class Checkpoint:
                 if f"moment0.{name}" in names
             }
             has_best = any(name.startswith("best.") for name in names)
-            marked = np.where(file.get_tensor("skipped"), np.nan, file.get_tensor("losses"))
-            losses = [float(loss) for loss in marked]
+            stored_losses = np.where(file.get_tensor("skipped"), np.nan, file.get_tensor("losses"))
+            losses = [float(loss) for loss in stored_losses]
             snapshot = Snapshot(
                 seed=checks.integer("seed", header["seed"], 0, 2**64 - 1),
                 weights=read_like(self._model, file, WEIGHTS_PREFIX),
@@ -130,10 +130,10 @@ class Checkpoint:
     def _require_same_run(self, header: dict[str, Any]) -> None:
         if header["kind"] != "Checkpoint":
             raise FileFormatError(f"{self._path} is a saved {header['kind']}, not a checkpoint")
-        if (ranks := header.get("ranks", 1)) != self._ranks:
+        if (processes := header.get("ranks", 1)) != self._processes:
             raise FileFormatError(
-                f"{self._path} is from a run where the number of MPI ranks was {ranks}, not "
-                f"{self._ranks}: resume with as many, or start afresh"
+                f"{self._path} is from a run where the number of MPI ranks was {processes}, not "
+                f"{self._processes}: resume with as many, or start afresh"
             )
         for part in ("settings", "model"):
             for name, stored, given in _differences(part, header[part], self._identity[part]):
@@ -144,7 +144,10 @@ class Checkpoint:
 
 
 def _differences(name: str, stored: Any, given: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Keys that only `given` has are passed over: a later release may add options."""
+    """Yield (name, stored, given) for each setting that differs, at any depth.
+
+    Keys that only `given` has are ignored, because a later release may add options.
+    """
     if isinstance(stored, dict) and isinstance(given, dict):
         for key, value in stored.items():
             yield from _differences(key, value, given.get(key))
@@ -153,7 +156,7 @@ def _differences(name: str, stored: Any, given: Any) -> Iterator[tuple[str, Any,
 
 
 def _store_state(state: Any, name: str, tensors: dict[str, Array]) -> Any:
-    """Move the arrays into `tensors`, and return the nest with their names in their place."""
+    """Put the state's arrays into `tensors`, and return its structure with their names, for JSON."""
     if state is None:
         return None
     if isinstance(state, np.ndarray):
@@ -168,16 +171,17 @@ def _store_state(state: Any, name: str, tensors: dict[str, Array]) -> Any:
     )
 
 
-def _load_state(nest: Any, tensor: Callable[[str], Array]) -> Any:
-    if isinstance(nest, str):
-        return tensor(nest)
-    if isinstance(nest, dict):
-        return tuple(_load_state(nest["tuple"], tensor))
-    return None if nest is None else [_load_state(item, tensor) for item in nest]
+def _load_state(structure: Any, tensor: Callable[[str], Array]) -> Any:
+    """Rebuild a state from the result of `_store_state`. `tensor` gives an array by its name."""
+    if isinstance(structure, str):
+        return tensor(structure)
+    if isinstance(structure, dict):
+        return tuple(_load_state(structure["tuple"], tensor))
+    return None if structure is None else [_load_state(item, tensor) for item in structure]
 
 
 def copy_state(state: Any) -> Any:
-    """The carried state, safe from a `train_step` that writes into it."""
+    """Copy the carried state, so that `train_step` cannot write into the snapshot's arrays."""
     tensors: dict[str, Array] = {}
-    nest = _store_state(state, "state", tensors)
-    return _load_state(nest, lambda name: tensors[name].copy())
+    structure = _store_state(state, "state", tensors)
+    return _load_state(structure, lambda name: tensors[name].copy())

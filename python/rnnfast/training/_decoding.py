@@ -1,4 +1,4 @@
-"""From the logits of a model trained with CTC to a sequence of ids."""
+"""Decodes the logits of a model that was trained with CTC into a sequence of ids."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import numpy as np
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.types import Array
-from rnnfast.training._ctc import end_to_end
+from rnnfast.training._ctc import concatenate_ids
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
 class _GreedySearch:
-    """Each frame's likeliest class, without repeats and blanks."""
+    """Takes each frame's likeliest class, merges repeats and removes blanks."""
 
     def __init__(self, blank: int) -> None:
         self._blank = blank
@@ -29,15 +29,15 @@ class _GreedySearch:
 
     def advance(self, logits: Array) -> None:
         path = logits.argmax(axis=1)
-        begins = np.diff(path, prepend=self._last) != 0
-        self._ids += path[begins & (path != self._blank)].tolist()
+        is_new_class = np.diff(path, prepend=self._last) != 0
+        self._ids += path[is_new_class & (path != self._blank)].tolist()
         self._last = int(path[-1])
 
     def result(self) -> Array:
         return np.array(self._ids, np.int64)
 
 
-def _frames(logits: ArrayLike) -> Array:
+def _checked_logits(logits: ArrayLike) -> Array:
     scores = checks.floats("logits", logits)
     if scores.ndim != 2 or scores.shape[1] == 0:
         raise ValueError(f"logits has shape {scores.shape}, but must be (T, classes)")
@@ -45,7 +45,7 @@ def _frames(logits: ArrayLike) -> Array:
 
 
 class Decoder:
-    """`ctc_decode` a chunk at a time. How the frames are cut does not change the result."""
+    """Runs `ctc_decode` a chunk at a time. The result does not depend on the chunks' sizes."""
 
     def __init__(
         self,
@@ -67,12 +67,12 @@ class Decoder:
         if words is None and beam_size == 1:
             self._search = _GreedySearch(blank)
         else:
-            listed = None if words is None else end_to_end("words", words)
+            listed = None if words is None else concatenate_ids("words", words)
             self._search = _core.make_beam_search(classes, blank, beam_size, listed, separator)
 
     def advance(self, logits: ArrayLike) -> None:
-        """Takes the next (T, classes) frames. A chunk that is refused changes nothing."""
-        scores = _frames(logits)
+        """Take the next (T, classes) frames. A chunk that is refused changes nothing."""
+        scores = _checked_logits(logits)
         checks.require_shape("logits", scores, (len(scores), self._classes))
         usable = np.isfinite(scores.max(axis=1))
         if not usable.all():
@@ -81,11 +81,11 @@ class Decoder:
             self._search.advance(scores)
 
     def result(self) -> Array:
-        """The best ids so far. The search can go on."""
+        """Return the best ids so far, without ending the search."""
         return self._search.result()
 
     def reset(self) -> None:
-        """Forgets the frames, and keeps the words."""
+        """Start a new sequence, keeping the prepared word list."""
         self._search.reset()
 
 
@@ -97,13 +97,48 @@ def ctc_decode(
     words: Iterable[ArrayLike] | None = None,
     separator: int | None = None,
 ) -> Array:
-    """The ids that (T, classes) unnormalised logits spell.
+    """Decode one sequence's CTC logits into class ids.
 
-    Greedy for a `beam_size` of 1 without `words`; otherwise a prefix beam search, of at most 65,536
-    hypotheses. With `words`, a list of id sequences, the result is listed words with one
-    `separator` between each two, or at most one word if `separator` is None.
+    With a `beam_size` of 1 and no `words`, the search is greedy: it takes each frame's likeliest
+    class, merges repeats and removes blanks. Otherwise it is a prefix beam search, which sums the
+    probabilities of the paths that spell each hypothesis.
+
+    Parameters
+    ----------
+    logits : array of shape (T, classes)
+        Unnormalised scores.
+    blank : int, default 0
+        The blank's class.
+    beam_size : int, default 1
+        The number of hypotheses to keep, at most 65,536. Use several with `words`, because a
+        single hypothesis cannot go back on a word's first letters.
+    words : list of sequences of int, optional
+        The spellings of the only words that the result may hold.
+    separator : int, optional
+        The id that stands between two words. Without it, the result is at most one of `words`.
+        It has no effect without `words`.
+
+    Returns
+    -------
+    ndarray of int64
+        The ids, without blanks.
+
+    Raises
+    ------
+    ValueError
+        If a frame holds NaN, +inf or nothing but -inf.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rnnfast.training import ctc_decode
+    >>> logits = 5 * np.eye(3)[[1, 1, 0, 1, 2]]
+    >>> ctc_decode(logits).tolist()
+    [1, 1, 2]
+    >>> ctc_decode(logits, beam_size=8, words=[[1, 2], [2, 1]]).tolist()
+    [1, 2]
     """
-    scores = _frames(logits)
+    scores = _checked_logits(logits)
     decoder = Decoder(
         scores.shape[1], blank=blank, beam_size=beam_size, words=words, separator=separator
     )

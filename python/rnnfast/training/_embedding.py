@@ -1,4 +1,4 @@
-"""Looking up token ids in a table, which may be an output layer's weight."""
+"""Embeddings, which look token ids up in a table of their own or in an output layer's weight."""
 
 from __future__ import annotations
 
@@ -21,16 +21,56 @@ if TYPE_CHECKING:
 
 
 class Lookup(ABC):
+    """The base of `Embedding` and of a tied embedding, which differ in who owns the table."""
+
     @abstractmethod
     def _table(self) -> Array: ...
 
+    def _has_gradients(self) -> bool:
+        return True
+
     def __call__(self, ids: ArrayLike) -> Array:
-        """The rows for `ids` of any shape."""
+        """Look up the vectors of token ids, for inference.
+
+        Parameters
+        ----------
+        ids : integer array of shape (...)
+            Row numbers in the table, from 0 to ``num_embeddings - 1``.
+
+        Returns
+        -------
+        ndarray of shape (..., embedding_dim)
+            Each id's row.
+        """
         table = self._table()
         return table.take(_checked_ids(ids, len(table)), axis=0)
 
     def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
-        """Return (y, backward); `backward(dy).params` holds the table's gradient."""
+        """Look up the vectors of token ids, and return a function for the table's gradient.
+
+        Parameters
+        ----------
+        ids : integer array of shape (...)
+            Row numbers in the table, from 0 to ``num_embeddings - 1``.
+
+        Returns
+        -------
+        y : ndarray of shape (..., embedding_dim)
+            Each id's row.
+        backward : callable
+            ``backward(dy)`` takes the loss's gradient with respect to y. In its result,
+            ``.params["weight"]`` is the table's gradient, and `.x` is None.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from rnnfast.training import Embedding
+        >>> y, backward = Embedding(3, 2, seed=0).vjp([0, 2, 2])
+        >>> backward(np.ones_like(y)).params["weight"].tolist()
+        [[1.0, 1.0], [0.0, 0.0], [2.0, 2.0]]
+        """
+        if not self._has_gradients():
+            raise ValueError(int8.NO_GRADIENTS)
         table = self._table()
         kept = _checked_ids(ids, len(table)).copy()
         shape = (*kept.shape, table.shape[1])
@@ -54,14 +94,38 @@ def _checked_ids(ids: ArrayLike, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedding(Lookup, Layer):
-    """A table of vectors, as torch.nn.Embedding. `weight` starts as N(0, scale²)."""
+    """A table with one vector for each token id, as `torch.nn.Embedding`.
+
+    The state dict holds the table as `weight`, of shape (num_embeddings, embedding_dim).
+
+    Parameters
+    ----------
+    num_embeddings : int
+        The number of ids.
+    embedding_dim : int
+        The width of a vector.
+    scale : float, default 1.0
+        The standard deviation of the initial weights, which are normal with a mean of 0.
+    dtype : {"float32", "float64"}, default "float32"
+        The type of the table.
+    precision : {None, "bfloat16", "int8"}, default None
+        "int8" quantises a float32 table, for inference only. "bfloat16" leaves it as it is.
+    seed : int, numpy.random.Generator or None, default None
+        The source of the initial weights. None takes fresh entropy.
+
+    Examples
+    --------
+    >>> from rnnfast.training import Embedding
+    >>> Embedding(10, 4, seed=0)([[1, 2, 3], [7, 0, 0]]).shape
+    (2, 3, 4)
+    """
 
     num_embeddings: int
     embedding_dim: int
     _: KW_ONLY
     scale: float = 1.0
     dtype: Any = "float32"
-    precision: str | None = None  # only int8 changes the table
+    precision: str | None = None
     seed: Seed = None
 
     def __post_init__(self) -> None:
@@ -77,15 +141,34 @@ class Embedding(Lookup, Layer):
 
     @staticmethod
     def tied_to(linear: Linear) -> Lookup:
-        """An embedding that reads the weight of `linear`, to which its gradient belongs."""
+        """Return an embedding that uses a linear layer's weight as its table.
+
+        Parameters
+        ----------
+        linear : Linear
+            The layer that owns the table, usually the model's output layer.
+
+        Returns
+        -------
+        embedding
+            An object that is called, and has `vjp`, as an `Embedding`. It has no weights of its
+            own, so give its gradient to the optimiser under the linear layer's name:
+            ``{"output": [output.params, embedding.params]}``.
+
+        Examples
+        --------
+        >>> from rnnfast.training import Embedding, Linear
+        >>> output = Linear(4, 10, seed=0)
+        >>> embedding = Embedding.tied_to(output)
+        >>> bool((embedding(7) == output.state_dict()["weight"][7]).all())
+        True
+        """
         if not isinstance(linear, Linear):
             raise TypeError(f"an embedding can be tied to a Linear, got {type(linear).__name__}")
         return _Tied(linear)
 
-    def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
-        if self.precision == "int8":
-            raise ValueError(int8.NO_GRADIENTS)
-        return super().vjp(ids)
+    def _has_gradients(self) -> bool:
+        return self.precision != "int8"
 
     def _table(self) -> Array:
         return self._parameters()["weight"]
@@ -99,6 +182,8 @@ class Embedding(Lookup, Layer):
 
 @dataclass(frozen=True)
 class _Tied(Lookup):
+    """An embedding whose table is the current weight of a linear layer."""
+
     _linear: Linear
 
     def _table(self) -> Array:

@@ -1,4 +1,4 @@
-"""The linear layer, which runs on the recurrent layers' products and threads."""
+"""The linear layer, which uses the same matrix products and threads as the recurrent layers."""
 
 from __future__ import annotations
 
@@ -20,7 +20,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Linear(EngineLayer):
-    """y = x Wᵀ + b over the last axis, as torch.nn.Linear. The weights are `weight` and `bias`."""
+    """A linear layer over the last axis, as `torch.nn.Linear`::
+
+        y = x @ weight.T + bias
+
+    The state dict holds `weight`, of shape (out_features, in_features), and `bias`, of shape
+    (out_features,). Both start uniform within ±1 / sqrt(in_features). In a training step use this
+    layer and not NumPy's ``@``, whose threads would compete with rnnfast's.
+
+    Parameters
+    ----------
+    in_features : int
+        The width of x.
+    out_features : int
+        The width of y.
+    bias : bool, default True
+        Whether the layer has a bias.
+    dtype : {"float32", "float64"}, default "float32"
+        The type of the weights and the results.
+    precision : {None, "bfloat16", "int8"}, default None
+        A lower precision for the product's operands, with float32. "int8" is for inference only.
+    seed : int, numpy.random.Generator or None, default None
+        The source of the initial weights. None takes fresh entropy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rnnfast.training import Linear
+    >>> Linear(3, 2, seed=0)(np.ones((5, 4, 3))).shape
+    (5, 4, 2)
+    """
 
     in_features: int
     out_features: int
@@ -44,10 +73,45 @@ class Linear(EngineLayer):
         self._settle_stack(_core.make_stack(spec, False, self.dtype.itemsize))
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Apply the layer, for inference.
+
+        Parameters
+        ----------
+        x : array of shape (..., in_features)
+            The input.
+
+        Returns
+        -------
+        ndarray of shape (..., out_features)
+            The output.
+        """
         return self._forward(x, record=False)[0]
 
     def vjp(self, x: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
-        """Return (y, backward); `backward(dy)` gives the gradients `.x` and `.params`."""
+        """Apply the layer, and return a function that computes its gradients.
+
+        Parameters
+        ----------
+        x : array of shape (..., in_features)
+            The input.
+
+        Returns
+        -------
+        y : ndarray of shape (..., out_features)
+            The output.
+        backward : callable
+            ``backward(dy)`` takes the loss's gradient with respect to y. Its result has `.x`, the
+            gradient of x, and `.params`, those of the weights, keyed as the state dict.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from rnnfast.training import Linear
+        >>> y, backward = Linear(3, 2, seed=0).vjp(np.ones((5, 3)))
+        >>> gradients = backward(np.ones_like(y))
+        >>> gradients.x.shape, gradients.params["bias"].tolist()
+        ((5, 3), [5.0, 5.0])
+        """
         y, recording = self._forward(x, record=True)
         shape = y.shape
 
@@ -63,7 +127,7 @@ class Linear(EngineLayer):
         given = checks.reals("x", x, self.dtype)
         if given.shape[-1:] != (self.in_features,):
             raise ValueError(f"x has shape {given.shape}, but must be (..., {self.in_features})")
-        # Rows go in as time steps, which the driver cuts into blocks that stay in cache.
+        # The rows are passed as time steps, because the engine cuts time into cache-sized blocks.
         steps = given.reshape(-1, 1, self.in_features)
         y, _, _, recording = self._version.bound.forward(
             steps, None, None, None, False, record, None

@@ -1,4 +1,4 @@
-"""A training run's steps and epochs."""
+"""A training run in progress: its steps, its epochs and when it saves."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import math
 import reprlib
 import time
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,23 +16,16 @@ from tqdm import tqdm
 
 from rnnfast._base import checks
 from rnnfast._base.module import Module
+from rnnfast._base.types import NamedGradients
 from rnnfast._distributed import Replicas
 from rnnfast.training._checkpoint import Checkpoint, Snapshot, copy_state
 from rnnfast.training._history import Epoch, best_epoch
 from rnnfast.training._optimizers import Optimizer
+from rnnfast.training._protocols import Batches, BatchSampler, Callback, TrainStep, Validate
 
-TrainStep = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
-Validate = Callable[[], float | tuple[float, float]]
-Callback = Callable[[Epoch], object]
 _MAX_SKIPS_IN_A_ROW = 20
+# These keys give the steps and the shuffles separate random streams from the run's one seed.
 _STEP_STREAM, _ORDER_STREAM = range(2)
-
-
-class BatchSampler(ABC):
-    """Batches whose shuffle also changes which rows go together."""
-
-    @abstractmethod
-    def resampled(self, rng: np.random.Generator) -> Any: ...
 
 
 def _as_loss(name: str, value: Any) -> float:
@@ -45,94 +37,104 @@ def _as_loss(name: str, value: Any) -> float:
 
 @dataclass
 class Run:
-    """`now` is replaced in one assignment, so Ctrl-C at any moment finds a whole snapshot."""
+    """The mutable state of one call to `fit`.
+
+    `snapshot` is replaced in one assignment after each step. Ctrl-C may come while the model or
+    the optimiser is half updated, but it always finds a consistent snapshot to restore and save.
+    """
 
     model: Module
-    train_step: TrainStep
-    batches: Sequence[Any]
+    train_step: TrainStep[Any, Any]
+    batches: Batches[Any]
     optimizer: Optimizer
     checkpoint: Checkpoint | None
     checkpoint_seconds: float
-    now: Snapshot
+    snapshot: Snapshot
     losses: list[float]
     replicas: Replicas
-    epoch_steps: int  # at least len(batches), as another replica may have more
+    epoch_steps: int  # an epoch's steps, which may outnumber this process's `batches`
 
     def __post_init__(self) -> None:
         self._last_saved = time.monotonic()
-        self._started = self._last_saved - self.now.seconds
+        self._started = self._last_saved - self.snapshot.seconds
         self._skips_in_a_row = 0
-        self.optimizer._last_rate = None  # an earlier run's may differ between replicas
+        self.optimizer._last_rate = None  # `end_step` must not compare an earlier run's rate
 
     @property
     def _epoch_start(self) -> int:
-        return len(self.now.epochs) * self.epoch_steps
+        return len(self.snapshot.epochs) * self.epoch_steps
 
     def restore(self) -> None:
-        self.model._replace(self.now.weights)
-        self.optimizer._state = self.now.optimizer
+        """Set the model's weights and the optimiser's state to the snapshot's."""
+        self.model._replace(self.snapshot.weights)
+        self.optimizer._state = self.snapshot.optimizer
 
     def save(self) -> None:
         if self.checkpoint is not None:
             seconds = time.monotonic() - self._started
-            state = self.replicas.state_for_checkpoint(self.now.state)
-            snapshot = self.now._replace(seconds=seconds, state=state)
+            state = self.replicas.state_for_checkpoint(self.snapshot.state)
+            snapshot = self.snapshot._replace(seconds=seconds, state=state)
             self.replicas.on_first(functools.partial(self.checkpoint.write, snapshot, self.losses))
             self._last_saved = time.monotonic()
 
     def should_stop(self, patience: int | None) -> bool:
-        stale = len(self.now.epochs) - (best_epoch(self.now.epochs) or 0)
-        return self.now.stopped or (patience is not None and stale >= patience)
+        epochs_since_best = len(self.snapshot.epochs) - (best_epoch(self.snapshot.epochs) or 0)
+        return self.snapshot.stopped or (patience is not None and epochs_since_best >= patience)
 
     def progress_bar(self, epochs: int, shown: bool) -> tqdm[Any]:
         return tqdm(
-            desc=f"epoch {len(self.now.epochs) + 1}/{epochs}",
+            desc=f"epoch {len(self.snapshot.epochs) + 1}/{epochs}",
             total=self.epoch_steps,
-            initial=self.now.steps - self._epoch_start,
+            initial=self.snapshot.steps - self._epoch_start,
             unit="step",
             mininterval=0.5,
             disable=not (shown and self.replicas.is_first),
         )
 
     def train_epoch(self, shuffle: bool, bar: tqdm[Any]) -> None:
+        """Take the steps that remain in the epoch, which a resumed run may enter part-way."""
         batches, order = self.batches, np.arange(self.epoch_steps)
         if shuffle:
-            rng = self._rng(_ORDER_STREAM, len(self.now.epochs))
+            rng = self._rng(_ORDER_STREAM, len(self.snapshot.epochs))
             rng.shuffle(order)
-            batches = batches.resampled(rng) if isinstance(batches, BatchSampler) else batches
-        for index in order[self.now.steps - self._epoch_start :]:
-            self._step(*self._learn(batches, int(index)))
+            if isinstance(batches, BatchSampler):
+                batches = batches.resampled(rng)
+        for index in order[self.snapshot.steps - self._epoch_start :]:
+            self._apply_gradients(*self._compute_gradients(batches, int(index)))
             bar.set_postfix_str(f"loss {self.losses[-1]:.4f}", refresh=False)
             bar.update()
             is_due = time.monotonic() - self._last_saved >= self.checkpoint_seconds
-            if self.replicas.end_step(self.now.steps, self.optimizer._last_rate, is_due):
+            if self.replicas.end_step(self.snapshot.steps, self.optimizer._last_rate, is_due):
                 self.save()
 
     def end_epoch(self, validate: Validate | None, keep_best: bool, bar: tqdm[Any]) -> None:
-        taken = [loss for loss in self.losses[self._epoch_start :] if not math.isnan(loss)]
-        train_loss = math.fsum(taken) / len(taken) if taken else math.nan
+        """Validate, record the epoch, and keep its weights if they are the best so far."""
+        finite = [loss for loss in self.losses[self._epoch_start :] if not math.isnan(loss)]
+        train_loss = math.fsum(finite) / len(finite) if finite else math.nan
         valid_loss = None if validate is None else self._validation_loss(validate())
         if valid_loss is not None and not math.isfinite(valid_loss):
-            message = f"epoch {len(self.now.epochs) + 1} has a validation loss of {valid_loss}"
+            number = len(self.snapshot.epochs) + 1
+            message = f"epoch {number} has a validation loss of {valid_loss}"
             warnings.warn(f"{message}, so it cannot be the best", RuntimeWarning, stacklevel=3)
         shown = "" if valid_loss is None else f", validation {valid_loss:.4f}"
         bar.set_postfix_str(f"loss {train_loss:.4f}{shown}", refresh=False)
 
-        now = self.now
+        snapshot = self.snapshot
         seconds = self.replicas.broadcast(time.monotonic() - self._started)
         epochs = (
-            *now.epochs,
-            Epoch(len(now.epochs) + 1, now.steps, train_loss, valid_loss, seconds),
+            *snapshot.epochs,
+            Epoch(len(snapshot.epochs) + 1, snapshot.steps, train_loss, valid_loss, seconds),
         )
-        best = now.weights if keep_best and best_epoch(epochs) == len(epochs) else now.best
-        self.now = now._replace(epochs=epochs, best=best, state=None)
+        is_best = keep_best and best_epoch(epochs) == len(epochs)
+        best = snapshot.weights if is_best else snapshot.best
+        self.snapshot = snapshot._replace(epochs=epochs, best=best, state=None)
 
-    def call(self, callbacks: Sequence[Callback]) -> None:
-        answers = [callback(self.now.epochs[-1]) for callback in callbacks]
+    def run_callbacks(self, callbacks: Sequence[Callback]) -> None:
+        answers = [callback(self.snapshot.epochs[-1]) for callback in callbacks]
         stopped = self.replicas.any(any(answer is True or answer is np.True_ for answer in answers))
         # A callback may have loaded other weights.
-        self.replicas.synchronise(self.model, self.now.weights)
-        self.now = self.now._replace(stopped=stopped, weights=self.model._parameters())
+        self.replicas.synchronise(self.model, self.snapshot.weights)
+        self.snapshot = self.snapshot._replace(stopped=stopped, weights=self.model._parameters())
 
     def _validation_loss(self, result: Any) -> float:
         loss, count = result if isinstance(result, tuple) and len(result) == 2 else (result, 1)
@@ -140,45 +142,53 @@ class Run:
         return self.replicas.mean(loss, checks.number("validate's count", count, 0))
 
     def _rng(self, *keys: int) -> np.random.Generator:
-        return np.random.default_rng([self.now.seed, *keys])
+        """Return a generator that depends only on the seed and `keys`, so that resuming is exact."""
+        return np.random.default_rng([self.snapshot.seed, *keys])
 
-    def _learn(self, batches: Sequence[Any], index: int) -> tuple[float, Any, Any, float]:
-        now = self.now
-        if index >= len(batches):  # another replica has more
-            return 0, {}, now.state, 0
-        rng = self._rng(_STEP_STREAM, now.steps, *self.replicas.rng_keys)
-        result = self.train_step(batches[index], copy_state(now.state), rng)
+    def _compute_gradients(
+        self, batches: Batches[Any], index: int
+    ) -> tuple[float, NamedGradients, Any, float]:
+        """Call `train_step`, and return its loss, gradients, state and count of terms."""
+        snapshot = self.snapshot
+        if index >= len(batches):  # a count of 0 leaves this step's average unchanged
+            return 0, {}, snapshot.state, 0
+        rng = self._rng(_STEP_STREAM, snapshot.steps, *self.replicas.rng_keys)
+        result = self.train_step(batches[index], copy_state(snapshot.state), rng)
         if not isinstance(result, tuple) or len(result) not in (3, 4):
             raise TypeError("train_step must return (loss, gradients, state); state may be None")
         loss, gradients, state, count = (*result, 1)[:4]
         count = checks.number("train_step's count", count, 0)
         return _as_loss("train_step's loss", loss), gradients, state, count
 
-    def _step(self, loss: float, gradients: Any, state: Any, count: float) -> None:
-        now = self.now
-        loss, gradients = self.replicas.average(now.weights, loss, gradients, count)
+    def _apply_gradients(
+        self, loss: float, gradients: NamedGradients, state: Any, count: float
+    ) -> None:
+        """Update the weights, or skip a step that is not finite, and advance the snapshot."""
+        snapshot = self.snapshot
+        loss, gradients = self.replicas.average(snapshot.weights, loss, gradients, count)
         if math.isfinite(loss) and self.optimizer.step(self.model, gradients):
             self._skips_in_a_row = 0
         else:
             self._report_skip()
             loss, state = math.nan, None
         self.losses.append(loss)
-        self.now = now._replace(
-            steps=now.steps + 1,
+        self.snapshot = snapshot._replace(
+            steps=snapshot.steps + 1,
             state=state,
             weights=self.model._parameters(),
             optimizer=self.optimizer._state,
         )
 
     def _report_skip(self) -> None:
+        """Warn of the first of several skipped steps in a row, and raise if there are too many."""
         self._skips_in_a_row += 1
-        cure = "check the data for NaN, lower the learning rate or clip the gradients"
+        advice = "check the data for NaN, lower the learning rate or clip the gradients"
         if self._skips_in_a_row >= _MAX_SKIPS_IN_A_ROW:
             raise FloatingPointError(
-                f"the loss or gradient was not finite {_MAX_SKIPS_IN_A_ROW} steps in a row: {cure}"
+                f"the loss or gradient was not finite {_MAX_SKIPS_IN_A_ROW} steps in a row: "
+                f"{advice}"
             )
         if self._skips_in_a_row == 1:
-            message = (
-                f"step {self.now.steps + 1} was skipped, as its loss or gradient is not finite"
-            )
-            warnings.warn(f"{message}: {cure}", RuntimeWarning, stacklevel=5)
+            step = self.snapshot.steps + 1
+            message = f"step {step} was skipped, as its loss or gradient is not finite"
+            warnings.warn(f"{message}: {advice}", RuntimeWarning, stacklevel=5)
