@@ -14,15 +14,15 @@ from corpora import Split
 
 import torch
 from rnnfast._base.types import Array
-from rnnfast._tasks.batches import Buckets
+from rnnfast._tasks.batches import BucketSampler
 from rnnfast._tasks.frames import moments, stacked
+from rnnfast.speech._augmentation import SpecAugment
 from rnnfast.speech._features import Features
-from rnnfast.speech._masks import Masks
-from rnnfast.speech._scores import score
+from rnnfast.speech._metrics import metrics
 from rnnfast.speech._targets import encoded, symbols_of
 
 BINS, STACK, WIDTH, LAYERS, BATCH, PEAK_RATE = 40, 3, 160, 3, 16, 3e-3
-MASKS = Masks(time_masks=2, time_mask_frames=20, frequency_masks=2, frequency_mask_bins=8)
+MASKS = SpecAugment(time_masks=2, time_mask_frames=20, frequency_masks=2, frequency_mask_bins=8)
 
 
 def _batch(utterances: list[Array], rng: np.random.Generator | None) -> tuple[Any, Any]:
@@ -44,7 +44,7 @@ def run(train: Split, test: Split, seed: int, epochs: int = 50) -> dict[str, flo
     rnn = torch.nn.LSTM(BINS * STACK, WIDTH, LAYERS, dropout=0.1, bidirectional=True)
     output = torch.nn.Linear(2 * WIDTH, len(alphabet) + 1)
     weights = [*rnn.parameters(), *output.parameters()]
-    buckets = Buckets(np.arange(len(seen)), np.array([len(x) for x in seen]), BATCH)
+    buckets = BucketSampler(np.arange(len(seen)), np.array([len(x) for x in seen]), BATCH)
     optimiser = torch.optim.AdamW(weights, fused=True)
     rate = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, epochs * len(buckets))
 
@@ -69,6 +69,6 @@ def run(train: Split, test: Split, seed: int, epochs: int = 50) -> dict[str, flo
     with torch.no_grad():
         paths = [output(rnn(_batch([x], None)[0])[0])[:, 0].argmax(1) for x in unseen]
     texts = ["".join(alphabet[i - 1] for i in p.unique_consecutive().tolist() if i) for p in paths]
-    scores = score("text", test.targets, texts)
+    scores = metrics("text", test.targets, texts)
     figures = {f"PyTorch greedy {name}, %": 100 * value for name, value in scores.items()}
     return {"PyTorch training, s": seconds, **figures}

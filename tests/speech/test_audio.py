@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from rnnfast.speech._audio import AudioError, Clip, Samples, reading, sample_rate_of, seconds_of
+from rnnfast.speech._audio import AudioError, Clip, Samples, open_audio, sample_rate_of, seconds_of
 from rnnfast.speech._features import Features
 
 RATE = 16000
@@ -16,7 +16,7 @@ SIGNAL = PCM / np.float32(32768)
 
 
 def samples_of(source):
-    with reading(source) as audio:
+    with open_audio(source) as audio:
         return np.concatenate(list(audio.blocks))
 
 

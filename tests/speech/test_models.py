@@ -8,9 +8,8 @@ import soundfile
 from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
-from rnnfast.speech import _reading, _transcriber
-from rnnfast.speech._masks import Masks
-from rnnfast.speech._voices import Voices
+from rnnfast.speech import _encoder, _heads
+from rnnfast.speech._augmentation import SpecAugment, VoicePerturbation
 
 RATE = 8000
 PITCHES = {"a": 400, "b": 1100, "c": 2000, " ": 3200}
@@ -66,8 +65,8 @@ def test_a_word_list_rules_out_other_words(recogniser):
 
 
 def test_a_word_list_is_prepared_once_and_a_change_is_seen(recogniser, monkeypatch):
-    calls, spellings, words = [], _transcriber._spellings, ["bb"]
-    monkeypatch.setattr(_transcriber, "_spellings", lambda *a: calls.append(1) or spellings(*a))
+    calls, spellings, words = [], _heads._spellings, ["bb"]
+    monkeypatch.setattr(_heads, "_spellings", lambda *a: calls.append(1) or spellings(*a))
     assert [recogniser.transcribe(speak("bb"), words=words) for _ in range(2)] == ["bb"] * 2
     words.append("ca")
     assert recogniser.transcribe(speak("ca"), words=words) == "ca"
@@ -77,11 +76,11 @@ def test_a_word_list_is_prepared_once_and_a_change_is_seen(recogniser, monkeypat
 def test_a_long_recording_goes_in_windows(recogniser, monkeypatch):
     text = " ".join(sentences(12, seed=2))
     whole = recogniser.transcribe(speak(text))
-    monkeypatch.setattr(_reading, "WINDOW_FRAMES", 100)
-    monkeypatch.setattr(_reading, "CONTEXT_FRAMES", 50)
+    monkeypatch.setattr(_encoder, "WINDOW_FRAMES", 100)
+    monkeypatch.setattr(_encoder, "CONTEXT_FRAMES", 50)
     assert recogniser.transcribe(speak(text)) == whole
-    frames, reader = recogniser._features.of(speak(text)), _reading.Reader(recogniser)
-    outputs = np.concatenate([*map(reader.push, np.array_split(frames, 9)), reader.finish()])
+    frames, encoder = recogniser._features.of(speak(text)), _encoder.ChunkedEncoder(recogniser)
+    outputs = np.concatenate([*map(encoder.push, np.array_split(frames, 9)), encoder.finish()])
     assert len(outputs) == -(-len(frames) // 3)
 
 
@@ -111,8 +110,8 @@ def test_chunk_by_chunk_gives_the_same_result(live, pieces, options):
 
 
 def test_reading_in_pieces_gives_trainings_scores_bit_for_bit(live):
-    frames, reader = live._features.of(speak("cab")), _reading.Reader(live)
-    outputs = np.concatenate([*map(reader.push, np.array_split(frames, 9)), reader.finish()])
+    frames, encoder = live._features.of(speak("cab")), _encoder.ChunkedEncoder(live)
+    outputs = np.concatenate([*map(encoder.push, np.array_split(frames, 9)), encoder.finish()])
     assert_same_bits(live.output(outputs), live._scores([frames])[0][:, 0])
 
 
@@ -191,7 +190,7 @@ def test_voices_vary_within_their_limits():
     rng, frames = np.random.default_rng(0), np.tile(np.arange(40, dtype="float32"), (100, 1))
 
     def varied(**limits):
-        voices = Voices(**{"stretch": 0, "warp": 0, "gain": 0} | limits)
+        voices = VoicePerturbation(**{"stretch": 0, "warp": 0, "gain": 0} | limits)
         return [voices(frames, rng) for _ in range(600)]
 
     assert {len(each) for each in varied(stretch=0.1)} == {*range(90, 111)}
@@ -202,7 +201,7 @@ def test_voices_vary_within_their_limits():
 
 
 def test_masks_zero_whole_frames_and_bins_within_their_limits():
-    masks = Masks(time_masks=1, time_mask_frames=6, frequency_masks=1, frequency_mask_bins=8)
+    masks = SpecAugment(time_masks=1, time_mask_frames=6, frequency_masks=1, frequency_mask_bins=8)
     x, lengths = np.ones((50, 400, 15)), np.repeat([50, 10], 200)
     masks(x, lengths, np.random.default_rng(0))
     frames, bins = ~x.any(2), ~x.any(0)

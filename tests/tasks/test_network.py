@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from support import assert_close, normal
 
 from rnnfast._base.gradients import flat_gradients
-from rnnfast._tasks.batches import Buckets, by_length, hold_out
+from rnnfast._tasks.batches import BucketSampler, inference_batches
 from rnnfast._tasks.frames import moments, stacked
+from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.network import Layout, SequenceNetwork
-from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, of_frames
+from rnnfast._tasks.objectives import CLASSIFICATION, REGRESSION, frame_tagging
 from rnnfast._tasks.pooling import pool
 
 LENGTHS = (5, 0, 2, 4)
@@ -21,10 +22,10 @@ LENGTHS = (5, 0, 2, 4)
 @pytest.mark.parametrize(
     ("layout", "objective", "targets"),
     [
-        ({"pooling": "mean", "stack": 2}, OF_CLASSES, [0, 1, 3, 2]),
-        ({"pooling": "max", "tokens": 5}, OF_CLASSES, [0, 1, 3, 2]),
-        ({"pooling": "last"}, OF_VALUES, normal(4, 4)),
-        ({"stack": 2}, of_frames(2), [np.arange(n) % 2 for n in LENGTHS]),
+        ({"pooling": "mean", "stack": 2}, CLASSIFICATION, [0, 1, 3, 2]),
+        ({"pooling": "max", "tokens": 5}, CLASSIFICATION, [0, 1, 3, 2]),
+        ({"pooling": "last"}, REGRESSION, normal(4, 4)),
+        ({"stack": 2}, frame_tagging(2), [np.arange(n) % 2 for n in LENGTHS]),
     ],
 )
 def test_gradients_match_finite_differences(layout, objective, targets):
@@ -35,7 +36,7 @@ def test_gradients_match_finite_differences(layout, objective, targets):
 
     def learn(changes):
         network.load_state_dict(weights | changes)
-        return network._learn(sequences, loss, np.random.default_rng(0))
+        return network._loss_and_gradients(sequences, loss, np.random.default_rng(0))
 
     gradients = flat_gradients(learn({})[1], weights)
     assert {*weights} - {*gradients} <= {"input.mean", "input.spread"}
@@ -68,15 +69,18 @@ def test_moments_at_any_offset_or_scale(offset, scale):
 def test_every_row_is_in_one_batch(rows, size):
     rng = np.random.default_rng(rows)
     lengths, chosen = rng.integers(0, 5000, 2 * rows), np.arange(0, 2 * rows, 2)
-    buckets = Buckets(chosen, lengths, size).resampled(rng)
-    for batches in ([buckets[i] for i in range(len(buckets))], [*by_length(chosen, lengths)]):
+    buckets = BucketSampler(chosen, lengths, size).resampled(rng)
+    for batches in (
+        [buckets[i] for i in range(len(buckets))],
+        [*inference_batches(chosen, lengths)],
+    ):
         assert sorted(np.concatenate(batches)) == chosen.tolist()
 
 
 def test_buckets_pad_little_and_differ_between_epochs():
     lengths = np.random.default_rng(0).integers(1, 100, 640)
     first, second = (
-        Buckets(np.arange(640), lengths, 16).resampled(np.random.default_rng(seed))
+        BucketSampler(np.arange(640), lengths, 16).resampled(np.random.default_rng(seed))
         for seed in (1, 2)
     )
     assert sum(16 * lengths[first[i]].max() for i in range(40)) < 1.2 * lengths.sum()

@@ -1,1 +1,1 @@
-"""What the tasks share: their options, and the network over whole sequences with its training."""
+"""What the tasks share: option handling, and a network over whole sequences with its training."""

@@ -1,4 +1,4 @@
-"""Which sequences go together, and which are held out."""
+"""Groups sequences of similar length into batches, so that little work is spent on padding."""
 
 from __future__ import annotations
 
@@ -9,14 +9,22 @@ import numpy as np
 from rnnfast._base.types import Array
 from rnnfast.training import BatchSampler
 
-# Batches whose rows are sorted together. More would pad less, but meet the same rows more often.
-_POOL = 8
-_INFERENCE_ROWS = 64
-_INFERENCE_STEPS = 2**16  # in a padded batch
+_POOL_BATCHES = 8
+_MAX_INFERENCE_ROWS = 64
+_MAX_INFERENCE_STEPS = 2**16  # a batch's rows times its longest length
 
 
-class Buckets(BatchSampler):
-    """Batches of rows of similar length. The training loop has them dealt again for each epoch."""
+class BucketSampler(BatchSampler):
+    """Training batches of rows of similar length. A batch is an array of row numbers.
+
+    A batch is padded to its longest row. Sorting all the rows by length would pad least, but would
+    put the same rows together in every epoch. So each epoch shuffles the rows, cuts them into pools
+    of 8 batches, and sorts only within each pool. `fit` then shuffles the order of the batches.
+
+    For example, take 640 rows with lengths spread evenly from 1 to 100, in batches of 16. A random
+    batch's longest row has about 94 steps, so the average row gets 44 steps of padding. In a sorted
+    pool of 128 rows, each batch spans an eighth of the lengths, and the average row gets about 6.
+    """
 
     def __init__(self, rows: Array, lengths: Array, batch_size: int) -> None:
         self._rows, self._lengths, self._size = rows, lengths, batch_size
@@ -27,29 +35,22 @@ class Buckets(BatchSampler):
     def __getitem__(self, index: int) -> Array:
         return self._rows[index * self._size : (index + 1) * self._size]
 
-    def resampled(self, rng: np.random.Generator) -> Buckets:
+    def resampled(self, rng: np.random.Generator) -> BucketSampler:
         rows = rng.permutation(self._rows)
-        pools = np.arange(len(rows)) // (_POOL * self._size)
-        return Buckets(rows[np.lexsort((self._lengths[rows], pools))], self._lengths, self._size)
+        pools = np.arange(len(rows)) // (_POOL_BATCHES * self._size)
+        return BucketSampler(
+            rows[np.lexsort((self._lengths[rows], pools))], self._lengths, self._size
+        )
 
 
-def by_length(rows: Array, lengths: Array) -> Iterator[Array]:
-    """Batches for inference, longest first, of bounded size."""
+def inference_batches(rows: Array, lengths: Array) -> Iterator[Array]:
+    """Yield batches of `rows`, longest first, with fewer rows where they are long.
+
+    This bounds the memory: rows of up to 1,024 steps go 64 at a time, and rows of 5,000 go 13.
+    """
     rows = rows[np.argsort(-lengths[rows], kind="stable")]
     while len(rows):
-        count = np.clip(_INFERENCE_STEPS // max(lengths[rows[0]], 1), 1, _INFERENCE_ROWS)
+        longest = max(lengths[rows[0]], 1)
+        count = np.clip(_MAX_INFERENCE_STEPS // longest, 1, _MAX_INFERENCE_ROWS)
         yield rows[:count]
         rows = rows[count:]
-
-
-def hold_out(classes: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The rows to train and to validate on, in the classes' proportions.
-
-    Every class keeps a row for training, so with few rows none may be held out.
-    """
-    rows = rng.permutation(len(classes))
-    rows = rows[np.argsort(classes[rows], kind="stable")]
-    is_held = np.diff(np.ceil(np.arange(len(rows) + 1) * share - 1e-9)) > 0
-    is_last_of_class = np.diff(classes[rows], append=-1) != 0
-    is_held &= ~is_last_of_class
-    return np.sort(rows[~is_held]), np.sort(rows[is_held])

@@ -1,4 +1,4 @@
-"""Frames on their way into the recurrent layer."""
+"""Prepares feature frames for the recurrent layer, by normalising and stacking them."""
 
 from __future__ import annotations
 
@@ -14,24 +14,27 @@ from rnnfast._base.types import Array
 from rnnfast._distributed import ShardedSequences
 
 _DOUBLE = np.dtype("float64")
-_NEGLIGIBLE = 1e-12  # of a feature's mean: a spread that is only rounding
+# A standard deviation below this share of the mean is rounding error, and the feature is constant.
+_NEGLIGIBLE = 1e-12
 
 
 def moments(
     sequences: Iterable[Array], total: Callable[[Any], Any] = lambda part: part
 ) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation, which is 1 if it is constant, in one pass.
+    """Return each feature's mean and standard deviation, from one pass over the frames.
 
-    If `sequences` are only a part of the data, `total` adds up a value over all the parts.
+    A constant feature gets a deviation of 1, so that dividing by it is safe. If `sequences` is one
+    shard of the data, `total` adds a value up over all the shards.
     """
-    filled = (frames for frames in sequences if len(frames))
-    head = list(itertools.islice(filled, 1))
-    # About a frame of the data, so that a large offset does not cancel the variance.
+    nonempty = (frames for frames in sequences if len(frames))
+    head = list(itertools.islice(nonempty, 1))
+    # The sums are taken relative to the first frame. Otherwise, with a large mean, the variance
+    # would be the difference of two nearly equal numbers and lose its digits.
     origins = total([frames[0].astype(np.float64) for frames in head])
     if not origins:
         raise ValueError("every sequence is empty")
     count, origin, sums = 0, origins[0], np.zeros((2, len(origins[0])))
-    for frames in itertools.chain(head, filled):
+    for frames in itertools.chain(head, nonempty):
         shifted = frames - origin
         count, sums = count + len(frames), sums + np.stack([shifted.sum(0), (shifted**2).sum(0)])
     shift, square = total(sums) / total(count)
@@ -41,9 +44,10 @@ def moments(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normaliser(Layer):
-    """(x - mean) / spread. It has no gradient, so training leaves it as it was set.
+    """Standardises frames as (x - mean) / spread, and converts them to the dtype `result`.
 
-    Its weights are float64, whatever `result` is: float32 could not take a large offset off.
+    It has no gradient, so training leaves it as `_fit` set it. Its weights are always float64,
+    because float32 has too few digits to subtract a large mean accurately.
     """
 
     features: int
@@ -72,7 +76,10 @@ class Normaliser(Layer):
 
 
 def stacked(x: Array, lengths: Array, stack: int) -> tuple[Array, Array]:
-    """Each `stack` frames of (T, N, width) side by side. Zeros complete a row's last step."""
+    """Join each `stack` consecutive frames into one wider step, and return the new lengths too.
+
+    (T, N, width) becomes (ceil(T / stack), N, stack * width). Zeros complete a row's last step.
+    """
     if stack == 1:
         return x, lengths
     frames, rows, width = x.shape

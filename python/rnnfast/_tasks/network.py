@@ -1,4 +1,4 @@
-"""Input, recurrent layer, pooling and output layer: padded sequences in, scores out."""
+"""The network of the sequence estimators and the acoustic models, with its gradients."""
 
 from __future__ import annotations
 
@@ -10,26 +10,32 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.types import Array, Seed
+from rnnfast._base.types import Array, NamedGradients, Seed
 from rnnfast._tasks.frames import Normaliser, stacked
 from rnnfast._tasks.pooling import POOLINGS, pool
 from rnnfast.layers import CELLS
 from rnnfast.training import Embedding, Linear, Model, dropout
 
-# Gives the loss and the scores' gradient, from the scores and their lengths.
+# A loss takes a batch's scores and each row's steps, and returns its value and their gradient.
 Loss = Callable[[Array, Array], tuple[float, Array]]
-_EMBEDDING_SCALE = 0.1  # a token that training barely saw then stays near the unknown one's zeros
+# A batch augmentation takes normalised frames, which it changes in place, and each row's length.
+BatchAugmentation = Callable[[Array, Array, np.random.Generator], None]
+# Embeddings start small, so that a rare token's stays near the zeros of the unknown token.
+_EMBEDDING_SCALE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What lies around the recurrent layer."""
+    """The sizes and kinds of the layers before and after a `SequenceNetwork`'s recurrent layer.
 
-    features: int  # of a frame, or of a token's embedding
+    A network holds it as `_shape`. The method `_layout` is unrelated: it lists the weights' shapes.
+    """
+
+    features: int  # the width of a frame, or of a token's embedding
     outputs: int
-    tokens: int = 0  # with the unknown one, which is 0; or none, for features
-    stack: int = 1  # frames in one step
-    pooling: str | None = None  # None gives a score for each step
+    tokens: int = 0  # the vocabulary's size, counting the unknown token; 0 if the input is frames
+    stack: int = 1  # the number of frames in one step
+    pooling: str | None = None  # None gives scores for each step
 
     def __post_init__(self) -> None:
         for name in ("features", "outputs"):
@@ -42,27 +48,30 @@ class Layout:
 
 
 class SequenceNetwork(Model):
-    """Building one allocates no weights, so a file's claims can be checked first."""
+    """An embedding or a normaliser, a recurrent layer, optional pooling and a linear output layer.
+
+    Building one allocates no weights, so a file's sizes can be checked against its tensors first.
+    """
 
     def __init__(self, layout: Layout, cell: str, options: Mapping[str, Any], seed: Seed) -> None:
         self._shape = layout
         rng = np.random.default_rng(checks.draw_seed(seed))
-        kind = CELLS[checks.choice("cell", cell, CELLS)]
-        self.rnn = kind(layout.features * layout.stack, seed=rng, **options)
-        alike: dict[str, Any] = {
+        layer_class = CELLS[checks.choice("cell", cell, CELLS)]
+        self.rnn = layer_class(layout.features * layout.stack, seed=rng, **options)
+        shared: dict[str, Any] = {
             "dtype": self.rnn.dtype,
             "precision": self.rnn.precision,
             "seed": rng,
         }
-        self.output = Linear(self.rnn.output_size, layout.outputs, **alike)
+        self.output = Linear(self.rnn.output_size, layout.outputs, **shared)
         self.input: Any = (
-            Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, **alike)
+            Embedding(layout.tokens, layout.features, scale=_EMBEDDING_SCALE, **shared)
             if layout.tokens
             else Normaliser(layout.features, result=self.rnn.dtype)
         )
 
     def _description(self) -> dict[str, Any]:
-        """Every option, defaults too, so that a file does not depend on a release's defaults."""
+        """Return every option for a file, defaults too, since a later release may change those."""
         self._require_one_precision()
         options = self.rnn._config()
         del options["input_size"], options["batch_first"], options["device"]
@@ -70,20 +79,20 @@ class SequenceNetwork(Model):
         return {"layout": layout, "cell": self.rnn._cell, "options": options}
 
     def _scores(self, sequences: Sequence[Array]) -> tuple[Array, Array]:
-        """(T, N, outputs), or (N, outputs) if pooled; and each row's steps."""
+        """Return the scores, (T, N, outputs) or pooled (N, outputs), and each row's steps."""
         given, lengths = self._padded(sequences)
         x, steps = stacked(self.input(given), lengths, self._shape.stack)
         y, _ = self.rnn(x, lengths=steps)
         return self.output(self._pooled(y, steps)[0]), steps
 
-    def _learn(
+    def _loss_and_gradients(
         self,
         sequences: Sequence[Array],
         loss: Loss,
         rng: np.random.Generator,
-        augment: Callable[[Array, Array, np.random.Generator], None] | None = None,
-    ) -> tuple[float, dict[str, Any]]:
-        """The loss and its gradients. `augment` changes the normalised frames in place."""
+        augment: BatchAugmentation | None = None,
+    ) -> tuple[float, NamedGradients]:
+        """Run a batch forward in training mode, with dropout and `augment`, and then backward."""
         given, lengths = self._padded(sequences)
         rate, has_tokens = self.rnn.dropout, self._shape.tokens > 0
         if has_tokens:
@@ -108,12 +117,13 @@ class SequenceNetwork(Model):
         return value, gradients
 
     def _padded(self, sequences: Sequence[Array]) -> tuple[Array, Array]:
+        """Return the sequences as one time-major array, padded with zeros, and their lengths."""
         lengths = np.array([len(sequence) for sequence in sequences])
         shape = (max(lengths.max(), 1), len(sequences))
         if self._shape.tokens:
             padded = np.zeros(shape, np.int64)
         else:
-            # Wide enough for the normaliser to take a large offset off float64 frames.
+            # float64 frames stay float64 until the normaliser has subtracted their mean.
             dtype = np.result_type(self.rnn.dtype, *{sequence.dtype for sequence in sequences})
             padded = np.zeros((*shape, self._shape.features), dtype)
         for row, sequence in enumerate(sequences):

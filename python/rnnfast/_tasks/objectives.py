@@ -1,4 +1,4 @@
-"""The losses of a network's scores against a batch's targets. Each is a mean over the batch."""
+"""The training objectives of a `SequenceNetwork`. Each loss is a mean over the batch."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from rnnfast.training import cross_entropy, squared_error
 
 
 class Objective(NamedTuple):
-    # Takes the targets, the scores and each row's steps.
+    """A loss, with the number of terms in its mean, by which batches are weighted together."""
+
+    # `loss` takes the targets, the scores and each row's steps.
     loss: Callable[[Sequence[Any], Array, Array], tuple[float, Array]]
-    # How many terms the mean has, for these targets.
+    # `terms` takes the targets. By default each row is one term.
     terms: Callable[[Sequence[Any]], int] = len
 
 
-OF_CLASSES = Objective(lambda targets, scores, _steps: cross_entropy(scores, targets))
-OF_VALUES = Objective(lambda targets, scores, _steps: squared_error(scores, targets))
+CLASSIFICATION = Objective(lambda targets, scores, _steps: cross_entropy(scores, targets))
+REGRESSION = Objective(lambda targets, scores, _steps: squared_error(scores, targets))
 
 
-def of_frames(stack: int = 1) -> Objective:
-    """A step's scores are those of its `stack` frames, side by side."""
+def frame_tagging(stack: int = 1) -> Objective:
+    """Return the cross-entropy over frames, where a step holds the scores of `stack` frames."""
 
     def loss(targets: Sequence[Array], scores: Array, _steps: Array) -> tuple[float, Array]:
         steps, rows, _ = scores.shape

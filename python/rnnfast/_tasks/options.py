@@ -1,24 +1,28 @@
-"""How a task's keyword options divide between its own settings and its recurrent layer."""
+"""Divides a task's keyword options between its own settings and its recurrent layer."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from rnnfast._base import checks
 from rnnfast.layers import CELLS
 
-# A task sets these itself. A language model's bidirectional layer would see what it is to predict.
+# A task sets these layer arguments itself, unless it allows them. For example, a language model
+# cannot be bidirectional, because it would then see the tokens that it is to predict.
 _RESERVED = {"input_size", "batch_first", "bidirectional", "device", "seed"}
+_Settings = TypeVar("_Settings")
 
 
 def field_names(settings: Any) -> set[str]:
     return {field.name for field in dataclasses.fields(settings)}
 
 
-def split_options(settings: type, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The dataclass `settings` built from its own options, and the options that are left."""
+def split_options(
+    settings: type[_Settings], options: Mapping[str, Any]
+) -> tuple[_Settings, dict[str, Any]]:
+    """Build the dataclass `settings` from the options that it names, and return the rest too."""
     names = field_names(settings)
     own = {name: value for name, value in options.items() if name in names}
     return settings(**own), {name: options[name] for name in options if name not in names}
@@ -31,7 +35,10 @@ def layer_option_names(cell: str) -> set[str]:
 def require_layer_options(
     cell: str, options: Mapping[str, Any], task: str, also: Collection[str] = ()
 ) -> None:
-    """`also` names the reserved options that this task allows."""
+    """Raise unless `cell` takes all of `options`.
+
+    `task` names the caller in the message, and `also` lists the reserved options that it allows.
+    """
     checks.choice("cell", cell, CELLS)
     for name in options:
         owners = [other for other in CELLS if name in {*layer_option_names(other), *also}]

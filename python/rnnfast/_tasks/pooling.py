@@ -1,4 +1,4 @@
-"""One vector for each row of a layer's outputs. An empty row gives zeros."""
+"""Pools a layer's outputs over time, into one vector for each row."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ POOLINGS = ("mean", "max", "last")
 def pool(
     kind: str, y: Array, lengths: Array, bidirectional: bool
 ) -> tuple[Array, Callable[[Array], Array]]:
-    """Returns (pooled, backward). y is (T, N, width), with zeros past each length."""
+    """Return the pooled (N, width) outputs, and a function from their gradient to that of y.
+
+    y is (T, N, width), with zeros past each row's length. An empty row pools to zeros.
+    """
     shape = y.shape
     if kind == "mean":
         share = (1 / np.maximum(lengths, 1)).astype(y.dtype)[:, None]
-        # The layer passes over the gradient of its padding.
+        # The padding gets a gradient too, which is harmless because the layer ignores it.
         return y.sum(0) * share, lambda d: np.broadcast_to(d * share, shape)
 
     if kind == "max":
@@ -27,7 +30,7 @@ def pool(
     else:
         chosen = np.tile(np.maximum(lengths - 1, 0)[:, None], (1, 1, shape[2]))
         if bidirectional:
-            chosen[..., shape[2] // 2 :] = 0  # where the reverse direction ends
+            chosen[..., shape[2] // 2 :] = 0  # the reverse direction ends at step 0
 
     def backward(d: Array) -> Array:
         dy = np.zeros(shape, d.dtype)

@@ -1,4 +1,4 @@
-"""Trains a network on whole sequences, with the shared loop."""
+"""Trains a `SequenceNetwork` on whole sequences, with `fit`."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, NamedGradients
 from rnnfast._distributed import ShardedSequences
-from rnnfast._tasks.batches import Buckets, by_length
-from rnnfast._tasks.network import Loss, SequenceNetwork
+from rnnfast._tasks.batches import BucketSampler, inference_batches
+from rnnfast._tasks.network import BatchAugmentation, Loss, SequenceNetwork
 from rnnfast._tasks.objectives import Objective
 from rnnfast.training import AdamW, History, fit, one_cycle
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """AdamW on a one-cycle rate. A `clip_norm` of 0 does not clip."""
+class FitSettings:
+    """The options of training with AdamW on a one-cycle schedule. A `clip_norm` of 0 is off."""
 
     epochs: int
     batch_size: int
@@ -43,15 +43,17 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Examples:
+    """A data set with its objective, divided by row number into training and held-out rows."""
+
     sequences: ShardedSequences
     lengths: Array
-    targets: Any  # indexed as the sequences
+    targets: Any  # a list or an array, indexed by row
     objective: Objective
     training_rows: Array
     held_out_rows: Array
 
     def loss(self, rows: Array) -> tuple[Loss, int]:
-        """The loss of these rows' scores, and the number of terms that it is the mean of."""
+        """Return the loss function for these rows, and the number of terms in its mean."""
         targets = [self.targets[row] for row in rows.tolist()]
         return functools.partial(self.objective.loss, targets), self.objective.terms(targets)
 
@@ -59,49 +61,54 @@ class Examples:
 def train_network(
     network: SequenceNetwork,
     examples: Examples,
-    recipe: Recipe,
-    vary: Callable[[Array, np.random.Generator], Array] | None = None,
-    augment: Callable[[Array, Array, np.random.Generator], None] | None = None,
+    fit_settings: FitSettings,
+    augment_sequence: Callable[[Array, np.random.Generator], Array] | None = None,
+    augment_batch: BatchAugmentation | None = None,
     **loop_options: Any,
 ) -> History:
-    """The last epoch's weights are kept, or with `patience` the best one's.
+    """Train `network` in place, keeping the last epoch's weights, or with patience the best one's.
 
-    `vary` gives another version of a training sequence, and `augment` is the network's.
+    `augment_sequence` returns a random variant of one training sequence, before normalisation.
+    `augment_batch` changes a padded batch after it. `loop_options` go to `fit`.
     """
     data, held_out = examples.sequences, examples.held_out_rows
-    if recipe.patience is not None and len(held_out) == 0:
+    if fit_settings.patience is not None and len(held_out) == 0:
         raise ValueError("patience needs data to validate on: hold some out, or more")
 
-    def step(rows: Array, _: None, rng: np.random.Generator) -> tuple[float, Any, None, int]:
+    def step(
+        rows: Array, _: None, rng: np.random.Generator
+    ) -> tuple[float, NamedGradients, None, int]:
         rows, sequences = data.batch(rows)
-        if len(rows) == 0:  # the last batch may have fewer rows than there are processes
+        if len(rows) == 0:  # a shard's part of a small last batch may be empty
             return 0, {}, None, 0
         loss, terms = examples.loss(rows)
-        if vary is not None:
-            sequences = [vary(sequence, rng) for sequence in sequences]
-        return *network._learn(sequences, loss, rng, augment), None, terms
+        if augment_sequence is not None:
+            sequences = [augment_sequence(sequence, rng) for sequence in sequences]
+        return *network._loss_and_gradients(sequences, loss, rng, augment_batch), None, terms
 
     def validate() -> float:
         total, count = 0.0, 0
-        for rows in by_length(data.held(held_out), examples.lengths):
+        for rows in inference_batches(data.held(held_out), examples.lengths):
             loss, terms = examples.loss(rows)
             total += terms * loss(*network._scores(list(data.read(rows))))[0]
             count += terms
         return float(data.sum(total) / max(data.sum(count), 1))
 
-    batches: Any = Buckets(examples.training_rows, examples.lengths, recipe.batch_size)
-    rate = one_cycle(recipe.lr, recipe.epochs * len(batches))
+    batches = BucketSampler(examples.training_rows, examples.lengths, fit_settings.batch_size)
+    rate = one_cycle(fit_settings.lr, fit_settings.epochs * len(batches))
+    clip_norm = fit_settings.clip_norm or None
     return fit(
         network,
         step,
         batches,
-        AdamW(rate, weight_decay=recipe.weight_decay, clip_norm=recipe.clip_norm or None),
-        epochs=recipe.epochs,
+        AdamW(rate, weight_decay=fit_settings.weight_decay, clip_norm=clip_norm),
+        epochs=fit_settings.epochs,
         shuffle=True,
         validate=validate if len(held_out) else None,
-        patience=recipe.patience,
-        # As the rate falls to zero the last epoch is nearly always best, and a few rows mislead.
-        keep_best=recipe.patience is not None,
+        patience=fit_settings.patience,
+        # The rate anneals to zero, so the last epoch is nearly always the best. A small held-out
+        # set would often pick an earlier one by chance.
+        keep_best=fit_settings.patience is not None,
         comm=data.comm,
         **loop_options,
     )

@@ -1,6 +1,6 @@
-"""A training text: its held-out part, its tokens and its batches.
+"""Turns a training text into a held-out part, token ids and batches.
 
-With MPI each rank holds a part of the text, and these classes answer for the whole.
+With MPI each rank holds a part of the text, and these classes answer for the whole text.
 """
 
 from __future__ import annotations
@@ -16,22 +16,23 @@ from rnnfast._distributed import ALONE, Ranks, ShardedArray
 from rnnfast.lm._vocabulary import Vocabulary, clean, count_tokens, token_boundary
 
 _MAX_PASSAGES = 20
-_SHORTEST_PASSAGE = 1000  # characters; each begins without its context
+# A held-out passage starts without its context, so short passages would worsen the score.
+_MIN_PASSAGE_CHARACTERS = 1000
 
 
 class ShortTextError(ValueError):
-    """Too little text to train on. The message names no file: a caller that knows it adds it."""
+    """There is too little text to train on. A caller that knows the file's name adds it."""
 
 
-class Tokens(NamedTuple):
-    """A text's token ids, and how many of its tokens the vocabulary lacks."""
+class EncodedText(NamedTuple):
+    """The token ids of every rank's text, and how many of its tokens the vocabulary lacks."""
 
     ids: ShardedArray
     unknown: int
 
 
 class Text:
-    """A text that has been cleaned."""
+    """A cleaned text, of which `own` is this rank's part."""
 
     def __init__(self, own: str, ranks: Ranks = ALONE) -> None:
         self._own, self._ranks = own, ranks
@@ -48,11 +49,12 @@ class Text:
     def hold_out(self, share: float, unit: str) -> tuple[Text, Text]:
         """Return the rest of the text, and evenly spaced passages that make up `share` of it.
 
-        The text's end alone would not do, as it may hold all of the last topic.
+        Holding out only the end could remove all of the text's last topic from training. So 5% of
+        100,000 characters is taken as 5 passages of 1,000, each from the middle of a fifth.
         """
         own = self._own
         offset, total = self._ranks.offset_and_total(len(own))
-        passages = min(max(int(total * share) // _SHORTEST_PASSAGE, 1), _MAX_PASSAGES)
+        passages = min(max(int(total * share) // _MIN_PASSAGE_CHARACTERS, 1), _MAX_PASSAGES)
         edges = [(index + 0.5 + side * share / 2) for index in range(passages) for side in (-1, 1)]
         positions = [round(total * edge / passages) - offset for edge in edges]
         cuts = [0 if at < 0 else token_boundary(own, at, unit) for at in positions]
@@ -63,15 +65,18 @@ class Text:
         counts: Counter[str] = self._ranks.sum(count_tokens(self._own, unit))
         return counts
 
-    def encode(self, vocabulary: Vocabulary) -> Tokens:
+    def encode(self, vocabulary: Vocabulary) -> EncodedText:
         ids, unknown = vocabulary.encode(self._own)
-        return Tokens(ShardedArray(ids, self._ranks), self._ranks.sum(unknown))
+        return EncodedText(ShardedArray(ids, self._ranks), self._ranks.sum(unknown))
 
 
 class Windows:
-    """Batches for truncated BPTT: the text is cut into rows, and each batch continues each row.
+    """Batches for truncated BPTT. The text is cut into rows, and each batch continues every row.
 
-    A batch is (T + 1, N) ids, whose first step is the last of the batch before.
+    A batch is (T + 1, N) ids. Its first step repeats the last of the batch before, because a
+    token is both a target and the next input. With ^ for `start_id`, the text "abcdefghijkl" in 2
+    rows with a window of 3 gives the rows "^abc" and "fghi", and then "cdef" and "ijkl". Each rank
+    takes its share of the rows.
     """
 
     def __init__(self, ids: ShardedArray, start_id: int, max_rows: int, window: int) -> None:

@@ -1,4 +1,4 @@
-"""Embedding, recurrent layer and output layer: token ids in, logits out, and the gradients."""
+"""The network of a language model, from token ids to logits, with its gradients."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from rnnfast import _core
 from rnnfast._base import checks
-from rnnfast._base.types import Array, Seed
+from rnnfast._base.types import Array, NamedGradients, Seed, State
 from rnnfast._tasks.options import layer_option_names, require_layer_options
 from rnnfast.layers import CELLS
 from rnnfast.lm._settings import EMBEDDING_SIZE, Architecture
 from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout
 
-_BLOCK_ELEMENTS = 2**22  # in the widest array of one block of inference
+_BLOCK_ELEMENTS = 2**22  # the size of the largest array that inference makes at once
 
 
 def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]) -> int:
@@ -33,7 +33,10 @@ def _embedding_size(architecture: Architecture, layer_options: Mapping[str, Any]
 
 
 class TokenNetwork(Model):
-    """Building one allocates no weights, so a file's claims can be checked first."""
+    """An embedding, a recurrent layer and a linear output layer.
+
+    Building one allocates no weights, so a file's sizes can be checked against its tensors first.
+    """
 
     def __init__(
         self, classes: int, architecture: Architecture, layer_options: Mapping[str, Any], seed: Seed
@@ -50,67 +53,75 @@ class TokenNetwork(Model):
             seed=rng,
             **layer_options,
         )
-        alike: dict[str, Any] = {
+        shared: dict[str, Any] = {
             "dtype": self.rnn.dtype,
             "precision": self.rnn.precision,
             "seed": rng,
         }
-        self.output = Linear(self.rnn.output_size, classes, **alike)
+        self.output = Linear(self.rnn.output_size, classes, **shared)
         self.embedding = (
             Embedding.tied_to(self.output)
             if architecture.tied
-            else Embedding(classes, width, **alike)
+            else Embedding(classes, width, **shared)
         )
 
     def _options(self) -> dict[str, Any]:
-        """Every option, defaults too, so that a file does not depend on a release's defaults."""
+        """Return every option for a file, defaults too, since a later release may change those."""
         self._require_one_precision()
         names = layer_option_names(self._architecture.cell)
         layer = {name: value for name, value in self.rnn._config().items() if name in names}
         return layer | dataclasses.asdict(self._architecture)
 
     def _block_steps(self, rows: int) -> int:
-        """How many steps of inference to run at once, for memory to stay bounded."""
+        """Return how many steps of `rows` rows inference can run at once in bounded memory."""
         widest = max(self.rnn.input_size, self._architecture.hidden_size, self.output.out_features)
         return max(1, _BLOCK_ELEMENTS // (rows * widest))
 
-    def _read(self, ids: Array, state: Any) -> tuple[Array, Any]:
-        """The top layer's outputs for (T, N) ids, and the state after them."""
+    def _hidden_states(self, ids: Array, state: State | None) -> tuple[Array, State]:
+        """Return the top layer's outputs for (T, N) ids, and the state after them."""
         return self.rnn(self.embedding(ids), state)
 
     def _train_step(
-        self, window: Array, state: Any, rng: np.random.Generator
-    ) -> tuple[float, dict[str, Any], Any]:
-        """The mean loss of predicting each step of (T + 1, N) ids from the steps before it."""
+        self, window: Array, state: State | None, rng: np.random.Generator
+    ) -> tuple[float, NamedGradients, State]:
+        """Return the mean loss, the gradients and the final state for a window of (T + 1, N) ids.
+
+        The first T steps are the inputs, and the last T are the targets.
+        """
         rates, ids = self._architecture, window[:-1]
         x, embedding_backward = self.embedding.vjp(ids)
         token_mask = self._token_mask(ids, rng)
         x, x_backward = dropout(x * token_mask, rates.dropout, rng)
         y, state, rnn_backward = self.rnn.vjp(x, state, rng=rng)
         y, y_backward = dropout(y, rates.dropout, rng)
-        y, window_backward = dropout(y, rates.output_dropout, rng, shared_axes=(0,))
+        y, output_dropout_backward = dropout(y, rates.output_dropout, rng, shared_axes=(0,))
         logits, output_backward = self.output.vjp(y)
         loss, dlogits = cross_entropy(logits, window[1:])
 
         output = output_backward(dlogits)
-        rnn = rnn_backward(y_backward(window_backward(output.x)))
+        rnn = rnn_backward(y_backward(output_dropout_backward(output.x)))
         dx = x_backward(rnn.x) * token_mask
         gradients = {"rnn": rnn.params, "output": output.params}
         if not self._architecture.tied:
             return loss, {"embedding": embedding_backward(dx).params} | gradients, state
-        # In place: a second table of gradients would cost a twentieth of a word model's step.
+        # The tied embedding's gradient is added to the output layer's in place, because a second
+        # table of gradients would cost a twentieth of a word model's step.
         rows = dx.reshape(ids.size, -1)
         _core.add_rows(output.params["weight"], checks.integers("ids", ids).ravel(), rows)
         return loss, gradients, state
 
     def _token_mask(self, ids: Array, rng: np.random.Generator) -> Array | float:
-        """Drops a token wherever it occurs in a row's window (Gal and Ghahramani 2016)."""
+        """Return the (T, N, 1) mask of embedding dropout (Gal and Ghahramani 2016).
+
+        One value is drawn for each distinct pair of a token and a row, so a dropped token is
+        dropped wherever it occurs in that row's window.
+        """
         rate = self._architecture.embedding_dropout
         if rate == 0:
             return 1.0
         rows = ids.shape[1]
-        pairs, places = np.unique(
+        pairs, pair_indices = np.unique(
             ids.astype(np.int64) * rows + np.arange(rows), return_inverse=True
         )
         mask, _ = dropout(np.ones(len(pairs), self.rnn.dtype), rate, rng)
-        return mask[places.reshape(*ids.shape, 1)]
+        return mask[pair_indices.reshape(*ids.shape, 1)]

@@ -8,7 +8,8 @@ from rnnfast._base import checks
 
 _WORD_RHN: dict[str, Any] = {"unit": "word", "cell": "RHN", "num_layers": 1, "tied": True}
 _WORD_RHN |= {"init": "uniform", "dropout": 0.0, "window": 35}
-# Zilly et al. sum the loss over a window's steps. Ours is the mean, so gradients are smaller.
+# Zilly et al. sum the loss over a window's steps, where rnnfast takes the mean. So their rate is
+# multiplied by the number of steps, and their clipping norm and weight decay are divided by it.
 _STEPS = _WORD_RHN["window"]
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -46,7 +47,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 18,
     },
 }
-# A preset's values for these suit only its own choice of that option.
+# If the caller overrides a key, the preset's values for the options that depend on it are dropped.
+# For example, with optimizer="adamw", "rhn-ptb" must not keep SGD's rate of 7.
 _DEPENDENTS = {
     "cell": ("depth", "transform_bias"),
     "optimizer": ("lr", "lr_decay", "decay_after", "weight_decay", "clip_norm"),
@@ -55,6 +57,7 @@ _DEPENDENTS = {
 
 
 def with_preset(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the preset's options, overridden by `options`."""
     preset = PRESETS[checks.choice("preset", name, PRESETS)]
     unsuited = {
         dependent

@@ -1,4 +1,4 @@
-"""The options of a language model and of its training. Every default is here."""
+"""The options of a language model and of its training, with their defaults and checks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from rnnfast._base import checks
 from rnnfast.layers import CELLS
 
 UNITS = ("char", "word")
-EMBEDDING_SIZE = 64  # unless tied
+EMBEDDING_SIZE = 64  # a tied embedding has the width of the layer's output instead
 LEARNING_RATES = {"adamw": 6e-3, "sgd": 4.0}
 WEIGHT_DECAYS = {"adamw": 0.01, "sgd": 0.0}
 EVALUATION_ROWS = 32
@@ -19,7 +19,7 @@ TEMPERATURE = 1.0
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """The model's own options. Any others go to its recurrent layer."""
+    """The options of `LanguageModel` itself. Any others go to its recurrent layer."""
 
     unit: str = "char"
     cell: str = "LSTM"
@@ -47,7 +47,7 @@ class Architecture:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How a model is trained. None for `lr` or `weight_decay` means the optimiser's default."""
+    """The options that only `train` takes. The default `lr` and decay depend on `optimizer`."""
 
     init_scale: float | None = None
     epochs: int = 5

@@ -1,4 +1,4 @@
-"""Trains a language model on a text, by truncated BPTT with the state carried on."""
+"""Trains a language model on a text, by truncated BPTT."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base import checks
-from rnnfast._base.types import PathLike, Seed
+from rnnfast._base.docstrings import filled
+from rnnfast._base.types import Array, Communicator, NamedGradients, PathLike, Seed, State
 from rnnfast._distributed import joined
 from rnnfast._tasks.options import split_options
+from rnnfast._tasks.shared_docs import LAYER_OPTIONS, LOOP_PARAMETERS
 from rnnfast.lm._corpus import ShortTextError, Text, Windows
 from rnnfast.lm._evaluation import Score
-from rnnfast.lm._model import LanguageModel
+from rnnfast.lm._model import MODEL_OPTIONS, LanguageModel
 from rnnfast.lm._presets import with_preset
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._vocabulary import commonest
@@ -33,18 +35,38 @@ from rnnfast.training import (
     one_cycle,
 )
 
-_FAR_WORSE = 1.5  # times the loss of a uniform guess
+# A model has diverged if its loss is over this many times that of a uniform guess.
+_DIVERGED_LOSS_RATIO = 1.5
 
 
 @dataclass(frozen=True)
 class Result:
-    """The model of the best epoch, the run's history, and that model's validation score."""
+    r"""What `rnnfast.lm.train` returns.
+
+    Attributes
+    ----------
+    model : LanguageModel
+        The model of the epoch with the best validation score, or without validation the last.
+    history : rnnfast.training.History
+        The record of each epoch, and each step's loss.
+    score : Score or None
+        The model's validation score, or None if there was no text to validate on.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> text = "one two three\n" * 100
+    >>> result = rf.lm.train(text, valid="two one\n", hidden_size=8, seed=0, progress=False)
+    >>> result.model.unit, len(result.history.epochs), result.score.tokens
+    ('char', 5, 8)
+    """
 
     model: LanguageModel
     history: History
     score: Score | None
 
 
+@filled(loop=LOOP_PARAMETERS, model_options=MODEL_OPTIONS, layer_options=LAYER_OPTIONS)
 def train(
     text: str,
     *,
@@ -56,14 +78,101 @@ def train(
     resume: bool = False,
     seed: Seed = None,
     progress: bool = True,
-    comm: Any = None,
+    comm: Communicator | None = None,
     **options: Any,
 ) -> Result:
-    """Build a model for `text` and train it. The options are described in docs/language-models.md.
+    r"""Build a vocabulary and a language model for a text, and train the model.
 
-    After each epoch the model is scored on `valid`, or else on passages of `text`, which it is
-    then not trained on. Options that are given win over the `preset`'s. With `comm`, each rank
-    gives its own part of the texts.
+    The text is cut into `batch_size` rows, and each step takes the next `window` tokens of every
+    row. The state carries on from window to window, but the gradient does not (truncated BPTT).
+    After each epoch the model is scored on `valid`, or else on held-out passages of `text`, and
+    the best epoch's weights are kept.
+
+    Parameters
+    ----------
+    text : str
+        The text itself, not a path. Byte-order marks are dropped, line ends become LF and Unicode
+        is normalised to NFC. Its training part must have at least `window` tokens.
+    valid : str, optional
+        A text to validate on, in place of the `holdout` passages.
+    preset : {"rhn-ptb", "rhn-ptb-small"}, optional
+        A named set of options. Both are word RHNs with a tied embedding: the Penn Treebank recipe
+        of Zilly et al. (2017), and a smaller and quicker one. Options that are given win over the
+        preset's. Giving another `cell`, `optimizer` or `init` also restores the defaults of the
+        options that depend on it, such as `lr`.
+    $loop
+    comm : mpi4py communicator, optional
+        Trains data-parallel over its ranks, which all end with the same model. Each rank gives its
+        own part of `text` and of `valid`, cut at line ends and possibly "", and the same options.
+        `batch_size` counts the rows of all the ranks, so it must be at least their number. The
+        seed is that of rank 0. With several ranks, Ctrl-C writes no checkpoint.
+    **options
+        Any of those below. One that the chosen cell lacks is an error.
+
+    Returns
+    -------
+    Result
+        It has the trained `model`, the run's `history` and the model's validation `score`.
+
+    Other Parameters
+    ----------------
+    epochs : int, default 5
+        The number of passes over the text.
+    batch_size : int, default 32
+        The number of rows. A text that is too short to give each a window gets fewer.
+    window : int, default 64
+        The number of tokens of each row in a step, which is as far as the gradient reaches back.
+    optimizer : {"adamw", "sgd"}, default "adamw"
+        The optimiser.
+    lr : float or None, default None
+        The peak of a one-cycle schedule over all the epochs, or with `lr_decay` the initial rate.
+        None means 0.006 for "adamw" and 4 for "sgd".
+    lr_decay : float or None, default None
+        Replaces the one-cycle schedule: the rate is multiplied by this at the end of each epoch
+        after the first `decay_after`. 1 keeps the rate constant.
+    decay_after : int, default 0
+        With `lr_decay`, the number of epochs at whose end the rate does not decay yet.
+    momentum : float, default 0.0
+        For "sgd" only, its momentum.
+    weight_decay : float or None, default None
+        Decoupled decay for "adamw", and an L2 penalty for "sgd". None means 0.01 and 0.
+    clip_norm : float, default 1.0
+        The largest norm of the gradients. 0 turns clipping off.
+    patience : int or None, default None
+        Stop after this many epochs without a better validation score.
+    holdout : float, default 0.05
+        Without `valid`, the share of `text` that is validated on and not trained on, up to 0.5.
+        It is taken as up to 20 evenly spaced passages. With 0, the last weights are kept.
+    max_vocabulary : int, default 30000
+        Keep this many tokens, the commonest, counting "<unk>" and the line end. The others are
+        read and scored as "<unk>".
+    min_count : int, default 1
+        Keep only the tokens that occur this often. For raw words use 2, so that the model learns
+        how often "<unk>" comes.
+    init_scale : float or None, default None
+        Draw every random initial weight uniformly within ± this, the output's bias included. With
+        None, each layer draws its own, and that bias starts at the tokens' log frequencies.
+    $model_options
+    $layer_options
+
+    Raises
+    ------
+    TypeError
+        If an option is unknown.
+    ValueError
+        If the text is too short, an option does not apply, or the checkpoint is another run's.
+    FloatingPointError
+        If the loss stays NaN or infinite, as after too high a rate.
+
+    Examples
+    --------
+    >>> import rnnfast as rf
+    >>> result = rf.lm.train(
+    ...     "one two three four\n" * 200, unit="word", hidden_size=32, num_layers=1,
+    ...     batch_size=4, window=10, lr=0.03, seed=0, progress=False,
+    ... )
+    >>> result.model.sample("one", length=3, temperature=0)
+    'one two three four'
     """
     with joined(comm) as ranks:
         ranks.require_same_options(options | {"preset": preset}, valid)
@@ -73,7 +182,7 @@ def train(
         if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
             raise ValueError("init_scale does not apply to orthogonal weights")
         ranks.require_batch_size(recipe.batch_size)
-        # An empty model costs nothing, and refuses a bad option before a long text is tokenised.
+        # Building an empty model checks the options before a long text is tokenised.
         unit = LanguageModel((), **model_options).unit
         rng = np.random.default_rng(checks.draw_seed(seed))
 
@@ -87,23 +196,28 @@ def train(
         tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
         model = LanguageModel(tokens, seed=rng, **model_options)
         vocabulary = model._vocabulary
-        seen = training.encode(vocabulary)
+        encoded = training.encode(vocabulary)
         held_out = None if validation is None else validation.encode(vocabulary)
         start = vocabulary.line_end_id
-        batches: Any = Windows(seen.ids, start, recipe.batch_size, recipe.window)
-        scored = held_out or seen
+        batches = Windows(encoded.ids, start, recipe.batch_size, recipe.window)
+        scored = held_out or encoded
         if len(scored.ids) == 0:
             raise ShortTextError("the held-out part has no token to validate on: hold out more")
         if unit == "word":
             _warn_of_unknown_words(scored.unknown / len(scored.ids))
         if recipe.init_scale is None:
-            _start_at_frequencies(model, counts, seen.unknown)
+            _init_output_bias(model, counts, encoded.unknown)
         else:
-            _start_uniform(model, recipe.init_scale, rng)
+            _init_uniform(model, recipe.init_scale, rng)
+
+        def train_step(
+            window: Array, state: State | None, step_rng: np.random.Generator
+        ) -> tuple[float, NamedGradients, State, int]:
+            return *model._train_step(window, state, step_rng), window.shape[1]
 
         history = fit(
             model,
-            lambda window, *rest: (*model._train_step(window, *rest), window.shape[1]),
+            train_step,
             batches,
             _optimizer(recipe, len(batches)),
             epochs=recipe.epochs,
@@ -117,16 +231,16 @@ def train(
                 **dataclasses.asdict(recipe),
                 "unit": unit,
                 "seed": int(seed) if isinstance(seed, int | np.integer) else None,
-                "the text's hash": seen.ids.digest(),
+                "the text's hash": encoded.ids.digest(),
                 "the validation text's hash": None if held_out is None else held_out.ids.digest(),
             },
             seed=rng,
             progress=progress,
             comm=comm,
         )
-    score = (
-        None if held_out is None else Score(_best_loss(history), len(scored.ids), scored.unknown)
-    )
+    score = None
+    if held_out is not None:
+        score = Score(_best_loss(history), len(held_out.ids), held_out.unknown)
     result = Result(model, history, score)
     _warn_of_divergence(result)
     return result
@@ -142,27 +256,34 @@ def _warn_of_unknown_words(share: float) -> None:
 
 
 def _warn_of_divergence(result: Result) -> None:
-    """A rate that is far too high can ruin a model and still leave every loss finite."""
-    kept = result.history.epochs[(result.history.best_epoch or 0) - 1]
-    if kept.train_loss > _FAR_WORSE * math.log(len(result.model.tokens)):
+    """Warn of a ruined model, which too high a rate can give with every loss still finite."""
+    epochs, best = result.history.epochs, result.history.best_epoch
+    kept = epochs[-1] if best is None else epochs[best - 1]
+    if kept.train_loss > _DIVERGED_LOSS_RATIO * math.log(len(result.model.tokens)):
         message = "the model fits its text far worse than a blind guess: lower the learning rate"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _start_at_frequencies(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
-    """Make the output's bias the tokens' log frequencies, which saves the steps to learn them."""
+def _init_output_bias(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
+    """Set the output's bias to the tokens' log frequencies, saving the steps to learn them."""
     smoothed = np.array([counts[token] + 1 for token in model.tokens], np.float64)
     smoothed[model._vocabulary.unknown_id] += unknown
     bias = np.log(smoothed)
     model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
 
 
-def _start_uniform(model: LanguageModel, scale: float, rng: np.random.Generator) -> None:
-    """Draw again whatever was drawn. Constants, such as gains and set biases, stay."""
-    other = model._from_config(model._config() | {"seed": rng})._parameters()
+def _init_uniform(model: LanguageModel, scale: float, rng: np.random.Generator) -> None:
+    """Draw every random initial weight from U(-scale, scale).
+
+    Constants, such as layer norm's gains and a set forget bias, must stay. They are found as the
+    values that a second model, drawn from another seed, has too.
+    """
+    redrawn = model._from_config(model._config() | {"seed": rng})._parameters()
     model.load_state_dict(
         {
-            name: np.where(weight == other[name], weight, rng.uniform(-scale, scale, weight.shape))
+            name: np.where(
+                weight == redrawn[name], weight, rng.uniform(-scale, scale, weight.shape)
+            )
             for name, weight in model._parameters().items()
         }
     )

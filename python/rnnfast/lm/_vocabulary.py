@@ -1,4 +1,7 @@
-"""Cuts text into characters or words, and numbers them. Long texts go a piece at a time."""
+"""Tokenises text into characters or words, and maps the tokens to ids.
+
+A long text is processed a piece at a time, so that the temporary arrays and lists stay small.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,9 @@ import numpy as np
 from rnnfast._base.types import Array
 
 UNKNOWN = "<unk>"
-LINE_END = "\n"  # also what the model reads before a text's first token
-# Longer runs are sentences of a script without spaces, or data. They would swell the model file.
+LINE_END = "\n"  # the model also reads this before a text's first token
+# Longer words are left out of the vocabulary, as they would swell the model's file. They are
+# usually data, or whole sentences in a script without spaces.
 MAX_WORD_LENGTH = 100
 _PIECE_LENGTH = 2**20
 _WORD = re.compile(r"\S+|\n")
@@ -24,12 +28,14 @@ _SPACE = re.compile(r"\s")
 
 
 class Encoded(NamedTuple):
-    ids: Array  # of the narrowest unsigned type that holds them
+    """A text's token ids, and how many of its tokens the vocabulary lacks."""
+
+    ids: Array  # their dtype is the narrowest unsigned one that fits
     unknown: int
 
 
 def clean(name: str, text: object) -> str:
-    """Evens out what editors and systems vary: byte-order marks, line ends, composed accents."""
+    """Drop byte-order marks, make line ends LF and compose accents. `name` is for the error."""
     if not isinstance(text, str):
         raise TypeError(f"{name} must be a str, got {type(text).__name__}: pass a file's contents")
     plain = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
@@ -37,7 +43,7 @@ def clean(name: str, text: object) -> str:
 
 
 def token_boundary(text: str, position: int, unit: str) -> int:
-    """The first place, from `position` on, where a cut splits no token."""
+    """Return the first index, from `position` on, where a cut splits no token."""
     if unit == "char":
         return min(position, len(text))
     space = _SPACE.search(text, position)
@@ -68,7 +74,7 @@ def count_tokens(text: str, unit: str) -> Counter[str]:
 
 
 def commonest(counts: Counter[str], max_vocabulary: int, min_count: int) -> list[str]:
-    """The tokens to keep, with room for the two that every vocabulary has."""
+    """Return the vocabulary: UNKNOWN, LINE_END, and then the tokens by falling frequency."""
     kept = [
         token
         for token, count in counts.items()
@@ -79,7 +85,7 @@ def commonest(counts: Counter[str], max_vocabulary: int, min_count: int) -> list
 
 
 class Vocabulary:
-    """Tokens in the order of their ids. UNKNOWN and LINE_END are appended if they are missing."""
+    """Maps tokens to ids, in the order given. UNKNOWN and LINE_END are appended if missing."""
 
     def __init__(self, tokens: Iterable[str], unit: str) -> None:
         self.unit = unit
@@ -105,7 +111,7 @@ class Vocabulary:
         return Encoded(np.concatenate(parts), unknown)
 
     def extend(self, text: str, ids: Iterable[int]) -> str:
-        """`text` followed by these tokens, with a space between words."""
+        """Return `text` followed by the tokens of `ids`, with a space between words."""
         parts = [text]
         for token in (self.tokens[index] for index in ids):
             if self.unit == "word" and token != LINE_END and parts[-1][-1:].strip():
@@ -123,7 +129,7 @@ class Vocabulary:
             raise ValueError(f"tokens holds {reprlib.repr(token)} twice")
 
     def _look_up(self, piece: str) -> Array:
-        """Ids, with -1 for a token that has none."""
+        """Return the ids of the piece's tokens, with -1 for a token that has none."""
         if self.unit == "char":
             return self._ids_by_code_point.take(_code_points(piece), mode="clip")
         words = _WORD.findall(piece)

@@ -15,12 +15,13 @@ from rnnfast._distributed import ShardedSequences
 from rnnfast._gpu.extension import checked_device
 from rnnfast._io.models import under
 from rnnfast._sklearn.estimator import Estimator, seed_of
-from rnnfast._tasks.batches import by_length, hold_out
+from rnnfast._tasks.batches import inference_batches
+from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast._tasks.objectives import Objective
 from rnnfast._tasks.options import require_layer_options
 from rnnfast._tasks.pooling import POOLINGS
-from rnnfast._tasks.training import Examples, Recipe, train_network
+from rnnfast._tasks.training import Examples, FitSettings, train_network
 from rnnfast.layers import Recurrent
 from rnnfast.sequence import _docs
 from rnnfast.sequence._encoding import Sequences, encode, features_of, read_sequences
@@ -144,14 +145,14 @@ class SequenceEstimator(Estimator):
             network, examples, recipe, seed=rng, progress=bool(self.verbose)
         )
 
-    def _recipe(self, rows: int) -> Recipe:
+    def _recipe(self, rows: int) -> FitSettings:
         epochs = self.epochs
         if isinstance(epochs, str):
             checks.choice("epochs", epochs, ("auto",))
             steps = math.ceil(rows / checks.integer("batch_size", self.batch_size, 1))
             epochs = int(np.clip(round(_AUTOMATIC_STEPS / steps), *_AUTOMATIC_EPOCHS))
         names = ("batch_size", "lr", "weight_decay", "clip_norm", "patience")
-        return Recipe(epochs=epochs, **{name: getattr(self, name) for name in names})
+        return FitSettings(epochs=epochs, **{name: getattr(self, name) for name in names})
 
     def _normalizes(self) -> bool:
         if not isinstance(self.normalize, str):
@@ -211,7 +212,7 @@ class SequenceEstimator(Estimator):
         sequences = encode(read_sequences(X), features, self._vocabulary)
         lengths = np.array([len(sequence) for sequence in sequences], int)
         results: list[Any] = [None] * len(sequences)
-        for rows in by_length(np.arange(len(sequences)), lengths):
+        for rows in inference_batches(np.arange(len(sequences)), lengths):
             scores, _ = network._scores([sequences[row] for row in rows])
             for column, row in enumerate(rows):
                 results[row] = (

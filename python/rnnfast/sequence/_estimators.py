@@ -13,7 +13,7 @@ from rnnfast._base.docstrings import filled
 from rnnfast._base.types import Array
 from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
 from rnnfast._tasks.frames import moments
-from rnnfast._tasks.objectives import OF_CLASSES, OF_VALUES, Objective, of_frames
+from rnnfast._tasks.objectives import CLASSIFICATION, REGRESSION, Objective, frame_tagging
 from rnnfast.sequence import _docs
 from rnnfast.sequence._base_estimator import SequenceEstimator
 from rnnfast.sequence._encoding import Sequences
@@ -88,7 +88,7 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
     def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
         classes = self._encode_labels(y)
         _require_count(classes, lengths)
-        return classes, len(self.classes_), OF_CLASSES, classes
+        return classes, len(self.classes_), CLASSIFICATION, classes
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> Array:
@@ -163,7 +163,7 @@ class SequenceTagger(_WithClasses):
     def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
         classes = self._encode_labels(self._flat_labels(y, lengths))
         targets = np.split(classes, lengths.cumsum()[:-1])
-        return targets, len(self.classes_), of_frames(), np.zeros(len(lengths), int)
+        return targets, len(self.classes_), frame_tagging(), np.zeros(len(lengths), int)
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> list[Array]:
@@ -272,7 +272,7 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
         checks.require_finite("y", y)
         self._mean, self._spread = moments([y])
-        return (y - self._mean) / self._spread, y.shape[1], OF_VALUES, np.zeros(len(y), int)
+        return (y - self._mean) / self._spread, y.shape[1], REGRESSION, np.zeros(len(y), int)
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> Array:

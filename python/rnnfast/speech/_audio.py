@@ -1,4 +1,4 @@
-"""The sources of speech, and their samples as mono blocks."""
+"""Opens a recording, in a file or in memory, and reads its samples as mono blocks."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ FRAME_SECONDS = 0.01
 MIN_RATE, MAX_RATE = 1000, 768_000
 _MAX_CHANNELS = 256
 _MAX_SAMPLE = 1e6  # far over full scale, and far below where a float32 spectrum overflows
-_BLOCK = 2**16
-_OVERSHOOT_SECONDS = 0.5  # what Kaldi's extract-segments forgives at the end of a file
-_UNKNOWN_LENGTH = 2**63 - 1
+_BLOCK_SAMPLES = 2**16
+_OVERSHOOT_SECONDS = 0.5  # a clip may end this far past its file, as Kaldi allows
+_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's length of a file whose header gives none
 
 
 class AudioError(ValueError):
@@ -46,8 +46,8 @@ class Samples(NamedTuple):
 Source: TypeAlias = PathLike | Clip | Samples | tuple[Array, int] | StoredMatrix | Array
 
 
-def classify(source: Source) -> Clip | Samples | StoredMatrix | Array:
-    """The source as one of four kinds. Nothing is read."""
+def typed_source(source: Source) -> Clip | Samples | StoredMatrix | Array:
+    """Wrap a path as a `Clip` and a pair as `Samples`, without reading anything."""
     if isinstance(source, Clip | Samples | StoredMatrix | np.ndarray):
         return source
     if isinstance(source, str | os.PathLike):
@@ -61,8 +61,8 @@ def classify(source: Source) -> Clip | Samples | StoredMatrix | Array:
 
 
 def name_of(source: Source) -> str:
-    """What messages call the source."""
-    source = classify(source)
+    """Return the source's name, for messages."""
+    source = typed_source(source)
     if isinstance(source, Clip):
         name = os.fspath(source.path)
         name = name if name.isprintable() and name else repr(name)
@@ -76,27 +76,26 @@ def name_of(source: Source) -> str:
 
 
 def sample_rate_of(source: Source) -> int | None:
-    """None for ready features."""
-    source = classify(source)
+    """Return the source's sample rate, or None for ready features."""
+    source = typed_source(source)
     if not isinstance(source, Clip | Samples):
         return None
-    with reading(source) as audio:
+    with open_audio(source) as audio:
         return audio.sample_rate
 
 
 def seconds_of(source: Source) -> float:
-    """The duration, from the file's header if it has one. Ready features count 10 ms a frame."""
-    source = classify(source)
+    """Return the duration, from the header if it has one. A ready frame counts as 10 ms."""
+    source = typed_source(source)
     if not isinstance(source, Clip | Samples):
         return len(ready_features(source)) * FRAME_SECONDS
-    with reading(source) as audio:
-        return (
-            sum(map(len, audio.blocks)) if audio.length is None else audio.length
-        ) / audio.sample_rate
+    with open_audio(source) as audio:
+        length = sum(map(len, audio.blocks)) if audio.length is None else audio.length
+        return length / audio.sample_rate
 
 
 def ready_features(source: StoredMatrix | Array) -> Array:
-    """The (frames, width) floats that the source holds."""
+    """Return the (frames, width) floats that the source holds."""
     if isinstance(source, StoredMatrix):
         try:
             return read_matrix(source)
@@ -133,21 +132,21 @@ def _checked_values(name: str, values: ArrayLike) -> Array:
 
 
 def mono_blocks(name: str, values: ArrayLike) -> Iterator[Array]:
-    """The mean of the channels, as float32 with full scale at 1, a block at a time."""
+    """Yield the mean of the channels block by block, as float32 with full scale at 1."""
     array = _checked_values(name, values)
-    for start in range(0, len(array), _BLOCK):
-        block = array[start : start + _BLOCK]
+    for start in range(0, len(array), _BLOCK_SAMPLES):
+        block = array[start : start + _BLOCK_SAMPLES]
         if block.dtype.kind == "i":
             block = block / -np.iinfo(block.dtype).min
         elif not (peak := float(np.abs(block).max())) <= _MAX_SAMPLE:
             fault = "far outside [-1, 1]" if math.isfinite(peak) else "NaN or infinite"
             raise AudioError(f"{name}: some samples are {fault}")
-        # One layout, so that the channels are always summed in one order.
+        # A contiguous block has its channels summed in one order, whatever the input's strides.
         block = np.ascontiguousarray(block, np.float32)
         yield block if block.ndim == 1 else block.mean(axis=1)
 
 
-class Audio(NamedTuple):
+class OpenAudio(NamedTuple):
     """An open source. `length` is its number of samples, if the header gives it."""
 
     sample_rate: int
@@ -162,11 +161,13 @@ class _ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def reading(source: Clip | Samples) -> Iterator[Audio]:
+def open_audio(source: Clip | Samples) -> Iterator[OpenAudio]:
     name = name_of(source)
     if isinstance(source, Samples):
         values = _checked_values(name, source.values)
-        yield Audio(checked_rate(name, source.sample_rate), len(values), mono_blocks(name, values))
+        yield OpenAudio(
+            checked_rate(name, source.sample_rate), len(values), mono_blocks(name, values)
+        )
         return
     with _open(name, Path(source.path)) as file:
         rate = checked_rate(name, file.samplerate)
@@ -174,7 +175,7 @@ def reading(source: Clip | Samples) -> Iterator[Audio]:
             raise AudioError(f"{name}: the file is cut short")
         first, last = _span(name, source, rate, file.frames)
         length = None if last == _UNKNOWN_LENGTH else last - first
-        yield Audio(rate, length, _decode(name, file, first, last))
+        yield OpenAudio(rate, length, _decode(name, file, first, last))
 
 
 def _open(name: str, path: Path) -> _ForwardFile:
@@ -194,7 +195,7 @@ def _open(name: str, path: Path) -> _ForwardFile:
     if status.st_size == 0:
         raise AudioError(f"{name}: the file is empty")
     try:
-        # Absolute, as "-" would mean the standard input.
+        # The path is made absolute, because libsndfile takes "-" for the standard input.
         return _ForwardFile(os.fsencode(path.absolute()))
     except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a .raw file has no rate
         raise AudioError(
@@ -204,14 +205,18 @@ def _open(name: str, path: Path) -> _ForwardFile:
 
 
 def _is_cut_short(log: str) -> bool:
-    """libsndfile takes what is left of a WAV, AIFF or Ogg file for the whole, and only logs it."""
+    """Say whether libsndfile's log shows a truncated WAV, AIFF or Ogg file.
+
+    libsndfile reads what is left of such a file as if it were whole, and raises no error.
+    """
     if sizes := re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.MULTILINE):
-        # A program that wrote to a pipe leaves a size of about 2 or 4 GB, and the file is sound.
+        # A program that wrote to a pipe leaves a size of about 2 or 4 GB in an intact file.
         return int(sizes[2]) + 1 < int(sizes[1]) < 0x7F000000
     return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
 
 
 def _span(name: str, clip: Clip, rate: int, total: int) -> tuple[int, int]:
+    """Return the clip's first sample and the one after its last, in a file of `total` samples."""
     if clip.start == 0 and clip.end is None:
         return 0, total
     seconds = total / rate
@@ -219,22 +224,22 @@ def _span(name: str, clip: Clip, rate: int, total: int) -> tuple[int, int]:
         raise AudioError(f"{name}: the clip must end after it starts")
     if not 0 <= clip.start < seconds or (clip.end or 0) > seconds + _OVERSHOOT_SECONDS:
         raise AudioError(f"{name}: the clip lies outside the file, which lasts {seconds:g} s")
-    return round(clip.start * rate), total if clip.end is None else min(
-        round(clip.end * rate), total
-    )
+    last = total if clip.end is None else min(round(clip.end * rate), total)
+    return round(clip.start * rate), last
 
 
 def _decode(name: str, file: _ForwardFile, position: int, last: int) -> Iterator[Array]:
     # An MP3's length may be only an estimate.
-    promised = 0 if last == _UNKNOWN_LENGTH or file.format == "MP3" else last
+    expected_end = 0 if last == _UNKNOWN_LENGTH or file.format == "MP3" else last
     try:
         if position > 0:
             file.seek(position)
-        while len(block := file.read(min(_BLOCK // file.channels, last - position), "float32")):
+        block_size = _BLOCK_SAMPLES // file.channels
+        while len(block := file.read(min(block_size, last - position), "float32")):
             position += len(block)
             yield from mono_blocks(name, block)
     except soundfile.SoundFileError as error:
         raise AudioError(f"{name}: the file is damaged or cut short part-way") from error
-    if position < promised:
-        lost = (promised - position) / file.samplerate
+    if position < expected_end:
+        lost = (expected_end - position) / file.samplerate
         raise AudioError(f"{name}: the file is damaged part-way: {lost:g} s cannot be decoded")

@@ -25,16 +25,16 @@ from rnnfast._base.threads import get_num_threads
 from rnnfast._base.types import Array, PathLike
 from rnnfast._io.atomic import replacing
 from rnnfast._io.tensor_file import FileFormatError
-from rnnfast.speech._audio import AudioError, Clip, Samples, Source, classify
+from rnnfast.speech._audio import AudioError, Clip, Samples, Source, typed_source
 from rnnfast.speech._features import Features
 
-_VERSION = 1  # of the layout and of the extraction: raise it when either changes
+_VERSION = 1  # raise this whenever the file's layout or the extraction changes
 _DIGEST_BYTES = 8
 _LISTED_FAULTS = 20
 
 
 class UnreadableError(ValueError):
-    """Some sources give no features that fit. `faults` has each one's index and reason."""
+    """Some recordings cannot be used. `faults` has each one's index and the reason."""
 
     def __init__(self, faults: list[tuple[int, str]]) -> None:
         super().__init__(faults)
@@ -42,7 +42,8 @@ class UnreadableError(ValueError):
 
     def __str__(self) -> str:
         count = len(self.faults)
-        lines = [f"{count:,} recording{'s' * (count != 1)} cannot be used:"]
+        noun = "recording" if count == 1 else "recordings"
+        lines = [f"{count:,} {noun} cannot be used:"]
         lines += [f"  item {index}: {reason}" for index, reason in self.faults[:_LISTED_FAULTS]]
         if count > _LISTED_FAULTS:
             lines.append(f"  and {count - _LISTED_FAULTS:,} more")
@@ -82,7 +83,7 @@ class FeatureCache(Sequence[Array]):
         return self._read(frames, int(self._offsets[chosen]))
 
     def _read(self, array: Array, offset: int) -> Array:
-        # Not mapped: every page that was touched would count as the process's memory.
+        # The file is not mapped, as every page that was touched would count as process memory.
         if os.preadv(self._file.fileno(), [array.data], offset) != array.nbytes:
             raise FileFormatError(f"the feature cache {self._file.name} is cut short")
         return array
@@ -142,8 +143,8 @@ def _key(sources: Sequence[Source], features: Features) -> str:
 
 
 def _identity(source: Source) -> object:
-    """What changes whenever the source's features may."""
-    source = classify(source)
+    """Return a value that changes whenever the source's features may have changed."""
+    source = typed_source(source)
     if isinstance(source, Samples):
         return source.sample_rate, _identity(np.asarray(source.values))
     if isinstance(source, np.ndarray):
@@ -152,7 +153,7 @@ def _identity(source: Source) -> object:
         path = Path(source.path)
         status = path.stat()
     except (OSError, ValueError):
-        return None  # reported with the other faults
+        return None  # extraction will report this source with the other faults
     part = source[1:] if isinstance(source, Clip) else source.location
     return os.fspath(path.resolve()), status.st_size, status.st_mtime_ns, part
 
@@ -174,7 +175,7 @@ def _write(file: BinaryIO, sources: Sequence[Source], features: Features, progre
         ) as bar,
     ):
         jobs = (pool.submit(features.of, source) for source in sources)
-        for index, job in enumerate(_ahead(jobs, 2 * threads)):
+        for index, job in enumerate(_prefetched(jobs, 2 * threads)):
             try:
                 frames = job.result()
             except AudioError as error:
@@ -192,8 +193,11 @@ def _write(file: BinaryIO, sources: Sequence[Source], features: Features, progre
     file.flush()
 
 
-def _ahead(jobs: Iterator[Future[Array]], count: int) -> Iterator[Future[Array]]:
-    """Start only `count` jobs early. Executor.map starts them all, and holds their results."""
+def _prefetched(jobs: Iterator[Future[Array]], count: int) -> Iterator[Future[Array]]:
+    """Yield the jobs in order, with `count` more already started.
+
+    Executor.map would start them all, and hold the whole corpus's frames in memory.
+    """
     started: deque[Future[Array]] = deque()
     for job in jobs:
         started.append(job)

@@ -1,4 +1,7 @@
-"""The recordings and targets to train on. Ranks share the targets, but keep their own audio."""
+"""Holds the recordings and targets to train on, and extracts their frames.
+
+With MPI every rank holds all the targets, but only its own recordings.
+"""
 
 from __future__ import annotations
 
@@ -12,22 +15,28 @@ import numpy as np
 from rnnfast._base.checks import items_of
 from rnnfast._base.types import Array, PathLike
 from rnnfast._distributed import Ranks, ShardedSequences
-from rnnfast.speech._audio import AudioError, ready_features, sample_rate_of
+from rnnfast.speech._audio import AudioError, Source, ready_features, sample_rate_of
 from rnnfast.speech._cache import UnreadableError, cached_features
-from rnnfast.speech._features import LOWEST_RATE, Features
+from rnnfast.speech._features import MIN_FEATURE_RATE, Features
 from rnnfast.speech._targets import checked_targets
 
-_HIGHEST_AUTOMATIC_RATE = 16000
+_MAX_AUTOMATIC_RATE = 16000
 
 
-class Frames(NamedTuple):
+class CorpusFrames(NamedTuple):
+    """The recordings' frames. `lengths` and the hash `digest` cover those of every rank."""
+
     sequences: ShardedSequences
-    lengths: Array  # of every rank's recordings
+    lengths: Array
     digest: str
 
 
 class Corpus:
-    """Rows number every rank's recordings: first the `count` of `audio`, then those of `valid`."""
+    """The recordings of `audio` and of `valid`, numbered as rows.
+
+    The first `audio_count` rows are those of `audio`, in the order of the ranks. Those of `valid`
+    follow in the same way.
+    """
 
     def __init__(self, task: str, audio: Any, targets: Any, valid: Any, ranks: Ranks) -> None:
         self._ranks = ranks
@@ -37,25 +46,25 @@ class Corpus:
                 if not isinstance(valid, tuple | list) or len(valid) != 2:
                     raise TypeError("valid must be the pair (audio, targets)")
                 parts.append(_checked(task, "valid's audio", *valid))
-        self.count: int = ranks.sum(len(parts[0][0]))
-        if self.count == 0:
+        self.audio_count: int = ranks.sum(len(parts[0][0]))
+        if self.audio_count == 0:
             raise ValueError("audio is empty: there is nothing to train on")
-        self._sources: list[Any] = []
+        self._sources: list[Source] = []
         rows: list[Array] = []
         every_target: list[Any] = []
         for sources, own_targets in parts:
-            rows.append(
-                len(every_target)
-                + ranks.offset_and_total(len(sources))[0]
-                + np.arange(len(sources))
-            )
+            offset, _ = ranks.offset_and_total(len(sources))
+            rows.append(len(every_target) + offset + np.arange(len(sources)))
             every_target += itertools.chain(*ranks.gather(own_targets))
             self._sources += sources
         self._rows = np.concatenate(rows)
         self.targets = checked_targets(task, every_target, len(every_target))
 
-    def features(self, sample_rate: int | None, bins: int) -> Features:
-        """By the first source that can be read. `frames` reports those that cannot."""
+    def choose_features(self, sample_rate: int | None, bins: int) -> Features:
+        """Return the feature settings that suit the first readable recording.
+
+        Those that cannot be read are skipped here, so that `extracted` can report them together.
+        """
         found = None
         with self._ranks.failing_together():
             for source in self._sources:
@@ -63,16 +72,19 @@ class Corpus:
                     found = _features_of(source, sample_rate, bins)
                     break
         others = filter(None, self._ranks.gather(found))
-        return next(others, None) or Features(_HIGHEST_AUTOMATIC_RATE, bins)
+        return next(others, None) or Features(_MAX_AUTOMATIC_RATE, bins)
 
     @contextlib.contextmanager
-    def frames(self, features: Features, folder: PathLike | None, shown: bool) -> Iterator[Frames]:
+    def extracted(
+        self, features: Features, folder: PathLike | None, progress: bool
+    ) -> Iterator[CorpusFrames]:
+        """Yield the frames, cached on disk, or raise one error for all the ranks' bad rows."""
         ranks, faults = self._ranks, []
         with contextlib.ExitStack() as stack:
             with ranks.failing_together():
                 try:
                     cache = cached_features(
-                        self._sources, features, folder, shown and ranks.is_first
+                        self._sources, features, folder, progress and ranks.is_first
                     )
                     stack.enter_context(cache)
                 except UnreadableError as error:
@@ -82,7 +94,9 @@ class Corpus:
             lengths = np.zeros(len(self.targets), np.int64)
             lengths[self._rows] = cache.lengths
             digest = "".join(ranks.gather(cache.digest))
-            yield Frames(ShardedSequences(cache, self._rows, ranks), ranks.sum(lengths), digest)
+            yield CorpusFrames(
+                ShardedSequences(cache, self._rows, ranks), ranks.sum(lengths), digest
+            )
 
 
 def _checked(task: str, name: str, audio: Any, targets: Any) -> tuple[list[Any], list[Any]]:
@@ -94,5 +108,5 @@ def _features_of(source: Any, sample_rate: int | None, bins: int) -> Features:
     rate = sample_rate_of(source)
     if rate is None:
         return Features(None, ready_features(source).shape[1])
-    automatic = min(max(rate, LOWEST_RATE), _HIGHEST_AUTOMATIC_RATE)
+    automatic = min(max(rate, MIN_FEATURE_RATE), _MAX_AUTOMATIC_RATE)
     return Features(automatic if sample_rate is None else sample_rate, bins)

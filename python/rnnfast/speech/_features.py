@@ -1,4 +1,4 @@
-"""Log mel filterbanks, as Kaldi computes them."""
+"""Computes log mel filterbank features, as Kaldi does."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from rnnfast.speech._audio import AudioError, Clip, Samples, Source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-LOWEST_RATE = 4000
+MIN_FEATURE_RATE = 4000
 _WINDOW_MS = 25
-_LOWEST_HZ = 20
+_MIN_HZ = 20
 _FULL_SCALE = 32768  # Kaldi works on the values of int16 samples
-_READY_BLOCK = 1024
+_READY_BLOCK_FRAMES = 1024
 
 
 @dataclass(frozen=True)
@@ -38,36 +38,36 @@ class Features:
     bins: int = 40
 
     def __post_init__(self) -> None:
-        # Stored again as plain ints, because JSON refuses NumPy's.
+        # The values are stored again as Python's integers, because JSON refuses NumPy's.
         if self.sample_rate is None:
             object.__setattr__(self, "bins", integer("bins", self.bins, 1, 2**16))
             return
-        rate = integer("sample_rate", self.sample_rate, LOWEST_RATE, 192_000)
+        rate = integer("sample_rate", self.sample_rate, MIN_FEATURE_RATE, 192_000)
         bins = integer("bins", self.bins, 3, 512)
         if not _filters_fit(rate, bins):
-            most = next(count for count in range(bins, 0, -1) if _filters_fit(rate, count))
-            raise ValueError(f"bins={bins} leaves a mel filter empty at {rate} Hz: try {most}")
+            max_bins = next(count for count in range(bins, 0, -1) if _filters_fit(rate, count))
+            raise ValueError(f"bins={bins} leaves a mel filter empty at {rate} Hz: try {max_bins}")
         object.__setattr__(self, "sample_rate", rate)
         object.__setattr__(self, "bins", bins)
 
     def of(self, source: Source) -> Array:
-        """All the source's frames, as float32 (frames, bins)."""
+        """Return all the source's frames, as float32 (frames, bins)."""
         return np.concatenate(list(self.blocks(source)))
 
     def blocks(self, source: Source) -> Iterator[Array]:
-        """The same frames a few seconds at a time, in bounded memory. No block is empty."""
-        source = _audio.classify(source)
+        """Yield the source's frames a few seconds at a time. No block is empty."""
+        source = _audio.typed_source(source)
         if isinstance(source, Clip | Samples):
             return self._extracted(source)
         return self._ready(source)
 
     def extractor(self, sample_rate: int) -> Extractor:
-        """For audio that arrives in pieces, at `sample_rate`."""
+        """Return an extractor for audio that arrives in chunks, at `sample_rate`."""
         return Extractor(self, sample_rate)
 
     def _extracted(self, source: Clip | Samples) -> Iterator[Array]:
         name, count = _audio.name_of(source), 0
-        with _audio.reading(source) as audio:
+        with _audio.open_audio(source) as audio:
             extractor = Extractor(self, audio.sample_rate, name)
             for block in audio.blocks:
                 count += len(block)
@@ -89,19 +89,19 @@ class Features:
             raise AudioError(
                 f"{name}: the features are {matrix.shape[1]} wide, but the model takes {self.bins}"
             )
-        for start in range(0, len(matrix), _READY_BLOCK):
+        for start in range(0, len(matrix), _READY_BLOCK_FRAMES):
             with np.errstate(over="ignore"):
-                block = np.array(matrix[start : start + _READY_BLOCK], np.float32, order="C")
+                block = np.array(matrix[start : start + _READY_BLOCK_FRAMES], np.float32, order="C")
             if not np.isfinite(block).all():
                 raise AudioError(f"{name}: some features are NaN or infinite")
             yield block
 
 
 def _filters_fit(rate: int, bins: int) -> bool:
-    """Whether every triangle covers a line of the spectrum, which the library takes on trust."""
+    """Say whether every mel filter covers an FFT bin, which kaldi-native-fbank does not check."""
     size = 1 << (rate * _WINDOW_MS // 1000 - 1).bit_length()
     lines = np.log1p(np.arange(size // 2) * rate / size / 700)
-    edges = np.linspace(np.log1p(_LOWEST_HZ / 700), np.log1p(rate / 2 / 700), bins + 2)
+    edges = np.linspace(np.log1p(_MIN_HZ / 700), np.log1p(rate / 2 / 700), bins + 2)
     margin = 1e-5  # the library finds its edges in float32
     starts, ends = lines.searchsorted(edges[:-2] + margin), lines.searchsorted(edges[2:] - margin)
     return bool((starts < ends).all())
@@ -116,7 +116,7 @@ class Extractor:
                 f"{name}: the model was trained on ready features, {features.bins} wide, "
                 "and cannot take audio"
             )
-        self.frames = 0  # returned so far
+        self.frames = 0  # the number of frames returned so far
         self._name, self._rate, self._bins = name, features.sample_rate, features.bins
         self._finished = False
         given = _audio.checked_rate(name, sample_rate)
@@ -127,37 +127,37 @@ class Extractor:
         options.frame_opts.frame_shift_ms = 1000 * _audio.FRAME_SECONDS
         options.frame_opts.dither = 0
         options.mel_opts.num_bins = self._bins
-        options.mel_opts.low_freq = _LOWEST_HZ
+        options.mel_opts.low_freq = _MIN_HZ
         self._bank = kaldi_native_fbank.OnlineFbank(options)
 
     def accept(self, samples: ArrayLike) -> Array:
-        """The frames, perhaps none, that these samples complete. They are laid out as `Samples`."""
+        """Take (n,) or (n, channels) samples, and return the frames that they complete, if any."""
         if self._finished:
             raise ValueError("this stream is finished: make a new extractor")
-        # Listed first, so that samples that are refused leave the stream as it was.
+        # All the blocks are checked first, so that refused samples leave the stream as it was.
         blocks = list(_audio.mono_blocks(self._name, samples))
-        return np.concatenate([self._take(), *map(self._accept_mono, blocks)])
+        return np.concatenate([self._pop_frames(), *map(self._accept_mono, blocks)])
 
     def finish(self) -> Array:
         """End the stream, and return the frames that the resampler still held back."""
         if self._resampler is not None and not self._finished:
             self._feed(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
         self._finished = True
-        return self._take()
+        return self._pop_frames()
 
     def _accept_mono(self, block: Array) -> Array:
         self._feed(block if self._resampler is None else self._resampler.resample_chunk(block))
-        return self._take()
+        return self._pop_frames()
 
     def _feed(self, samples: Array) -> None:
-        # The binding converts item by item, and a list spares it a NumPy scalar for each.
+        # The binding converts item by item, which is quicker from a list than from an array.
         for start in range(0, len(samples), 2**16):
             piece = samples[start : start + 2**16] * _FULL_SCALE
             self._bank.accept_waveform(self._rate, piece.tolist())
 
-    def _take(self) -> Array:
+    def _pop_frames(self) -> Array:
         first, self.frames = self.frames, self._bank.num_frames_ready
-        # Copied before the pop, which frees what get_frame points to.
+        # The frames are copied before the pop, which frees the memory that get_frame points to.
         frames = np.array(list(map(self._bank.get_frame, range(first, self.frames))), np.float32)
         self._bank.pop(len(frames))
         return frames.reshape(-1, self._bins)

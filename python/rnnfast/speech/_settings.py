@@ -1,17 +1,18 @@
-"""The options of an acoustic model and of its training. Every default is here."""
+"""The defaults of an acoustic model and of its training, for each task."""
 
 from __future__ import annotations
 
 from typing import Any
 
-ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}  # of `train`, by task
-BEAM_SIZE = 16  # with a word list, unless another is given
+# Each task takes its targets from this argument of `train`.
+ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
+BEAM_SIZE = 16  # the default when decoding with a word list
 
 _SHARED: dict[str, Any] = {
     "cell": "LSTM",
     "bidirectional": True,
     "dropout": 0.1,
-    "sample_rate": None,  # the first recording's, up to 16 kHz
+    "sample_rate": None,  # None takes the first recording's rate, up to 16 kHz
     "bins": 40,
     "time_masks": 2,
     "frequency_masks": 2,
@@ -38,5 +39,5 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 # These cells have shortcuts of their own, so they get no skip by default.
 WITHOUT_SKIP = ("HighwayLSTM", "ResidualLSTM", "RHN")
-# Ready features need not be log spectra.
+# Warping and gain assume log spectra, which ready features need not be, so they default to off.
 FOR_READY_FEATURES = {"warp": 0.0, "gain": 0.0}

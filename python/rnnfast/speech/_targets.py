@@ -1,4 +1,4 @@
-"""What each task learns and gives: transcripts, a label for a clip, or a label for each frame."""
+"""Checks and encodes each task's targets: transcripts, clip labels or frame labels."""
 
 from __future__ import annotations
 
@@ -12,20 +12,23 @@ import numpy as np
 from rnnfast._base import checks
 from rnnfast._base.checks import items_of
 from rnnfast._base.types import Array
-from rnnfast._tasks.objectives import OF_CLASSES, Objective, of_frames
+from rnnfast._tasks.objectives import CLASSIFICATION, Objective, frame_tagging
 from rnnfast.speech._cache import UnreadableError
 from rnnfast.speech._settings import ARGUMENTS
 from rnnfast.training import ctc_loss
 
-# Kaldi cuts frames as we do, but other front ends pad the ends.
-_SPARE_FRAMES = 2
+# An alignment's length may differ from the audio's by this many frames. Kaldi cuts frames as
+# rnnfast does, but other front ends pad the ends.
+_MAX_LENGTH_MISMATCH = 2
 
 
-def tidy(text: str) -> str:
+def normalised_text(text: str) -> str:
+    """Compose Unicode (NFC), and leave one space between words and none at the ends."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def checked_targets(task: str, targets: Any, count: int) -> list[Any]:
+    """Return the targets of `count` recordings as strings, integers or arrays, by the task."""
     name = ARGUMENTS[task]
     given = items_of(name, targets, "a list with one item for each recording")
     if len(given) != count:
@@ -40,10 +43,11 @@ def checked_targets(task: str, targets: Any, count: int) -> list[Any]:
     for index, item in enumerate(plain):
         if type(item) is not kind:
             raise TypeError(f"{name}[{index}] must be {kind.__name__}, got {item!r:.40}")
-    return [tidy(text) for text in plain] if task == "text" else plain
+    return [normalised_text(text) for text in plain] if task == "text" else plain
 
 
 def symbols_of(task: str, targets: Sequence[Any]) -> list[Any]:
+    """Return the sorted alphabet, or the sorted distinct labels."""
     if task == "frames":
         found = sorted({label for row in targets for label in np.unique(row).tolist()})
     else:
@@ -56,24 +60,26 @@ def symbols_of(task: str, targets: Sequence[Any]) -> list[Any]:
 
 
 def encoded(task: str, targets: Sequence[Any], symbols: Sequence[Any]) -> list[Any]:
-    """For text, CTC's blank is 0 and the alphabet follows."""
+    """Return the targets as class ids. For text, 0 is CTC's blank and the alphabet follows."""
     if task == "frames":
         known = np.array(symbols)
         return [np.searchsorted(known, row).astype(np.int32) for row in targets]
-    ids = {symbol: index + (task == "text") for index, symbol in enumerate(symbols)}
+    first_id = 1 if task == "text" else 0
+    ids = {symbol: index for index, symbol in enumerate(symbols, first_id)}
     if task == "label":
         return [ids[label] for label in targets]
     return [np.array([ids[character] for character in text], np.int32) for text in targets]
 
 
 class TooLongWarning(UserWarning):
-    """Of the transcripts that are left out. `first` is the first one's position."""
+    """Some transcripts are too long for their audio. `first` is the first one's position."""
 
     def __init__(self, count: int, total: int, first: int) -> None:
         super().__init__(count, total, first)
         self.first = first
 
     def naming(self, place: str) -> str:
+        """Return the message, with `place` as the name of the first such transcript."""
         count, total, _ = self.args
         return (
             f"{count:,} of {total:,} transcripts are too long for their audio, and are left out "
@@ -84,32 +90,40 @@ class TooLongWarning(UserWarning):
         return self.naming(f"item {self.first}")
 
 
-def fitted_to_frames(alignments: Sequence[Array], lengths: Iterable[int]) -> list[Array]:
+def trimmed_to_frames(alignments: Sequence[Array], lengths: Iterable[int]) -> list[Array]:
+    """Cut each alignment to its recording's length, or raise if the two differ by too much."""
     pairs = list(zip(alignments, lengths, strict=True))
     faults = [
         (index, f"the alignment has {len(labels)} labels, but the audio has {frames} frames")
         for index, (labels, frames) in enumerate(pairs)
-        if abs(len(labels) - frames) > _SPARE_FRAMES
+        if abs(len(labels) - frames) > _MAX_LENGTH_MISMATCH
     ]
     if faults:
         raise UnreadableError(faults)
     return [labels[:frames] for labels, frames in pairs]
 
 
-def possible_rows(texts: Sequence[Array], steps: Array) -> Array:
-    """A mask. CTC needs a step for each character, and a blank between two equal ones."""
+def alignable_rows(texts: Sequence[Array], steps: Array) -> Array:
+    """Return a mask of the transcripts that CTC can align with their steps, and warn of the rest.
+
+    CTC needs a step for each character, and a blank between two equal ones: "hello" needs 6.
+    """
     needed = np.array([len(ids) + np.count_nonzero(ids[1:] == ids[:-1]) for ids in texts])
-    is_possible: Array = needed <= steps
-    if is_possible.any() and not is_possible.all():
-        rows = np.flatnonzero(~is_possible)
+    is_alignable: Array = needed <= steps
+    if is_alignable.any() and not is_alignable.all():
+        rows = np.flatnonzero(~is_alignable)
         warnings.warn(TooLongWarning(len(rows), len(texts), int(rows[0])), stacklevel=3)
-    return is_possible
+    return is_alignable
 
 
-def _of_text(targets: Sequence[Array], scores: Array, steps: Array) -> tuple[float, Array]:
-    """In nats for each character. A row that `stretch` has made too short adds nothing."""
+def _ctc_objective(targets: Sequence[Array], scores: Array, steps: Array) -> tuple[float, Array]:
+    """Return the loss in nats per character. A row that `stretch` made too short adds nothing."""
     return ctc_loss(scores, targets, steps, zero_infinity=True)
 
 
 def objective_of(task: str, stack: int) -> Objective:
-    return {"text": Objective(_of_text), "label": OF_CLASSES, "frames": of_frames(stack)}[task]
+    return {
+        "text": Objective(_ctc_objective),
+        "label": CLASSIFICATION,
+        "frames": frame_tagging(stack),
+    }[task]

@@ -8,45 +8,72 @@ import json
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnnfast._base import checks
+from rnnfast._base.docstrings import filled
 from rnnfast._base.module import listed
-from rnnfast._base.types import Array, PathLike, Seed
+from rnnfast._base.types import Array, Communicator, PathLike, Seed
 from rnnfast._distributed import ShardedSequences, joined
-from rnnfast._tasks.batches import hold_out
+from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.options import require_layer_options, split_options
-from rnnfast._tasks.training import Examples, Recipe, train_network
+from rnnfast._tasks.shared_docs import LAYER_OPTIONS, LOOP_PARAMETERS
+from rnnfast._tasks.training import Examples, FitSettings, train_network
 from rnnfast.speech import _targets
+from rnnfast.speech._audio import Source
+from rnnfast.speech._augmentation import SpecAugment, VoicePerturbation
 from rnnfast.speech._corpus import Corpus
 from rnnfast.speech._features import Features
-from rnnfast.speech._masks import Masks
-from rnnfast.speech._model import AcousticModel
-from rnnfast.speech._scores import score
+from rnnfast.speech._heads import Symbol
+from rnnfast.speech._metrics import metrics
+from rnnfast.speech._model import EXAMPLE_AUDIO, AcousticModel
 from rnnfast.speech._settings import DEFAULTS, FOR_READY_FEATURES, WITHOUT_SKIP
-from rnnfast.speech._transcriber import collector_for
-from rnnfast.speech._voices import Voices
 from rnnfast.training import CHECKPOINT_SECONDS, Epoch, History
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
+
+@filled(audio=EXAMPLE_AUDIO)
 @dataclass(frozen=True)
 class Result:
-    """The model, the run's history, and the model's scores on what was held out."""
+    """What `rnnfast.speech.train` returns.
+
+    Attributes
+    ----------
+    model : AcousticModel
+        The model of the last epoch, or with `patience` of the one with the lowest validation loss.
+    history : rnnfast.training.History
+        The record of each epoch, and each step's loss.
+    score : dict of str to float, or None
+        The model's scores on the validation recordings, or None if there were none. For text they
+        are "wer" and "cer", by greedy decoding. Otherwise they are "accuracy", and for clips
+        "macro_f1" too.
+
+    Examples
+    --------
+    $audio
+    >>> valid = [low], ["a"]
+    >>> result = rf.speech.train([low, high], texts=["a", "b"], valid=valid, epochs=2, **options)
+    >>> len(result.history.epochs), sorted(result.score)
+    (2, ['cer', 'wer'])
+    """
 
     model: AcousticModel
     history: History
     score: dict[str, float] | None
 
 
+@filled(loop=LOOP_PARAMETERS, layer_options=LAYER_OPTIONS, audio=EXAMPLE_AUDIO)
 def train(
-    audio: Iterable[Any],
+    audio: Iterable[Source],
     *,
     texts: Iterable[str] | None = None,
-    labels: Iterable[Any] | None = None,
-    alignments: Iterable[Any] | None = None,
-    valid: tuple[Iterable[Any], Iterable[Any]] | None = None,
+    labels: Iterable[Symbol] | None = None,
+    alignments: Iterable[ArrayLike] | None = None,
+    valid: tuple[Iterable[Source], Iterable[Symbol | ArrayLike]] | None = None,
     cache: PathLike | None = None,
     callbacks: Sequence[Callable[[Epoch], object]] = (),
     checkpoint: PathLike | None = None,
@@ -54,12 +81,127 @@ def train(
     resume: bool = False,
     seed: Seed = None,
     progress: bool = True,
-    comm: Any = None,
+    comm: Communicator | None = None,
     **options: Any,
 ) -> Result:
-    """Build a model for one of `texts`, `labels` and `alignments`, and train it.
+    """Build an acoustic model for recordings and their targets, and train it.
 
-    The options are described in docs/speech.md. With `comm`, each rank gives its own recordings.
+    Give exactly one of `texts`, `labels` and `alignments`. The model reads log mel filterbanks of
+    25 ms every 10 ms, scaled to zero mean and unit variance over the training set. It is trained
+    with AdamW on a one-cycle schedule. The features are kept in a file, so the corpus need not fit
+    in memory.
+
+    Parameters
+    ----------
+    audio : iterable of recordings
+        Each is the path of an audio file, such as WAV, FLAC, Ogg or MP3. Or it is a pair
+        ``(samples, sample_rate)``, whose samples are (n,) or (n, channels): floats in [-1, 1], or
+        full-scale int16 or int32. Or it is a (frames, width) array of ready features, and then
+        the model takes only those.
+    texts : iterable of str, optional
+        Each recording's transcript, to train a recogniser of characters by CTC. Letter case is
+        kept. A transcript that needs more steps than its audio has is left out with a warning.
+    labels : iterable of str or of int, optional
+        Each recording's label, to train a clip classifier.
+    alignments : iterable of integer arrays, optional
+        Each recording's label for each 10 ms frame, to train a frame tagger. An alignment may be
+        up to 2 frames longer or shorter than its recording.
+    valid : (audio, targets), optional
+        Recordings and their targets to validate on after each epoch, in place of `holdout`.
+    cache : str or path, optional
+        A folder in which to keep the features, for later runs on the same unchanged recordings.
+        By default they go in a temporary file. An hour takes 58 MB at 40 bins.
+    $loop
+    comm : mpi4py communicator, optional
+        Trains data-parallel over its ranks, which all end with the same model. Each rank gives its
+        own recordings and targets, which may be none, and likewise for `valid`. The options must
+        be the same, except `device`. `batch_size` counts the rows of all the ranks, so it must be
+        at least their number. The seed is that of rank 0. With several ranks, Ctrl-C writes no
+        checkpoint.
+    **options
+        Any of those below. Where three defaults are given, they are for `texts`, `labels` and
+        `alignments`. An option that the chosen cell lacks is an error.
+
+    Returns
+    -------
+    Result
+        It has the trained `model`, the run's `history` and the model's validation `score`.
+
+    Other Parameters
+    ----------------
+    epochs : int, default 90, 20, 20
+        The number of passes over the recordings. The defaults suit about an hour of audio. With
+        more, take fewer epochs and wider layers.
+    batch_size : int, default 8, 16, 16
+        The number of recordings in a step.
+    lr : float, default 0.005, 0.003, 0.003
+        The peak learning rate.
+    weight_decay : float, default 0.1, 0.01, 0.01
+        AdamW's weight decay.
+    clip_norm : float, default 1.0
+        The largest norm of the gradients. 0 turns clipping off.
+    patience : int or None, default None
+        Stop after this many epochs without a lower validation loss, and keep the best epoch's
+        weights. With None, the last epoch's are kept.
+    holdout : float, default 0.05
+        Without `valid`, the share of `audio` that is validated on and not trained on, up to 0.5.
+        Which recordings those are does not depend on `seed`.
+    sample_rate : int or None, default None
+        The rate in Hz to which audio is converted. None takes the first recording's, kept within
+        4,000 to 16,000.
+    bins : int, default 40
+        The number of mel filters: from 3 to 95 at 8 kHz, or to 126 at 16 kHz.
+    stack : int, default 3, 2, 3
+        The number of frames that are joined into one step. A frame tagger still labels each frame.
+    time_masks : int, default 2
+        The number of spans of frames that are zeroed in each training utterance (SpecAugment).
+    time_mask_frames : int, default 20, 8, 10
+        The most frames in such a span. It never covers over a fifth of its utterance.
+    frequency_masks : int, default 2
+        The number of bands of bins that are zeroed in each training utterance.
+    frequency_mask_bins : int, default 8
+        The most bins in such a band. It never covers over a fifth of the bins.
+    stretch : float, default 0.15, 0.0, 0.0
+        Each training utterance is made longer or shorter by up to this share, at most 0.5. It
+        must be 0 with `alignments`.
+    warp : float, default 0.04, 0.0, 0.0
+        Its spectrum is shifted by up to this share of the bins, at most 0.5, as by another vocal
+        tract. For ready features the default is 0.
+    gain : float, default 3.0, 0.0, 0.0
+        Its level changes with this standard deviation, in dB. For ready features the default is 0.
+    cell : {"RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN"}, default "LSTM"
+        The kind of recurrent layer.
+    hidden_size : int, default 64, 96, 160
+        The width of each recurrent layer, in each direction.
+    num_layers : int, default 4, 2, 3
+        The number of recurrent layers.
+    bidirectional : bool, default True
+        Whether the layers also read backward. Live transcription needs False.
+    skip : {None, "residual", "highway"}, default "residual", None, None
+        The skip connection between the recurrent layers. The default is always None for
+        HighwayLSTM, ResidualLSTM and RHN, which have shortcuts of their own.
+    dropout : float, default 0.1
+        The dropout rate between the recurrent layers, and before the output layer.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the recurrent layers run.
+    $layer_options
+
+    Raises
+    ------
+    TypeError
+        If an option is unknown, or not exactly one kind of target is given.
+    ValueError
+        If any recordings are missing, damaged or shorter than a frame. All are read before
+        training starts, and the one error lists them, numbering those of `valid` on from `audio`.
+
+    Examples
+    --------
+    $audio
+    >>> model = rf.speech.train([low, high], texts=["lo", "hi"], **options).model
+    >>> model.symbols, model.words
+    (('h', 'i', 'l', 'o'), ('hi', 'lo'))
+    >>> model.transcribe(high, words=model.words)
+    'hi'
     """
     given = {"text": texts, "label": labels, "frames": alignments}
     tasks = [task for task, targets in given.items() if targets is not None]
@@ -69,13 +211,13 @@ def train(
     with joined(comm) as ranks:
         ranks.require_same_options(options | {"the task": task}, valid)
         corpus = Corpus(task, audio, given[task], valid, ranks)
-        features, settings = _settings(task, corpus, options)
-        recipe, options = split_options(Recipe, settings)
-        masks, options = split_options(Masks, options)
-        voices, options = split_options(Voices, options)
-        if task == "frames" and voices.stretch:
+        features, settings = _resolve_options(task, corpus, options)
+        fit_settings, options = split_options(FitSettings, settings)
+        masks, options = split_options(SpecAugment, options)
+        perturbation, options = split_options(VoicePerturbation, options)
+        if task == "frames" and perturbation.stretch:
             raise ValueError("stretch does not apply to alignments, which fix each frame's label")
-        ranks.require_batch_size(recipe.batch_size)
+        ranks.require_batch_size(fit_settings.batch_size)
         share = checks.number("holdout", options.pop("holdout"), 0, 0.5)
         rng = np.random.default_rng(checks.draw_seed(seed))
 
@@ -83,26 +225,27 @@ def train(
         symbols = _targets.symbols_of(task, targets)
         ids = _targets.encoded(task, targets, symbols)
         if valid is None:
-            classes = np.array(ids) if task == "label" else np.zeros(corpus.count, int)
-            # Not the run's generator: a run that resumes without a seed must hold out the same.
+            classes = np.array(ids) if task == "label" else np.zeros(corpus.audio_count, int)
+            # The seed is fixed, so that a run that resumes without one holds out the same rows.
             training, held_out = hold_out(classes, share, np.random.default_rng(0))
         else:
-            if unseen := {*symbols} - {*_targets.symbols_of(task, targets[: corpus.count])}:
+            trained_symbols = _targets.symbols_of(task, targets[: corpus.audio_count])
+            if unseen := {*symbols} - {*trained_symbols}:
                 shown = listed(map(repr, unseen))
                 warnings.warn(f"valid has symbols that training lacks: {shown}", stacklevel=2)
-            training, held_out = np.split(np.arange(len(targets)), [corpus.count])
-        spoken = (targets[row] for row in training if task == "text")
-        words = sorted({word for text in spoken for word in text.split()})
+            training, held_out = np.split(np.arange(len(targets)), [corpus.audio_count])
+        transcripts = (targets[row] for row in training if task == "text")
+        words = sorted({word for text in transcripts for word in text.split()})
         stack, cell = options.pop("stack"), options.pop("cell")
         require_layer_options(cell, options, "an acoustic model", also=("bidirectional", "device"))
         model = AcousticModel(task, symbols, words, features, stack, cell, options, rng)
 
-        with corpus.frames(features, cache, progress) as (frames, lengths, digest):
+        with corpus.extracted(features, cache, progress) as (frames, lengths, digest):
             is_usable = np.ones(len(targets), bool)
             if task == "text":
-                is_usable = _targets.possible_rows(ids, -(-lengths // stack))
+                is_usable = _targets.alignable_rows(ids, -(-lengths // stack))
             elif task == "frames":
-                ids = _targets.fitted_to_frames(ids, lengths)
+                ids = _targets.trimmed_to_frames(ids, lengths)
             rows = training[is_usable[training]], held_out[is_usable[held_out]]
             if len(rows[0]) == 0:
                 raise ValueError("every transcript is too long for its audio: lower stack")
@@ -110,17 +253,17 @@ def train(
             history = train_network(
                 model,
                 Examples(frames, lengths, ids, _targets.objective_of(task, stack), *rows),
-                recipe,
-                voices,
+                fit_settings,
+                perturbation,
                 masks,
                 callbacks=callbacks,
                 checkpoint=checkpoint,
                 checkpoint_seconds=checkpoint_seconds,
                 resume=resume,
                 settings={
-                    **dataclasses.asdict(recipe),
+                    **dataclasses.asdict(fit_settings),
                     **dataclasses.asdict(masks),
-                    **dataclasses.asdict(voices),
+                    **dataclasses.asdict(perturbation),
                     "seed": int(seed) if isinstance(seed, int | np.integer) else None,
                     "the audio's hash": digest,
                     "the targets' hash": _hash([*ids, held_out]),
@@ -128,16 +271,16 @@ def train(
                 seed=rng,
                 progress=progress,
             )
-            scores = _scores(model, frames, held_out, targets) if len(held_out) else None
+            scores = _held_out_metrics(model, frames, held_out, targets) if len(held_out) else None
     return Result(model, history, scores)
 
 
-def _settings(
+def _resolve_options(
     task: str, corpus: Corpus, options: dict[str, Any]
 ) -> tuple[Features, dict[str, Any]]:
-    """The features, and every other option with its default."""
+    """Return the feature settings, and all the other options with their defaults filled in."""
     settings = DEFAULTS[task] | options
-    features = corpus.features(settings.pop("sample_rate"), settings.pop("bins"))
+    features = corpus.choose_features(settings.pop("sample_rate"), settings.pop("bins"))
     if features.sample_rate is None:
         if options.get("sample_rate") or options.get("bins", features.bins) != features.bins:
             raise ValueError(
@@ -149,13 +292,13 @@ def _settings(
     return features, settings
 
 
-def _scores(
+def _held_out_metrics(
     model: AcousticModel, frames: ShardedSequences, rows: Array, targets: Sequence[Any]
 ) -> dict[str, float]:
-    found = model._read_all(frames.read(rows), collector_for(model, None, None))
-    # Summing lists joins them, so both are in the same order.
-    wanted = [targets[row] for row in frames.sum(frames.held(rows).tolist())]
-    return score(model.task, wanted, frames.sum(found))
+    predictions = model._decode_all(frames.read(rows), model._new_head(None, None))
+    # `sum` concatenates the shards' lists, so the references and the predictions stay in step.
+    references = [targets[row] for row in frames.sum(frames.held(rows).tolist())]
+    return metrics(model.task, references, frames.sum(predictions))
 
 
 def _hash(targets: Iterable[Array | int]) -> str:

@@ -156,7 +156,7 @@ def _differences(name: str, stored: Any, given: Any) -> Iterator[tuple[str, Any,
 
 
 def _store_state(state: Any, name: str, tensors: dict[str, Array]) -> Any:
-    """Put the state's arrays into `tensors`, and return its structure with their names, for JSON."""
+    """Put the state's arrays into `tensors`, and return its structure with names in their place."""
     if state is None:
         return None
     if isinstance(state, np.ndarray):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def concatenate_ids(name: str, sequences: Iterable[ArrayLike]) -> tuple[Array, Array]:
-    """Return all the sequences' ids in one array, and their lengths, as the extension takes them."""
+    """Return the sequences' ids in one array, and their lengths, as the extension takes them."""
     if getattr(sequences, "ndim", None) == 0:
         raise TypeError(f"{name} must be a list or tuple, got {sequences!r}")
     parts = []

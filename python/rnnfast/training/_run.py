@@ -142,7 +142,7 @@ class Run:
         return self.replicas.mean(loss, checks.number("validate's count", count, 0))
 
     def _rng(self, *keys: int) -> np.random.Generator:
-        """Return a generator that depends only on the seed and `keys`, so that resuming is exact."""
+        """Return a generator that depends only on the seed and `keys`, so resuming is exact."""
         return np.random.default_rng([self.snapshot.seed, *keys])
 
     def _compute_gradients(
@@ -156,8 +156,8 @@ class Run:
         result = self.train_step(batches[index], copy_state(snapshot.state), rng)
         if not isinstance(result, tuple) or len(result) not in (3, 4):
             raise TypeError("train_step must return (loss, gradients, state); state may be None")
-        loss, gradients, state, count = (*result, 1)[:4]
-        count = checks.number("train_step's count", count, 0)
+        loss, gradients, state = result[:3]
+        count = checks.number("train_step's count", result[3] if len(result) == 4 else 1, 0)
         return _as_loss("train_step's loss", loss), gradients, state, count
 
     def _apply_gradients(

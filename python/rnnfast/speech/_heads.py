@@ -1,0 +1,120 @@
+"""The output head of each task, which turns the recurrent layer's outputs into a result.
+
+A head takes a recording's outputs chunk by chunk with `add`. `result` gives the best result so far,
+from the number of frames so far, and `reset` starts the next recording.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from rnnfast._base.checks import items_of
+from rnnfast._base.module import listed
+from rnnfast._base.types import Array
+from rnnfast.speech._settings import BEAM_SIZE
+from rnnfast.speech._targets import encoded, normalised_text
+from rnnfast.training import Decoder, Linear
+
+Symbol: TypeAlias = str | int  # a character of the alphabet, or a label
+Transcription: TypeAlias = str | int | Array  # a text, a clip's label or the frames' labels
+
+
+def word_list(words: Iterable[str]) -> list[str]:
+    return list(words) if isinstance(words, set | dict) else items_of("words", words, "a list")
+
+
+def _spellings(words: Iterable[str], alphabet: Sequence[str]) -> list[Array]:
+    """Return the class ids of each distinct word, and warn of those the alphabet cannot spell."""
+    given = word_list(words)
+    if not all(isinstance(word, str) for word in given):
+        raise TypeError("words must hold only strings")
+    distinct, letters = (
+        {part for word in given for part in normalised_text(word).split()},
+        set(alphabet),
+    )
+    unspellable = {word for word in distinct if not letters.issuperset(word)}
+    if unspellable == distinct:
+        raise ValueError(f"no word in words can be spelt in the alphabet {''.join(alphabet)!r:.80}")
+    if unspellable:
+        warnings.warn(
+            f"{len(unspellable):,} words have characters that the model lacks, and are left "
+            f"out: {listed(unspellable)}",
+            stacklevel=5,
+        )
+    return encoded("text", sorted(distinct - unspellable), alphabet)
+
+
+class TextHead:
+    """Decodes the CTC logits into text, greedily or by beam search."""
+
+    def __init__(
+        self,
+        output: Linear,
+        alphabet: Sequence[str],
+        beam_size: int | None,
+        words: Iterable[str] | None,
+    ) -> None:
+        self._output, self._alphabet = output, alphabet
+        if beam_size is None:
+            beam_size = 1 if words is None else BEAM_SIZE
+        self._decoder = Decoder(
+            len(alphabet) + 1,
+            beam_size=beam_size,
+            words=None if words is None else _spellings(words, alphabet),
+            separator=alphabet.index(" ") + 1 if words is not None and " " in alphabet else None,
+        )
+
+    def reset(self) -> None:
+        self._decoder.reset()
+
+    def add(self, outputs: Array) -> None:
+        self._decoder.advance(self._output(outputs))
+
+    def result(self, _frames: int) -> str:
+        characters = [self._alphabet[index - 1] for index in self._decoder.result()]
+        return normalised_text("".join(characters))
+
+
+class LabelHead:
+    """Classifies a clip by the mean of its outputs over time."""
+
+    def __init__(self, output: Linear, labels: Sequence[Symbol]) -> None:
+        self._output, self._labels = output, labels
+        self.reset()
+
+    def reset(self) -> None:
+        self._total, self._steps = np.zeros(self._output.in_features), 0
+
+    def add(self, outputs: Array) -> None:
+        self._total += outputs.sum(0, np.float64)
+        self._steps += len(outputs)
+
+    def result(self, _frames: int) -> Symbol:
+        scores = self._output(self._total / max(self._steps, 1))
+        return self._labels[int(scores.argmax())]
+
+
+class FrameHead:
+    """Gives each frame its likeliest label."""
+
+    def __init__(self, output: Linear, labels: Sequence[Symbol]) -> None:
+        self._output, self._labels = output, np.array(labels)
+        self.reset()
+
+    def reset(self) -> None:
+        self._pieces = [self._labels[:0]]
+
+    def add(self, outputs: Array) -> None:
+        scores = self._output(outputs).reshape(-1, len(self._labels))
+        self._pieces.append(self._labels[scores.argmax(1)])
+
+    def result(self, frames: int) -> Array:
+        # The last step may have been completed with padding, whose labels are dropped.
+        return np.concatenate(self._pieces)[:frames]
+
+
+Head: TypeAlias = TextHead | LabelHead | FrameHead
