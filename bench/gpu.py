@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import clustering
 import gpu_race
 import tables
+import torch
 from gpu_race import GRAPHED, Contest, Entry, Tensors
 from grids import GRIDS, Row
 from tqdm import tqdm
 
 import rnnfast as rf
-import torch
 from rnnfast._cli.bench import torch_variants
 from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST
 from rnnfast._cli.bench.workload import Workload, flatten, named_tensors

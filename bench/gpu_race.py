@@ -12,8 +12,8 @@ from statistics import median
 from typing import Any, NamedTuple, TypeAlias
 
 import tables
-
 import torch
+
 from rnnfast._cli.bench.compare import TOLERANCE, DisagreementError
 from rnnfast._cli.bench.contenders import RNNFAST
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-
 from onnx import TensorProto, helper, numpy_helper
+
 from rnnfast import _core
 from rnnfast._base.types import Array
 from rnnfast._cli.bench.contenders import PYTORCH, Contender, pytorch_variants

@@ -14,9 +14,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from tables import hardware, table
 
-import torch
 from rnnfast._cli.bench import torch_variants
 from rnnfast._cli.bench.compare import compare
 from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, Contender

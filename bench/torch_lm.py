@@ -7,9 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from torch.nn.functional import cross_entropy, dropout
-
 import torch
+from torch.nn.functional import cross_entropy, dropout
 
 _EMBEDDING, _HIDDEN, _LAYERS, _DROPOUT = 64, 256, 2, 0.1
 _BATCH, _WINDOW, _EPOCHS, _CLIP = 32, 64, 5, 1.0

@@ -10,9 +10,9 @@ import time
 from typing import Any
 
 import numpy as np
+import torch
 from corpora import Split
 
-import torch
 from rnnfast._base.types import Array
 from rnnfast._tasks.batches import BucketSampler
 from rnnfast._tasks.frames import moments, stacked

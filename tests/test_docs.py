@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import PAGES, examples_of
 
 # Those of the CUDA and MPI pages run with their own tests.

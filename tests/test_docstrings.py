@@ -4,8 +4,9 @@ import doctest
 import inspect
 import re
 
-import public_api
 import pytest
+
+import public_api
 
 # An inherited member is checked once, under the first class that has it.
 PUBLIC = dict(

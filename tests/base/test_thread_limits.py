@@ -7,10 +7,10 @@ import pickle
 import sys
 
 import pytest
-from support import assert_same_bits, every_cell, make, normal, run_python
 
 import rnnfast as rf
 from rnnfast import _core
+from support import assert_same_bits, every_cell, make, normal, run_python
 
 V1 = "5:cpuset:/other\n4:cpu,cpuacct:/pod/box\n0::/"
 needs_threads = pytest.mark.skipif(not _core.has_openmp(), reason="built without OpenMP")

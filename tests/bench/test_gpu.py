@@ -18,9 +18,8 @@ torch = pytest.importorskip("torch")
 with mock.patch.dict(os.environ):
     for variable in BLAS_OVERRIDES:
         os.environ.pop(variable, None)
-    import gpu_race
-
     import gpu
+    import gpu_race
 
 POINTS = 300, 5, 7
 

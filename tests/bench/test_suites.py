@@ -1,9 +1,8 @@
 import runpy
 from types import SimpleNamespace
 
-from support import ROOT
-
 from rnnfast._cli.bench.contenders import rnnfast_variants
+from support import ROOT
 
 
 class Benchmark(SimpleNamespace):

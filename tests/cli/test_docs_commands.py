@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+
 from mpi_support import on_two_ranks
 from support import PAGES, examples_of, normal
 

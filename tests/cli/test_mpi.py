@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from mpi_support import ENVIRONMENT, MPIEXEC, on_two_ranks
-from support import assert_close, normal
 
 import rnnfast as rf
+from mpi_support import ENVIRONMENT, MPIEXEC, on_two_ranks
+from support import assert_close, normal
 
 
 def as_job(command, **options):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import IS_INTERRUPTED, run_python
 
 import rnnfast as rf
 from rnnfast import _core
 from rnnfast.cluster import WeightedPoints, solve
 from rnnfast.cluster._points import Points
+from support import IS_INTERRUPTED, run_python
 
 sparse = pytest.importorskip("scipy.sparse")
 cluster = pytest.importorskip("sklearn.cluster")

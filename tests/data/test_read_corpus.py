@@ -7,10 +7,10 @@ import kaldi_native_io as kio
 import numpy as np
 import pytest
 import soundfile
-from support import assert_same_bits, normal
 
 import rnnfast as rf
 from rnnfast._cli import main
+from support import assert_same_bits, normal
 
 TEXTS = ["足球 比赛", "球队 冠军", "银行 利率", "股票 基金"]
 LABELS = ["体育", "体育", "财经", "财经"]

@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from mpi_support import uneven
 from scipy import sparse
-from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
+from mpi_support import uneven
 from rnnfast._rbf import _fitting
 from rnnfast.cluster import _dataset
+from support import assert_close, assert_same_bits, normal
 
 ROWS = 300
 CLASSES = np.sort(np.arange(ROWS) % 3)  # so the first rank lacks some

@@ -3,17 +3,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mpi_support import uneven
-from support import assert_close, assert_same_bits, normal
-from toy_task import Echo, interrupt_at
 
 import rnnfast as rf
+from mpi_support import uneven
 from rnnfast._cli._main import build_parser
 from rnnfast._cli._runs import TrainingRun
 from rnnfast._data.options import ReadOptions
 from rnnfast._data.text_files import read_text
 from rnnfast._distributed import Ranks
 from rnnfast.training import SGD, AdamW, Linear, Model, fit, one_cycle, squared_error
+from support import assert_close, assert_same_bits, normal
+from toy_task import Echo, interrupt_at
 
 QUIET = {"seed": 0, "progress": False}
 EXACT = {"hidden_size": 8, "dropout": 0.0, "dtype": "float64", "epochs": 2, **QUIET}

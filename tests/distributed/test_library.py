@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from mpi_support import on_two_ranks
 from support import ROOT, examples_of
 

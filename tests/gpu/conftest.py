@@ -2,8 +2,8 @@ import gc
 import sys
 
 import pytest
-from gpu_backend import IS_REAL, Controls, emulator, emulator_file, emulator_library
 
+from gpu_backend import IS_REAL, Controls, emulator, emulator_file, emulator_library
 from rnnfast._gpu.extension import extension
 
 

@@ -4,15 +4,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from gpu_backend import emulated
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
+from gpu_backend import emulated
 from rnnfast._base.host import gpu_library_name, to_host
 from rnnfast.cluster._gpu_points import points_on
+from support import assert_close, assert_same_bits, normal
 
 every_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-from gpu_backend import IS_REAL
-from support import run_python
 
+from gpu_backend import IS_REAL
 from rnnfast import _core
+from support import run_python
 
 needs_build = pytest.mark.skipif(
     not [*Path(_core.__file__).parent.glob("_cuda.*")], reason="built without RNNFAST_CUDA"

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from gpu_backend import CRAMPED, FULL_SIZED, ROOMY, TINY, on
 from hypothesis import given
 from hypothesis import strategies as st
+
+import rnnfast as rf
+from gpu_backend import CRAMPED, FULL_SIZED, ROOMY, TINY, on
 from support import (
     ALL_MASKS,
     assert_close,
@@ -23,8 +25,6 @@ from support import (
     run_reference,
     tamed,
 )
-
-import rnnfast as rf
 
 
 def assert_matches_reference(layer, x, **arguments):

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from gpu_backend import emulated
-from support import ALL_MASKS, assert_close, assert_same_bits, make, map_tree, normal, random_like
 
 import rnnfast as rf
+from gpu_backend import emulated
 from rnnfast._base.host import gpu_library_name, to_host
+from support import ALL_MASKS, assert_close, assert_same_bits, make, map_tree, normal, random_like
 
 
 def download(tree):

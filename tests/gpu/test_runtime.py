@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from gpu_backend import (
     CRAMPED,
     FULL_SIZED,
@@ -18,11 +20,9 @@ from gpu_backend import (
     emulator_library,
     on,
 )
-from support import assert_close, assert_same_bits, every_cell, make, make_elaborate, normal, run
-
-import rnnfast as rf
 from rnnfast._gpu.extension import extension
 from rnnfast._gpu.libraries import Library
+from support import assert_close, assert_same_bits, every_cell, make, make_elaborate, normal, run
 
 
 @emulated

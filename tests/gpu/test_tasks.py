@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_close, normal
 
 import rnnfast as rf
+from support import assert_close, normal
 
 X = [normal(2 + row % 3, 3, seed=row) for row in range(6)]
 

@@ -3,12 +3,12 @@
 import copy
 
 import pytest
-from gpu_backend import IS_REAL
-from support import ALL_MASKS, assert_close, assert_same_bits, every_cell, make, normal
+import torch
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 import rnnfast as rf
-import torch
+from gpu_backend import IS_REAL
+from support import ALL_MASKS, assert_close, assert_same_bits, every_cell, make, normal
 
 needs_cuda_torch = pytest.mark.skipif(not IS_REAL, reason="needs a CUDA build of torch")
 

@@ -1,6 +1,7 @@
 """Sizes that fill a real GPU, against the CPU. They are too slow to emulate."""
 
 import pytest
+
 from gpu_backend import IS_REAL
 from support import ALL_MASKS, assert_close, every_cell, make, make_elaborate, normal, run, tamed
 

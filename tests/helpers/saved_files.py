@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import safetensors
 from safetensors.numpy import load_file, save_file
-from support import leaves
 
 import rnnfast as rf
+from support import leaves
 
 SAVED = Path(__file__).parents[1] / "files" / "saved"
 TEXT = "the cat sat on the mat\n猫 sat too\n" * 8

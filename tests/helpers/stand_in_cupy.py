@@ -5,6 +5,7 @@ import weakref
 from types import SimpleNamespace
 
 import numpy as np
+
 from gpu_backend import emulator_library
 
 __name__ = "cupy"

@@ -3,11 +3,11 @@
 import weakref
 from types import SimpleNamespace
 
-from gpu_backend import emulator_library
+import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_map_only
 
-import torch
+from gpu_backend import emulator_library
 
 STREAM = 7
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_close, normal
 
 import rnnfast as rf
+from support import assert_close, normal
 
 
 def sigmoid(a):

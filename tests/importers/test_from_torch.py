@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support import assert_close, assert_same_bits, leaves, normal, run_python
 
 import rnnfast as rf
+from support import assert_close, assert_same_bits, leaves, normal, run_python
 
 torch = pytest.importorskip("torch")
 

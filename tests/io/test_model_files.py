@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
-from saved_files import rewrite
-from support import assert_same_bits, cases, every_cell, run
-from toy_task import Echo
 
 import rnnfast as rf
 from rnnfast._io.atomic import remove_partials
+from saved_files import rewrite
+from support import assert_same_bits, cases, every_cell, run
+from toy_task import Echo
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ def test_each_model_equals_the_file_that_it_was_loaded_from(tmp_path):
     for name, model in models.items():
         rf.save(model, tmp_path / "from_pickle")
         rf.save(rf.load(SAVED / f"v1/{name}.safetensors"), tmp_path / "from_file")
-        assert (tmp_path / "from_pickle").read_bytes() == (tmp_path / "from_file").read_bytes(), name
+        written = [(tmp_path / file).read_bytes() for file in ("from_pickle", "from_file")]
+        assert written[0] == written[1], name
     assert models["TextClassifier"].predict(["足球 冠军"]).tolist() == ["体育"]
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from saved_files import SAVED, outputs_of, rewrite
 from support import assert_close, assert_same_bits, every_cell, make_elaborate, normal
 from toy_task import Echo
-
-import rnnfast as rf
 
 KINDS = ["Linear", "Embedding", "LanguageModel-char", "LanguageModel-word", "AcousticModel"]
 KINDS += ["SequenceClassifier", "SequenceRegressor", "SequenceTagger"]

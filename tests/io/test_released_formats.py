@@ -5,13 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
-from saved_files import SAVED, TEXT, outputs_of
-from support import assert_close
-from toy_task import Echo, train
 
 import rnnfast as rf
 from rnnfast._io.models import PACKAGES
 from rnnfast._io.tensor_file import FORMAT_VERSION
+from saved_files import SAVED, TEXT, outputs_of
+from support import assert_close
+from toy_task import Echo, train
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
 # These have tests of their own.

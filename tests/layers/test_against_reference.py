@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import rnnfast as rf
 from support import (
     TOLERANCE,
     assert_close,
@@ -12,8 +14,6 @@ from support import (
     run,
     run_reference,
 )
-
-import rnnfast as rf
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

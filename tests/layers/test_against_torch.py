@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TOLERANCE, assert_close, leaves, map_tree, normal, random_like
 
 import rnnfast as rf
+from support import TOLERANCE, assert_close, leaves, map_tree, normal, random_like
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support import (
     assert_same_bits,
     every_cell,

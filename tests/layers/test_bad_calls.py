@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from support import every_cell, lstm_cells, make, map_tree, normal
 
 import rnnfast as rf
+from support import every_cell, lstm_cells, make, map_tree, normal
 
 X = normal(4, 3, 5)
 pytestmark = pytest.mark.parametrize("cell", every_cell)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import every_cell, lstm_cells, normal
 
 import rnnfast as rf
+from support import every_cell, lstm_cells, normal
 
 NEVER = ["1", b"1", 1j, {}, object(), np.ones(3), [[1, 2], [3]], np.nan, np.inf]
 COUNTS = [*NEVER, None, True, 2.0, -1, 2**22 + 1, 2**31, 2**64, 10**400]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support import TOLERANCE, assert_close, assert_same_bits, cases, every_cell, make, normal, run
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import every_cell, make, normal, run_python
 
 from rnnfast import _core
+from support import every_cell, make, normal, run_python
 
 REFUSED = (TypeError, ValueError)
 

@@ -4,9 +4,9 @@ import inspect
 import re
 
 import pytest
-from support import every_cell
 
 import rnnfast as rf
+from support import every_cell
 
 EVERY_WEIGHT = {"num_layers": 2, "layer_norm": True, "skip": "highway", "skip_coupled": False}
 

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from support import (
     ALL_MASKS,
     IS_INTERRUPTED,
@@ -14,8 +16,6 @@ from support import (
     run,
     run_python,
 )
-
-import rnnfast as rf
 
 
 @pytest.mark.parametrize("cell", every_cell)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support import assert_same_bits, every_cell, lstm_cells, make, make_elaborate
 
 import rnnfast as rf
+from support import assert_same_bits, every_cell, lstm_cells, make, make_elaborate
 
 
 def named(layer, prefix):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support import (
     ALL_MASKS,
     assert_close,

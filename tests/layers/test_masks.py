@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from support import (
     ALL_MASKS,
     assert_close,
@@ -15,8 +17,6 @@ from support import (
     run,
     set_weights,
 )
-
-import rnnfast as rf
 
 STEPS, ROWS, WIDTH, RATE = 6, 48, 67, 0.3
 ONES = np.ones((STEPS, ROWS, WIDTH))

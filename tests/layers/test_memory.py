@@ -3,9 +3,9 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same_bits, every_cell, make, normal, run, run_python
 
 import rnnfast as rf
+from support import assert_same_bits, every_cell, make, normal, run, run_python
 
 pytestmark = pytest.mark.unsanitized
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

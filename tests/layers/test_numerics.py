@@ -5,6 +5,8 @@ import platform
 
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from support import (
     TOLERANCE,
     assert_close,
@@ -19,8 +21,6 @@ from support import (
     run_reference,
     set_weights,
 )
-
-import rnnfast as rf
 
 # Each function, and its slope.
 EXACT = {

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 from support import (
     ALL_MASKS,
     assert_close,

@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import rnnfast as rf
+from rnnfast import _core
+from rnnfast.training import SGD, Embedding, Linear
 from support import (
     assert_close,
     assert_same_bits,
@@ -21,10 +25,6 @@ from support import (
     run_reference,
     tamed,
 )
-
-import rnnfast as rf
-from rnnfast import _core
-from rnnfast.training import SGD, Embedding, Linear
 
 
 def every_kernel(*precisions):

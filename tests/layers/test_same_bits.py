@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+
+import rnnfast as rf
 from support import (
     ALL_MASKS,
     assert_same_bits,
@@ -11,8 +13,6 @@ from support import (
     rows_of,
     run,
 )
-
-import rnnfast as rf
 
 pytestmark = [
     pytest.mark.parametrize("maker", every_maker),

@@ -1,6 +1,8 @@
 """The ways in which large calls are cut between threads, which small ones never take."""
 
 import pytest
+
+import rnnfast as rf
 from support import (
     ALL_MASKS,
     assert_close,
@@ -12,11 +14,9 @@ from support import (
     run_reference,
 )
 
-import rnnfast as rf
 
-
-def is_relay(layer, x):
-    return layer._version.bound.forward(x, None, None, None, False, True, None)[3].is_relay()
+def is_pipeline(layer, x):
+    return layer._version.bound.forward(x, None, None, None, False, True, None)[3].is_pipeline()
 
 
 def check_on_any_threads(layer, x, counts, **arguments):
@@ -31,15 +31,15 @@ def check_on_any_threads(layer, x, counts, **arguments):
 
 @pytest.mark.parametrize("skip", [None, "highway"])
 @pytest.mark.parametrize("cell", every_cell)
-def test_layers_in_a_relay(cell, skip):
+def test_layers_in_a_pipeline(cell, skip):
     layer = make(cell, 20, 72, 5, skip=skip, **ALL_MASKS)
-    assert is_relay(layer, normal(60, 3, 20))
+    assert is_pipeline(layer, normal(60, 3, 20))
     resets = normal(60, 3, seed=2) > 1.5
     check_on_any_threads(layer, normal(60, 3, 20), (2, 5), lengths=[41, 60, 0], resets=resets)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_a_relay_in_a_lower_precision(precision):
+def test_a_pipeline_in_a_lower_precision(precision):
     layer, x = make("GRU", 20, 72, 3, precision=precision), normal(60, 2, 20)
     rf.set_num_threads(1)
     expected = layer(x)
@@ -47,7 +47,7 @@ def test_a_relay_in_a_lower_precision(precision):
     assert_same_bits(layer(x), expected)
 
 
-def test_a_relay_of_teams():
+def test_a_pipeline_of_teams():
     check_on_any_threads(make("LSTM", 20, 128), normal(40, 2, 20), (4, 5), return_cells=True)
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TOLERANCE, assert_same_bits, cases, every_cell, make, normal, run_python
 
 import rnnfast as rf
+from support import TOLERANCE, assert_same_bits, cases, every_cell, make, normal, run_python
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

@@ -1,10 +1,10 @@
 """RNNFAST_ISA and the thread count, which a process reads once."""
 
 import pytest
-from support import make, normal, run_python
 
 import rnnfast as rf
 from rnnfast import _core
+from support import make, normal, run_python
 
 SHOW_TARGET = """
     import numpy as np

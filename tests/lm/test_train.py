@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from support import assert_same_bits, every_cell
 
 import rnnfast as rf
 from rnnfast.lm._settings import Recipe
 from rnnfast.lm._training import _optimizer
+from support import assert_same_bits, every_cell
 
 TEXT = "the quick brown fox jumps over the lazy dog\n" * 60
 

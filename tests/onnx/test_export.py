@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import rnnfast as rf
 from support import (
     assert_close,
     assert_same_bits,
@@ -15,8 +17,6 @@ from support import (
     normal,
     random_like,
 )
-
-import rnnfast as rf
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

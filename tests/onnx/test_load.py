@@ -5,9 +5,9 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same_bits, normal, run_python
 
 import rnnfast as rf
+from support import assert_close, assert_same_bits, normal, run_python
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import cases, every_cell, leaves, random_like
 
 import rnnfast as rf
+from support import cases, every_cell, leaves, random_like
 
 STEP = 1e-6
 

@@ -6,9 +6,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
-from support import assert_close, assert_same_bits, every_cell, normal
 
 import rnnfast as rf
+from support import assert_close, assert_same_bits, every_cell, normal
 
 QUICK = {"hidden_size": 8, "epochs": 15, "lr": 0.03, "dropout": 0.0, "random_state": 0}
 

@@ -5,11 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
 from rnnfast.speech import _encoder, _heads
 from rnnfast.speech._augmentation import SpecAugment, VoicePerturbation
+from support import assert_close, assert_same_bits, normal
 
 RATE = 8000
 PITCHES = {"a": 400, "b": 1100, "c": 2000, " ": 3200}

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_close, normal
 
 from rnnfast._base.gradients import flat_gradients
 from rnnfast._tasks.batches import BucketSampler, inference_batches
@@ -15,6 +14,7 @@ from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast._tasks.objectives import CLASSIFICATION, REGRESSION, frame_tagging
 from rnnfast._tasks.pooling import pool
+from support import assert_close, normal
 
 LENGTHS = (5, 0, 2, 4)
 

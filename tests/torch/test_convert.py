@@ -4,13 +4,13 @@ import copy
 import sys
 
 import pytest
-from support import normal, run_python
+import torch
+from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
 from torch.testing import assert_close
 
 import rnnfast as rf
-import torch
-from torch import nn
+from support import normal, run_python
 
 X = torch.tensor(normal(6, 4, 5))
 

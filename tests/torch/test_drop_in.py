@@ -5,12 +5,12 @@ import io
 import pickle
 
 import pytest
+import torch
+from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 from torch.testing import assert_close
 
 import rnnfast as rf
-import torch
-from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 every_drop_in = pytest.mark.parametrize(

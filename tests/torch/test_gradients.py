@@ -4,18 +4,18 @@ import weakref
 
 import numpy as np
 import pytest
-import support
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ALL_MASKS, every_cell, lstm_cells, make_elaborate, map_tree
 from torch.autograd import forward_ad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import rnnfast as rf
-import torch
+import support
 from rnnfast.torch._tensors import leaves, with_leaves
+from support import ALL_MASKS, every_cell, lstm_cells, make_elaborate, map_tree
 
 
 def tensors(tree):

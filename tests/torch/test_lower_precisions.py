@@ -1,8 +1,8 @@
 import pytest
-from support import assert_same_bits, normal
+import torch
 
 import rnnfast as rf
-import torch
+from support import assert_same_bits, normal
 
 
 def test_bfloat16_trains_float32_parameters():

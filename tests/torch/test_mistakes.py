@@ -1,12 +1,12 @@
 """Each mistake raises an error that names it."""
 
 import pytest
-from support import run_python
+import torch
+from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 
 import rnnfast as rf
-import torch
-from torch import nn
+from support import run_python
 
 X, H = torch.ones(4, 3, 5), torch.ones(1, 3, 7)
 PACKED = pack_sequence([torch.ones(2, 5)])

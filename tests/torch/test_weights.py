@@ -4,12 +4,12 @@ import copy
 
 import numpy as np
 import pytest
-from support import assert_same_bits, every_cell, make_elaborate, normal
+import torch
+from torch import nn
 from torch.testing import assert_close
 
 import rnnfast as rf
-import torch
-from torch import nn
+from support import assert_same_bits, every_cell, make_elaborate, normal
 
 X = torch.tensor(normal(4, 3, 5))
 

@@ -1,9 +1,9 @@
 import pytest
-from support import assert_same_bits
-from toy_task import BATCHES, Echo, interrupt_at, train
 
 import rnnfast as rf
 from rnnfast.training import SGD, fit
+from support import assert_same_bits
+from toy_task import BATCHES, Echo, interrupt_at, train
 
 
 def assert_resumes_as_unbroken(path):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import IS_INTERRUPTED, normal, run_python
 
 import rnnfast as rf
 from rnnfast import _core
 from rnnfast.training import ctc_loss
+from support import IS_INTERRUPTED, normal, run_python
 
 torch = pytest.importorskip("torch")
 seeds = st.integers(0, 2**32)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import IS_INTERRUPTED, normal, run_python
 
 from rnnfast import _core
 from rnnfast.training import ctc_decode
 from rnnfast.training._decoding import Decoder
+from support import IS_INTERRUPTED, normal, run_python
 
 seeds = st.integers(0, 2**32)
 SPACE = 3

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support import assert_same_bits
-from toy_task import BATCHES, Echo, train
 
 from rnnfast.training import SGD, Linear, fit
+from support import assert_same_bits
+from toy_task import BATCHES, Echo, train
 
 
 def test_a_composed_model_learns():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import assert_close, assert_same_bits, normal
 
 import rnnfast as rf
 from rnnfast.training import SGD, AdamW, Linear, Model, exponential_decay, one_cycle
+from support import assert_close, assert_same_bits, normal
 
 
 def gradients_for(module, seed):

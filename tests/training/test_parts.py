@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TOLERANCE, assert_close, assert_same_bits, normal
 
 import rnnfast as rf
 from rnnfast.training import SGD, Embedding, Linear, Model, cross_entropy, dropout, squared_error
+from support import TOLERANCE, assert_close, assert_same_bits, normal
 
 torch = pytest.importorskip("torch")
 leading_axes = st.lists(st.integers(1, 20), max_size=2)

@@ -129,7 +129,7 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
   sealed_class<Recording<T>>(module, "Recording" + bits)
       .def("backward", run_backward<T>, py::pos_only())
       .def(
-          "is_relay", [](const Recording<T>& self) { return self.tape->schedule.is_pipeline(); },
+          "is_pipeline", [](const Recording<T>& self) { return self.tape->schedule.is_pipeline(); },
           py::pos_only());
 }
 

@@ -6,9 +6,9 @@ from collections import ChainMap
 from typing import Any
 
 import numpy as np
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from onnx import helper, numpy_helper
 from rnnfast._base.types import Array
 
 DOMAINS = ("", "ai.onnx")

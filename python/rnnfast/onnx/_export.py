@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 import numpy as np
-
 from onnx import TensorProto, helper
+
 from rnnfast._base.checks import flag
 from rnnfast._base.types import PathLike
 from rnnfast._base.version import __version__

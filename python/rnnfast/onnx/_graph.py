@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-
 from onnx import helper, numpy_helper
+
 from rnnfast.reference import sigmoid
 
 _OPERATORS: dict[np.ufunc, str] = {

@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 from onnx import helper, inliner
+
 from rnnfast._base.types import PathLike
 from rnnfast._importers.weights import GATES, weight_array
 from rnnfast._io.tensor_file import FileFormatError

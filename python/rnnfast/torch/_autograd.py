@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+import torch
 from torch.autograd import forward_ad
 
-import torch
 from rnnfast._base.gradients import Gradients
 from rnnfast.torch._tensors import as_lasting_array, as_tensor, leaves, map_leaves, with_leaves
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch.nn.utils.rnn import PackedSequence
 
-import torch
 from rnnfast.layers import Recurrent, checked_interval
 from rnnfast.torch._autograd import attach
 from rnnfast.torch._packed import Padding

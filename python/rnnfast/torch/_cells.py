@@ -1,9 +1,10 @@
 """The six modules, each with the equations and options of the native layer of its name."""
 
+from torch import nn
+
 from rnnfast._base.docstrings import filled
 from rnnfast.torch import _docs
 from rnnfast.torch._module import RecurrentModule
-from torch import nn
 
 _with_shared_docs = filled(
     shapes=_docs.SHAPES,

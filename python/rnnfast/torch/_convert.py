@@ -5,14 +5,14 @@ from __future__ import annotations
 import warnings
 from typing import TypeVar
 
+import torch
+from torch import nn
 from torch.nn.utils.parametrize import type_before_parametrizations
 
-import torch
 from rnnfast.layers import CELLS, Recurrent
 from rnnfast.torch._cells import MODULES
 from rnnfast.torch._module import RecurrentModule
 from rnnfast.torch._tensors import numpy_dtype, require_device
-from torch import nn
 
 _Model = TypeVar("_Model", bound=nn.Module)
 

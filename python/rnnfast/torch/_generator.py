@@ -1,6 +1,7 @@
 """Draws a module's first weights from torch's default generator."""
 
 import torch
+
 from rnnfast._base.types import Array
 
 

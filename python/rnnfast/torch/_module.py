@@ -6,16 +6,16 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import torch
+from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
-import torch
 from rnnfast._gpu.extension import checked_device
 from rnnfast.layers import CELLS, Recurrent, layer_of
 from rnnfast.torch._call import run
 from rnnfast.torch._generator import TorchGenerator
 from rnnfast.torch._tensors import numpy_dtype, require_device
 from rnnfast.torch._weights import Mirror
-from torch import nn
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from torch.nn.utils.rnn import PackedSequence
-
 import torch
+from torch.nn.utils.rnn import PackedSequence
 
 
 class Padding:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import torch
+
 from rnnfast._base.checks import require_shape
 from rnnfast._base.types import Array
 from rnnfast.layers import CELLS, Recurrent

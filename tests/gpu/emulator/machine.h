@@ -25,7 +25,7 @@ inline constexpr std::array kDevices{
     cudaDeviceProp{"emulated, the size of an H100", 132, 227 << 10, std::size_t{80} << 30},
 };
 
-// Python mirrors this struct in backend.py, so keep the two in step.
+// Python mirrors this struct in tests/helpers/gpu_backend.py, so keep the two in step.
 struct Controls {
   std::int64_t failing_call = -1;  // counts down; the call that finds 0 fails
   std::int64_t capturing = 0;

@@ -4,10 +4,9 @@ Each runs one layer over (T, N, width). Whatever does not depend on the state is
 the loop. Steps come from `unbind`: indexing would make a whole-sequence gradient at each one.
 """
 
-from torch.nn.functional import linear
-
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 
 def rhn(

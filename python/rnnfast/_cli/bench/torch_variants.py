@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+import torch
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-import torch
 from rnnfast._base.types import Array
 from rnnfast._cli.bench import torch_cells
 from rnnfast._cli.bench.timing import Variant
