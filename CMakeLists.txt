@@ -3,7 +3,7 @@ project(rnnfast LANGUAGES CXX)
 
 option(RNNFAST_PYTHON "Build the Python extension" ${PROJECT_IS_TOP_LEVEL})
 option(RNNFAST_CUDA "Also build the CUDA extension" OFF)
-option(RNNFAST_EMULATOR "Define the target `emulator`, which the tests need" OFF)
+option(RNNFAST_TESTS "Define the targets `emulator` and `stream_gru`, for the checks" OFF)
 option(RNNFAST_WERROR "Treat warnings as errors" OFF)
 option(RNNFAST_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -106,6 +106,13 @@ file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS csrc/cuda/*.cu)
 if(RNNFAST_CUDA)
   add_subdirectory(csrc/cuda)
 endif()
-if(RNNFAST_EMULATOR)
+if(RNNFAST_TESTS)
   add_subdirectory(tests/gpu/emulator EXCLUDE_FROM_ALL)
+
+  # The example's own project would compile the engine again.
+  find_package(nlohmann_json QUIET)
+  add_executable(stream_gru EXCLUDE_FROM_ALL examples/stream_gru/main.cpp)
+  target_link_libraries(stream_gru PRIVATE rnnfast::rnnfast
+                        $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
+  set_target_properties(stream_gru PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -2,6 +2,8 @@
 PYTHON ?= python3
 WERROR ?= OFF
 WITH_CUDA ?= OFF
+FROM_WHEEL ?= OFF
+WORKERS ?= auto
 
 # Taken as typed and handed over in the environment, so that neither make nor the shell reads it.
 override TEXT := $(value TEXT)
@@ -9,16 +11,28 @@ export TEXT
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 BIN := .venv/bin
-RELEASE := build/release
 SANITIZED := build/sanitized
-INSTALL := -m pip install --quiet --disable-pip-version-check
+WHEEL := build/wheel
+# Most of PyTorch is never imported, so compiling all its modules would be wasted.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Folders are listed too: removing a source changes its folder's date.
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find csrc)
-EXTENSION := .venv/extension-werror-$(WERROR)-cuda-$(WITH_CUDA)
+VARIANT := werror-$(WERROR)-cuda-$(WITH_CUDA)
+CMAKE_OPTIONS := -Ccmake.define.RNNFAST_WERROR=$(WERROR) -Ccmake.define.RNNFAST_CUDA=$(WITH_CUDA) \
+  -Ccmake.define.RNNFAST_TESTS=ON
+# One build serves every check: the editable one, or with FROM_WHEEL=ON that of the wheel.
+ifeq ($(FROM_WHEEL),ON)
+  RELEASE := $(WHEEL)/cmake
+  EXTENSION := .venv/extension-wheel-$(VARIANT)
+else
+  RELEASE := build/release
+  EXTENSION := .venv/extension-editable-$(VARIANT)
+endif
 # The GPU emulator switches stacks in assembly that is written for Linux.
 BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target emulator
+PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
-.PHONY: build demo emulator test bench wheel example lint sanitize gpu-check clean
+.PHONY: build demo emulator test bench wheel example lint sanitized-build sanitize gpu-check clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -30,22 +44,20 @@ emulator: build
 	$(call BUILD_EMULATOR,$(RELEASE))
 
 test: emulator .venv/group-test
-	$(BIN)/python -m pytest $(ARGS)
+	RNNFAST_EMULATOR=$(CURDIR)/$(RELEASE)/emulator $(BIN)/python $(PYTEST) $(ARGS)
 
 bench: build .venv/group-bench
 	$(BIN)/python bench/report.py $(ARGS)
 
-# The wheel is built from the sdist, which shows that the sdist is whole.
-wheel: .venv/group-wheel
-	rm -rf dist build/wheel
-	$(BIN)/python -m build --outdir build/wheel
-	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
-	mv build/wheel/*.tar.gz dist
+wheel: $(WHEEL)/$(VARIANT)
 
+# The example's own project compiles its one source, which shows that the public headers suffice.
+# The program that runs is linked to the engine that is built already.
 example: build
 	$(BIN)/cmake -S examples/stream_gru -B build/example -G Ninja -DCMAKE_BUILD_TYPE=Release
-	$(BIN)/cmake --build build/example
-	$(BIN)/python examples/stream_gru/check.py build/example/stream_gru
+	$(BIN)/cmake --build build/example --target CMakeFiles/stream_gru.dir/main.cpp.o
+	$(BIN)/cmake --build $(RELEASE) --target stream_gru
+	$(BIN)/python examples/stream_gru/check.py $(RELEASE)/stream_gru
 
 # clang-tidy ships no omp.h, so it borrows the compiler's.
 lint: build .venv/group-lint
@@ -64,11 +76,13 @@ SANITIZED_PYTHON = \
   LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
   RNNFAST_EMULATOR=$(SANITIZED)/cmake/emulator $(SANITIZED)/venv/bin/python
-sanitize: $(SANITIZED)/extension .venv/group-test
+sanitized-build: $(SANITIZED)/extension
 	$(call BUILD_EMULATOR,$(SANITIZED)/cmake)
+
+sanitize: sanitized-build .venv/group-test
 	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
 	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
-	$(SANITIZED_PYTHON) -m pytest --capture=sys -m 'not unsanitized' tests/gpu \
+	$(SANITIZED_PYTHON) $(PYTEST) --capture=sys -m 'not unsanitized' tests/base tests/gpu \
 	  tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.
@@ -91,12 +105,27 @@ clean:
 	$(BIN)/python $(INSTALL) --group $*
 	@touch $@
 
-$(EXTENSION): $(BUILD_INPUTS) .venv/group-build
+.venv/extension-editable-$(VARIANT): $(BUILD_INPUTS) .venv/group-build
 	@rm -f .venv/extension-*
 	@echo "Compiling the extension. The first build takes a minute or two."
-	$(BIN)/python $(INSTALL) --no-build-isolation --editable . \
-	  -Cbuild-dir=$(RELEASE) -Ccmake.define.RNNFAST_WERROR=$(WERROR) \
-	  -Ccmake.define.RNNFAST_CUDA=$(WITH_CUDA) -Ccmake.define.RNNFAST_EMULATOR=ON
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable . -Cbuild-dir=$(RELEASE) $(CMAKE_OPTIONS)
+	@touch $@
+
+.venv/extension-wheel-$(VARIANT): $(WHEEL)/$(VARIANT)
+	@rm -f .venv/extension-*
+	$(BIN)/python $(INSTALL) --force-reinstall --no-deps dist/*.whl
+	$(BIN)/python $(INSTALL) dist/*.whl
+	@touch $@
+
+# The wheel is built from the sdist, which shows that the sdist is whole.
+$(WHEEL)/$(VARIANT): $(BUILD_INPUTS) $(shell find python -name '*.py*' ! -name '*.pyc') .venv/group-wheel
+	rm -rf dist $(WHEEL)
+	$(BIN)/python -m build --no-isolation --sdist --outdir dist
+	mkdir -p $(WHEEL)/source
+	tar -xf dist/*.tar.gz -C $(WHEEL)/source --strip-components=1
+	$(BIN)/python -m build --no-isolation --wheel --outdir $(WHEEL) $(WHEEL)/source \
+	  -Cbuild-dir=$(CURDIR)/$(WHEEL)/cmake $(CMAKE_OPTIONS)
+	$(BIN)/auditwheel repair --wheel-dir dist $(WHEEL)/*.whl
 	@touch $@
 
 # An environment of its own holds the sanitized extension, and borrows all else from .venv.
@@ -104,7 +133,7 @@ SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 $(SANITIZED)/extension: $(BUILD_INPUTS) .venv/group-build
 	$(BIN)/python -m venv --without-pip $(SANITIZED)/venv
 	$(BIN)/python $(SITE_PACKAGES) > "$$($(SANITIZED)/venv/bin/python $(SITE_PACKAGES))/shared.pth"
-	$(SANITIZED)/venv/bin/python $(INSTALL) --no-build-isolation --editable . \
+	$(SANITIZED)/venv/bin/python $(INSTALL) --no-build-isolation --no-deps --editable . \
 	  -Cbuild-dir=$(SANITIZED)/cmake -Ccmake.define.RNNFAST_SANITIZE=ON -Cinstall.strip=false \
-	  -Ccmake.define.RNNFAST_EMULATOR=ON
+	  -Ccmake.define.RNNFAST_TESTS=ON
 	@touch $@
