@@ -26,3 +26,9 @@ def test_each_model_equals_the_file_that_it_was_loaded_from(tmp_path):
 def test_a_former_module_is_found_before_rnnfast_is_imported():
     code = r"import pickle; print(pickle.loads(b'crnnfast.sequence._network\nNetwork\n.').__name__)"
     assert run_python(code) == "SequenceNetwork"
+
+
+def test_gradients_that_the_first_release_pickled():
+    # Protocol 0 is text: this calls the class by its former name, on three arguments.
+    gradients = pickle.loads(b"crnnfast._module\nGradients\n(I1\nN(dtR.")
+    assert (gradients.x, gradients.state, gradients.params) == (1, None, {})

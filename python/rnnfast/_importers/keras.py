@@ -10,7 +10,7 @@ import numpy as np
 
 from rnnfast._base.checks import flag, require_shape
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import (
+from rnnfast._importers.weights import Imported, (
     SUFFIXES,
     build,
     cell_of,
@@ -18,7 +18,6 @@ from rnnfast._importers.weights import (
     reorder_gates,
     weight_array,
 )
-from rnnfast.layers import Recurrent
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -31,7 +30,7 @@ _Config = Mapping[str, Any]
 
 def from_keras(
     weights: Sequence[ArrayLike], config: Mapping[str, Any] | None = None, **options: Any
-) -> Recurrent:
+) -> Imported:
     """Build a layer from the weights of one Keras SimpleRNN, GRU, LSTM or Bidirectional layer.
 
     The cell, sizes, directions and dtype are inferred from the weights. Keras itself is not needed.

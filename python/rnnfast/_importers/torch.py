@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnfast._base.module import listed
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import build, cell_of, matrix_shape, weight_array
-from rnnfast.layers import Recurrent
+from rnnfast._importers.weights import Imported, build, cell_of, matrix_shape, weight_array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 _FIRST_WEIGHT = re.compile(r"(?:(.*)\.)?weight_ih(?:_l0)?")
 
 
-def from_torch(state_dict: Mapping[str, ArrayLike], prefix: str = "", **options: Any) -> Recurrent:
+def from_torch(state_dict: Mapping[str, ArrayLike], prefix: str = "", **options: Any) -> Imported:
     """Build a layer from the weights of a torch.nn.RNN, GRU or LSTM, or of one of their cells.
 
     The cell, sizes, directions and dtype are inferred from the weights. float16 and bfloat16 widen

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from rnnfast._base.checks import floats
 from rnnfast._base.types import Array
-from rnnfast.layers import CELLS, Recurrent
+from rnnfast.layers import CELLS, GRU, LSTM, RNN
 
+Imported: TypeAlias = RNN | GRU | LSTM
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 SUFFIXES = ("_l0", "_l0_reverse")
 
@@ -53,7 +54,7 @@ def reorder_gates(array: Array, order: tuple[int, ...]) -> Array:
     return np.concatenate([blocks[gate] for gate in order])
 
 
-def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known: Any) -> Recurrent:
+def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known: Any) -> Imported:
     """Return a layer that holds `weights`, which have rnnfast's names and layout.
 
     The caller's `options` may repeat what is `known` from the source, but not contradict it.
@@ -77,4 +78,4 @@ def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known
     known.update(dtype=options.get("dtype", dtype))
     layer = CELLS[cell](**options | known)
     layer.load_state_dict(weights)
-    return layer
+    return cast("Imported", layer)

@@ -10,6 +10,7 @@ from types import ModuleType
 
 # For each former module, the present module and name of each of its classes.
 _MOVED = {
+    "rnnfast._module": {"Gradients": ("rnnfast._base.gradients", "Gradients")},
     "rnnfast.cluster._networks": {
         "RBFClassifier": ("rnnfast", "RBFClassifier"),
         "RBFRegressor": ("rnnfast", "RBFRegressor"),

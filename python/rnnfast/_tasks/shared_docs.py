@@ -38,7 +38,7 @@ init : {"uniform", "orthogonal"}, default "uniform"
     How the recurrent layers' initial weights are drawn.
 dtype : {"float32", "float64"}, default "float32"
     The type of the weights and the arithmetic.
-precision : {None, "bfloat16", "int8"}, default None
+precision : {None, "float32", "bfloat16", "int8"}, default None
     A lower precision for the operands of the matrix products, with float32. "int8" cannot be
     trained: convert a trained model with `rnnfast.with_precision`.
 nonlinearity : {"tanh", "relu", "sigmoid"}, default "tanh"

@@ -79,7 +79,7 @@ def train_network(
         rows: Array, _: None, rng: np.random.Generator
     ) -> tuple[float, NamedGradients, None, int]:
         rows, sequences = data.batch(rows)
-        if len(rows) == 0:  # a shard's part of a small last batch may be empty
+        if len(rows) == 0:  # The last batch may have fewer rows than there are ranks.
             return 0, {}, None, 0
         loss, terms = examples.loss(rows)
         if augment_sequence is not None:

@@ -27,8 +27,8 @@ def rbf_kernel(X: Matrix, centers: Matrix, sigma: ArrayLike = 1.0, *, device: st
     centers : array-like or sparse matrix of shape (n_centers, n_features)
         One centre in each row. Sparse centres are made dense.
     sigma : float or array-like of shape (n_centers,), default 1.0
-        The width σ of all the centres, or of each. It must be above 0. scikit-learn's `gamma` is 1
-        / (2 σ²).
+        The width σ of all the centres, or of each. It must be above 0. scikit-learn's `gamma` is
+        1 / (2 σ²).
     device : str, default "cpu"
         Where to compute: "cpu", "cuda" or "cuda:N".
 

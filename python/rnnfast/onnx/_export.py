@@ -131,9 +131,8 @@ class _GraphBuilder:
                 output, final = self._operator(level, x, initial)
             else:
                 output, cells, final = self._scans(level, x, initial, cells)
-            x = skip(layer, TracedWeights(self.weights, {}, level), x, self._zero_padding(output))[
-                0
-            ]
+            weights = TracedWeights(self.weights, {}, level)
+            x, _ = skip(layer, weights, x, self._zero_padding(output))
             finals.append(final)
 
         self.graph.output("y", self._swap_if_batch_first(x), self.axes)

@@ -11,16 +11,15 @@ import onnx
 from onnx import helper, inliner
 
 from rnnfast._base.types import PathLike
-from rnnfast._importers.weights import GATES, weight_array
+from rnnfast._importers.weights import Imported, GATES, weight_array
 from rnnfast._io.tensor_file import FileFormatError
-from rnnfast.layers import Recurrent
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
 from rnnfast.onnx._operators import layer_of
 
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 
 
-def load(path: PathLike) -> list[Recurrent]:
+def load(path: PathLike) -> list[Imported]:
     """Read the RNN, GRU and LSTM nodes of an ONNX file as layers.
 
     Nodes in branches, loops and local functions are included. All other nodes are left out, so the
@@ -94,7 +93,7 @@ def _recurrent_nodes(graph: Any, constants: Constants) -> Iterator[tuple[Any, Co
                 yield from _recurrent_nodes(attribute.g, inner)
 
 
-def _layer(node: Any, constants: Constants) -> Recurrent:
+def _layer(node: Any, constants: Constants) -> Imported:
     if node.op_type not in GATES or node.domain not in DOMAINS:
         raise ValueError(f"rnnfast has no equivalent of this operator of {node.domain!r}")
     if len(node.input) > (8 if node.op_type == "LSTM" else 6):

@@ -9,8 +9,7 @@ import numpy as np
 from rnnfast._base.checks import require_shape
 from rnnfast._base.module import listed
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import GATES, SUFFIXES, build, reorder_gates
-from rnnfast.layers import Recurrent
+from rnnfast._importers.weights import Imported, GATES, SUFFIXES, build, reorder_gates
 
 # The index of rnnfast's gate at each of ONNX's positions. Its orders are z, r, n and i, o, f, g.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}
@@ -66,7 +65,7 @@ def tensors_of(layer: Any, weights: dict[str, Array], level: int) -> dict[str, A
     return tensors
 
 
-def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -> Recurrent:
+def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -> Imported:
     """Return the layer for a node, or raise ValueError if no layer computes the same."""
     remaining = {name: value for name, value in attributes.items() if name not in _WITHOUT_EFFECT}
     direction = _pop_attribute(remaining, "direction", "forward", "bidirectional")

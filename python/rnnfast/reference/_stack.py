@@ -56,7 +56,7 @@ def run_stack(
 ]:
     """Return (y, the top layer's last state part at every step, the final states, backward).
 
-    CellBackward adds to `gradients`, and returns those of x and the initial states.
+    Backward adds to `gradients`, and returns those of x and the initial states.
     """
     final: StackState = []
     tape = []

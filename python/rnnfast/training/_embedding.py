@@ -13,7 +13,7 @@ from rnnfast import _core
 from rnnfast._base import checks, int8
 from rnnfast._base.gradients import Gradients
 from rnnfast._base.module import Layer, Shapes
-from rnnfast._base.types import Array, Seed
+from rnnfast._base.types import Array, DTypeField, Seed
 from rnnfast.training._linear import Linear
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Lookup(ABC):
         table = self._table()
         return table.take(_checked_ids(ids, len(table)), axis=0)
 
-    def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
+    def vjp(self, ids: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients[None]]]:
         """Look up the vectors of token ids, and return a function for the table's gradient.
 
         Parameters
@@ -75,7 +75,7 @@ class Lookup(ABC):
         kept = _checked_ids(ids, len(table)).copy()
         shape = (*kept.shape, table.shape[1])
 
-        def backward(dy: ArrayLike) -> Gradients:
+        def backward(dy: ArrayLike) -> Gradients[None]:
             rows = checks.require_shape("dy", checks.reals("dy", dy, table.dtype), shape)
             gradient = np.zeros(table.shape, table.dtype)
             _core.add_rows(gradient, kept.ravel(), rows.reshape(-1, shape[-1]))
@@ -108,7 +108,7 @@ class Embedding(Lookup, Layer):
         The standard deviation of the initial weights, which are normal with a mean of 0.
     dtype : {"float32", "float64"}, default "float32"
         The type of the table.
-    precision : {None, "bfloat16", "int8"}, default None
+    precision : {None, "float32", "bfloat16", "int8"}, default None
         "int8" quantises a float32 table, for inference only. "bfloat16" leaves it as it is.
     seed : int, numpy.random.Generator or None, default None
         The source of the initial weights. None takes fresh entropy.
@@ -124,7 +124,7 @@ class Embedding(Lookup, Layer):
     embedding_dim: int
     _: KW_ONLY
     scale: float = 1.0
-    dtype: Any = "float32"
+    dtype: DTypeField = "float32"
     precision: str | None = None
     seed: Seed = None
 

@@ -12,7 +12,7 @@ from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.gradients import Gradients
 from rnnfast._base.module import EngineLayer
-from rnnfast._base.types import Array, Seed
+from rnnfast._base.types import Array, DTypeField, Seed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -38,7 +38,7 @@ class Linear(EngineLayer):
         Whether the layer has a bias.
     dtype : {"float32", "float64"}, default "float32"
         The type of the weights and the results.
-    precision : {None, "bfloat16", "int8"}, default None
+    precision : {None, "float32", "bfloat16", "int8"}, default None
         A lower precision for the product's operands, with float32. "int8" is for inference only.
     seed : int, numpy.random.Generator or None, default None
         The source of the initial weights. None takes fresh entropy.
@@ -55,7 +55,7 @@ class Linear(EngineLayer):
     out_features: int
     bias: bool = True
     _: KW_ONLY
-    dtype: Any = "float32"
+    dtype: DTypeField = "float32"
     precision: str | None = None
     seed: Seed = None
 
@@ -87,7 +87,7 @@ class Linear(EngineLayer):
         """
         return self._forward(x, record=False)[0]
 
-    def vjp(self, x: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients]]:
+    def vjp(self, x: ArrayLike) -> tuple[Array, Callable[[ArrayLike], Gradients[None]]]:
         """Apply the layer, and return a function that computes its gradients.
 
         Parameters
@@ -115,7 +115,7 @@ class Linear(EngineLayer):
         y, recording = self._forward(x, record=True)
         shape = y.shape
 
-        def backward(dy: ArrayLike) -> Gradients:
+        def backward(dy: ArrayLike) -> Gradients[None]:
             checked = checks.require_shape("dy", checks.reals("dy", dy, self.dtype), shape)
             dx, _, dparams = recording.backward(checked.reshape(-1, 1, shape[-1]), None, None)
             params = dict(zip(self._shapes(), dparams, strict=True))

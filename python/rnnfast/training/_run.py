@@ -150,7 +150,7 @@ class Run:
     ) -> tuple[float, NamedGradients, Any, float]:
         """Call `train_step`, and return its loss, gradients, state and count of terms."""
         snapshot = self.snapshot
-        if index >= len(batches):  # a count of 0 leaves this step's average unchanged
+        if index >= len(batches):  # Another rank has more batches, so this one adds a count of 0.
             return 0, {}, snapshot.state, 0
         rng = self._rng(_STEP_STREAM, snapshot.steps, *self.replicas.rng_keys)
         result = self.train_step(batches[index], copy_state(snapshot.state), rng)

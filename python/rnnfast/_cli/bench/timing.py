@@ -146,5 +146,5 @@ def race(contenders: Contenders, seconds: float, threads: int, min_rounds: int =
         )
         for name, winner in best.items()
     }
-    # Interference only lowers a reading of the peak, so the highest is the max_threads accurate.
+    # Interference only lowers a reading of the peak, so the highest is the most accurate.
     return Race(timings, max(peaks))
