@@ -10,8 +10,9 @@ import numpy as np
 
 from rnnfast._base.checks import flag, require_shape
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import Imported, (
+from rnnfast._importers.weights import (
     SUFFIXES,
+    Imported,
     build,
     cell_of,
     matrix_shape,

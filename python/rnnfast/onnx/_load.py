@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, inliner
 
 from rnnfast._base.types import PathLike
-from rnnfast._importers.weights import Imported, GATES, weight_array
+from rnnfast._importers.weights import GATES, Imported, weight_array
 from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
 from rnnfast.onnx._operators import layer_of

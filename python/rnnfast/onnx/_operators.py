@@ -9,7 +9,7 @@ import numpy as np
 from rnnfast._base.checks import require_shape
 from rnnfast._base.module import listed
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import Imported, GATES, SUFFIXES, build, reorder_gates
+from rnnfast._importers.weights import GATES, SUFFIXES, Imported, build, reorder_gates
 
 # The index of rnnfast's gate at each of ONNX's positions. Its orders are z, r, n and i, o, f, g.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}
