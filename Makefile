@@ -8,13 +8,14 @@ WORKERS ?= auto
 # Taken as typed and handed over in the environment, so that neither make nor the shell reads it.
 override TEXT := $(value TEXT)
 export TEXT
+# The tests start many processes, each of which would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 BIN := .venv/bin
 SANITIZED := build/sanitized
 WHEEL := build/wheel
-# Most of PyTorch is never imported, so compiling all its modules would be wasted.
-INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL := -m pip install --quiet --disable-pip-version-check
 # Folders are listed too: removing a source changes its folder's date.
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find csrc)
 VARIANT := werror-$(WERROR)-cuda-$(WITH_CUDA)
@@ -30,6 +31,8 @@ else
 endif
 # The GPU emulator switches stacks in assembly that is written for Linux.
 BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target emulator
+# A spinning OpenMP thread would take its core from another worker.
+test sanitize: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 .PHONY: build demo emulator test bench wheel example lint sanitized-build sanitize gpu-check clean

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -19,6 +20,11 @@ settings.register_profile(
 # Time on a GPU is short, and shrinking a failure could take all of it.
 settings.register_profile("brief", settings.get_profile("seeded"), phases=[Phase.generate])
 settings.load_profile("brief" if os.environ.get("RNNFAST_GPU") == "1" else "seeded")
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection visits the million objects that importing PyTorch leaves.
+    gc.freeze()
 
 
 @pytest.fixture(params=_core.available_targets())

@@ -8,6 +8,9 @@ enable_language(CUDA)
 find_package(CUDAToolkit 13 REQUIRED)
 
 pybind11_add_module(_cuda NO_EXTRAS ${cuda_sources} ${cuda_kernels})
+# Each binding source compiles pybind11's code again, which one translation unit avoids.
+set_source_files_properties(${cuda_bindings} PROPERTIES UNITY_GROUP bindings)
+set_target_properties(_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_definitions(_cuda PRIVATE RNNFAST_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(_cuda PRIVATE rnnfast_plan rnnfast_call CUDA::cudart_static ${CMAKE_DL_LIBS})
 # Keeps our copy of the runtime apart from torch's and CuPy's.

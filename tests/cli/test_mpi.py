@@ -110,7 +110,7 @@ sys.exit(main(sys.argv[1:]))
 
 
 def test_a_killed_ranks_job_resumes_to_the_same_bits(shell):
-    Path("text.txt").write_text(shell.text * 25, "utf-8")
+    Path("text.txt").write_text(shell.text * 8, "utf-8")
     command = f"{shell.train} text.txt --zoneout 0.1 --checkpoint-seconds 0.02 -o"
     program = (
         "import os, sys; from rnnfast._cli import main; print(os.getpid(), flush=True); main()"

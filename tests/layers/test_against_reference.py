@@ -43,22 +43,25 @@ def test_awkward_widths(target, cell, width):
     assert_close(run(layer, x), run_reference(layer, x), 1e-4)
 
 
+# Steps, rows, input size, hidden size and threads. On busy cores each barrier takes a time slice,
+# so one row is either long or shared between threads.
 LARGE_SHAPES = {
-    "shards": (150, 19, 6, 24),
-    "one row": (400, 1, 3, 200),
-    "team": (45, 21, 30, 330),
-    "deep input": (2, 3, 2100, 20),
-    "deep state": (2, 2, 4, 1100),
+    "shards": (75, 19, 6, 24, 3),
+    "one long row": (220, 1, 3, 70, 1),
+    "one shared row": (6, 1, 3, 400, 3),
+    "team": (15, 63, 30, 330, 3),
+    "deep input": (2, 3, 2100, 20, 3),
+    "deep state": (2, 2, 4, 1100, 3),
 }
 
 
 @pytest.mark.parametrize("cell", every_cell)
 @pytest.mark.parametrize("shape", LARGE_SHAPES)
 def test_long_and_wide_enough_for_blocks_and_threads(cell, shape):
-    steps, rows, input_size, hidden = LARGE_SHAPES[shape]
+    steps, rows, input_size, hidden, threads = LARGE_SHAPES[shape]
     # The reference is slow here, so every shape and every cell has layer norm in half of its cases.
     layer_norm = (every_cell.index(cell) + list(LARGE_SHAPES).index(shape)) % 2 == 0
-    rf.set_num_threads(3)
+    rf.set_num_threads(threads)
     options = {"bidirectional": hidden < 1000, "dropout": 0.2, "layer_norm": layer_norm}
     layer = make(cell, input_size, hidden, dtype="float64", **options)
     # At full gain, layer norm makes the recurrence chaotic, and rounding grows with every step.

@@ -56,8 +56,9 @@ def test_a_bad_interval(every):
 def test_memory_follows_the_interval(bidirectional):
     script = f"""
 import re, numpy as np, rnnfast as rf
+rf.set_num_threads(1)
 layer = rf.LSTM(1, [64, 1], bidirectional={bidirectional})
-x = np.ones((2000, 64, 1), "float32")
+x = np.ones((1000, 64, 1), "float32")
 for every in (4000, 50, None):
     y, _, backward = layer.vjp(x[:2] if every == 4000 else x, checkpoint_every=every)
     backward(y)

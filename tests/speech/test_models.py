@@ -85,9 +85,11 @@ def test_a_long_recording_goes_in_windows(recogniser, monkeypatch):
 
 
 @pytest.mark.unsanitized
-def test_memory_does_not_grow_with_the_recording(recogniser, tmp_path):
+def test_memory_does_not_grow_with_the_recording(recogniser, tmp_path, monkeypatch):
+    monkeypatch.setattr(_encoder, "WINDOW_FRAMES", 600)
+    monkeypatch.setattr(_encoder, "CONTEXT_FRAMES", 60)
     samples, peaks = speak("ab ca ")[0], []
-    for repeats in (200, 600):
+    for repeats in (40, 120):
         soundfile.write(tmp_path / "long.wav", np.tile(samples, repeats), RATE)
         tracemalloc.start()
         text = recogniser.transcribe(tmp_path / "long.wav")

@@ -5,7 +5,6 @@ set_source_files_properties(${cuda_kernels} PROPERTIES LANGUAGE CXX)
 set_target_properties(emulator PROPERTIES OUTPUT_NAME _cuda
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
 # As for _core, a sanitized build compiles the bindings as one translation unit.
-file(GLOB cuda_bindings ${PROJECT_SOURCE_DIR}/csrc/bindings/cuda/*.cpp)
 set_source_files_properties(${cuda_bindings} PROPERTIES UNITY_GROUP bindings)
 set_target_properties(emulator PROPERTIES UNITY_BUILD ${RNNFAST_SANITIZE} UNITY_BUILD_MODE GROUP)
 target_include_directories(emulator BEFORE PRIVATE include)

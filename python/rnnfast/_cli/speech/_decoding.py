@@ -82,7 +82,7 @@ def _spellable(words: list[str], model: AcousticModel, path: str) -> list[str]:
         else:
             skipped.append(word)
     if not kept:
-        alphabet = "".join(model.symbols)
+        alphabet = "".join(map(str, model.symbols))
         raise ValueError(f"{path} has no word that the model's alphabet spells: {alphabet!r:.80}")
     if skipped:
         warnings.warn(

@@ -58,7 +58,7 @@ def score_rows(score: Mapping[str, float]) -> dict[str, str]:
     return {_TITLES[name]: f"{rate:.2%}" for name, rate in score.items()}
 
 
-def _warn_of_unknown_characters(data: AudioListing, alphabet: Sequence[str]) -> None:
+def _warn_of_unknown_characters(data: AudioListing, alphabet: Sequence[object]) -> None:
     """Warn, as transcripts in another letter case would make a good model look useless."""
     known = set(alphabet)
     unknown = [set("".join(text.split())) - known for text in data.targets]

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     for name, origin, source in tqdm(jobs, unit="clip", leave=False, disable=args.quiet or None):
         try:
             started = time.perf_counter()
-            result = model.transcribe(source, **decoding)
+            result: Any = model.transcribe(source, **decoding)
             elapsed = time.perf_counter() - started
             audio_seconds += seconds_of(source)
         except AudioError as error:
