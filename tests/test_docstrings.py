@@ -41,8 +41,9 @@ def test_a_docstring_describes_every_argument(path):
         assert entries_of(docstring, "Parameters") <= names
 
 
-def test_every_class_and_function_has_an_example():
-    assert [path for path in public_api.importable() if path not in WITH_EXAMPLES] == []
+def test_every_class_function_and_method_has_an_example():
+    callables = [path for path, value in PUBLIC.items() if not isinstance(value, property)]
+    assert [path for path in callables if path not in WITH_EXAMPLES] == []
 
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES)

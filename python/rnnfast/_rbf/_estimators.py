@@ -155,6 +155,14 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples,)
             A score for each of `classes_`. With two classes, only that of `classes_[1]`.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> X = [[0.0], [1.0], [10.0], [11.0]]
+        >>> model = rf.RBFClassifier(2, width=3.0, alpha=0.01, random_state=0).fit(X, list("aabb"))
+        >>> (model.decision_function([[0.5], [10.5]]) > 0).tolist()
+        [False, True]
         """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -240,6 +240,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         -------
         ndarray of shape (n_samples,)
             `labels_`, as an array of X's library if X is in GPU memory.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> X = [[0.0], [1.0], [10.0], [11.0]]
+        >>> labels = rf.KMeans(2, random_state=0).fit_predict(X)
+        >>> (labels == labels[0]).tolist()
+        [True, True, False, False]
         """
         self.fit(X, sample_weight=sample_weight, comm=comm)
         labels: Array = library_for("X", X, "cuda").from_host(self.labels_)
@@ -309,6 +317,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         -------
         float
             Minus the weighted sum of the squared distances from the rows to their nearest centres.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> X = [[0.0], [1.0], [10.0], [11.0]]
+        >>> round(float(rf.KMeans(2, random_state=0).fit(X).score(X)), 3)
+        -1.0
         """
         points, centres = self._points_and_centres(X)
         return -float((points.nearest(centres)[1] * row_weights(sample_weight, points.rows)).sum())

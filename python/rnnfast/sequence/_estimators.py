@@ -125,6 +125,14 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
         -------
         ndarray of shape (n_sequences, n_classes)
             A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=2, random_state=0)
+        >>> probabilities = model.fit(["aa", "bb"], [0, 1]).predict_proba(["ab"])
+        >>> probabilities.shape, round(float(probabilities.sum()), 3)
+        ((1, 2), 1.0)
         """
         return np.asarray(softmax(self._scores(X).astype(np.float64), 1))
 
@@ -200,6 +208,13 @@ class SequenceTagger(_WithClasses):
         -------
         list of ndarray
             For each sequence, an array of shape (steps, n_classes), in the order of `classes_`.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.SequenceTagger(hidden_size=8, epochs=2, random_state=0).fit(["ab"], ["VC"])
+        >>> [steps.shape for steps in model.predict_proba(["abba", "b"])]
+        [(4, 2), (1, 2)]
         """
         return [softmax(scores.astype(np.float64), 1) for scores in self._scores(X)]
 
@@ -217,6 +232,13 @@ class SequenceTagger(_WithClasses):
         -------
         float
             The fraction of the steps whose label is predicted.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.SequenceTagger(hidden_size=8, epochs=30, random_state=0).fit(["ab"], ["VC"])
+        >>> float(model.score(["ab"], ["VV"]))
+        0.5
         """
         found = self.predict(X)
         wanted = self._flat_labels(y, np.array([len(labels) for labels in found]))

@@ -180,6 +180,12 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         -------
         self
             This module.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> rf.torch.GRU(3, 8).freeze().unfreeze()
+        GRU(3, 8)
         """
         self._frozen = False
         return self
@@ -206,7 +212,17 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         return twin
 
     def reset_parameters(self) -> None:
-        """Draw new weights from torch's generator, by the native layer's initialisation rules."""
+        """Draw new weights from torch's generator, by the native layer's initialisation rules.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> module = rf.torch.GRU(3, 8)
+        >>> before = module.weight_hh_l0.clone()
+        >>> module.reset_parameters()
+        >>> module.weight_hh_l0.equal(before)
+        False
+        """
         first = self._weights()[0]
         generator: Any = TorchGenerator(first.dtype)
         template = self._mirror.template
@@ -221,7 +237,13 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
                 nn.init.uniform_(parameter, -bound, bound)
 
     def flatten_parameters(self) -> None:
-        """Do nothing. Code for torch's layers calls this, but the kernels pack their own copy."""
+        """Do nothing. Code for torch's layers calls this, but the kernels pack their own copy.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> rf.torch.GRU(3, 8).flatten_parameters()
+        """
 
     @property
     def all_weights(self) -> list[list[torch.Tensor]]:
@@ -233,7 +255,14 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         return list(groups.values())
 
     def extra_repr(self) -> str:
-        """Return the sizes and the options that are not at their defaults, for `repr` to show."""
+        """Return the sizes and the options that are not at their defaults, for `repr` to show.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> rf.torch.GRU(3, 8, num_layers=2).extra_repr()
+        '3, 8, num_layers=2'
+        """
         # As in torch, the dtype belongs to the parameters and is not shown.
         shown = repr(dataclasses.replace(self._mirror.template, dtype=None))
         return shown.removeprefix(f"{self._cell}(").removesuffix(")")

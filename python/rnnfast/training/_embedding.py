@@ -41,6 +41,12 @@ class Lookup(ABC):
         -------
         ndarray of shape (..., embedding_dim)
             Each id's row.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> rf.training.Embedding(10, 4, seed=0)([[1, 2, 3]]).shape
+        (1, 3, 4)
         """
         table = self._table()
         return table.take(_checked_ids(ids, len(table)), axis=0)

@@ -84,6 +84,13 @@ class Linear(EngineLayer):
         -------
         ndarray of shape (..., out_features)
             The output.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import rnnfast as rf
+        >>> rf.training.Linear(3, 2, seed=0)(np.ones((5, 4, 3))).shape
+        (5, 4, 2)
         """
         return self._forward(x, record=False)[0]
 
