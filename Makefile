@@ -121,7 +121,11 @@ clean:
 	@touch $@
 
 # The wheel is built from the sdist, which shows that the sdist is whole.
-$(WHEEL)/$(VARIANT): $(BUILD_INPUTS) $(shell find python -name '*.py*' ! -name '*.pyc') .venv/group-wheel
+ifeq ($(wildcard dist/*.whl),)
+.PHONY: $(WHEEL)/$(VARIANT)
+endif
+$(WHEEL)/$(VARIANT): $(BUILD_INPUTS) README.md $(shell find python ! -path '*__pycache__*') \
+  .venv/group-wheel
 	rm -rf dist $(WHEEL)
 	$(BIN)/python -m build --no-isolation --sdist --outdir dist
 	mkdir -p $(WHEEL)/source

@@ -144,6 +144,7 @@ def test_mpi_stays_behind_its_seam():
     outside = [module for module in MODULES if package_of(module) != "_distributed"]
     assert [m for m in outside if any(name.startswith("mpi4py") for name in IMPORTS[m])] == []
     seam = {f"rnnfast._distributed.{name}" for name in ("ALONE", "Ranks", "Replicas", "joined")}
+    seam.add("rnnfast._distributed")  # The whole package would give them all.
     assert {module for module in outside if seam.intersection(IMPORTS[module])} == USERS_OF_MPI
 
 
@@ -159,10 +160,12 @@ def own_includes():
     """Each include within csrc: the file that includes, and the header."""
     for file in CSRC.rglob("*"):
         if file.suffix in (".h", ".cpp", ".cuh", ".cu"):
-            for name in re.findall(r'#include "(.+)"', file.read_text(encoding="utf-8")):
+            for mark, name in re.findall(r'#include (["<])(.+)[">]', file.read_text("utf-8")):
                 header = CSRC / ("include" if name.startswith("rnnfast/") else "") / name
-                assert header.exists(), f"{file} must include {name} by its path in csrc"
-                yield file, header
+                if header.is_file():
+                    yield file, header
+                else:
+                    assert mark == "<", f"{file} must include {name} by its path in csrc"
 
 
 def test_includes_point_down():
