@@ -29,6 +29,7 @@ def test_whatever_is_new_is_recorded():
         ({"by position": ["x", "y=1"], "by name": ["z=3"]}, "no longer takes z=2"),
         ({"by position": ["x", "y=1"], "by name": ["z=2", "w"]}, "without a default: w"),
         ({"by position": ["x", "y=1", "z=2"], "by name": ["w=0", "**more"]}, None),
+        ({"by position": ["x=None", "y=1"], "by name": ["z=2"]}, None),
     ],
 )
 def test_which_changes_count_as_breaks(entry, fault):

@@ -70,6 +70,11 @@ def recorded():
     return json.loads(RECORD.read_text(encoding="utf-8"))
 
 
+def _allows(old, new):
+    """Whether a new argument takes all that the old one did: it may gain a default, or repeat."""
+    return new in (old, f"{old} x+") or (new.startswith(f"{old}=") and "=" not in old)
+
+
 def breaks(released, now):
     """Each way in which a program that was written against `released` could fail on `now`."""
     for path, old in released.items():
@@ -77,15 +82,18 @@ def breaks(released, now):
             yield f"{path} is gone"
             continue
         old_order, new_order = (entry.get("by position", []) for entry in (old, now[path]))
-        old_all = old_order + old.get("by name", [])
         new_all = new_order + now[path].get("by name", [])
-        if new_order[: len(old_order)] != old_order:
+        if len(new_order) < len(old_order) or not all(map(_allows, old_order, new_order)):
             yield f"{path} took {old_order} by position, but takes {new_order}"
         for argument in old.get("by name", []):
             if argument not in new_all:
                 yield f"{path} no longer takes {argument}"
-        for argument in new_all:
-            if argument not in old_all and "=" not in argument and not argument.startswith("*"):
+        for argument in new_all[len(old_order) :]:
+            if (
+                argument not in old.get("by name", [])
+                and "=" not in argument
+                and not argument.startswith("*")
+            ):
                 yield f"{path} has a new argument without a default: {argument}"
 
 
