@@ -38,6 +38,10 @@ Spec read_spec(const py::dict& fields) {
   return spec;
 }
 
+void Stack::make_outline() {
+  outline_ = outline_stack(built_in_cells(), spec_, kLineBytes / element_bytes);
+}
+
 const Plan& Stack::plan(Mode mode) {
   auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
   if (!slot)

@@ -19,16 +19,21 @@ class Stack {
     if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
       throw py::value_error("dtype must be float32 or float64");
     }
-    plan({});
+    make_outline();
   }
 
   const Plan& plan(Mode mode);
+  // Returns the shapes of the parameters and states. It has no passes.
+  [[nodiscard]] const Plan& outline() const { return outline_; }
 
   const bool batch_first;
   const Index element_bytes;
 
  private:
+  void make_outline();
+
   Spec spec_;
+  Plan outline_;
   std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
 };
 

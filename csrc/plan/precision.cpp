@@ -19,11 +19,6 @@ std::vector<Op> one_operand_each(const std::vector<Op>& ops) {
     std::optional<Buffer> addend = product->addend;
     for (const auto& [operand, matrix, first, depth] : product->factors) {
       if (first > 0) continue;
-      if (operand.width > kMaxInt8Depth) {
-        throw std::invalid_argument("precision int8 takes widths up to " +
-                                    std::to_string(kMaxInt8Depth) + ", got " +
-                                    std::to_string(operand.width));
-      }
       result.emplace_back(
           ProductOp{product->target, addend, {{operand, matrix, 0, operand.width}}});
       addend = product->target;
@@ -66,6 +61,16 @@ Precision precision_named(const std::string& name, Index lanes) {
     throw std::invalid_argument("precision " + name + " needs dtype float32");
   }
   return name == "int8" ? Precision::kInt8 : Precision::kBfloat16;
+}
+
+void require_int8_widths(const Catalogue& catalogue) {
+  for (const Slice& matrix : catalogue.matrices) {
+    if (catalogue.precision == Precision::kInt8 && matrix.columns > kMaxInt8Depth) {
+      throw std::invalid_argument("precision int8 takes widths up to " +
+                                  std::to_string(kMaxInt8Depth) + ", got " +
+                                  std::to_string(matrix.columns));
+    }
+  }
 }
 
 void narrow_products(Program& program, Precision precision, Index lanes) {

@@ -30,14 +30,19 @@ class StackPlanner {
     plan_.widths[kInputArray] = spec.input_size;
   }
 
-  Plan run(Index lanes) {
+  const Plan& declare(Index lanes) {
     const Precision precision = plan_.catalogue.precision = precision_named(spec_.precision, lanes);
     require(precision != Precision::kInt8 || !mode_.record,
             "precision int8 has no gradients: train in float32 or bfloat16, then convert the "
             "model with rnnfast.with_precision");
     LayerWiring wiring{.input_width = spec_.input_size, .input_array = kInputArray};
     for (; wiring.layer < spec_.layers(); ++wiring.layer) add_layer(wiring);
+    require_int8_widths(plan_.catalogue);
+    return plan_;
+  }
 
+  Plan run(Index lanes) {
+    const Precision precision = declare(lanes).catalogue.precision;
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
     for (const Graph& graph : graphs_) {
       plan_.passes.push_back(lower(graph, maths_, starts, lanes, mode_.record));
@@ -163,6 +168,11 @@ class StackPlanner {
 };
 
 }  // namespace
+
+Plan outline_stack(const CellRegistry& registry, const Spec& spec, Index lanes) {
+  validate(spec);
+  return StackPlanner(registry, spec, {}).declare(lanes);
+}
 
 Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes) {
   validate(spec);

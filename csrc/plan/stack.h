@@ -37,4 +37,8 @@ struct Plan {
 // cannot be built.
 Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes);
 
+// Returns a plan with its catalogue, widths and states, but no passes. Unlike `plan_stack`, this is
+// quick at any width, so the sizes that a file claims can be checked against its tensors first.
+Plan outline_stack(const CellRegistry& registry, const Spec& spec, Index lanes);
+
 }  // namespace rnnfast

@@ -24,13 +24,13 @@ constexpr std::size_t kMaxIdleBlocks = 0;
 constexpr std::size_t kMaxIdleBlocks = 256;
 #endif
 
-// Rounds a size up to one of four classes for each power of two, so that calls of similar shapes
-// share blocks. From 512 KiB up, blocks are whole huge pages, because physically contiguous memory
-// fills the L2 cache without conflict misses.
-std::size_t size_class(std::size_t bytes) {
+// Rounds a size up to one of four classes for each power of two, or eight for a result, so that
+// calls of similar shapes share blocks. From 512 KiB up, working memory is whole huge pages,
+// because physically contiguous memory fills the L2 cache without conflict misses.
+std::size_t size_class(std::size_t bytes, Use use) {
   if (kMaxIdleBlocks == 0) return bytes;
-  const std::size_t least = bytes >= kHugePage / 4 ? kHugePage : kLineBytes;
-  const std::size_t unit = std::max(std::bit_floor(bytes) / 4, least);
+  const std::size_t least = use == Use::kWork && bytes >= kHugePage / 4 ? kHugePage : kLineBytes;
+  const std::size_t unit = std::max(std::bit_floor(bytes) / (use == Use::kWork ? 4 : 8), least);
   return (bytes + unit - 1) / unit * unit;
 }
 
@@ -65,7 +65,7 @@ class Pool {
   void* acquire(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     // The system might overcommit such a request, and then kill the process when it is used.
-    if (bytes > physical_ - live_) throw std::bad_alloc();
+    if (bytes > limit_ - live_) throw std::bad_alloc();
     void* data = nullptr;
     // NOLINTNEXTLINE(modernize-use-ranges): Clang before 16 cannot compile views::reverse
     if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
@@ -74,8 +74,14 @@ class Pool {
       data = found->data;
       idle_bytes_ -= bytes;
       idle_.erase(std::next(found).base());
-    } else if (data = allocate_from_system(bytes); data == nullptr) {
-      throw std::bad_alloc();
+    } else {
+      shrink(kMaxIdleBlocks, limit_ - live_ - bytes);
+      data = allocate_from_system(bytes);
+      if (data == nullptr) {
+        shrink(0, 0);
+        data = allocate_from_system(bytes);
+      }
+      if (data == nullptr) throw std::bad_alloc();
     }
     live_ += bytes;
     peak_ = std::max(peak_, live_);
@@ -87,13 +93,12 @@ class Pool {
     live_ -= bytes;
     idle_.push_back({data, bytes});
     idle_bytes_ += bytes;
-    // The oldest idle blocks are freed until the pool is within its limits.
-    while (idle_.size() > kMaxIdleBlocks || idle_bytes_ > std::min(2 * peak_, kMaxIdleBytes)) {
-      const Block oldest = idle_.front();
-      is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
-      idle_bytes_ -= oldest.bytes;
-      idle_.erase(idle_.begin());
-    }
+    shrink(kMaxIdleBlocks, std::min(2 * peak_, kMaxIdleBytes));
+  }
+
+  void release_idle() {
+    const std::scoped_lock lock(mutex_);
+    shrink(0, 0);
   }
 
  private:
@@ -109,21 +114,33 @@ class Pool {
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
+  // Frees the oldest idle blocks until the rest are within these limits.
+  void shrink(std::size_t max_blocks, std::size_t max_bytes) {
+    while (idle_.size() > max_blocks || idle_bytes_ > max_bytes) {
+      const Block oldest = idle_.front();
+      is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
+      idle_bytes_ -= oldest.bytes;
+      idle_.erase(idle_.begin());
+    }
+  }
+
   std::mutex mutex_;
   std::vector<Block> idle_;  // oldest first
   std::size_t idle_bytes_ = 0;
   std::size_t live_ = 0;
   std::size_t peak_ = 0;
-  std::size_t physical_ = physical_memory_bytes();
+  std::size_t limit_ = memory_limit_bytes();
 };
 
 }  // namespace
 
 void ReturnToPool::operator()(void* data) const { Pool::instance().release(data, bytes); }
 
-Memory<void> allocate_bytes(std::size_t bytes) {
+void release_idle_memory() { Pool::instance().release_idle(); }
+
+Memory<void> allocate_bytes(std::size_t bytes, Use use) {
   if (bytes >> 56 != 0) throw std::bad_alloc();
-  const std::size_t size = size_class(std::max<std::size_t>(bytes, 1));
+  const std::size_t size = size_class(std::max<std::size_t>(bytes, 1), use);
   return {Pool::instance().acquire(size), ReturnToPool{size}};
 }
 

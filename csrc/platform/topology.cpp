@@ -23,6 +23,40 @@ double quota_of(const std::string& folder) {
   return quota > 0 && period > 0 ? quota / period : kUnlimited;
 }
 
+// Cgroup v2 has a count of bytes or "max". Cgroup v1 has a huge count for "max".
+double memory_limit_of(const std::string& folder) {
+  double bytes = 0;
+  if (!(std::ifstream(folder + "/memory.max") >> bytes)) {
+    std::ifstream(folder + "/memory.limit_in_bytes") >> bytes;
+  }
+  return bytes > 0 ? bytes : kUnlimited;
+}
+
+// Returns the least of the limits that `limit_of` reads for this process's groups of `controller`.
+double least_limit(const std::string& root, const std::string& controller,
+                   double (*limit_of)(const std::string& folder)) {
+  const std::string unified = root + "/sys/fs/cgroup";
+  const std::string separate = unified + "/" + controller;
+  const std::string listed = "," + controller + ",";
+  double least = kUnlimited;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(listed) == std::string::npos)
+      continue;
+    const std::string& mount = controllers.empty() ? unified : separate;
+    // The limit of every ancestor group applies, and a container may see its own group as the root.
+    for (std::size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
+      path.resize(end);
+      least = std::min(least, limit_of(mount + path));
+    }
+  }
+  return least;
+}
+
 }  // namespace
 
 Index l2_bytes() {
@@ -36,27 +70,11 @@ Index l2_bytes() {
 
 Index configured_processors() { return sysconf(_SC_NPROCESSORS_CONF); }
 
-Index physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
-
-double cpu_quota(const std::string& root) {
-  double least = kUnlimited;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string path;
-  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    const std::string mount =
-        root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // The quota of every ancestor group applies, and a container may see its own group as the root.
-    for (std::size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
-      path.resize(end);
-      least = std::min(least, quota_of(mount + path));
-    }
-  }
-  return least;
+Index memory_limit_bytes(const std::string& root) {
+  const auto physical = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return static_cast<Index>(std::min(physical, least_limit(root, "memory", memory_limit_of)));
 }
+
+double cpu_quota(const std::string& root) { return least_limit(root, "cpu", quota_of); }
 
 }  // namespace rnnfast

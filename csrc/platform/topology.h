@@ -13,10 +13,11 @@ Index l2_bytes();
 // Counts every processor of the machine, whatever this process's affinity mask.
 Index configured_processors();
 
-Index physical_memory_bytes();
-
-// Returns the cgroup CPU quota in cores, or infinity if there is none. `root` is prepended to /proc
+// Returns the physical memory, or the cgroup's limit if that is less. `root` is prepended to /proc
 // and /sys, for tests.
+Index memory_limit_bytes(const std::string& root = "");
+
+// Returns the cgroup CPU quota in cores, or infinity if there is none.
 double cpu_quota(const std::string& root = "");
 
 }  // namespace rnnfast

@@ -117,8 +117,8 @@ def test_element_size(element_bytes):
         "_core.Recording32.__new__(_core.Recording32).backward(x, None, None)",
         "_core.Stack.__base__.__new__(_core.Stack).state_shapes()",
         "_core.Stepper32.run(None, rf.RNN(1, 1)._version.bound, x, None)",
-        "rf.RNN(1, 1).stream()._stepper.run(None, x, None)",
-        "rf.RNN(1, 1).stream()._stepper.run(rf.RNN(1, 9)._version.bound, x, None)",
+        "rf.RNN(1, 1).stream()._stepper.run(None, x, None, 0)",
+        "rf.RNN(1, 1).stream()._stepper.run(rf.RNN(1, 9)._version.bound, x, None, 0)",
         "pickle.dumps(rf.RNN(1, 1)._stack, 0)",
     ],
 )

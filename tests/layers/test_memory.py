@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
+from rnnfast import _core
 from support import assert_same_bits, every_cell, make, normal, run, run_python
 
 pytestmark = pytest.mark.unsanitized
@@ -110,3 +111,74 @@ def test_thousands_of_shapes_leave_memory_bounded():
     first, second = map(int, run_python(code, OMP_NUM_THREADS="1").split())
     # Keeping only each call's packed weights would add over 50 MB.
     assert second - first < 10e6
+
+
+RESIDENT = """
+import resource
+import numpy as np
+import rnnfast as rf
+
+def used(field=1):
+    return int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
+"""
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "result",
+    ["[layer(x)[0]]", "[*(found := backward(y)).params.values(), found.x]"],
+    ids=["outputs", "gradients"],
+)
+def test_results_cost_about_their_size(result):
+    code = f"""
+layer, x = rf.LSTM(8, 192, seed=0), np.ones((70, 10, 8), "f")
+y, _, backward = layer.vjp(x)
+{result}
+before, kept = used(), []
+for _ in range(100):
+    kept += {result}
+print((used() - before) / sum(array.nbytes for array in kept))
+"""
+    assert float(run_python(RESIDENT + code)) < 1.2
+
+
+@linux_only
+def test_an_idle_stream_costs_about_its_state():
+    code = """
+layer, x = rf.GRU(40, 512, 2, seed=0), np.ones((30, 4, 40), "f")
+layer.stream(4).run(x)
+before, streams = used(), [layer.stream(4) for _ in range(200)]
+for stream in streams:
+    stream.run(x), stream.step(x[0])
+print((used() - before) / (200 * streams[0].state.nbytes))
+"""
+    # A call works on a copy of the state.
+    assert float(run_python(RESIDENT + code)) < 3
+
+
+@linux_only
+def test_the_pool_gives_back_before_a_call_fails():
+    code = """
+layer, x = rf.RNN(1, 64, seed=0), np.ones((800, 1000, 1), "f")
+layer(x[:1])
+resource.setrlimit(resource.RLIMIT_AS, (used(0) + (300 << 20),) * 2)
+print([len(layer(x[:steps])[0]) for steps in (800, 600, 700)])
+"""
+    assert run_python(RESIDENT + code, OMP_NUM_THREADS="1") == "[800, 600, 700]"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "limit"),
+    [
+        ("0::/a/b", {"a/memory.max": "3000000", "a/b/memory.max": "max"}, 3_000_000),
+        ("5:cpu:/\n4:memory:/job", {"memory/memory.limit_in_bytes": "5000000"}, 5_000_000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712"}, PHYSICAL),
+        ("0::/", {}, PHYSICAL),
+    ],
+)
+def test_the_limit_of_a_cgroup(tmp_path, groups, files, limit):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert _core.memory_limit(str(tmp_path)) == limit

@@ -52,7 +52,7 @@ Array<T> new_array(const Shape& shape) {
     if (__builtin_mul_overflow(size, extent, &size)) throw std::bad_alloc();
   }
   if (size < kMinPooled) return Array<T>(shape);
-  Memory<T> memory = allocate<T>(size);
+  Memory<T> memory = allocate<T>(size, 1, Use::kResult);
   const T* const data = memory.get();
   return Array<T>(shape, data, owner_of(std::move(memory)));
 }

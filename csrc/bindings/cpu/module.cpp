@@ -35,6 +35,8 @@ PYBIND11_MODULE(_core, module) {
     try {
       std::rethrow_exception(std::move(failure));
     } catch (const std::bad_alloc&) {
+      // The failed call's own blocks are idle by now, and the caller needs room to recover.
+      release_idle_memory();
       py::set_error(
           PyExc_MemoryError,
           "the request does not fit in memory: use fewer steps or rows, or a smaller model");
@@ -52,6 +54,7 @@ PYBIND11_MODULE(_core, module) {
     return is_native(precision_named(precision, kPanel<float>));
   });
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
+  module.def("memory_limit", memory_limit_bytes);
   // Only the tests call these three.
   module.def("cpu_quota", cpu_quota);
   module.def("use_target", use_target);

@@ -138,17 +138,17 @@ py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list&
                                                : py::cast(bind_weights<double>(stack, arrays));
 }
 
-py::dict parameter_shapes(Stack& stack) {
+py::dict parameter_shapes(const Stack& stack) {
   py::dict shapes;
-  for (const auto& [name, shape] : stack.plan({}).catalogue.parameters) {
+  for (const auto& [name, shape] : stack.outline().catalogue.parameters) {
     shapes[py::str(name)] = py::tuple(py::cast(shape));
   }
   return shapes;
 }
 
-py::list state_shapes(Stack& stack) {
+py::list state_shapes(const Stack& stack) {
   py::list shapes;
-  for (const auto& [slots, width] : stack.plan({}).states)
+  for (const auto& [slots, width] : stack.outline().states)
     shapes.append(py::make_tuple(slots, width));
   return shapes;
 }

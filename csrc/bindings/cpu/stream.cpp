@@ -6,6 +6,10 @@
 namespace rnnfast {
 namespace {
 
+// A step that needs no more than this keeps its buffers. For a larger one, taking them from the
+// pool costs nothing beside the arithmetic.
+constexpr std::size_t kMaxIdleBytes = std::size_t{8} << 10;
+
 template <class T>
 class Stepper {
  public:
@@ -20,14 +24,15 @@ class Stepper {
     streams_ = first.ndim() == 3 ? first.shape(1) : 0;
     for (const auto& [slots, width] : plan_.states) {
       states_.push_back(as_array<T>(states[states_.size()], "state", {slots, streams_, width}));
-      working_.push_back(allocate<T>(states_.back().size()));
+      working_.push_back(allocate<T>(states_.back().size(), 1, Use::kResult));
       working_data_.push_back(working_.back().get());
     }
     rows_.reserve(streams_);
     is_chosen_.resize(streams_);
   }
 
-  Array<T> step(const BoundWeights<T>& bound, py::handle x, py::handle rows, py::handle out) {
+  Array<T> step(const BoundWeights<T>& bound, py::handle x, py::handle rows, py::handle out,
+                const py::object& call) {
     const BusyGuard guard(busy_, "stream");
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(x, "x", {count, input_width()});
@@ -36,10 +41,12 @@ class Stepper {
     const auto row_stride = static_cast<Index>(output.strides(0) / output.itemsize());
     advance(bound, 1, {const_cast<T*>(input.data()), 0, input_width()},
             {output.mutable_data(), 0, row_stride});
+    last_call_ = call;
     return output;
   }
 
-  Array<T> run(const BoundWeights<T>& bound, py::handle chunk, py::handle rows) {
+  Array<T> run(const BoundWeights<T>& bound, py::handle chunk, py::handle rows,
+               const py::object& call) {
     const BusyGuard guard(busy_, "stream");
     const Index count = choose(rows);
     const Array<T> input = as_array<T>(chunk, "chunk");
@@ -54,7 +61,16 @@ class Stepper {
     const Sequence<T> source = layout.source<T>(chunk, "chunk", input_width());
     Array<T> output = new_array<T>(layout.shape(output_width()));
     advance(bound, layout.steps, source, layout.view(output.mutable_data(), output_width()));
+    last_call_ = call;
     return output;
+  }
+
+  // Restores the state from before `call`, if that is the latest call and it succeeded. Python runs
+  // a signal's handler only once the call has returned, and the handler may raise an error.
+  void undo(py::handle call) {
+    if (!call.is(last_call_)) return;
+    last_call_ = py::object();
+    for_each_state_row([](T* kept, T* earlier, Index width) { std::copy_n(earlier, width, kept); });
   }
 
  private:
@@ -62,6 +78,7 @@ class Stepper {
   [[nodiscard]] Index output_width() const { return plan_.widths[kOutputArray]; }
 
   Index choose(py::handle rows) {
+    last_call_ = py::object();
     if (rows.is_none()) {
       rows_.resize(streams_);
       std::iota(rows_.begin(), rows_.end(), 0);
@@ -107,19 +124,27 @@ class Stepper {
     if (bound.stack != stack_) throw py::value_error("the weights are another layer's");
     const Batch batch{.steps = steps, .rows = std::ssize(rows_)};
     const Arrays<T> arrays{{input, output}, working_data_};
-    move_states(true);
-    without_gil([&] { forward<T>(plan_, *bound.weights, batch, arrays, workspace_, nullptr); });
-    move_states(false);
+    for_each_state_row([](T* kept, T* working, Index width) { std::copy_n(kept, width, working); });
+    // A server may have thousands of idle streams, so a chunk's workspace lasts only for its call.
+    Workspace<T> of_chunk;
+    Workspace<T>& workspace = steps == 1 ? workspace_ : of_chunk;
+    without_gil([&] { forward<T>(plan_, *bound.weights, batch, arrays, workspace, nullptr); });
+    if (workspace_.buffer_bytes() > kMaxIdleBytes) workspace_.release_buffers();
+    // The swap leaves the earlier state in the working copy, for `undo`.
+    for_each_state_row(
+        [](T* kept, T* working, Index width) { std::swap_ranges(kept, kept + width, working); });
   }
 
-  void move_states(bool into_working) {
+  // Calls body(the stream's own row, its working copy, width) for each chosen row of each state.
+  template <class Body>
+  void for_each_state_row(const Body& body) {
     for (std::size_t array = 0; array < states_.size(); ++array) {
       const auto [slots, width] = plan_.states[array];
       T* working = working_data_[array];
       for (Index slot = 0; slot < slots; ++slot) {
         for (const Index row : rows_) {
           T* const kept = states_[array].mutable_data() + (slot * streams_ + row) * width;
-          std::copy_n(into_working ? kept : working, width, into_working ? working : kept);
+          body(kept, working, width);
           working += width;
         }
       }
@@ -134,7 +159,8 @@ class Stepper {
   std::vector<T*> working_data_;
   std::vector<Index> rows_;
   std::vector<bool> is_chosen_;
-  Workspace<T> workspace_;
+  Workspace<T> workspace_;  // for single steps
+  py::object last_call_;    // identifies the call that `undo` can take back, if any
   bool busy_ = false;
 };
 
@@ -142,7 +168,8 @@ template <class T>
 void bind_stepper(py::module_& module, const char* name) {
   sealed_class<Stepper<T>>(module, name)
       .def("step", &Stepper<T>::step, py::pos_only())
-      .def("run", &Stepper<T>::run, py::pos_only());
+      .def("run", &Stepper<T>::run, py::pos_only())
+      .def("undo", &Stepper<T>::undo, py::pos_only());
 }
 
 }  // namespace

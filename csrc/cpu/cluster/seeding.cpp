@@ -16,6 +16,8 @@
 namespace rnnfast {
 namespace {
 
+constexpr Index kItemsBetweenPolls = Index{1} << 16;
+
 // Sorts the points by their distance to a fixed pseudo-random point. Sampling in this order makes
 // the seeds independent of the order of the rows, and a weight of 2 equivalent to a repeated row.
 template <class T>
@@ -30,7 +32,13 @@ std::vector<std::pair<T, Index>> order_by_value(const Points<T>& points) {
     const auto distance = static_cast<T>(reference.distance(point, 0));
     order[point] = {std::isnan(distance) ? 0 : distance, point};
   });
-  std::ranges::stable_sort(order, {}, &std::pair<T, Index>::first);
+  // Sorting millions of points takes seconds.
+  Poller poller;
+  Index comparisons = 0;
+  std::ranges::stable_sort(order, [&](const auto& left, const auto& right) {
+    if (++comparisons % kItemsBetweenPolls == 0) poller.poll_if_due();
+    return left.first < right.first;
+  });
   return order;
 }
 
@@ -61,9 +69,8 @@ class Seeder {
     accept(0);
     next_ = pool_.count();
 
-    Poller poller;
     while (std::ssize(chosen) < count) {
-      poller.poll_if_due();
+      poller_.poll_if_due();
       std::vector<Index> slots = take_trials();
       if (std::ssize(slots) < trials_) {
         if (!draw_pool()) break;
@@ -94,6 +101,7 @@ class Seeder {
   bool draw_pool() {
     double total = 0;
     for (Index index = 0; index < points_.rows; ++index) {
+      if (index % kItemsBetweenPolls == 0) poller_.poll_if_due();
       const Index point = order_[index].second;
       cumulative_[index] = total += double{weights_[point]} * closest_[point];
     }
@@ -164,6 +172,7 @@ class Seeder {
   }
 
   const Points<T>& points_;
+  Poller poller_;
   std::vector<std::pair<T, Index>> order_;
   Index trials_;
   std::uint64_t seed_;

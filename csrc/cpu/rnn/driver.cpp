@@ -174,7 +174,7 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
   const std::span<const Shard> shards = tape.schedule.shards();
   std::vector<Memory<T>> gradients(std::max<std::size_t>(shards.size(), 1));
   for (std::size_t index = 0; index < gradients.size(); ++index) {
-    gradients[index] = allocate<T>(starts.back());
+    gradients[index] = allocate<T>(starts.back(), 1, index == 0 ? Use::kResult : Use::kWork);
     if (shards.empty() || shards[index].blocks() == 0) {
       std::fill_n(gradients[index].get(), starts.back(), T{0});
     }

@@ -22,6 +22,19 @@ struct Workspace {
   ReusableBuffer<T> scratch;
   ReusableBuffer<T> narrow;
   ReusableBuffer<StepRow> positions;
+
+  [[nodiscard]] std::size_t buffer_bytes() const {
+    std::size_t bytes = scratch.bytes() + narrow.bytes() + positions.bytes();
+    for (const ReusableBuffer<T>& buffer : inner) bytes += buffer.bytes();
+    return bytes;
+  }
+  // Returns the buffers to the pool, from which the next call takes them again.
+  void release_buffers() {
+    inner = {};
+    scratch = {};
+    narrow = {};
+    positions = {};
+  }
 };
 
 // Reads the input array and writes the output array, and the cells array if the plan has one. The

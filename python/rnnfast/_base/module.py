@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from rnnfast import _core
 from rnnfast._base import int8
 from rnnfast._base.checks import draw_seed, reals, require_shape
 from rnnfast._base.host import to_host
@@ -199,7 +199,7 @@ class Layer(Module):
         count = self.num_parameters
         needed = count * (8 + self.dtype.itemsize)  # They are drawn in float64, then converted.
         # With overcommit, the allocations would succeed, and filling them would kill the process.
-        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        if needed > _core.memory_limit(""):
             raise MemoryError(f"{count:,} weights do not fit in memory: use a smaller model")
         drawn = self._initial(np.random.default_rng(vars(self)["_entropy"]))
         return self._make_version({name: array.astype(self.dtype) for name, array in drawn.items()})

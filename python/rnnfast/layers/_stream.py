@@ -33,7 +33,7 @@ class Stream(Generic[StateT]):
 
     `layer.stream(batch_size)` makes one. A row's results have the same bits as one call of the
     layer on its whole sequence. If the layer gets new weights, they apply from the next call. A
-    call that fails leaves the state as it was.
+    call that fails or is interrupted leaves the state as it was.
 
     A stream can be copied and pickled. Threads that share one take turns, so give each its own to
     run them at once.
@@ -121,8 +121,13 @@ class Stream(Generic[StateT]):
         layer = self._layer
         x = reals("x", x, layer.dtype)
         chosen = None if rows is None else self._indices(rows)
-        with self._lock:
-            return self._stepper.step(layer._version.bound, x, chosen, out)
+        call = object()
+        try:
+            with self._lock:
+                return self._stepper.step(layer._version.bound, x, chosen, out, call)
+        except BaseException:
+            self._undo(call)
+            raise
 
     @filled(rows=_ROWS)
     def run(self, chunk: ArrayLike, rows: ArrayLike | None = None) -> Array:
@@ -150,8 +155,13 @@ class Stream(Generic[StateT]):
         layer = self._layer
         chunk = reals("chunk", chunk, layer.dtype)
         chosen = None if rows is None else self._indices(rows)
-        with self._lock:
-            return self._stepper.run(layer._version.bound, chunk, chosen)
+        call = object()
+        try:
+            with self._lock:
+                return self._stepper.run(layer._version.bound, chunk, chosen, call)
+        except BaseException:
+            self._undo(call)
+            raise
 
     @filled(rows=_ROWS)
     def reset(self, rows: ArrayLike | None = None) -> None:
@@ -182,6 +192,11 @@ class Stream(Generic[StateT]):
         with self._lock:
             for array in self._states:
                 array[:, chosen] = 0
+
+    def _undo(self, call: object) -> None:
+        """Restore the state if the extension finished `call`, but a signal then raised an error."""
+        with self._lock:
+            self._stepper.undo(call)
 
     def _indices(self, rows: ArrayLike) -> Array:
         try:

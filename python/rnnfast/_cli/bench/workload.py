@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 from typing import Any
 
 import numpy as np
 
+from rnnfast import _core
 from rnnfast._base.types import Array
 from rnnfast.layers import Recurrent
 
@@ -34,17 +34,17 @@ def named_tensors(y: Any, state: Any, dx: Any = None, params: Any = None) -> dic
 
 
 def require_memory(layer: Recurrent, steps: int, rows: int, *, training: bool) -> None:
-    """Refuse sizes beyond physical memory, where overcommit would get the process killed later."""
+    """Refuse sizes beyond the memory, where overcommit would get the process killed later."""
     # Rough counts: each contender has the weights, a packed copy and their gradients, and the
     # reference records about twenty values for each unit.
     units = sum(layer._widths) * (20 * getattr(layer, "depth", 1) if training else 8)
     values = layer.num_parameters * (10 if training else 6)
     values += steps * rows * (units + 6 * layer.input_size)
     needed = values * layer.dtype.itemsize
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > physical:
+    limit = _core.memory_limit("")
+    if needed > limit:
         raise MemoryError(
-            f"these sizes need about {needed / 1e9:,.0f} GB, of {physical / 1e9:,.0f} GB in all"
+            f"these sizes need about {needed / 1e9:,.0f} GB, of {limit / 1e9:,.0f} GB in all"
         )
 
 
