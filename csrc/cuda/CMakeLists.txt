@@ -1,6 +1,9 @@
 # The CUDA extension. Its runtime is linked statically, and cuBLAS is loaded when first needed.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  message(FATAL_ERROR "C++20 with nvcc needs CMake 3.25.2 or later: pip install --upgrade cmake")
+endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # with PTX, for later GPUs
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 100-real 120-real)  # 90 adds PTX, for other GPUs
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <list>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -51,11 +53,20 @@ void leave_device(int device, void* before) {
 
 Limits current_cap;  // guarded by the GIL
 
+// The kernels need compute capability 8.0.
+void require_recent(const cudaDeviceProp& properties, int device) {
+  if (properties.major >= 8) return;
+  throw std::runtime_error("cuda:" + std::to_string(device) + " (" + properties.name +
+                           ") has compute capability " + std::to_string(properties.major) + "." +
+                           std::to_string(properties.minor) + ", but rnnfast needs 8.0 or above");
+}
+
 Limits limits_of(int device) {
   static PerDevice<Limits> known;
   return known.get(device, [&] {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device), "reading the GPU's properties");
+    require_recent(properties, device);
     return Limits{properties.multiProcessorCount,
                   static_cast<int>(properties.sharedMemPerBlockOptin),
                   static_cast<Index>(properties.totalGlobalMem)};
@@ -71,9 +82,14 @@ Limits capped_limits_of(int device) {
 }
 
 // The pool is private, because changing the default pool's settings would affect the whole process.
+// It is null where the GPU has no pools, as under some hypervisors.
 cudaMemPool_t pool_of(int device) {
   static PerDevice<cudaMemPool_t> pools;
-  return pools.get(device, [&] {
+  return pools.get(device, [&]() -> cudaMemPool_t {
+    int has_pools = 0;
+    check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, device),
+          "reading the GPU's properties");
+    if (has_pools == 0) return nullptr;
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, device};
@@ -84,6 +100,32 @@ cudaMemPool_t pool_of(int device) {
           "creating a memory pool");
     return pool;
   });
+}
+
+// CUDA may read the source of an asynchronous copy at any time until the copy is done. So an upload
+// reads from bytes of its own, which a later upload frees once their event has passed.
+struct PendingUpload {
+  cudaEvent_t done = nullptr;
+  std::vector<std::byte> bytes;
+};
+std::mutex uploads_mutex;
+
+// The list is never destroyed, because a copy may still be running as the process exits.
+std::list<PendingUpload>& pending_uploads() {
+  static auto* const uploads = new std::list<PendingUpload>;
+  return *uploads;
+}
+
+void free_finished_uploads() {
+  std::list<PendingUpload>& uploads = pending_uploads();
+  for (auto upload = uploads.begin(); upload != uploads.end();) {
+    const cudaError_t status = cudaEventQuery(upload->done);
+    if (status == cudaErrorNotReady) return;  // Later ones are probably not done either.
+    check(status, "copying");
+    cudaEvent_t done = upload->done;
+    upload = uploads.erase(upload);
+    check(cudaEventDestroy(done), "copying");
+  }
 }
 
 [[noreturn]] void refuse_size() {
@@ -104,9 +146,12 @@ int device_count() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess) return count;
-  const char* const hint = status == cudaErrorInitializationError
-                               ? "; CUDA does not survive a fork, so start processes with 'spawn'"
-                               : "";
+  const char* hint = "";
+  if (status == cudaErrorInitializationError) {
+    hint = "; CUDA does not survive a fork, so start processes with 'spawn'";
+  } else if (status == cudaErrorInsufficientDriver) {
+    hint = "; CUDA 13 needs NVIDIA's driver 580 or later";
+  }
   throw std::runtime_error(std::string("no usable NVIDIA GPU was found (") +
                            cudaGetErrorString(status) + hint + ")");
 }
@@ -148,6 +193,20 @@ void Queue::copy_bytes(const void* from, Index bytes, void* to) const {
   if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying");
 }
 
+void Queue::upload_bytes(std::span<const std::byte> from, void* to) const {
+  if (from.empty()) return;
+  const std::scoped_lock lock(uploads_mutex);
+  free_finished_uploads();
+  PendingUpload upload{.bytes = {from.begin(), from.end()}};
+  check(cudaEventCreateWithFlags(&upload.done, cudaEventDisableTiming), "copying");
+  const PendingUpload& kept = pending_uploads().emplace_back(std::move(upload));
+  copy_bytes(kept.bytes.data(), std::ssize(from), to);
+  const cudaError_t status = cudaEventRecord(kept.done, stream);
+  // An event that was never recorded counts as passed, so the copy must be finished now.
+  if (status != cudaSuccess) wait();
+  check(status, "copying");
+}
+
 void Queue::fill_bytes(void* to, Index bytes, int value) const {
   if (bytes > 0) check(cudaMemsetAsync(to, value, bytes, stream), "clearing memory");
 }
@@ -178,8 +237,12 @@ Allocation::Allocation(int device, Index bytes, bool any_stream)
     : device_(device), any_stream_(any_stream) {
   const CurrentDevice current(device);
   if (bytes < 0 || bytes > capped_limits_of(device).memory_bytes) refuse_size();
-  if (bytes > 0)
-    check(cudaMallocFromPoolAsync(&data_, bytes, pool_of(device), nullptr), "allocating");
+  if (bytes == 0) return;
+  cudaMemPool_t pool = pool_of(device);
+  is_pooled_ = pool != nullptr;
+  check(is_pooled_ ? cudaMallocFromPoolAsync(&data_, bytes, pool, nullptr)
+                   : cudaMalloc(&data_, bytes),
+        "allocating");
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has found the driver's functions
@@ -188,8 +251,9 @@ Allocation::~Allocation() {
   void* before = nullptr;
   cudaError_t status = enter_device(device_, before);
   if (status == cudaSuccess) {
-    if (any_stream_) status = cudaDeviceSynchronize();
-    if (status == cudaSuccess) status = cudaFreeAsync(data_, nullptr);
+    if (any_stream_ || !is_pooled_) status = cudaDeviceSynchronize();
+    if (status == cudaSuccess)
+      status = is_pooled_ ? cudaFreeAsync(data_, nullptr) : cudaFree(data_);
     leave_device(device_, before);
   }
   defer_error(status);

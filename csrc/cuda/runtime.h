@@ -62,10 +62,15 @@ class Queue {
   template <class T>
   [[nodiscard]] T* upload(std::span<const T> values) const {
     T* const to = allocate<T>(std::ssize(values));
-    copy(values.data(), std::ssize(values), to);
+    upload_to(values, to);
     return to;
   }
-  // Queues a copy. A source in host memory may be reused as soon as this returns.
+  // Queues a copy from the host. The values may be freed as soon as this returns.
+  template <class T>
+  void upload_to(std::span<const T> values, T* to) const {
+    upload_bytes(std::as_bytes(values), to);
+  }
+  // Queues a copy. Its source and its destination must stay valid until it is done.
   template <class T>
   void copy(const T* from, Index count, T* to) const {
     copy_bytes(from, count * sizeof(T), to);
@@ -87,6 +92,7 @@ class Queue {
  private:
   static Index bytes_of(Index rows, Index columns, Index element_bytes);
   void copy_bytes(const void* from, Index bytes, void* to) const;
+  void upload_bytes(std::span<const std::byte> from, void* to) const;
 
   std::function<void*(Index)> allocate_;
 };
@@ -110,6 +116,7 @@ class Allocation {
  private:
   int device_;
   bool any_stream_;
+  bool is_pooled_ = false;
   void* data_ = nullptr;
 };
 

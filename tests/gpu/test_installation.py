@@ -59,14 +59,16 @@ def test_info():
 
 
 @needs_build
-def test_a_cublas_that_does_not_load(tmp_path):
+@pytest.mark.parametrize("first", ["libcublas", "libcublasLt"])
+def test_a_cublas_that_does_not_load(tmp_path, first):
     code = f"""
         import pathlib, sys
         from rnnfast._gpu.extension import extension, load_blas
         major = extension().CUDA_MAJOR
         folder = pathlib.Path({str(tmp_path)!r}, f"nvidia/cu{{major}}/lib")
         folder.mkdir(parents=True)
-        (folder / f"libcublas.so.{{major}}").write_text("cut short")
+        for library in ("libcublas", {first!r}):
+            (folder / f"{{library}}.so.{{major}}").write_text("cut short")
         sys.path.insert(0, {str(tmp_path)!r})
         try:
             load_blas()
@@ -74,5 +76,5 @@ def test_a_cublas_that_does_not_load(tmp_path):
             print(error)
     """
     message = run_python(code)
-    assert str(tmp_path) in message
+    assert str(tmp_path) in message and f"/{first}.so" in message
     assert "pip install 'nvidia-cublas" in message

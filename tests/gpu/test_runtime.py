@@ -13,9 +13,11 @@ import rnnfast as rf
 from gpu_backend import (
     CRAMPED,
     FULL_SIZED,
+    OLD,
     ROOMY,
     SIZES,
     TINY,
+    WITHOUT_POOLS,
     emulated,
     emulator_library,
     on,
@@ -139,3 +141,20 @@ def test_the_extension_checks_what_it_is_given():
         extension().allocate(999, 4, False)
     with pytest.raises(MemoryError):
         extension().allocate(0, sys.maxsize, False)
+
+
+@emulated
+def test_a_gpu_without_memory_pools(controls):
+    x = normal(3, 2, 5)
+    expected = run(make("GRU", device=on(ROOMY)), x)
+    gc.collect()
+    controls.bytes_in_use = 0
+    assert_same_bits(run(make("GRU", device=on(WITHOUT_POOLS)), x), expected)
+    gc.collect()
+    assert controls.bytes_in_use == 0
+
+
+@emulated
+def test_an_old_gpu_is_refused_by_name():
+    with pytest.raises(RuntimeError, match=r"emulated, old\) has compute capability 7\.5.*8\.0"):
+        make("GRU", device=on(OLD))(normal(2, 1, 5))

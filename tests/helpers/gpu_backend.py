@@ -14,7 +14,7 @@ from rnnfast._gpu.extension import extension
 IS_REAL = os.environ.get("RNNFAST_GPU") == "1"
 # Multiprocessors, shared memory and memory of the emulator's GPUs, as in emulator/machine.h.
 SIZES = [(3, 96 << 10, 1 << 30), (5, 16 << 10, 16 << 20), (2, 12 << 10, 4 << 20), (0, 0, 0)]
-ROOMY, CRAMPED, TINY, FULL_SIZED = range(4)
+ROOMY, CRAMPED, TINY, FULL_SIZED, WITHOUT_POOLS, OLD = range(6)
 emulated = pytest.mark.skipif(IS_REAL, reason="needs the emulator's controls")
 
 

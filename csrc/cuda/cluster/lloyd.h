@@ -111,7 +111,7 @@ class Lloyd {
           moved = true;
         });
     if (!moved) return false;
-    queue_.copy(arrays_.labels, points_.rows, labels_);
+    queue_.upload_to<std::int32_t>({arrays_.labels, arrays_.labels + points_.rows}, labels_);
     update();
     return true;
   }

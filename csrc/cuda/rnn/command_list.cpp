@@ -40,7 +40,7 @@ void CommandList::run() {
   const Index piece = size <= 16 * kPiece ? kPiece : size;
   auto* const table = queue_.allocate<std::byte>(size);
   for (Index at = 0; at < size; at += piece) {
-    queue_.copy(table_.bytes().data() + at, std::min(piece, size - at), table + at);
+    queue_.upload_to(std::span(table_.bytes()).subspan(at, std::min(piece, size - at)), table + at);
   }
   auto* const overflow = queue_.allocate<float>(overflow_size_);
   for (const auto& launch : launches_) launch(table, overflow);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import re
@@ -52,9 +53,13 @@ def load_blas() -> None:
     name = f"libcublas.so.{cuda.CUDA_MAJOR}"
     folders = [Path(root, f"nvidia/cu{cuda.CUDA_MAJOR}/lib") for root in sys.path if root]
     paths = (folder / name for folder in [*folders, Path(cuda.TOOLKIT_LIBRARIES)])
+    found = next((path for path in paths if path.is_file()), None)
     try:
-        cuda.load_blas(str(next((path for path in paths if path.is_file()), name)))
-    except RuntimeError as error:
+        # cuBLAS needs the cuBLASLt of its own version, and LD_LIBRARY_PATH may lead to another.
+        if found and (sibling := found.with_name(f"libcublasLt.so.{cuda.CUDA_MAJOR}")).is_file():
+            ctypes.CDLL(str(sibling))
+        cuda.load_blas(str(found or name))
+    except (RuntimeError, OSError) as error:
         raise RuntimeError(
             f"cuBLAS did not load ({error}): pip install 'nvidia-cublas=={cuda.CUDA_MAJOR}.*'"
         ) from error

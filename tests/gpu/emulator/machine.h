@@ -23,6 +23,8 @@ inline constexpr std::array kDevices{
     cudaDeviceProp{"emulated, cramped", 5, 16 << 10, 16 << 20},
     cudaDeviceProp{"emulated, tiny", 2, 12 << 10, 4 << 20},
     cudaDeviceProp{"emulated, the size of an H100", 132, 227 << 10, std::size_t{80} << 30},
+    cudaDeviceProp{"emulated, without pools", 3, 96 << 10, 1 << 30, 8, 0, 0},
+    cudaDeviceProp{"emulated, old", 3, 48 << 10, 1 << 30, 7, 5},
 };
 
 // Python mirrors this struct in tests/helpers/gpu_backend.py, so keep the two in step.

@@ -1,5 +1,6 @@
 // Emulates the CUDA runtime API, and refuses the requests that the real one refuses.
 #include <cstdlib>
+#include <memory>
 #include <utility>
 
 #include "grid.h"
@@ -8,6 +9,11 @@
 using emulator::current_device;
 using emulator::kDevices;
 using emulator::Machine;
+
+struct CUevent_st {
+  std::shared_ptr<bool> has_passed = std::make_shared<bool>(true);
+};
+struct CUmemPool_st {};
 
 namespace {
 
@@ -98,22 +104,42 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t /*event*/, unsi
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* /*event*/, unsigned /*flags*/) {
-  return do_nothing();
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return call([&](Machine&) { *event = new CUevent_st; });
 }
-cudaError_t cudaEventRecord(cudaEvent_t /*event*/, cudaStream_t /*stream*/) { return do_nothing(); }
-cudaError_t cudaEventDestroy(cudaEvent_t /*event*/) { return do_nothing(); }
 
-cudaError_t cudaMemPoolCreate(cudaMemPool_t* /*pool*/, const cudaMemPoolProps* /*properties*/) {
-  return do_nothing();
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return call([&](Machine& machine) {
+    // Other streams' work is immediate.
+    if (stream != nullptr) return;
+    *event->has_passed = false;
+    machine.waiting.emplace_back([has_passed = event->has_passed] { *has_passed = true; });
+  });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return call([&](Machine&) { return *event->has_passed ? cudaSuccess : cudaErrorNotReady; });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return call([&](Machine&) { delete event; });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, int /*attribute*/, int device) {
+  return call([&](Machine&) { *value = kDevices.at(device).memoryPoolsSupported; });
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  if (kDevices.at(properties->location.id).memoryPoolsSupported == 0) return cudaErrorInvalidValue;
+  static CUmemPool_st only;
+  return call([&](Machine&) { *pool = &only; });
 }
 
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, int /*attribute*/, void* /*value*/) {
   return do_nothing();
 }
 
-cudaError_t cudaMallocFromPoolAsync(void** data, std::size_t bytes, cudaMemPool_t /*pool*/,
-                                    cudaStream_t /*stream*/) {
+cudaError_t cudaMalloc(void** data, std::size_t bytes) {
   return call([&](Machine& machine) {
     if (bytes > kDevices[current_device()].totalGlobalMem) return cudaErrorMemoryAllocation;
     *data = std::memset(std::malloc(bytes), 0xFF, bytes);  // all bits set is NaN
@@ -123,7 +149,7 @@ cudaError_t cudaMallocFromPoolAsync(void** data, std::size_t bytes, cudaMemPool_
   });
 }
 
-cudaError_t cudaFreeAsync(void* data, cudaStream_t /*stream*/) {
+cudaError_t cudaFree(void* data) {
   return call([&](Machine& machine) {
     const auto region = machine.regions.extract(static_cast<std::byte*>(data));
     if (region.empty()) return cudaErrorInvalidValue;
@@ -134,6 +160,16 @@ cudaError_t cudaFreeAsync(void* data, cudaStream_t /*stream*/) {
   });
 }
 
+cudaError_t cudaMallocFromPoolAsync(void** data, std::size_t bytes, cudaMemPool_t pool,
+                                    cudaStream_t /*stream*/) {
+  return pool == nullptr ? cudaErrorInvalidValue : cudaMalloc(data, bytes);
+}
+
+cudaError_t cudaFreeAsync(void* data, cudaStream_t /*stream*/) {
+  const bool has_pools = kDevices[current_device()].memoryPoolsSupported != 0;
+  return has_pools ? cudaFree(data) : cudaErrorInvalidValue;
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   return call([&](Machine& machine) {
@@ -141,16 +177,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
     const bool to_host = machine.device_of(to, bytes) != current_device();
     if (from_host && to_host) return cudaErrorInvalidValue;
     if (to_host) machine.controls.bytes_to_host += static_cast<std::int64_t>(bytes);
-    if (!from_host) {
-      machine.submit(stream, [=] { std::memcpy(to, from, bytes); });
-      return cudaSuccess;
-    }
-    // Pageable memory is staged before the call returns.
-    machine.controls.bytes_from_host += static_cast<std::int64_t>(bytes);
-    const auto* const first = static_cast<const std::byte*>(from);
-    machine.submit(stream, [to, staged = std::vector(first, first + bytes)] {
-      std::memcpy(to, staged.data(), staged.size());
-    });
+    if (from_host) machine.controls.bytes_from_host += static_cast<std::int64_t>(bytes);
+    // Host memory is read only when the copy runs, as CUDA allows, which exposes an early free.
+    machine.submit(stream, [=] { std::memcpy(to, from, bytes); });
     return cudaSuccess;
   });
 }

@@ -25,7 +25,9 @@ enum cudaError_t : int {
   cudaErrorInvalidValue,
   cudaErrorMemoryAllocation,
   cudaErrorInitializationError,
+  cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
+  cudaErrorNotReady,
   cudaErrorInvalidDevice,
   cudaErrorCooperativeLaunchTooLarge,
   cudaErrorUnknown,
@@ -40,6 +42,7 @@ enum cudaStreamCaptureStatus : int { cudaStreamCaptureStatusNone, cudaStreamCapt
 constexpr int cudaMemAllocationTypePinned = 1;
 constexpr int cudaMemLocationTypeDevice = 1;
 constexpr int cudaMemPoolAttrReleaseThreshold = 1;
+constexpr int cudaDevAttrMemoryPoolsSupported = 1;
 constexpr int cudaEnableDefault = 0;
 constexpr int cudaEventDisableTiming = 1;
 constexpr int cudaLaunchAttributeCooperative = 1;
@@ -58,6 +61,9 @@ struct cudaDeviceProp {
   int multiProcessorCount;
   std::size_t sharedMemPerBlockOptin;
   std::size_t totalGlobalMem;
+  int major = 9;
+  int minor = 0;
+  int memoryPoolsSupported = 1;
 };
 struct cudaMemPoolProps {
   int allocType;
@@ -91,6 +97,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
                                              unsigned long long flags, void* status);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int device);
+cudaError_t cudaMalloc(void** data, std::size_t bytes);
+cudaError_t cudaFree(void* data);
 cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties);
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, int attribute, void* value);
@@ -106,6 +115,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventQuery(cudaEvent_t event);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 
 cudaError_t emulated_reserve(const void* kernel, int shared_bytes);
