@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import importlib
 import os
-from typing import TYPE_CHECKING, TypeAlias, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
 
 from rnnfast._base import int8
-from rnnfast._base.module import Module
-from rnnfast._base.types import PathLike
+from rnnfast._base.module import Module, listed
+from rnnfast._base.types import Array, PathLike
+from rnnfast._base.warning import warn
 from rnnfast._io.models import PACKAGES, WEIGHTS_PREFIX, Fitted, describe, is_own, read_like
 from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 
@@ -65,6 +69,11 @@ def save(model: Module | Fitted, path: PathLike) -> None:
     OSError
         If the file cannot be written. A read-only file is never replaced.
 
+    Warns
+    -----
+    RuntimeWarning
+        If a weight is NaN or infinite.
+
     Examples
     --------
     >>> import rnnfast as rf
@@ -72,9 +81,19 @@ def save(model: Module | Fitted, path: PathLike) -> None:
     >>> rf.load("gru.safetensors")
     GRU(3, 8, num_layers=2)
     """
+    save_with_notes(model, path, {})
+
+
+def save_with_notes(model: object, path: PathLike, notes: Mapping[str, object]) -> None:
+    """Save a model with further entries in its header, which `load` ignores."""
+    header, tensors = _contents(model)
+    _warn_of_non_finite(path, tensors)
+    write_tensors(path, {**header, **notes}, tensors)
+
+
+def _contents(model: object) -> tuple[dict[str, Any], dict[str, Array]]:
     if isinstance(model, Fitted) and is_own(model):
-        write_tensors(path, *model._contents())
-        return
+        return model._contents()
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, then the path")
     if hasattr(model, "to_native"):
@@ -85,7 +104,21 @@ def save(model: Module | Fitted, path: PathLike) -> None:
             f"save takes one of rnnfast's own layers or models, got {type(model).__name__}: "
             "write its state_dict() with safetensors instead"
         )
-    write_tensors(path, header, int8.for_file(model._parameters(), model._int8_names()))
+    return header, int8.for_file(model._parameters(), model._int8_names())
+
+
+def _warn_of_non_finite(path: PathLike, tensors: Mapping[str, Array]) -> None:
+    """Warn instead of raising, because a run that has diverged is saved in order to be studied."""
+    # The two ends show any NaN or infinity, without an array of flags.
+    names = [
+        name
+        for name, array in tensors.items()
+        if array.dtype.kind == "f"
+        and array.size
+        and not np.isfinite([array.min(), array.max()]).all()
+    ]
+    if names:
+        warn(f"{path}: some weights are NaN or infinite, in {listed(names)}", RuntimeWarning)
 
 
 def load(path: PathLike) -> SavedModel:
@@ -110,6 +143,11 @@ def load(path: PathLike) -> SavedModel:
     ImportError
         If the class needs an extra that is not installed. The message names it.
 
+    Warns
+    -----
+    RuntimeWarning
+        If a weight is NaN or infinite.
+
     Examples
     --------
     >>> import numpy as np
@@ -133,9 +171,10 @@ def load(path: PathLike) -> SavedModel:
             raise FileFormatError(f"{path} holds a {header['kind']!r}, which this rnnfast lacks")
         kind = getattr(importlib.import_module(PACKAGES[header["kind"]]), header["kind"])
         if issubclass(kind, Fitted):
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.read(name) for name in file.entries}
             model = kind._from_file(header["config"], tensors)
         else:
             model = kind._from_config(header["config"])
-            model._replace(read_like(model, file, prefix))
-        return cast("SavedModel", model)
+            model._replace(tensors := read_like(model, file, prefix))
+    _warn_of_non_finite(path, tensors)
+    return cast("SavedModel", model)

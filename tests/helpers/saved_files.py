@@ -18,6 +18,8 @@ def rewrite(path, edit):
     with safetensors.safe_open(path, "numpy") as file:
         header = json.loads(file.metadata()["rnnfast"])
     tensors = load_file(path)
+    if "rnnfast.header" in tensors:
+        header = json.loads(tensors.pop("rnnfast.header").tobytes())
     edit(header, tensors)
     save_file(tensors, path, {"rnnfast": json.dumps(header)})
 

@@ -35,7 +35,7 @@ def test_any_layer_comes_back_whole(path, cell, data, dtype):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda header, _: header.update(version=2), "version 2.*upgrade"),
+        (lambda header, _: header.update(version=99), "version 99.*upgrade"),
         (lambda header, _: header.update(version="one"), "damaged"),
         (lambda header, _: header.update(kind="os.system"), "holds a 'os.system'"),
         (lambda header, _: header.update(kind=[]), "damaged"),

@@ -55,7 +55,8 @@ def test_extreme_rows_come_back_whole(tmp_path):
     weight = layer.state_dict()["weight"]
     np.testing.assert_allclose(weight[:4, 0], [0, 0, 2e-36, 3.4e38], rtol=1e-4)
     assert np.isnan(weight[4]).all()
-    assert_same_bits(reloaded(layer, tmp_path).state_dict(), layer.state_dict())
+    with pytest.warns(RuntimeWarning, match="NaN"):
+        assert_same_bits(reloaded(layer, tmp_path).state_dict(), layer.state_dict())
 
 
 def test_a_model_of_ones_own_converts():

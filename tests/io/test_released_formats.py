@@ -30,8 +30,9 @@ def resumed(folder, tmp_path):
     return np.concatenate([history.losses, [model.validate()], result.history.losses])
 
 
-def expected(version, name):
-    return np.array(json.loads((SAVED / f"v{version}" / "expected.json").read_text())[name])
+def expected(name):
+    """Each version's files hold the same models, so they share their outputs."""
+    return np.array(json.loads((SAVED / "v1/expected.json").read_text())[name])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -39,14 +40,21 @@ def test_models_give_the_same_outputs(version):
     paths = [p for p in SAVED.glob(f"v{version}/*.safetensors") if not p.stem.startswith(ELSEWHERE)]
     assert paths
     for path in paths:
-        assert_close(outputs_of(rf.load(path)), expected(version, path.stem), 1e-4)
+        assert_close(outputs_of(rf.load(path)), expected(path.stem), 1e-4)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_checkpoints_resume_to_the_same_end(version, tmp_path):
-    assert_close(resumed(SAVED / f"v{version}", tmp_path), expected(version, "resumed"), 1e-3)
+    assert_close(resumed(SAVED / f"v{version}", tmp_path), expected("resumed"), 1e-3)
 
 
 def test_every_kind_has_a_file_in_the_current_format():
     kinds = {path.stem.split("-")[0] for path in SAVED.glob(f"v{FORMAT_VERSION}/*.safetensors")}
     assert kinds == {*PACKAGES, "Checkpoint"}
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v2/[!C]*.safetensors")), ids=lambda p: p.stem)
+def test_every_version_of_a_model_is_the_same_model(path, tmp_path):
+    for version in ("v1", "v2"):
+        rf.save(rf.load(SAVED / version / path.name), tmp_path / version)
+    assert (tmp_path / "v1").read_bytes() == (tmp_path / "v2").read_bytes()

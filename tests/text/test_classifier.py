@@ -212,7 +212,7 @@ def test_the_released_file_gives_the_same_outputs():
 )
 def test_a_damaged_file_is_refused(damage, tmp_path):
     with open_tensors(SAVED) as (header, file):
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.read(name) for name in file.entries}
     damage(header["config"], tensors)
     write_tensors(tmp_path / "m", header, tensors)
     with pytest.raises(ValueError, match="m is damaged"):

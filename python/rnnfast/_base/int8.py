@@ -18,7 +18,20 @@ NO_GRADIENTS = (
 _SCALE_BITS = np.uint32(0xFFFFFF80)
 
 
+def _row_blocks(weight: Array) -> list[slice]:
+    """Cut the rows into blocks whose temporary arrays are small."""
+    step = 1 + 2**18 // weight.shape[1]
+    return [slice(start, start + step) for start in range(0, len(weight), step)]
+
+
 def _quantise(weight: Array) -> tuple[Array, Array]:
+    levels, scales = np.empty(weight.shape, np.int8), np.empty(len(weight), np.float32)
+    for rows in _row_blocks(weight):
+        levels[rows], scales[rows] = _quantise_rows(weight[rows])
+    return levels, scales
+
+
+def _quantise_rows(weight: Array) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         scales = np.abs(weight).max(1) / np.float32(127)
         scales = (scales.view(np.uint32) & _SCALE_BITS).view(np.float32)
@@ -34,8 +47,13 @@ def _dequantise(levels: Array, scales: Array) -> Array:
 
 
 def rounded(weight: Array) -> Array:
-    """Return the float32 matrix that quantising `weight` leaves."""
-    return _dequantise(*_quantise(weight))
+    """Return the float32 matrix that quantising `weight` leaves, which may be `weight` itself."""
+    levels, scales = _quantise(weight)
+    is_rounded = all(
+        _dequantise(levels[rows], scales[rows]).tobytes() == weight[rows].tobytes()
+        for rows in _row_blocks(weight)
+    )
+    return weight if is_rounded else _dequantise(levels, scales)
 
 
 def for_file(weights: Mapping[str, Array], names: Collection[str]) -> dict[str, Array]:

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from rnnfast._base import int8
-from rnnfast._base.checks import reals
 from rnnfast._base.module import Module, require_names
 from rnnfast._base.types import Array
+from rnnfast._io.safetensors_format import code_of
+from rnnfast._io.tensor_file import TensorFile
 
 # The package of each class that a file may name. Nothing else is ever built from a file.
 PACKAGES = {
@@ -65,24 +66,22 @@ def under(prefix: str, tensors: dict[str, Array]) -> dict[str, Array]:
     return {name.removeprefix(prefix): a for name, a in tensors.items() if name.startswith(prefix)}
 
 
-def read_like(model: Module, file: Any, prefix: str) -> dict[str, Array]:
+def read_like(model: Module, file: TensorFile, prefix: str) -> dict[str, Array]:
     """Read the tensors under `prefix`, which must match the model's names, shapes and dtypes."""
     layout = model._layout()
     for name in model._int8_names():
         shape, dtype = layout[name]
         layout |= {name: (shape, np.dtype(np.int8)), name + int8.SCALES: (shape[:1], dtype)}
-    names = [name.removeprefix(prefix) for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+    names = [name.removeprefix(prefix) for name in file.entries if name.startswith(prefix)]
     require_names("its list of tensors", names, layout)
     tensors = {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
     return int8.from_file(tensors, model._int8_names())
 
 
-def read_tensor(file: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def read_tensor(file: TensorFile, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Read one tensor, after checking its shape and dtype so that a wrong one is not allocated."""
-    stored = file.get_slice(name)
-    found = f"{stored.get_dtype()} {tuple(stored.get_shape())}"
-    wanted = f"{dtype.kind.upper()}{8 * dtype.itemsize} {shape}"
+    stored = file.entries[name]
+    found, wanted = f"{stored.code} {stored.shape}", f"{code_of(dtype)} {shape}"
     if found != wanted:
         raise ValueError(f"{name} is {found}, but must be {wanted}")
-    # NumPy promises no alignment for an array over a file's bytes.
-    return reals(name, file.get_tensor(name), dtype)
+    return file.read(name).view(dtype)

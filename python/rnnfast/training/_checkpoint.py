@@ -100,7 +100,7 @@ class Checkpoint:
         """Return the snapshot, and the losses of its steps."""
         with open_tensors(self._path) as (header, file):
             self._require_same_run(header)
-            names = set(file.keys())
+            names = set(file.entries)
             moments = {
                 name: [
                     read_tensor(file, f"moment{index}.{name}", *layout)
@@ -110,7 +110,7 @@ class Checkpoint:
                 if f"moment0.{name}" in names
             }
             has_best = any(name.startswith("best.") for name in names)
-            stored_losses = np.where(file.get_tensor("skipped"), np.nan, file.get_tensor("losses"))
+            stored_losses = np.where(file.read("skipped"), np.nan, file.read("losses"))
             losses = [float(loss) for loss in stored_losses]
             snapshot = Snapshot(
                 seed=checks.integer("seed", header["seed"], 0, 2**64 - 1),
@@ -119,7 +119,7 @@ class Checkpoint:
                     checks.integer("updates", header["updates"], 0, 2**62), moments
                 ),
                 steps=len(losses),
-                state=_load_state(header["state"], file.get_tensor),
+                state=_load_state(header["state"], file.read),
                 epochs=tuple(Epoch(**epoch) for epoch in header["epochs"]),
                 best=read_like(self._model, file, "best.") if has_best else None,
                 stopped=checks.flag("stopped", header["stopped"]),
