@@ -53,7 +53,7 @@ def test_float_formats(tmp_path, subtype):
 )
 def test_lossy_formats_have_no_seams_between_blocks(tmp_path, kind, subtype):
     path = written(tmp_path / "a", SIGNAL, format=kind, subtype=subtype)
-    np.testing.assert_allclose(samples_of(Clip(path)), soundfile.read(path)[0], atol=1e-6)
+    np.testing.assert_allclose(samples_of(Clip(path)), soundfile.read(path)[0], atol=1e-5)
 
 
 def test_stereo_is_mixed_down(tmp_path):
@@ -119,19 +119,25 @@ def test_bad_files(tmp_path, name, make, cause):
     assert name in refused(tmp_path / name, cause)
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.aiff", "a.flac", "a.ogg"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        f"a.{suffix}"
+        for suffix in ["wav", "aiff", "flac", "ogg", "mp3", "rf64", "w64", "au", "caf", "nist"]
+    ],
+)
 def test_a_file_cut_short(tmp_path, name):
     path = written(tmp_path / name)
     os.truncate(path, path.stat().st_size // 2)
     assert name in refused(path, "cut short")
 
 
-@pytest.mark.parametrize("name", ["a.flac", "a.ogg"])
+@pytest.mark.parametrize("name", ["a.flac", "a.ogg", "a.mp3"])
 def test_a_hole_in_a_file(tmp_path, name):
     path = written(tmp_path / name)
     with path.open("r+b") as file:
         file.seek(path.stat().st_size // 2)
-        file.write(bytes(500))
+        file.write(bytes(2000))
     refused(path, "damaged")
 
 

@@ -55,6 +55,7 @@ def test_one_frame_of_digital_silence_is_finite():
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (8000, 2), (44100, 9)])
+@pytest.mark.filterwarnings("ignore:.*read as 9 channels")
 def test_the_same_bits_however_the_samples_are_cut(rate, channels):
     signal = noise(70000, channels)
     cuts = np.sort(np.r_[0, 1, 2, 2, np.random.default_rng(1).integers(len(signal), size=200)])

@@ -8,7 +8,7 @@ from types import ModuleType
 _MODULES = {
     "onnx": ("onnx",),
     "sklearn": ("sklearn",),
-    "speech": ("soundfile", "soxr", "kaldi_native_fbank", "kaldi_native_io", "jiwer"),
+    "speech": ("soundfile", "av", "soxr", "kaldi_native_fbank", "kaldi_native_io", "jiwer"),
     "text": ("sklearn", "rjieba", "opencc", "stopwordsiso", "rbloom"),
     "torch": ("torch",),
 }

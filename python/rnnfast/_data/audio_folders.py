@@ -7,10 +7,9 @@ from pathlib import Path
 from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.folders import class_folders, files_in
 
-_READABLE = ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .snd .caf .sph .nist .w64"
-# libsndfile cannot decode these. They are listed so that they give an error, and are not skipped.
-_UNREADABLE = ".m4a .aac .wma .amr .webm"
-AUDIO_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+_UNCOMPRESSED = ".wav .wave .rf64 .w64 .aif .aiff .aifc .au .snd .caf .sph .nist"
+_COMPRESSED = ".flac .ogg .oga .opus .mp3 .m4a .m4b .aac .wma .amr .webm .mka"
+AUDIO_SUFFIXES = frozenset(f"{_UNCOMPRESSED} {_COMPRESSED}".split())
 
 
 def read_classes(root: Path) -> AudioListing:

@@ -1,4 +1,4 @@
-"""A reference to a span of an audio file, as a line of Kaldi's `segments` gives."""
+"""A reference to a span of an audio file, as a manifest's row or Kaldi's `segments` gives."""
 
 from typing import NamedTuple
 
@@ -11,3 +11,5 @@ class Clip(NamedTuple):
     path: PathLike
     start: float = 0.0
     end: float | None = None
+    channel: int | None = None  # from 0; None averages them all
+    may_end_early: bool = False  # whether the file may be much shorter than `end`

@@ -6,34 +6,24 @@ import contextlib
 import math
 import numbers
 import os
-import re
 import reprlib
-import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import soundfile
 
 from rnnfast._base.types import Array, PathLike
 from rnnfast._data.clip import Clip as Clip
 from rnnfast._data.kaldi_archives import StoredMatrix, read_matrix
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+from rnnfast.speech._decoders import AudioError as AudioError
+from rnnfast.speech._decoders import Decoder, open_file
+from rnnfast.speech._mixing import Mixer
 
 FRAME_SECONDS = 0.01
 MIN_RATE, MAX_RATE = 1000, 768_000
-_MAX_CHANNELS = 256
-_MAX_SAMPLE = 1e6  # far over full scale, and far below where a float32 spectrum overflows
-_BLOCK_SAMPLES = 2**16
 _OVERSHOOT_SECONDS = 0.5  # a clip may end this far past its file, as Kaldi allows
-_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's length of a file whose header gives none
-
-
-class AudioError(ValueError):
-    """A source that gives no features. The message is one line, with its name and the cause."""
+_MAX_SECONDS = 1e9
 
 
 class Samples(NamedTuple):
@@ -120,32 +110,6 @@ def checked_rate(name: str, rate: object) -> int:
     return int(float(rate))
 
 
-def _checked_values(name: str, values: ArrayLike) -> Array:
-    array = np.asarray(values)
-    if not (array.ndim == 1 or (array.ndim == 2 and 1 <= array.shape[1] <= _MAX_CHANNELS)):
-        raise AudioError(
-            f"{name}: samples must have shape (n,) or (n, channels), got {array.shape}"
-        )
-    if array.dtype.kind != "f" and array.dtype.name not in ("int16", "int32"):
-        raise AudioError(f"{name}: samples must be floats, int16 or int32, got {array.dtype}")
-    return array
-
-
-def mono_blocks(name: str, values: ArrayLike) -> Iterator[Array]:
-    """Yield the mean of the channels block by block, as float32 with full scale at 1."""
-    array = _checked_values(name, values)
-    for start in range(0, len(array), _BLOCK_SAMPLES):
-        block = array[start : start + _BLOCK_SAMPLES]
-        if block.dtype.kind == "i":
-            block = block / -np.iinfo(block.dtype).min
-        elif not (peak := float(np.abs(block).max())) <= _MAX_SAMPLE:
-            fault = "far outside [-1, 1]" if math.isfinite(peak) else "NaN or infinite"
-            raise AudioError(f"{name}: some samples are {fault}")
-        # A contiguous block has its channels summed in one order, whatever the input's strides.
-        block = np.ascontiguousarray(block, np.float32)
-        yield block if block.ndim == 1 else block.mean(axis=1)
-
-
 class OpenAudio(NamedTuple):
     """An open source. `length` is its number of samples, if the header gives it."""
 
@@ -154,92 +118,58 @@ class OpenAudio(NamedTuple):
     blocks: Iterator[Array]
 
 
-class _ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after every read, which restarts an MP3 decoder audibly.
-        return False
-
-
 @contextlib.contextmanager
 def open_audio(source: Clip | Samples) -> Iterator[OpenAudio]:
     name = name_of(source)
+    mixer = Mixer(name)
     if isinstance(source, Samples):
-        values = _checked_values(name, source.values)
-        yield OpenAudio(
-            checked_rate(name, source.sample_rate), len(values), mono_blocks(name, values)
-        )
+        values = mixer.checked(source.values)
+        rate = checked_rate(name, source.sample_rate)
+        yield OpenAudio(rate, len(values), _mixed(mixer, [values]))
         return
-    with _open(name, Path(source.path)) as file:
-        rate = checked_rate(name, file.samplerate)
-        if _is_cut_short(file.extra_info):
-            raise AudioError(f"{name}: the file is cut short")
-        first, last = _span(name, source, rate, file.frames)
-        length = None if last == _UNKNOWN_LENGTH else last - first
-        yield OpenAudio(rate, length, _decode(name, file, first, last))
+    with open_file(name, Path(source.path)) as decoder:
+        rate = checked_rate(name, decoder.sample_rate)
+        first, last = _span(name, source, rate)
+        length = None
+        if decoder.length is not None:
+            _require_inside(name, source, decoder.length / rate)
+            length = min(last, decoder.length) - first
+        yield OpenAudio(rate, length, _mixed(mixer, _clipped(name, source, decoder, first, last)))
 
 
-def _open(name: str, path: Path) -> _ForwardFile:
-    try:
-        status = path.stat()
-        if stat.S_ISREG(status.st_mode):
-            path.open("rb").close()  # libsndfile would say only "System error"
-    except (OSError, ValueError) as error:
-        if os.fspath(path).rstrip().endswith("|"):
-            raise AudioError(
-                f"{name}: a shell pipe is never run: save its output to a file"
-            ) from None
-        cause = "no such file" if isinstance(error, FileNotFoundError) else None
-        raise AudioError(f"{name}: {cause or getattr(error, 'strerror', error)}") from error
-    if not stat.S_ISREG(status.st_mode):
-        raise AudioError(f"{name}: {'a folder, ' if path.is_dir() else ''}not a plain file")
-    if status.st_size == 0:
-        raise AudioError(f"{name}: the file is empty")
-    try:
-        # The path is made absolute, because libsndfile takes "-" for the standard input.
-        return _ForwardFile(os.fsencode(path.absolute()))
-    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a .raw file has no rate
-        raise AudioError(
-            f"{name}: not audio, damaged, or in a format that soundfile cannot read "
-            "(WAV, FLAC, Ogg and MP3 work)"
-        ) from error
+def _mixed(mixer: Mixer, arrays: Iterable[Array]) -> Iterator[Array]:
+    for array in arrays:
+        yield from mixer.mono_blocks(array)
+    mixer.finish()
 
 
-def _is_cut_short(log: str) -> bool:
-    """Say whether libsndfile's log shows a truncated WAV, AIFF or Ogg file.
-
-    libsndfile reads what is left of such a file as if it were whole, and raises no error.
-    """
-    if sizes := re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.MULTILINE):
-        # A program that wrote to a pipe leaves a size of about 2 or 4 GB in an intact file.
-        return int(sizes[2]) + 1 < int(sizes[1]) < 0x7F000000
-    return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
-
-
-def _span(name: str, clip: Clip, rate: int, total: int) -> tuple[int, int]:
-    """Return the clip's first sample and the one after its last, in a file of `total` samples."""
-    if clip.start == 0 and clip.end is None:
-        return 0, total
-    seconds = total / rate
+def _span(name: str, clip: Clip, rate: int) -> tuple[int, int]:
+    """Return the clip's first sample and the one after its last, were the file long enough."""
     if clip.end is not None and not clip.start < clip.end:
         raise AudioError(f"{name}: the clip must end after it starts")
-    if not 0 <= clip.start < seconds or (clip.end or 0) > seconds + _OVERSHOOT_SECONDS:
+    if not 0 <= clip.start < _MAX_SECONDS:
+        raise AudioError(f"{name}: the clip lies outside the file")
+    return round(clip.start * rate), round(min(clip.end or math.inf, _MAX_SECONDS) * rate)
+
+
+def _require_inside(name: str, clip: Clip, seconds: float) -> None:
+    overshoots = (clip.end or 0) > seconds + _OVERSHOOT_SECONDS and not clip.may_end_early
+    if overshoots or (clip.start > 0 and clip.start >= seconds):
         raise AudioError(f"{name}: the clip lies outside the file, which lasts {seconds:g} s")
-    last = total if clip.end is None else min(round(clip.end * rate), total)
-    return round(clip.start * rate), last
 
 
-def _decode(name: str, file: _ForwardFile, position: int, last: int) -> Iterator[Array]:
-    # An MP3's length may be only an estimate.
-    expected_end = 0 if last == _UNKNOWN_LENGTH or file.format == "MP3" else last
-    try:
-        if position > 0:
-            file.seek(position)
-        block_size = _BLOCK_SAMPLES // file.channels
-        while len(block := file.read(min(block_size, last - position), "float32")):
-            position += len(block)
-            yield from mono_blocks(name, block)
-    except soundfile.SoundFileError as error:
-        raise AudioError(f"{name}: the file is damaged or cut short part-way") from error
-    if position < expected_end:
-        lost = (expected_end - position) / file.samplerate
-        raise AudioError(f"{name}: the file is damaged part-way: {lost:g} s cannot be decoded")
+def _clipped(name: str, clip: Clip, decoder: Decoder, first: int, last: int) -> Iterator[Array]:
+    position = first
+    for block in decoder.blocks_from(first):
+        if clip.channel is not None and clip.channel >= block.shape[1]:
+            raise AudioError(
+                f"{name}: there is no channel {clip.channel}: the file has {block.shape[1]}, "
+                "which count from 0"
+            )
+        yield block[: last - position, slice(None) if clip.channel is None else clip.channel]
+        position += len(block)
+        if position >= last:
+            return
+    if position == first > 0:
+        raise AudioError(f"{name}: the clip lies outside the file")
+    _require_inside(name, clip, position / decoder.sample_rate)

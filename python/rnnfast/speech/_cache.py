@@ -15,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, Self, overload
 
+import av
 import kaldi_native_fbank
 import numpy as np
 import soundfile
@@ -28,7 +29,7 @@ from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source, typed_source
 from rnnfast.speech._features import Features
 
-_VERSION = 1  # raise this whenever the file's layout or the extraction changes
+_VERSION = 2  # raise this whenever the file's layout or the extraction changes
 _DIGEST_BYTES = 8
 _LISTED_FAULTS = 20
 
@@ -135,7 +136,8 @@ def _open(path: Path, count: int, bins: int) -> FeatureCache:
 
 
 def _key(sources: Sequence[Source], features: Features) -> str:
-    libraries = soundfile.__libsndfile_version__, soxr.__version__, kaldi_native_fbank.__version__
+    libraries = [library.__version__ for library in (av, soxr, kaldi_native_fbank)]
+    libraries.append(soundfile.__libsndfile_version__)
     key = hashlib.sha256(repr((_VERSION, libraries, features)).encode())
     for source in sources:
         key.update(repr(_identity(source)).encode())
@@ -162,7 +164,7 @@ def _write(file: BinaryIO, sources: Sequence[Source], features: Features, progre
     lengths = np.zeros(len(sources), np.int64)
     digest = hashlib.sha256()
     faults = []
-    # soundfile, soxr and the filterbank all release the GIL. Kaldi's matrix reader does not.
+    # The decoders, soxr and the filterbank all release the GIL. Kaldi's matrix reader does not.
     threads = 1 if features.sample_rate is None else get_num_threads()
     with (
         ThreadPoolExecutor(threads) as pool,

@@ -15,6 +15,7 @@ from rnnfast._base.types import Array
 from rnnfast._data.kaldi_archives import StoredMatrix
 from rnnfast.speech import _audio
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source
+from rnnfast.speech._mixing import Mixer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -117,8 +118,8 @@ class Extractor:
                 "and cannot take audio"
             )
         self.frames = 0  # the number of frames returned so far
-        self._name, self._rate, self._bins = name, features.sample_rate, features.bins
-        self._finished = False
+        self._rate, self._bins = features.sample_rate, features.bins
+        self._mixer, self._finished = Mixer(name), False
         given = _audio.checked_rate(name, sample_rate)
         self._resampler = None if given == self._rate else soxr.ResampleStream(given, self._rate, 1)
         options = kaldi_native_fbank.FbankOptions()
@@ -135,7 +136,7 @@ class Extractor:
         if self._finished:
             raise ValueError("this stream is finished: make a new extractor")
         # All the blocks are checked first, so that refused samples leave the stream as it was.
-        blocks = list(_audio.mono_blocks(self._name, samples))
+        blocks = list(self._mixer.mono_blocks(self._mixer.checked(samples)))
         return np.concatenate([self._pop_frames(), *map(self._accept_mono, blocks)])
 
     def finish(self) -> Array:
@@ -143,6 +144,7 @@ class Extractor:
         if self._resampler is not None and not self._finished:
             self._feed(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
         self._finished = True
+        self._mixer.finish()
         return self._pop_frames()
 
     def _accept_mono(self, block: Array) -> Array:

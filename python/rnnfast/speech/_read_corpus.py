@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 from rnnfast._base import checks
 from rnnfast._base.docstrings import filled
-from rnnfast._base.types import Array, PathLike
+from rnnfast._base.types import PathLike
 from rnnfast._data.audio_listing import AudioReference
 from rnnfast._data.options import SCP_FILES
 from rnnfast._data.read_corpus_arguments import (
     ENCODING_DOC,
     HEADER_AND_SEPARATOR_DOC,
     checked_options,
-    checked_path,
+    checked_paths,
 )
 from rnnfast._data.speech_corpus import read_with_targets
 from rnnfast.speech._settings import ARGUMENTS
@@ -30,8 +29,8 @@ class Utterances:
     Attributes
     ----------
     audio : list
-        References to the recordings, which have not been opened: paths, or for a Kaldi directory
-        objects that locate a span of a file or a matrix of features. `train` and
+        References to the recordings, which have not been opened: paths, or objects that locate a
+        span of a file or a Kaldi matrix of features. `train` and
         `AcousticModel.evaluate` take the list, and `AcousticModel.transcribe` takes an item.
     targets : list of str or list of ndarray
         The transcripts, the labels, or for each utterance an int32 array of shape (frames,).
@@ -53,7 +52,7 @@ class Utterances:
     """
 
     audio: list[AudioReference]
-    targets: list[str] | list[Array]
+    targets: list[Any]  # `task` decides the type, and a union would suit no argument of `train`
     task: str
     names: list[str]
 
@@ -63,11 +62,11 @@ class Utterances:
 
 @filled(header_and_separator=HEADER_AND_SEPARATOR_DOC, encoding=ENCODING_DOC)
 def read_corpus(
-    path: PathLike,
+    path: PathLike | Iterable[PathLike],
     *,
     task: Literal["text", "label", "frames"] | None = None,
     path_column: str | int | None = None,
-    text_column: str | int | None = None,
+    text_column: str | int | Sequence[str | int] | None = None,
     label_column: str | int | None = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -84,18 +83,20 @@ def read_corpus(
 
     Parameters
     ----------
-    path : str or os.PathLike
-        One of three kinds of data. A manifest is a CSV, TSV or JSON Lines file with a column of
-        paths, relative to its own folder, and one of transcripts or labels. A Kaldi data directory
-        has `wav.scp` (with or without `segments`) or `feats.scp`, and `text` or `ali.*`; a shell
-        pipe in it is refused. In any other folder, each subfolder holds the clips of a class.
+    path : str, os.PathLike or list of them
+        One of three kinds of data. A manifest is a CSV, TSV or JSON file with a column of paths,
+        relative to its own folder, one of transcripts or labels, and optionally `offset` and
+        `duration` in seconds. A Kaldi data directory has `wav.scp` (with or without `segments`) or
+        `feats.scp`, and `text` or `ali.*`; a shell pipe in it is refused. In any other folder, each
+        subfolder holds the clips of a class. Several paths make one corpus.
     task : {"text", "label", "frames"}, optional
         Whether to read transcripts, a label for each recording, or a label for each 10 ms frame. By
         default it is what the data holds, which must then be only one of these. With "label", a
         Kaldi directory's `text` gives the labels.
     path_column, text_column, label_column : str or int, optional
         A manifest's column, by its name in any letter case or by its position from 0. The defaults
-        are "path", "text" and "label". Giving one of the last two also chooses the task.
+        are "path", "text" and "label". Without `task`, one of the last two chooses it. A list of
+        text columns is joined with spaces.
     $header_and_separator
     alignments : str, os.PathLike or list of them, optional
         Kaldi archives or .scp files of labels for frames, in place of the directory's `ali.*`.
@@ -145,18 +146,8 @@ def read_corpus(
     )
     checks.choice("task", task, (*ARGUMENTS, None))
     checks.choice("scp", scp, (*SCP_FILES, None))
-    options = dataclasses.replace(options, alignments=_alignment_paths(alignments), scp=scp)
-    listing = read_with_targets(checked_path("path", path), options, task)
+    files = () if alignments is None else checked_paths("alignments", alignments)
+    options = dataclasses.replace(options, alignments=files, scp=scp)
+    listing = read_with_targets(checked_paths("path", path), options, task)
     assert listing.task is not None
     return Utterances(listing.audio, listing.targets, listing.task, listing.names)
-
-
-def _alignment_paths(given: PathLike | Iterable[PathLike] | None) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    if isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable):
-        return (checked_path("alignments", given),)
-    paths = tuple(checked_path("each of alignments", path) for path in given)
-    if not paths:
-        raise ValueError("alignments must name at least one file, or be None")
-    return paths
