@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 _NETWORK_PREFIX = "network."  # marks the RBF network's tensors in a file
+
+
+def _either(name: str, value: Any, alias: str, aliased: Any) -> Any:
+    """Return the argument, which may be given by either of two names."""
+    if value is not None and aliased is not None:
+        raise TypeError(f"{name} and {alias} are the same argument: give only one")
+    return aliased if value is None else value
 
 
 def _checked_labels(labels: Any, count: int) -> Array:
@@ -165,7 +173,14 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """A dict from each selected term to its column in the result of `transform`."""
         return self._vocabulary.features
 
-    def fit(self, texts: Iterable[str], labels: ArrayLike) -> Self:
+    def fit(
+        self,
+        texts: Iterable[str] | None = None,
+        labels: ArrayLike | None = None,
+        *,
+        X: Iterable[str] | None = None,
+        y: ArrayLike | None = None,
+    ) -> Self:
         """Select the terms and fit the network.
 
         A fit that fails leaves the earlier model unchanged.
@@ -176,6 +191,8 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             The training documents.
         labels : array-like of shape (n_texts,)
             A string or number for each text, of at least two classes.
+        X, y
+            scikit-learn's names for `texts` and `labels`.
 
         Returns
         -------
@@ -194,7 +211,9 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         >>> sorted(model.vocabulary_)
         ['a', 'bank', 'fails', 'team', 'wins']
         """
-        vocabulary, rows, labels = self._learn(texts, labels)
+        vocabulary, rows, labels = self._learn(
+            _either("texts", texts, "X", X), _either("labels", labels, "y", y)
+        )
         network = self._network().fit(rows, labels)
         # The attributes are set last, so that a fit that fails leaves the earlier model unchanged.
         self._vocabulary: Vocabulary = vocabulary
@@ -202,13 +221,17 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._class_sizes: Array = np.unique(labels, return_counts=True)[1]
         return self
 
-    def transform(self, texts: Iterable[str]) -> csr_matrix:
+    def transform(
+        self, texts: Iterable[str] | None = None, *, X: Iterable[str] | None = None
+    ) -> csr_matrix:
         """Turn texts into the TF-IDF vectors that the network reads.
 
         Parameters
         ----------
         texts : iterable of str
             The documents.
+        X : iterable of str
+            scikit-learn's name for `texts`.
 
         Returns
         -------
@@ -224,15 +247,19 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         ((1, 4), 1.0)
         """
         check_is_fitted(self)
-        return self._vocabulary.vectors("texts", texts)[0]
+        return self._vocabulary.vectors("texts", _either("texts", texts, "X", X))[0]
 
-    def predict(self, texts: Iterable[str]) -> Array:
+    def predict(
+        self, texts: Iterable[str] | None = None, *, X: Iterable[str] | None = None
+    ) -> Array:
         """Predict the most probable class of each text.
 
         Parameters
         ----------
         texts : iterable of str
             The documents.
+        X : iterable of str
+            scikit-learn's name for `texts`.
 
         Returns
         -------
@@ -246,16 +273,20 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         >>> model.predict(["our team wins"]).tolist()
         ['sport']
         """
-        best = self.predict_proba(texts).argmax(axis=1)
+        best = self.predict_proba(texts, X=X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def predict_proba(self, texts: Iterable[str]) -> Array:
+    def predict_proba(
+        self, texts: Iterable[str] | None = None, *, X: Iterable[str] | None = None
+    ) -> Array:
         """Estimate the classes' probabilities for each text.
 
         Parameters
         ----------
         texts : iterable of str
             The documents.
+        X : iterable of str
+            scikit-learn's name for `texts`.
 
         Returns
         -------
@@ -271,7 +302,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         [[0.5, 0.5]]
         """
         check_is_fitted(self)
-        rows, known = self._vocabulary.vectors("texts", texts)
+        rows, known = self._vocabulary.vectors("texts", _either("texts", texts, "X", X))
         probabilities = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
         if known.any():
             probabilities[known] = self.network_.predict_proba(rows[known])
@@ -289,6 +320,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         -------
         dict of label to list of str
             The terms that each class uses more often than the whole corpus does, best first.
+            Terms with punctuation are left out.
 
         Examples
         --------
@@ -300,7 +332,11 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         n, terms = checks.integer("n", n, 1), self._vocabulary.terms
         ranked = zip(self.classes_.tolist(), self._vocabulary.typical, strict=True)
-        return {label: [terms[column] for column in columns[:n]] for label, columns in ranked}
+        is_listed = self._vocabulary.analyser.is_punctuation_free
+        return {
+            label: list(itertools.islice(filter(is_listed, (terms[c] for c in columns)), n))
+            for label, columns in ranked
+        }
 
     def nearest(
         self, texts: Iterable[str], documents: Iterable[str], n: int = 5

@@ -38,6 +38,10 @@ def fold(text: str) -> str:
     """Return the text in NFKC form, lower case and simplified Chinese."""
     if text.isascii():
         return text.lower()
+    # These two emoji would be folded into punctuation, which is no word.
+    for emoji in "\N{DOUBLE EXCLAMATION MARK}\N{EXCLAMATION QUESTION MARK}":
+        if emoji in text:
+            return emoji.join(map(fold, text.split(emoji)))
     # NFKC is done as NFKD and then NFC. That is faster, as Python's quick check usually finds that
     # the second step has nothing to do.
     decomposed = unicodedata.normalize("NFKD", _INVISIBLE.sub("", text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from rnnfast._base import checks
@@ -14,15 +15,15 @@ from rnnfast._data.read_corpus_arguments import (
     ENCODING_DOC,
     HEADER_AND_SEPARATOR_DOC,
     checked_options,
-    checked_path,
+    checked_paths,
 )
 
 
 @filled(header_and_separator=HEADER_AND_SEPARATOR_DOC, encoding=ENCODING_DOC)
 def read_corpus(
-    path: PathLike,
+    path: PathLike | Iterable[PathLike],
     *,
-    text_column: str | int | None = None,
+    text_column: str | int | Sequence[str | int] | None = None,
     label_column: str | int | None = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -33,20 +34,21 @@ def read_corpus(
     """Read labelled documents from a folder or a table, as `rnnfast text train` does.
 
     In a folder, each subfolder is a class, and each file in that, at any depth, is a document. In a
-    CSV, TSV or JSON Lines file, each row is one. Hidden, empty, PDF, Office, image and archive
+    CSV, TSV or JSON file, each row is one. Hidden, empty, PDF, Office, image and archive
     files, and rows with no text, are skipped with a warning that counts them.
 
     Parameters
     ----------
-    path : str or os.PathLike
-        The folder or the file. For a folder, only `encoding` and `encoding_errors` apply.
+    path : str, os.PathLike or list of them
+        The folder or the file. For a folder, only `encoding` and `encoding_errors` apply. Several
+        make one corpus.
     text_column, label_column : str or int, optional
         A column's name, in any letter case, or its position from 0. The defaults are "text" and
-        "label". JSON Lines has keys, but no positions.
+        "label". JSON has keys, but no positions. A list of text columns is joined with spaces.
     $header_and_separator
     format : {"table", "jsonl"}, optional
-        Whether the file is CSV or TSV, or JSON Lines. By default it is JSON Lines if its name ends
-        in .jsonl, .ndjson or .json.
+        Whether the file is CSV or TSV, or JSON: an object on each line, or an array of objects. By
+        default it is JSON if its name ends in .jsonl, .ndjson or .json.
     $encoding
 
     Returns
@@ -82,4 +84,4 @@ def read_corpus(
     )
     checks.choice("format", format, (*TABLE_FORMATS, None))
     options = dataclasses.replace(options, format=format)
-    return read_labelled(checked_path("path", path), options)
+    return read_labelled(checked_paths("path", path), options)

@@ -141,6 +141,13 @@ class Analyser:
             return candidates
         return self._filtered(self._segment.without_separators(candidates))
 
+    def is_punctuation_free(self, term: str) -> bool:
+        """Whether a term is made of words. Character n-grams also span punctuation and spaces."""
+        words = self._segment(term)
+        if self.recipe.tokens not in ("chars", "both"):
+            return bool(words)
+        return term == term.strip() and "".join(words).replace(" ", "") == term.replace(" ", "")
+
     def _words(self, text: str) -> list[str]:
         if callable(self.recipe.tokens):
             return strings("tokens(text)", self.recipe.tokens(text))
