@@ -24,10 +24,11 @@ from rnnfast._tasks.pooling import POOLINGS
 from rnnfast._tasks.training import Examples, FitSettings, train_network
 from rnnfast.layers import Recurrent
 from rnnfast.sequence import _docs
-from rnnfast.sequence._encoding import Sequences, encode, features_of, read_sequences
+from rnnfast.sequence._encoding import Sequences, encode, features_of, items_in, read_sequences
+from rnnfast.sequence._layout_warnings import warn_of_doubtful_layout
 
 # isort: split
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 # epochs="auto" aims at this many optimiser steps, within these bounds on the number of epochs.
 _AUTOMATIC_STEPS = 1500
@@ -100,6 +101,12 @@ class SequenceEstimator(Estimator):
         ValueError
             If a sequence holds NaN or infinity, or if the sequences differ in their features.
 
+        Warns
+        -----
+        UserWarning
+            If integers look like readings instead of token ids, or if an array looks like
+            (n_sequences, n_features, steps).
+
         Examples
         --------
         >>> import rnnfast as rf
@@ -108,8 +115,28 @@ class SequenceEstimator(Estimator):
         ['first', 'last']
         """
         with self._all_or_nothing():
-            self._fit(read_sequences(X), y)
+            sequences = self._read(X, reset=True)
+            warn_of_doubtful_layout(X, sequences)
+            self._fit(sequences, y)
         return self
+
+    def _read(self, X: Sequences, reset: bool) -> list[Array]:
+        """Check X, and record or compare the names of its columns."""
+        items = items_in(X)
+        # Where X is one data frame, its columns are the steps, and their number may differ.
+        names = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
+        if reset:
+            self._step_names = names
+        elif names != (fitted := getattr(self, "_step_names", [])) and {*names} == {*fitted}:
+            raise ValueError("X's columns must be in the same order as they were in fit")
+        by_columns = {tuple(getattr(item, "columns", ())): item for item in items}
+        # Data frames go first, so that their names are recorded even if some items are arrays.
+        for index, columns in enumerate(sorted(by_columns, key=lambda columns: not columns)):
+            first = reset and index == 0
+            validate_data(
+                self, by_columns[columns], reset=first, skip_check_array=True, ensure_2d=False
+            )
+        return read_sequences(items)
 
     def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
         """Return the targets, the number of outputs, the loss, and the classes to stratify by."""
@@ -209,7 +236,7 @@ class SequenceEstimator(Estimator):
         if (device := checked_device(self.device)) != network.rnn.device:
             network.rnn = network.rnn.to(device)
         features = None if len(self._vocabulary) else self.n_features_in_
-        sequences = encode(read_sequences(X), features, self._vocabulary)
+        sequences = encode(self._read(X, reset=False), features, self._vocabulary)
         lengths = np.array([len(sequence) for sequence in sequences], int)
         results: list[Any] = [None] * len(sequences)
         for rows in inference_batches(np.arange(len(sequences)), lengths):
@@ -242,10 +269,14 @@ class SequenceEstimator(Estimator):
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         stored = int8.for_file(self.network_._parameters(), self.network_._int8_names())
         weights = {f"network.{name}": array for name, array in stored.items()}
-        return {"network": self.network_._description()}, weights | {"vocabulary": self._vocabulary}
+        fitted = {
+            "network": self.network_._description(),
+            "steps": getattr(self, "_step_names", []),
+        }
+        return fitted, weights | {"vocabulary": self._vocabulary}
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
-        stored = fitted["network"]
+        stored, self._step_names = fitted["network"], list(map(str, fitted.get("steps", [])))
         layout = Layout(**stored["layout"])
         if layout.stack != 1 or (layout.pooling is not None) != self._has_pooling:
             raise ValueError(f"its network is not a {type(self).__name__}'s")

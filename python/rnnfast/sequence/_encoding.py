@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import reprlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,12 +20,30 @@ Sequences: TypeAlias = "Iterable[ArrayLike | str]"
 
 # A string's code points are int32 and other tokens are int64, so that `encode` can tell them apart.
 _CHARACTER = np.dtype("int32")
+_NUMBERS = numbers.Real, np.bool_
+
+
+def _numbers_of(name: str, objects: Array, columns: Any) -> Array:
+    """Convert an array of objects, as a data frame of mixed or nullable dtypes gives."""
+    values = objects.ravel().tolist()
+    faulty = {kind for kind in set(map(type, values)) if not issubclass(kind, _NUMBERS)}
+    if faulty and objects.ndim in (1, 2):
+        index = next(index for index, value in enumerate(values) if type(value) in faulty)
+        step, column = divmod(index, objects[0:1].size)
+        place = "" if columns is None else f" of column {columns[column]!r}"
+        raise ValueError(
+            f"{name} holds {reprlib.repr(values[index])} at step {step}{place}, "
+            "but must hold only numbers"
+        )
+    return objects if faulty else np.array(values).reshape(objects.shape)
 
 
 def _checked_sequence(name: str, given: Any) -> Array:
     """Return (T,) integers for tokens, or (T, features) floats."""
     if isinstance(given, str):
         return np.array([*map(ord, given)], _CHARACTER)
+    if hasattr(given, "__array__") and (array := np.asarray(given)).dtype == object:
+        given = _numbers_of(name, array, getattr(given, "columns", None))
     frames = checks.floats(name, given)
     if frames.ndim not in (1, 2) or np.ndim(given) == 0 or 0 in frames.shape[1:]:
         shape = np.shape(given)
@@ -42,9 +62,16 @@ def _describe(features: int | None) -> str:
     return f"{features} features" if features > 1 else f"{features} feature"
 
 
-def read_sequences(X: Sequences) -> list[Array]:
-    given = items_of("X", X, "an array or a list of sequences")
+def items_in(X: Sequences) -> list[Any]:
+    return items_of("X", X, "an array or a list of sequences")
+
+
+def read_sequences(given: list[Any]) -> list[Array]:
     return [_checked_sequence(f"X[{index}]", item) for index, item in enumerate(given)]
+
+
+def is_token_ids(sequence: Array) -> bool:
+    return sequence.ndim == 1 and sequence.dtype != _CHARACTER
 
 
 def features_of(sequences: list[Array]) -> int | None:
