@@ -137,14 +137,24 @@ def test_weights_in_a_second_file(load, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("folded", [True, False])
-@pytest.mark.parametrize("cell", ["RNN", "GRU", "LSTM"])
-def test_files_from_torch(cell, folded, tmp_path):
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        *(
+            (cell, {"dynamo": False, "do_constant_folding": folded})
+            for cell in ("RNN", "GRU", "LSTM")
+            for folded in (True, False)
+        ),
+        ("GRU", {"dynamo": True}),
+        ("LSTM", {"dynamo": True}),
+    ],
+)
+def test_files_from_torch(cell, options, tmp_path):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)
     module, x = getattr(torch.nn, cell)(3, 4, 2, bidirectional=True), normal(5, 2, 3)
     path, inputs = tmp_path / "m.onnx", (torch.tensor(x),)
-    torch.onnx.export(module, inputs, path, dynamo=False, do_constant_folding=folded)
+    torch.onnx.export(module, inputs, path, **options)
     first, second = rf.onnx.load(path)
     assert_close(second(first(x)[0])[0], module(*inputs)[0].detach().numpy(), 1e-5)
 
@@ -269,3 +279,49 @@ def test_without_onnx_the_error_names_the_extra():
             print(error)
     """
     assert run_python(code).endswith("pip install 'rnnfast[onnx]'")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("cell", "options", "message"),
+    [
+        ("LSTM", {"proj_size": 2}, "initial_c is 4 wide.*from_torch"),
+        ("RNN", {}, "no RNN.*from_torch"),
+    ],
+)
+def test_what_torchs_default_exporter_cannot_write_is_refused(cell, options, message, tmp_path):
+    torch = pytest.importorskip("torch")
+    module = getattr(torch.nn, cell)(3, 4, **options)
+    torch.onnx.export(module, (torch.zeros(2, 2, 3),), tmp_path / "m.onnx", dynamo=True)
+    with pytest.raises(ValueError, match=message):
+        rf.onnx.load(tmp_path / "m.onnx")
+
+
+def test_a_state_of_another_width_is_refused(load):
+    with pytest.raises(ValueError, match="initial_h is 5 wide, but it has 4 units"):
+        load(model_of("GRU", extra={"initial_h": np.zeros((1, 2, 5), "f")}))
+    model = model_of("GRU")
+    model.graph.node[0].input[5] = "h"
+    declared = helper.make_tensor_value_info("h", onnx.TensorProto.FLOAT, [1, "batch", 6])
+    model.graph.input.append(declared)
+    with pytest.raises(ValueError, match="initial_h is 6 wide"):
+        load(model)
+
+
+@pytest.mark.parametrize("data_link", ["../real/m.data", None, "../other/m.data"])
+def test_linked_external_data_must_stay_with_the_model(tmp_path, load, data_link):
+    real, linked, other = (tmp_path / name for name in ("real", "linked", "other"))
+    for folder in (real, linked, other):
+        folder.mkdir()
+        external = {"save_as_external_data": True, "size_threshold": 0, "location": "m.data"}
+        if folder != linked:
+            onnx.save(model_of(), folder / "m.onnx", **external)
+    (linked / "m.onnx").symlink_to(real / "m.onnx")
+    if data_link:
+        (linked / "m.data").symlink_to(data_link)
+    if data_link == "../other/m.data":
+        with pytest.raises(ValueError, match=r"m\.data' lies outside its folder"):
+            rf.onnx.load(linked / "m.onnx")
+    else:
+        (layer,) = rf.onnx.load(linked / "m.onnx")
+        assert_same_bits(layer.state_dict(), load(model_of())[0].state_dict())

@@ -33,6 +33,14 @@ class Constants:
         self._sources: ChainMap[str, Any] = (
             outer._sources.new_child(sources) if outer else ChainMap(sources)
         )
+        declared = {
+            value.name: value.type.tensor_type.shape.dim[-1].dim_value
+            for value in (*graph.input, *graph.value_info)
+            if value.type.tensor_type.shape.dim
+        }
+        self._widths: ChainMap[str, int] = (
+            outer._widths.new_child(declared) if outer else ChainMap(declared)
+        )
         self._known: dict[str, Array] = {}
         self._broadcast_sources: dict[str, Array | None] = {}
         self._bytes = 0
@@ -48,6 +56,13 @@ class Constants:
             else:
                 self._known[name] = numpy_helper.to_array(source)
         return self._known[name]
+
+    def width(self, name: str) -> int | None:
+        """Return the size of a tensor's last axis, if the file stores or declares it."""
+        try:
+            return next(reversed(self.value(name).shape), None)
+        except NotStoredError:
+            return self._widths.get(name) or None
 
     def broadcast_source(self, name: str) -> Array | None:
         """Return the stored values that fill a tensor, or None if it is computed from an input.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from rnnfast._base.types import PathLike
 from rnnfast._importers.weights import GATES, Imported, weight_array
 from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
+from rnnfast.onnx._external_data import load_external_data
 from rnnfast.onnx._operators import layer_of
 
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
@@ -28,7 +28,8 @@ def load(path: PathLike) -> list[Imported]:
     Parameters
     ----------
     path : str or os.PathLike
-        The ONNX file. Any external data is read from its folder.
+        The ONNX file. External data is read from its folder or, if it is a link, from the folder
+        that it leads to.
 
     Returns
     -------
@@ -60,7 +61,7 @@ def load(path: PathLike) -> list[Imported]:
             raise ValueError("it has no graph or no operator set")
         if model.functions:
             model = inliner.inline_local_functions(model)
-        onnx.load_external_data_for_model(model, os.fspath(Path(path).parent))
+        load_external_data(model.graph, Path(path))
         found = list(_recurrent_nodes(model.graph, Constants(model.graph, opset)))
     except MemoryError:
         raise
@@ -77,7 +78,10 @@ def load(path: PathLike) -> list[Imported]:
             label = repr(node.name) if node.name else f"number {number}"
             raise FileFormatError(f"{path}: {node.op_type} node {label}: {error}") from error
     if not layers:
-        raise FileFormatError(f"{path} has no RNN, GRU or LSTM node")
+        raise FileFormatError(
+            f"{path} has no RNN, GRU or LSTM node. Exporters often unroll a layer into plain "
+            "operators: import the original model with rnnfast.from_torch or rnnfast.from_keras"
+        )
     return layers
 
 
@@ -112,7 +116,15 @@ def _layer(node: Any, constants: Constants) -> Imported:
             if (stored != default).any():
                 raise ValueError(f"the file stores its {role}, which a layer cannot hold")
     attributes = {one.name: _decoded(helper.get_attribute_value(one)) for one in node.attribute}
-    return layer_of(node.op_type, attributes, tensors)
+    layer = layer_of(node.op_type, attributes, tensors)
+    for role, name in zip(_INPUTS, node.input, strict=False):
+        width = constants.width(name) if name and role.startswith("initial") else None
+        if width not in (None, layer.hidden_size):
+            raise ValueError(
+                f"its {role} is {width} wide, but it has {layer.hidden_size} units. PyTorch writes "
+                "such a node for proj_size, which ONNX lacks: use rnnfast.from_torch instead"
+            )
+    return layer
 
 
 def _decoded(value: Any) -> Any:
