@@ -189,7 +189,7 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         >>> model.predict([[-0.5], [0.5]]).tolist()
         [False, True]
         """
-        best = class_scores(self._scores(X)).argmax(1)
+        best = np.concatenate([class_scores(scores).argmax(1) for scores in self._score_chunks(X)])
         return np.asarray(self.classes_[best])
 
     @_with_shared_docs

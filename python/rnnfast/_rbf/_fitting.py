@@ -18,19 +18,25 @@ width is then chosen for the units alone, and alpha afterwards, with the direct 
 from __future__ import annotations
 
 import math
+import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base.types import Array
+from rnnfast._base.warning import warn
 from rnnfast._rbf._blas import parallel_map
 from rnnfast._rbf._centres import choose_centres
+from rnnfast._rbf._conjugate_gradients import PrimalEquations
 from rnnfast._rbf._krylov import DualEquations
 from rnnfast._rbf._matrices import chunks, is_wide_and_sparse
 from rnnfast._rbf._ridge import NormalEquations, OutputLayer
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import activations, distances, gaussians
 from rnnfast._rbf._widths import candidate_widths, spread_of, widths_by_rule
+from rnnfast.cluster import common_dtype
 
 _FOLDS = 5
 _MIN_HELD_OUT_ROWS = 500
@@ -38,8 +44,10 @@ _MIN_HELD_OUT_ROWS = 500
 _MAX_TRIAL_ROWS = 10_000
 _MAX_TRIAL_CENTRES = 1500
 _MAX_WIDTHS_AT_ONCE = 4
+_MANY_SCORES = 2**19  # Each width with more held-out scores takes much memory to try.
 _MIN_CENTRES_FOR_THREADS = 128
 _MAX_DENSE_DIRECT_COLUMNS = 2048
+_MAX_DUAL_ROWS = 200_000  # Beyond this, the Lanczos basis could take gigabytes.
 # The alphas to try, as multiples of a row's mean weight. The iterative solver gets a narrower
 # range, because it converges slowly for a small alpha.
 _ALPHAS = np.logspace(-9, 4, 27)
@@ -77,6 +85,11 @@ class _Trial(NamedTuple):
     centres: Any
     train_distances: Array
     held_out_distances: Array
+
+
+def _squared_errors(scores: Array, targets: Array) -> Array:
+    parts = chunks(len(scores), scores.shape[1], 2**16)
+    return np.concatenate([np.square(scores[part] - targets[part]).sum(1) for part in parts])
 
 
 class NetworkFitter:
@@ -135,21 +148,24 @@ class NetworkFitter:
         scale = self._mean_weight * (1 if self._options.units else self._spread**2)
         return np.asarray(scale * (_ITERATIVE_ALPHAS if iterative else _ALPHAS))
 
-    def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Array:
-        """Return a fold's held-out scores for one width, as (alphas, rows, outputs).
+    def _scores(self, trial: _Trial, width: str | float, iterative: bool) -> Iterator[Array]:
+        """Yield a fold's held-out scores for one width, as (rows, outputs) for each alpha.
 
         Direct weights that need the iterative solver are left out unless `iterative` is true.
         """
         widths, alphas = self._widths(width, trial.centres, trial.train), self._alphas(iterative)
-        hidden = gaussians(trial.train_distances, widths)
+
+        def hidden(rows: slice) -> Array:
+            return gaussians(trial.train_distances[rows], widths)
+
         if iterative:
-            layers = DualEquations(trial.train, hidden, self._direct_scale).solve_roughly(alphas)
+            dual = DualEquations(trial.train, hidden(slice(None)), self._direct_scale)
+            layers = dual.solve_roughly(alphas)
         else:
             scale = 0 if self._is_iterative else self._direct_scale
-            equations = NormalEquations(trial.train, hidden.__getitem__, len(widths), scale)
-            layers = equations.solve(alphas)
-        hidden = gaussians(trial.held_out_distances, widths).astype(np.float64)
-        return np.array([layer.scores(hidden, trial.held_out.X) for layer in layers])
+            layers = NormalEquations(trial.train, hidden, len(widths), scale).solve(alphas)
+        held_out = gaussians(trial.held_out_distances, widths).astype(np.float64, copy=False)
+        return (layer.scores(held_out, trial.held_out.X) for layer in layers)
 
     def search(self) -> SearchResult:
         """Find the width and alpha with the least weighted squared error on held-out rows."""
@@ -164,24 +180,34 @@ class NetworkFitter:
         targets, classes = samples.targets[rows], samples.classes[rows]
         sample_weights = samples.sample_weights[rows]
 
-        def evaluate(width: str | float, iterative: bool = False) -> tuple[float, SearchResult]:
-            scores = np.concatenate([self._scores(trial, width, iterative) for trial in trials], 1)
-            errors = np.square(scores - targets).sum(2) @ error_weights
-            best = errors.argmin()
-            alpha = self._alphas(iterative)[best]
-            return errors[best], SearchResult(width, alpha, classes, sample_weights, scores[best])
+        def choose(widths: list[Any], iterative: bool, max_threads: int) -> SearchResult:
+            # With many classes the scores are large, so only the best so far are kept.
+            best: list[tuple[tuple[float, int, int], SearchResult]] = []
+            lock = threading.Lock()
+
+            def try_width(index: int) -> None:
+                folds = [self._scores(trial, widths[index], iterative) for trial in trials]
+                for number, alpha in enumerate(self._alphas(iterative)):
+                    parts = [next(fold) for fold in folds]
+                    scores = np.concatenate(parts) if parts[1:] else parts[0]
+                    rank = _squared_errors(scores, targets) @ error_weights, index, number
+                    result = SearchResult(widths[index], alpha, classes, sample_weights, scores)
+                    with lock:
+                        best[:] = [min([*best, (rank, result)], key=lambda pair: pair[0])]
+
+            parallel_map(try_width, range(len(widths)), max_threads)
+            return best[0][1]
 
         width = self._options.width
         if width == "auto" and self._options.units:
             candidates = candidate_widths(trials[0].held_out_distances, self._spread)
             is_small = trials[0].centres.shape[0] < _MIN_CENTRES_FOR_THREADS
-            max_threads = 1 if is_small else _MAX_WIDTHS_AT_ONCE
-            results = parallel_map(evaluate, list(candidates), max_threads)
-            _, winner = min(results, key=lambda result: result[0])
+            at_once = 2 if targets.size > _MANY_SCORES else _MAX_WIDTHS_AT_ONCE
+            winner = choose(list(candidates), False, 1 if is_small else at_once)
             if not self._is_iterative:
                 return winner
             width = winner.width
-        return evaluate(width, self._is_iterative)[1]
+        return choose([width], self._is_iterative, 1)
 
     def fit_final(self, width: str | float, alpha: float) -> tuple[Any, Array, OutputLayer]:
         """Fit on all the rows, and return the centres, their widths and the output layer."""
@@ -192,10 +218,18 @@ class NetworkFitter:
         def hidden(rows: slice) -> Array:
             return activations(samples.X[rows], centres, widths, self._options.device)
 
-        equations: DualEquations | NormalEquations
-        if self._is_iterative:
-            whole = np.vstack([hidden(part) for part in chunks(samples.rows, len(widths))])
-            equations = DualEquations(samples, whole, self._direct_scale)
+        units, scale = len(widths), self._direct_scale
+        if not self._is_iterative:
+            layers = NormalEquations(samples, hidden, units, scale).solve(np.array([alpha]))
+            return centres, widths, next(layers)
+        if samples.total_rows > _MAX_DUAL_ROWS:
+            layer, converged = PrimalEquations(samples, hidden, units, scale).solve(alpha)
         else:
-            equations = NormalEquations(samples, hidden, len(widths), self._direct_scale)
-        return centres, widths, equations.solve(np.array([alpha]))[0]
+            whole = np.empty((samples.rows, units), common_dtype(samples.X, centres))
+            for part in chunks(samples.rows, units):
+                whole[part] = hidden(part)
+            layer, converged = DualEquations(samples, whole, scale).solve(alpha)
+        if not converged:
+            message = "the direct weights did not converge: raise alpha, or scale X's columns"
+            warn(message, ConvergenceWarning)
+        return centres, widths, layer

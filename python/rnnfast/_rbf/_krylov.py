@@ -18,11 +18,9 @@ A dual vector has an entry for each row, so every inner product of two goes thro
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base.types import Array
 from rnnfast._rbf._matrices import chunks
@@ -62,7 +60,7 @@ def _block_lanczos(
     block = _orthonormal(rhs / np.where(rhs_norms > 0, rhs_norms, 1)[:, None], 0, total)
     if len(block) == 0:
         return np.zeros((len(alphas), *rhs.shape)), True
-    basis = np.empty((_MAX_DIRECTIONS, rhs.shape[1]))  # unwritten pages take no memory
+    basis = np.empty((0, rhs.shape[1]))
     projected = np.zeros((_MAX_DIRECTIONS, _MAX_DIRECTIONS))
     projected_rhs = total(block @ rhs.T)
     size = size_at_last_check = 0
@@ -74,15 +72,16 @@ def _block_lanczos(
     while True:
         newest = slice(size, size + len(block))
         size += len(block)
+        basis.resize((size, rhs.shape[1]), refcheck=False)  # It grows in place, and has no views.
         basis[newest] = block
         remainder = multiply(block)
-        overlaps = total(remainder @ basis[:size].T)
+        overlaps = total(remainder @ basis.T)
         projected[newest, :size], projected[:size, newest] = overlaps, overlaps.T
-        remainder -= overlaps @ basis[:size]
+        remainder -= overlaps @ basis
         block = _orthonormal(remainder, 1e-14 * np.square(overlaps).sum(), total)
         if len(block):
             # Rounding leaves the block not quite orthogonal to the basis, so it is projected again.
-            block = _orthonormal(block - total(block @ basis[:size].T) @ basis[:size], 0.25, total)
+            block = _orthonormal(block - total(block @ basis.T) @ basis, 0.25, total)
         is_last = len(block) == 0 or size + len(block) > _MAX_DIRECTIONS
         # A check costs a solve of the projected system, so it waits for the basis to grow by 10%.
         if is_last or size > 1.1 * size_at_last_check:
@@ -90,19 +89,21 @@ def _block_lanczos(
             residuals = _norms(coordinates(alphas.min())[:, newest] @ remainder, total)
             converged = len(block) == 0 or bool((residuals <= tolerance * rhs_norms).all())
             if is_last or converged:
-                return np.array([coordinates(alpha) @ basis[:size] for alpha in alphas]), converged
+                return np.array([coordinates(alpha) @ basis for alpha in alphas]), converged
 
 
 class DualEquations:
     """The ridge problem of `NormalEquations`, with an unknown for each row, not for each input."""
 
     def __init__(self, samples: Samples, hidden: Array, direct_scale: float) -> None:
+        """Take over `hidden`, the units' values, and centre it in place."""
         self._samples, self._direct_scale = samples, direct_scale
         self._total = samples.total
         self._sqrt_weights = np.sqrt(samples.normalised_weights)
         self._hidden_mean, self._mean = samples.average(hidden), samples.mean()
-        self._hidden = hidden - self._hidden_mean.astype(hidden.dtype)
-        self._unit_scale = unit_scale(float(samples.average(np.square(self._hidden).sum(1))))
+        self._hidden = np.subtract(hidden, self._hidden_mean.astype(hidden.dtype), out=hidden)
+        squares = [np.square(hidden[part]).sum(1) for part in chunks(*hidden.shape)]
+        self._unit_scale = unit_scale(float(samples.average(np.concatenate(squares))))
         X = samples.X
         self._X = X if is_sparse(X) else X - self._mean.astype(X.dtype)
 
@@ -125,31 +126,31 @@ class DualEquations:
         units, direct = self._primal(duals)
         return self._centred((self._hidden @ units + self._X @ direct).T * self._sqrt_weights)
 
-    def _duals(self, alphas: Array, tolerance: float) -> tuple[Array, bool]:
-        samples = self._samples
-        rhs = (samples.targets - samples.average(samples.targets)).T * self._sqrt_weights
+    def _layers(self, alphas: Array, tolerance: float) -> Iterator[tuple[OutputLayer, bool]]:
+        """Yield each alpha's layer, and whether the iteration converged."""
+        samples, means = self._samples, self._samples.average(self._samples.targets)
         penalties = alphas / samples.total_weight
         results = [
-            _block_lanczos(self._multiply, rhs[part], penalties, tolerance, samples.total)
-            for part in chunks(len(rhs), 1, _MAX_OUTPUTS_AT_ONCE)
+            _block_lanczos(
+                self._multiply,
+                (samples.targets[:, part] - means[part]).T * self._sqrt_weights,
+                penalties,
+                tolerance,
+                samples.total,
+            )
+            for part in chunks(len(means), 1, _MAX_OUTPUTS_AT_ONCE)
         ]
-        duals, converged = zip(*results, strict=True)
-        return np.concatenate(duals, axis=1), all(converged)
+        for index in range(len(alphas)):
+            units, direct = self._primal(np.concatenate([duals[index] for duals, _ in results]))
+            bias = means - (self._hidden_mean @ units + self._mean @ direct)
+            layer = OutputLayer(units.astype(np.float64), direct, bias)
+            yield layer, all(converged for _, converged in results)
 
-    def _layer(self, duals: Array) -> OutputLayer:
-        units, direct = self._primal(duals)
-        bias = self._samples.average(self._samples.targets)
-        bias -= self._hidden_mean @ units + self._mean @ direct
-        return OutputLayer(units.astype(np.float64), direct, bias)
+    def solve_roughly(self, alphas: Array) -> Iterator[OutputLayer]:
+        """Yield a layer for each alpha, only accurate enough to compare the alphas."""
+        return (layer for layer, _ in self._layers(alphas, 0.1))
 
-    def solve_roughly(self, alphas: Array) -> list[OutputLayer]:
-        """Return a layer for each alpha, only accurate enough to compare the alphas."""
-        return [self._layer(duals) for duals in self._duals(alphas, 0.1)[0]]
-
-    def solve(self, alphas: Array) -> list[OutputLayer]:
-        solutions, converged = self._duals(alphas, 1e-2 if self._X.dtype == np.float32 else 1e-6)
-        if not converged:
-            message = "the direct weights did not converge: raise alpha, or scale X's columns"
-            # Level 6 is the caller of the estimator's `fit`.
-            warnings.warn(message, ConvergenceWarning, stacklevel=6)
-        return [self._layer(duals) for duals in solutions]
+    def solve(self, alpha: float) -> tuple[OutputLayer, bool]:
+        """Return the layer, and whether the iteration converged."""
+        tolerance = 1e-2 if self._X.dtype == np.float32 else 1e-6
+        return next(self._layers(np.array([alpha]), tolerance))

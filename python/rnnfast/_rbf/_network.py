@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -188,16 +189,20 @@ class RBFNetwork(Estimator):
         self.intercept_ = layer.bias
 
     def _scores(self, X: Any) -> Array:
-        """Return the outputs for X, as (rows, outputs). Chunks of rows bound the memory."""
+        """Return the outputs for X, as (rows, outputs)."""
+        return np.vstack(list(self._score_chunks(X)))
+
+    def _score_chunks(self, X: Any) -> Iterator[Array]:
+        """Yield the outputs for one chunk of rows at a time, which bounds the memory."""
         X = self._checked_rows(self._validated(X, reset=False))
         layer = OutputLayer(self.coef_.T, self.direct_coef_.T, self.intercept_)
         width = len(self.widths_) + (0 if is_sparse(X) else X.shape[1])
-        parts = (X[part] for part in chunks(X.shape[0], width))
+        parts = (X[part] for part in chunks(X.shape[0], max(width, len(self.intercept_))))
         if is_sparse(self.centers_) and checked_device(self.device) != "cpu":
             raise ValueError("the centres are sparse, so device must be 'cpu'")
         units = self.centers_, self.widths_, self.device
         with one_blas_thread():
-            return np.vstack([layer.scores(activations(part, *units), part) for part in parts])
+            yield from (layer.scores(activations(part, *units), part) for part in parts)
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         centres = self.centers_

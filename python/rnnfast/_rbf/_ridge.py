@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ class OutputLayer(NamedTuple):
     bias: Array
 
     def scores(self, hidden: Array, X: Any) -> Array:
-        scores = hidden @ self.unit_weights + self.bias
+        scores = hidden @ self.unit_weights
+        scores += self.bias
         if len(self.direct_weights):
             scores = scores + X @ self.direct_weights
         return np.asarray(scores)
@@ -88,7 +89,10 @@ class NormalEquations:
             sqrt_weights = np.sqrt(normalised_weights[part, None])
             inputs *= sqrt_weights
             _add_to_gram(self._gram, inputs)
-            self._moments += inputs.T @ (sqrt_weights * (samples.targets[part] - self._target_mean))
+            for outputs in chunks(len(self._target_mean), len(inputs), 2**19):
+                targets = samples.targets[part, outputs] - self._target_mean[outputs]
+                targets *= sqrt_weights
+                self._moments[:, outputs] += inputs.T @ targets
         self._gram, self._moments, shift = map(samples.total, (self._gram, self._moments, shift))
         self._gram -= np.outer(shift, shift)
         self._mean = origin + shift
@@ -106,8 +110,8 @@ class NormalEquations:
             solution[: self._units], direct, self._target_mean - self._mean @ solution
         )
 
-    def solve(self, alphas: Array) -> list[OutputLayer]:
-        """Return the layer for each alpha.
+    def solve(self, alphas: Array) -> Iterator[OutputLayer]:
+        """Return the layer for each alpha, each computed only when it is taken.
 
         One alpha is solved by Cholesky factorisation. Several alphas, or one too small for that,
         share an eigendecomposition.
@@ -118,11 +122,11 @@ class NormalEquations:
             shifted[np.diag_indices_from(shifted)] += penalties[0]
             with contextlib.suppress(linalg.LinAlgError):
                 factor = linalg.cho_factor(shifted.T, overwrite_a=True)
-                return [self._layer(linalg.cho_solve(factor, self._moments))]
+                return iter([self._layer(linalg.cho_solve(factor, self._moments))])
         values, vectors = np.linalg.eigh(self._gram)
         # Eigenvalues at the level of rounding error are dropped, as a tiny alpha would amplify
         # them.
         kept = values > 1e-15 * max(values[-1], 0)
         values, vectors = values[kept, None], vectors[:, kept]
         moments = vectors.T @ self._moments
-        return [self._layer(vectors @ (moments / (values + penalty))) for penalty in penalties]
+        return (self._layer(vectors @ (moments / (values + penalty))) for penalty in penalties)

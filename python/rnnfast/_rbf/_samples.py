@@ -35,7 +35,7 @@ def _row_hashes(X: Any) -> Array:
     sums = np.zeros(X.nnz + 1, np.uint64)
     for part in chunks(X.nnz, 1, 2**16):
         sums[1:][part] = _entry_hashes(X.data[part], X.indices[part])
-    return np.asarray(np.diff(sums.cumsum()[X.indptr]))
+    return np.asarray(np.diff(sums.cumsum(out=sums)[X.indptr]))
 
 
 def _hashes_with_targets(hashes: Array, targets: Array) -> Array:
@@ -120,12 +120,14 @@ class Samples:
 
     def average(self, values: Array) -> Array:
         """Return the weighted mean of `values`, which has an entry for each row."""
-        return np.asarray(self._ranks.sum(self.normalised_weights @ values))
+        # NumPy converts the values to float64 for the product, so it gets a chunk at a time.
+        weights, parts = self.normalised_weights, chunks(self.rows, values[:1].size)
+        return np.asarray(self._ranks.sum(sum(weights[part] @ values[part] for part in parts)))
 
     def mean(self) -> Array:
         """Return the weighted mean of the rows of X."""
         weights = self.normalised_weights
-        parts = chunks(self.rows, 1 if is_sparse(self.X) else self.X.shape[1])
+        parts = chunks(self.rows, self.X.size // self.rows)  # A sparse matrix's size is its nnz.
         return np.asarray(self._ranks.sum(sum(weights[part] @ self.X[part] for part in parts)))
 
     def total(self, part: Any) -> Any:

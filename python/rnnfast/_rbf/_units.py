@@ -49,9 +49,8 @@ def distances(X: Any, centres: Any, device: str = "cpu") -> Array:
 def gaussians(to_centres: Array, widths: Array) -> Array:
     limits = np.finfo(to_centres.dtype)
     with np.errstate(over="ignore"):
-        exponents = np.square(
-            to_centres / widths.clip(limits.tiny, limits.max).astype(to_centres.dtype)
-        )
+        exponents = to_centres / widths.clip(limits.tiny, limits.max).astype(to_centres.dtype)
+        np.square(exponents, out=exponents)
     exponents *= -0.5
     # Values below exp(-40) would add nothing to a score, and their subnormal products are slow.
     return np.asarray(np.exp(exponents.clip(-40, out=exponents), out=exponents))
