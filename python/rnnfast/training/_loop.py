@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rnnfast._base import checks
+from rnnfast._base.interrupts import sigterm_as_interrupt
 from rnnfast._base.module import Module
 from rnnfast._base.types import Communicator, PathLike, Seed
 from rnnfast._distributed import Replicas, joined
@@ -76,7 +78,8 @@ def fit(
         Each is called with the `Epoch` after it ends. Returning True ends the run.
     checkpoint : str or path, optional
         A file for the weights, the optimiser's moments, the carried state and the history. It is
-        written after each epoch, every `checkpoint_seconds` and at Ctrl-C, and stays after the run.
+        written after each epoch, every `checkpoint_seconds` and at Ctrl-C or SIGTERM, and stays
+        after the run.
     checkpoint_seconds : float, default 60.0
         The time between checkpoints within an epoch.
     resume : bool, default False
@@ -90,14 +93,15 @@ def fit(
         Fixes the order of the batches and each step's `rng`. None takes fresh entropy, and a
         resumed run uses the stored seed.
     progress : bool, default True
-        Whether to show a progress bar for each epoch, on stderr.
+        Whether to show a progress bar for each epoch, on stderr. If that is not a terminal, it gets
+        a line for each epoch, and one a minute within it.
     comm : mpi4py communicator, optional
         Trains data-parallel over its ranks, which all end with the same weights. Each rank gives
         its own `batches`, and the same optimiser, schedule and other options. Step i takes batch i
         of every rank that has so many, and averages their losses and gradients by the counts that
         `train_step` returns. Validation losses are averaged likewise. The initial weights and the
         seed are those of rank 0, which alone reads and writes the checkpoint. With several ranks,
-        Ctrl-C writes none.
+        a signal writes none.
 
     Returns
     -------
@@ -130,7 +134,7 @@ def fit(
     >>> model.state_dict()["weight"].round(1).tolist()
     [[3.0, -1.0]]
     """
-    with joined(comm):
+    with joined(comm), contextlib.ExitStack() as signals:
         replicas = Replicas(comm)
         with replicas.failing_together():
             callbacks = checks.sequence("callbacks", callbacks)
@@ -188,6 +192,8 @@ def fit(
             epoch_steps,
         )
         run.restore()
+        if file is not None and replicas.can_save_when_interrupted:
+            signals.enter_context(sigterm_as_interrupt())
         try:
             while len(run.snapshot.epochs) < epochs and not run.should_stop(patience):
                 with run.progress_bar(epochs, progress) as bar:

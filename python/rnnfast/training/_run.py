@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from rnnfast._base import checks
 from rnnfast._base.module import Module
@@ -21,6 +20,7 @@ from rnnfast._distributed import Replicas
 from rnnfast.training._checkpoint import Checkpoint, Snapshot, copy_state
 from rnnfast.training._history import Epoch, best_epoch
 from rnnfast.training._optimizers import Optimizer
+from rnnfast.training._progress import EpochProgress
 from rnnfast.training._protocols import Batches, BatchSampler, Callback, TrainStep, Validate
 
 _MAX_SKIPS_IN_A_ROW = 20
@@ -81,17 +81,12 @@ class Run:
         epochs_since_best = len(self.snapshot.epochs) - (best_epoch(self.snapshot.epochs) or 0)
         return self.snapshot.stopped or (patience is not None and epochs_since_best >= patience)
 
-    def progress_bar(self, epochs: int, shown: bool) -> tqdm[Any]:
-        return tqdm(
-            desc=f"epoch {len(self.snapshot.epochs) + 1}/{epochs}",
-            total=self.epoch_steps,
-            initial=self.snapshot.steps - self._epoch_start,
-            unit="step",
-            mininterval=0.5,
-            disable=not (shown and self.replicas.is_first),
-        )
+    def progress_bar(self, epochs: int, shown: bool) -> EpochProgress:
+        title = f"epoch {len(self.snapshot.epochs) + 1}/{epochs}"
+        done = self.snapshot.steps - self._epoch_start
+        return EpochProgress(title, done, self.epoch_steps, shown and self.replicas.is_first)
 
-    def train_epoch(self, shuffle: bool, bar: tqdm[Any]) -> None:
+    def train_epoch(self, shuffle: bool, bar: EpochProgress) -> None:
         """Take the steps that remain in the epoch, which a resumed run may enter part-way."""
         batches, order = self.batches, np.arange(self.epoch_steps)
         if shuffle:
@@ -101,13 +96,13 @@ class Run:
                 batches = batches.resampled(rng)
         for index in order[self.snapshot.steps - self._epoch_start :]:
             self._apply_gradients(*self._compute_gradients(batches, int(index)))
-            bar.set_postfix_str(f"loss {self.losses[-1]:.4f}", refresh=False)
-            bar.update()
+            bar.note(f"loss {self.losses[-1]:.4f}")
+            bar.advance()
             is_due = time.monotonic() - self._last_saved >= self.checkpoint_seconds
             if self.replicas.end_step(self.snapshot.steps, self.optimizer._last_rate, is_due):
                 self.save()
 
-    def end_epoch(self, validate: Validate | None, keep_best: bool, bar: tqdm[Any]) -> None:
+    def end_epoch(self, validate: Validate | None, keep_best: bool, bar: EpochProgress) -> None:
         """Validate, record the epoch, and keep its weights if they are the best so far."""
         finite = [loss for loss in self.losses[self._epoch_start :] if not math.isnan(loss)]
         train_loss = math.fsum(finite) / len(finite) if finite else math.nan
@@ -117,7 +112,7 @@ class Run:
             message = f"epoch {number} has a validation loss of {valid_loss}"
             warnings.warn(f"{message}, so it cannot be the best", RuntimeWarning, stacklevel=3)
         shown = "" if valid_loss is None else f", validation {valid_loss:.4f}"
-        bar.set_postfix_str(f"loss {train_loss:.4f}{shown}", refresh=False)
+        bar.note(f"loss {train_loss:.4f}{shown}")
 
         snapshot = self.snapshot
         seconds = self.replicas.broadcast(time.monotonic() - self._started)
