@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from rnnfast._cli import main
+from support import without_overrides
 
 TEXT = "the quick brown fox\n\njumps over 中文的 dogs\n" * 40
 QUICK = "--hidden-size 16 --window 16 --batch-size 4 --epochs 2 --seed 0 --quiet"
@@ -25,7 +26,7 @@ class Shell:
 
     def output(self, command):
         status, out, err = self.run(command)
-        assert (status, err) == (0, "")
+        assert (status, without_overrides(err)) == (0, "")
         return out
 
     def json(self, command):
@@ -35,6 +36,7 @@ class Shell:
         """The one line of a command that must fail, and change no file."""
         before = self.files()
         status, out, err = self.run(command)
+        err = without_overrides(err)
         assert (status, out, err.count("\n")) == (2, "", 1), err
         assert self.files() == before
         return err

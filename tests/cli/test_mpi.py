@@ -13,7 +13,7 @@ import soundfile
 
 import rnnfast as rf
 from mpi_support import ENVIRONMENT, MPIEXEC, on_two_ranks
-from support import assert_close, normal
+from support import assert_close, normal, without_overrides
 
 
 def as_job(command, **options):
@@ -23,7 +23,7 @@ def as_job(command, **options):
 def assert_matches_one_process(shell, command):
     alone, before = shell.json(f"{command} -o alone"), shell.files()
     done = as_job(f"{command} -o model --json")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, without_overrides(done.stderr)) == (0, "")
     result = json.loads(done.stdout) | {"seconds": alone["seconds"]}
     for key, value in alone.items():
         assert result[key] == (pytest.approx(value, 1e-4) if type(value) is float else value), key

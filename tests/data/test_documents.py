@@ -38,7 +38,7 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
     os.mkfifo("d/体育/pipe")
     Path("d/体育/up").symlink_to("..")
     with pytest.warns(UserWarning) as caught:
-        documents = read_labelled("d", flags())
+        documents = read_labelled(["d"], flags())
     assert documents.texts == ["x", "篮球", "足球\n比赛"]
     assert documents.labels == ["é", "体育", "体育"]
     assert [str(warning.message) for warning in caught] == [
@@ -65,19 +65,19 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
 def test_data_that_cannot_be_used_is_named(files, given, message):
     write(files)
     with pytest.raises(ValueError, match=message):
-        read_labelled("d", flags(given))
+        read_labelled(["d"], flags(given))
 
 
 @pytest.mark.parametrize(("flag", "labels"), [("--header", "aa"), ("--no-header", "kaa")])
 def test_a_doubtful_header_is_settled_by_a_flag(flag, labels):
     write({"d": "title,k\nx,a\ny,a\n"})
-    assert read_labelled("d", flags(f"{NUMBERS} {flag}")).labels == list(labels)
+    assert read_labelled(["d"], flags(f"{NUMBERS} {flag}")).labels == list(labels)
 
 
 def test_empty_texts_and_respelt_labels_are_reported():
     write({"d.csv": "text,label\nx,sport\n,sport\ny,Sport\n"})
     with pytest.warns(UserWarning) as caught:
-        assert read_labelled("d.csv", flags()).sources == ["d.csv:2", "d.csv:4"]
+        assert read_labelled(["d.csv"], flags()).sources == ["d.csv:2", "d.csv:4"]
     assert [str(warning.message) for warning in caught] == [
         "d.csv: skipped 1 with no text",
         "d.csv:4: 'Sport' and 'sport' count as two classes",
@@ -131,7 +131,7 @@ def test_real_stop_lists(data):
 def test_fudan_is_read_as_shipped(data):
     given = flags("--encoding gb18030 --encoding-errors replace")
     with pytest.warns(UserWarning, match="skipped 1 empty$"):
-        documents = read_labelled(str(data / "fudan/raw"), given)
+        documents = read_labelled([str(data / "fudan/raw")], given)
     assert (len(documents.texts), len(set(documents.labels))) == (9832, 20)
 
 

@@ -217,7 +217,7 @@ SHARED_MISTAKES = [
     ({"path": ""}, ValueError, "path must name a file or a folder"),
     ({"path": "missing.csv"}, FileNotFoundError, "missing.csv"),
     ({"text_column": -1}, ValueError, "text_column must be at least 0"),
-    ({"text_column": ["a", "b"]}, TypeError, "text_column must be a name or a position from 0"),
+    ({"text_column": ["a", 1.5]}, TypeError, "text_column must be a name or a position from 0"),
     ({"label_column": True}, TypeError, "label_column must be a name or a position from 0"),
     ({"header": 0}, TypeError, "header must be True or False"),
     ({"separator": "\\t"}, ValueError, "separator must be one character"),

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from rnnfast._cli._input_flags import add_columns, add_encoding, read_options
@@ -16,6 +16,7 @@ ROWS = [["a.wav", "one, two"], ["b.wav", 'say "三"; 四'], ["c.wav", "five"]]
 CSV = 'path,text\na.wav,"one, two"\nb.wav,"say ""三""; 四"\nc.wav,five\n'
 TSV = "".join(f"{path}\t{text}\n" for path, text in ROWS)
 JSONL = "".join(json.dumps(dict(zip(ROLES, row, strict=True))) + "\n" for row in ROWS)
+ARRAY = json.dumps([dict(zip(ROLES, row, strict=True)) for row in ROWS], indent=1)
 NUMBERS = "--path-column 1 --text-column 2"
 
 
@@ -63,6 +64,8 @@ SAME = {
     "numbers-and-header": ("t.csv", CSV, NUMBERS),
     "numbers-and-title": ("t.csv", "Recordings,\n" + CSV, NUMBERS),
     "told-of-header": ("t.tsv", "file\twords\n" + TSV, NUMBERS + " --header"),
+    "json-array": ("t.json", ARRAY, ""),
+    "json-array-on-a-line": ("t.json", ARRAY.replace("\n", ""), ""),
     "jsonl": ("t.jsonl", JSONL, ""),
     "jsonl-untidy": (
         "t.JSON",
@@ -83,14 +86,27 @@ FIELD = st.text('a中 ,;|"\t\n\u2028', max_size=6).map(lambda text: f"<{text}>")
 @given(st.lists(st.lists(FIELD, min_size=2, max_size=2), min_size=1), st.sampled_from(",;|\t"))
 def test_what_the_csv_module_writes_is_read_back(rows, separator):
     content = written([ROLES, *rows], delimiter=separator)
+    # Among tabs or pipes, lines that each look like a row are rows, and their quotes are stray.
+    records = (written([row], delimiter=separator).strip().split("\n") for row in rows)
+    merged = {
+        line.count(separator) for lines in records if lines[1:] for line in lines if line.strip()
+    }
+    assume(separator in ",;" or merged != {1})
     assert [row.fields for row in read("t.csv", content)] == rows
 
 
-def test_stray_quotes_in_tsv_join_no_rows():
-    rows = [["a", '"begins'], ["b", "between"], ["c", 'ends"']]
+@pytest.mark.parametrize("separator", "\t|")
+@pytest.mark.parametrize("first", ['"begins', '"Go," she said.'])
+def test_stray_quotes_join_no_rows(separator, first):
+    rows = [["a", first], ["b", "between"], ["c", 'ends"']]
     for title in ("", "A title\n"):
-        content = title + "".join(f"{a}\t{b}\n" for a, b in [ROLES, *rows])
+        content = title + "".join(f"{a}{separator}{b}\n" for a, b in [ROLES, *rows])
         assert [row.fields for row in read("t.tsv", content)] == rows
+
+
+def test_stray_quotes_join_no_rows_of_a_ragged_list():
+    rows = read("t.txt", 'a|"one\n\nb|two"\nc|three|\nd|four\n', NUMBERS)
+    assert [row.fields[1] for row in rows] == ['"one', 'two"', "three", "four"]
 
 
 def test_rows_know_their_lines_and_may_be_long():
@@ -108,7 +124,10 @@ def test_json_scalars_become_text():
     ("name", "content", "flags", "message"),
     [
         ("t.csv", CSV + "d.wav,six, seven\n", "", "t.csv, line 5 has 3 fields"),
-        ("t.csv", "path,text,\nd.wav,six, seven\n", "", "t.csv, line 2 has 3 fields"),
+        ("t.csv", "path,text,\nd.wav,six, seven,\n", "", "t.csv, line 2 has 4 fields"),
+        ("t.json", ARRAY[:-2], "", "t.json, line 13 is not JSON"),
+        ("t.json", ARRAY + "\n[]", "", "t.json, line 13 is not JSON"),
+        ("t.csv", CSV, "--text-column text --text-column 2", "must be different columns"),
         ("t.csv", CSV + "d.wav\n", "", "t.csv, line 5 ends before the text"),
         ("t.csv", CSV + 'd.wav,"six\ne.wav,x\n', "", "t.csv, line 5: a quoted field"),
         ("t.csv", "path,text,text\na,b,c\n", "", "t.csv, line 1: 2 columns are named 'text'"),
@@ -139,3 +158,30 @@ def test_a_fault_is_named(name, content, flags, message):
 def test_the_separator_can_be_given():
     rows = read("t.txt", "a;1,5\nb;2,5\n", NUMBERS + " --separator semicolon")
     assert [row.fields for row in rows] == [["a", "1,5"], ["b", "2,5"]]
+
+
+def test_text_in_unnamed_columns_is_reported():
+    with pytest.warns(UserWarning, match="no name are ignored.*1 of the rows, such as line 3"):
+        rows = read("t.csv", "path,text,,\na,one,,\nb,two, spilt,\n")
+    assert [row.fields for row in rows] == [["a", "one"], ["b", "two"]]
+    assert read("t.csv", "path,x,\na,one,two\n", "--text-column 3")[0].fields == ["a", "two"]
+
+
+def test_the_records_of_an_array_know_their_lines():
+    assert [row.line for row in read("t.json", ARRAY)] == [2, 6, 10]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "body,path,title\ntwo,a,one\nfour,b,\n"),
+        (
+            "t.json",
+            '[{"body": "two", "path": "a", "title": "one"}, '
+            '{"body": "four", "path": "b", "title": null}]',
+        ),
+    ],
+)
+def test_text_columns_are_joined_in_the_order_given(name, content):
+    rows = read(name, content, "--text-column title --text-column body")
+    assert [row.fields for row in rows] == [["a", "one two"], ["b", "four"]]

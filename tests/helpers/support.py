@@ -138,6 +138,11 @@ def run_python(code, **environment):
     return result.stdout.strip()
 
 
+def without_overrides(stderr):
+    """Many tests override a flag of a shared command line, which gives a warning."""
+    return re.sub(r"rnnfast: warning: -.* is ignored, as -.* comes later\n", "", stderr)
+
+
 def examples_of(page, language="python"):
     text = page.read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

@@ -5,10 +5,15 @@ from __future__ import annotations
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from rnnfast._cli._flags import flag_of
+from rnnfast._cli._repeats import Store, Switch
 from rnnfast._data.messages import Spelling
 from rnnfast._data.options import ENCODING_ERRORS, SEPARATORS, ReadOptions
+from rnnfast._io.tensor_file import open_tensors
+
+_COLUMNS_KEY = "columns"
 
 
 class _FlagSpelling(Spelling):
@@ -39,15 +44,17 @@ def add_encoding(parser: argparse._ActionsContainer) -> None:
 
 def add_columns(parser: argparse._ActionsContainer, roles: Sequence[str]) -> None:
     for role in roles:
+        joining = "; repeat it to join columns" if role == "text" else ""
         parser.add_argument(
             f"--{role}-column",
             type=_name_or_number,
+            action="append" if role == "text" else Store,
             metavar="C",
-            help=f"a name, or a number from 1 (default: {role})",
+            help=f"a name, or a number from 1{joining} (default: {role}, or a model's own)",
         )
     parser.add_argument(
         "--header",
-        action=argparse.BooleanOptionalAction,
+        action=Switch,
         help="whether a table whose columns are given by number has a header",
     )
     parser.add_argument(
@@ -67,3 +74,26 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         given["separator"] = SEPARATORS[given["separator"]]
     given["alignments"] = tuple(given.get("alignments") or ())
     return ReadOptions(**given, spelling=_FlagSpelling())
+
+
+def columns_note(args: argparse.Namespace) -> dict[str, object]:
+    """Return the entry of a model file's header that records the columns that it was trained on."""
+    columns = read_options(args).given_columns()
+    return {_COLUMNS_KEY: columns} if columns else {}
+
+
+def columns_note_in(path: str) -> dict[str, Any]:
+    """Return that entry from a model file, if it has one."""
+    with open_tensors(path) as (header, _):
+        columns = {role: tuple(given) for role, given in header.get(_COLUMNS_KEY, {}).items()}
+        for role, given in columns.items():
+            is_several = len(given) > 1 and role != "text"
+            if is_several or not all(isinstance(column, str | int) for column in given):
+                raise ValueError(f"its {role} column is neither a name nor a number")
+    return {_COLUMNS_KEY: columns} if columns else {}
+
+
+def read_options_of_model(args: argparse.Namespace) -> ReadOptions:
+    """Collect the input flags, with the columns that the command's model was trained on."""
+    columns = columns_note_in(args.model).get(_COLUMNS_KEY, {})
+    return dataclasses.replace(read_options(args), trained_columns=columns)

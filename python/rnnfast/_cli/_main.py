@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
 import re
@@ -13,13 +14,16 @@ from typing import Any, NoReturn
 
 from rnnfast import __version__
 from rnnfast._base.extras import MissingExtraError
+from rnnfast._base.interrupts import Terminated, sigterm_as_interrupt
 from rnnfast._cli import add, convert, demo, info, lm, speech, text
 from rnnfast._cli._flags import flag_of
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
+from rnnfast._cli._repeats import Store
 from rnnfast._cli.bench import command as bench
 
 _USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, FloatingPointError, MissingExtraError)
 _INTERRUPTED_STATUS = 130  # as a shell reports SIGINT
+_TERMINATED_STATUS = 143  # as a shell reports SIGTERM
 _CLOSED_PIPE_STATUS = 141  # as a shell reports SIGPIPE
 _ABOUT_AN_ARGUMENT = re.compile(r"\w+(?= (must|needs|does not apply) )")
 
@@ -28,6 +32,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a similar flag is added.
         super().__init__(**{"allow_abbrev": False, **options})
+        self.register("action", None, Store)
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message} (see {self.prog} --help)")
@@ -44,6 +49,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, or else in `sys.argv`, and return the exit status."""
+    with contextlib.ExitStack() as signals:
+        return _run(argv, signals)
+
+
+def _run(argv: Sequence[str] | None, signals: contextlib.ExitStack) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A sample may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -51,18 +61,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             build_parser().parse_args(argv, args)
+            # A rank that waits for another runs no Python, so it would never answer the signal.
+            if "resume" in args and not args.mpi:
+                signals.enter_context(sigterm_as_interrupt())
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 args.run(args)
         finally:
             _flush_stdout()
-    except (
-        SystemExit
-    ) as exit_request:  # after --help, --version or an error that is already printed
+    except SystemExit as exit_request:
+        # This follows --help, --version or an error that is already printed.
         return int(exit_request.code or 0)
     except KeyboardInterrupt as interrupt:
         print_notice(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
-        return _INTERRUPTED_STATUS
+        return _TERMINATED_STATUS if isinstance(interrupt, Terminated) else _INTERRUPTED_STATUS
     except BrokenPipeError:
         return _CLOSED_PIPE_STATUS
     except _USER_ERRORS as error:

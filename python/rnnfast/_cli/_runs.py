@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rnnfast import save
 from rnnfast._cli import _plot
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import columns_note, read_options
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._data import text_files
 from rnnfast._distributed import Ranks, launched_job, read_own_lines
 from rnnfast._io.atomic import remove_partials
+from rnnfast._save_load import save_with_notes
 from rnnfast.training import CHECKPOINT_SECONDS
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
@@ -93,7 +93,7 @@ class TrainingRun:
             return
         args = self._args
         remove_partials(args.output)
-        save(result.model, args.output)
+        save_with_notes(result.model, args.output, columns_note(args))
         if args.plot is not None:
             curve = _plot.learning_curve(result.history, result.model.rnn, unit)
             _plot.save_figure(curve, args.plot)
@@ -102,12 +102,16 @@ class TrainingRun:
 
 
 @contextlib.contextmanager
-def resumable(args: argparse.Namespace, inputs: Mapping[str, str | None]) -> Iterator[TrainingRun]:
+def resumable(
+    args: argparse.Namespace, inputs: Mapping[str, Sequence[str | None]]
+) -> Iterator[TrainingRun]:
     """Check the files that a run will write, and say how to resume it if it is interrupted."""
     checkpoint = _checkpoint(args)
 
     def prepare() -> bool:
-        require_outputs(outputs(args), inputs)
+        for role, paths in inputs.items():
+            for path in paths:
+                require_outputs(outputs(args), {role: path})
         if args.plot is not None:
             _plot.require_plottable(args.plot)
         return _should_resume(args, checkpoint)
@@ -116,9 +120,9 @@ def resumable(args: argparse.Namespace, inputs: Mapping[str, str | None]) -> Ite
         run = TrainingRun(args, ranks.on_first(prepare), ranks)
         try:
             yield run
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             if checkpoint.exists():
-                raise KeyboardInterrupt(
+                raise type(interrupt)(
                     f"run the same command with --resume to go on from {checkpoint}"
                 ) from None
             raise

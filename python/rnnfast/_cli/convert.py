@@ -6,11 +6,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from rnnfast import load, save, with_precision
+from rnnfast import load, with_precision
 from rnnfast._base.checks import PRECISIONS
 from rnnfast._cli._flags import add_json
+from rnnfast._cli._input_flags import columns_note_in
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
+from rnnfast._save_load import save_with_notes
 
 
 def register(commands: Any) -> None:
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     except TypeError as error:
         kind = type(model).__name__
         raise ValueError(f"{args.model} holds a {kind}, which has no other precision") from error
-    save(converted, args.output)
+    save_with_notes(converted, args.output, columns_note_in(args.model))
     before, after = (Path(path).stat().st_size for path in (args.model, args.output))
     if args.json:
         print_json({"precision": args.precision, "bytes": after, "original_bytes": before})

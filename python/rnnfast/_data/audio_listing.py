@@ -37,3 +37,10 @@ class AudioListing:
         self.origins.append(origin)
         self.audio.append(audio)
         self.targets.append(target)
+
+    def extend(self, other: AudioListing) -> None:
+        self.names += other.names
+        self.origins += other.origins
+        self.audio += other.audio
+        self.targets += other.targets
+        self.index_files += other.index_files

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,39 +57,41 @@ def _append(documents: Documents, source: str, text: str, label: str = "") -> No
     documents.sources.append(source)
 
 
-def read_labelled(path: str, options: ReadOptions) -> Documents:
-    """Read a folder of class folders, or a table of texts and labels."""
-    skipped = Skipped()
-    if path != STDIN and Path(path).is_dir():
-        documents = _read_class_folders(Path(path), options, skipped)
-    else:
-        documents = _read_labelled_table(path, options, skipped)
-    report_skipped(name_of(path), len(documents.texts), "documents", skipped)
+def read_labelled(paths: Sequence[str], options: ReadOptions) -> Documents:
+    """Read folders of class folders, and tables of texts and labels, as one corpus."""
+    documents = Documents([], [], [])
+    for path in paths:
+        before, skipped = len(documents.texts), Skipped()
+        if path != STDIN and Path(path).is_dir():
+            _add_class_folders(documents, Path(path), options, skipped)
+        else:
+            _add_labelled_table(documents, path, options, skipped)
+        report_skipped(name_of(path), len(documents.texts) - before, "documents", skipped)
     warn_of_respellings(documents.labels, documents.sources)
     return documents
 
 
-def _read_class_folders(root: Path, options: ReadOptions, skipped: Skipped) -> Documents:
-    documents = Documents([], [], [])
+def _add_class_folders(
+    documents: Documents, root: Path, options: ReadOptions, skipped: Skipped
+) -> None:
     for folder in class_folders(root, skipped):
         before = len(documents.texts)
         for source, text in _texts_in_folder(folder, options, skipped):
             _append(documents, source, text, folder.name)
         if len(documents.texts) == before:
             skipped["folders with no document"] += 1
-    return documents
 
 
-def _read_labelled_table(path: str, options: ReadOptions, skipped: Skipped) -> Documents:
-    documents, name = Documents([], [], []), name_of(path)
-    table = read_table(path, options, ("text", "label"))
+def _add_labelled_table(
+    documents: Documents, path: str, options: ReadOptions, skipped: Skipped
+) -> None:
+    name, table = name_of(path), read_table(path, options, ("text", "label"))
     check_label_column(table, name, "text", options.spelling)
     for line, (text, label) in table.rows:
         if text:
             _append(documents, f"{name}:{line}", text, label)
         else:
             skipped["with no text"] += 1
-    return documents
 
 
 def _texts_in_folder(

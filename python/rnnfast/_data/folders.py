@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from rnnfast._data.messages import warn
+from rnnfast._base.warning import warn
 
 _SYSTEM_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r")
 _SPLITS = {"train", "training", "test", "testing", "valid", "validation", "val", "dev"}

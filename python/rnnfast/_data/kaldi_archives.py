@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import gzip
 import os
@@ -204,7 +205,8 @@ def _read_labels(file: BufferedReader | gzip.GzipFile) -> Array:
         if b"\r" in line:
             raise ValueError("lines end in CR alone: save the file with LF line ends")
         try:
-            return np.array([int(word) for word in line.split()], "i4")
+            # NumPy 1.26 would wrap a label that is too large, but `array` refuses it.
+            return np.array(array.array("i", map(int, line.split())), "i4")
         except (ValueError, OverflowError) as error:
             raise ValueError("the labels are not all 32-bit integers") from error
     if file.read(2) != _BINARY or (count := int(_read_integers(file, 1)[0])) < 0:

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rnnfast._base import checks
 from rnnfast._base.types import Array
 from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.clip import Clip
@@ -128,16 +129,17 @@ def _read_clips(scp: Path, options: ReadOptions) -> dict[str, _Entry]:
     segments = _read_entries(scp.with_name("segments"), options)
     for segment in segments.values():
         try:
-            key, first, last = segment.value.split()
+            key, first, last, *rest = segment.value.split()
             start, end = float(first), float(last)
+            channel = checks.integer("channel", int(" ".join(rest)), 0) if rest else None
         except ValueError as error:
             raise ValueError(
                 f"{segment.origin} must be an id, a recording, and a start and an end in seconds, "
-                "such as: utt1 rec1 0.5 2.25"
+                "such as: utt1 rec1 0.5 2.25. A channel, from 0, may follow"
             ) from error
         if key not in recordings:
             raise ValueError(f"{segment.origin}: {scp} has no recording {key!r:.60}")
-        segment.value = Clip(recordings[key].value.path, start, None if end == -1 else end)
+        segment.value = Clip(recordings[key].value.path, start, None if end == -1 else end, channel)
     return segments
 
 

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from rnnfast._data.audio_listing import AudioListing
-from rnnfast._data.labels import check_label_column
+from rnnfast._data.clip import Clip
+from rnnfast._data.labels import check_label_column, possible_header
 from rnnfast._data.options import ReadOptions
 from rnnfast._data.tables import names_in_header, read_table
 
 _TARGETS = ("text", "label")  # each names both a column and a task
+# The comma may be a decimal one, except in the likes of 1,500, where it may mark thousands.
+_SECONDS = re.compile(r"(?![1-9]\d{0,2},\d{3}$)(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def task_of(path: str, options: ReadOptions) -> str:
     """Infer the task from the column that the caller chose, or else from the header."""
     spelling = options.spelling
-    given = [role for role in _TARGETS if options.column(role) is not None]
+    given = [role for role in _TARGETS if options.columns(role)]
     found = given or names_in_header(path, options, "path", _TARGETS)
     if len(found) > 1:
         raise ValueError(
@@ -35,16 +39,22 @@ def read_manifest(path: str, options: ReadOptions, task: str | None) -> AudioLis
     """Read the paths and the targets of `task`, or only the paths if it is None."""
     if task == "frames":
         raise ValueError(f"{path} is a table, but labels for frames need a Kaldi data directory")
-    table = read_table(path, options, ("path",) if task is None else ("path", task))
+    roles = ("path",) if task is None else ("path", task)
+    table = read_table(path, options, roles, optional=("offset", "duration"))
     if task == "label":
         check_label_column(table, path, "path", options.spelling)
+    if table.may_begin_with_header and len(table.rows) > 1:
+        first, second = (Path(row.fields[0]).suffix for row in table.rows[:2])
+        if second and not first:
+            raise possible_header(path, table.rows[0].line, "it names no file", options.spelling)
     listing = AudioListing(task, index_files=[Path(path)])
-    for line, (audio, *target) in table.rows:
+    for line, (audio, *target, offset, duration) in table.rows:
         origin = f"{path}, line {line}"
         if not audio:
             raise ValueError(f"{origin} has no path: add one, or remove the line")
         if all(target):
-            listing.add(audio, origin, _audio_path(audio, Path(path).parent), *target)
+            file = _audio_path(audio, Path(path).parent)
+            listing.add(audio, origin, _part_of(file, offset, duration, origin), *target)
         else:
             # An empty transcript more often means "not yet transcribed" than silence.
             listing.skipped["with no text"] += 1
@@ -55,3 +65,21 @@ def _audio_path(audio: str, folder: Path) -> Path:
     if "\\" in audio and not (folder / audio).exists():
         audio = audio.replace("\\", "/")  # the manifest was made on Windows
     return folder / audio
+
+
+def _part_of(file: Path, offset: str, duration: str, origin: str) -> Path | Clip:
+    """Return the span of the file that a row's fields give, in seconds."""
+    if not offset:
+        # A duration alone usually describes the whole file, perhaps in another unit or form.
+        seconds = _seconds(duration)
+        return Clip(file, 0.0, seconds, may_end_early=True) if seconds else file
+    start, seconds = _seconds(offset), _seconds(duration)
+    if start is None or (duration and seconds is None):
+        column, value = ("offset", offset) if start is None else ("duration", duration)
+        raise ValueError(f"{origin}: the {column} must be seconds, such as 1.5, got {value!r:.40}")
+    # By convention, a duration of 0 reaches to the end.
+    return Clip(file, start, start + seconds if seconds else None)
+
+
+def _seconds(field: str) -> float | None:
+    return float(field.replace(",", ".")) if _SECONDS.fullmatch(field) else None

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import warnings
-
 
 class Spelling:
     """Writes an option in a message as a Python caller would type it.
@@ -26,11 +23,3 @@ class Spelling:
 
     def ways_to_give_a_column(self) -> str:
         return f"by name or as a number from {self.first_column}"
-
-
-def warn(message: str) -> None:
-    """Issue a warning that points at the line outside rnnfast that made the call."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("rnnfast."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rnnfast._data.messages import Spelling
@@ -17,7 +18,7 @@ class ReadOptions:
     """How to read a user's files. A reader ignores the options that do not apply to its input.
 
     None leaves a choice to the reader. A column is a name, or a number that counts from
-    `spelling.first_column`.
+    `spelling.first_column`. Several text columns are joined.
     """
 
     encoding: str = "utf-8"
@@ -27,14 +28,20 @@ class ReadOptions:
     header: bool | None = None
     separator: str | None = None  # one character
     path_column: str | int | None = None
-    text_column: str | int | None = None
+    text_column: Sequence[str | int] | None = None
     label_column: str | int | None = None
     alignments: tuple[str, ...] = ()  # files that replace a Kaldi directory's ali.*
     scp: str | None = None  # one of SCP_FILES
+    # By role, these are the columns that a model was trained on. They come before the defaults.
+    trained_columns: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
 
-    def column(self, role: str) -> str | int | None:
-        """Return the column that the caller gave for "path", "text" or "label"."""
-        return {"path": self.path_column, "text": self.text_column, "label": self.label_column}[
-            role
-        ]
+    def columns(self, role: str) -> tuple[str | int, ...]:
+        """Return the columns that the caller gave for "path", "text" or "label", if any."""
+        if role == "text":
+            return tuple(self.text_column or ())
+        given = self.path_column if role == "path" else self.label_column
+        return () if given is None else (given,)
+
+    def given_columns(self) -> dict[str, tuple[str | int, ...]]:
+        return {role: given for role in ("path", "text", "label") if (given := self.columns(role))}

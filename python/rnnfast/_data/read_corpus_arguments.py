@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import reprlib
+from collections.abc import Iterable
 
 from rnnfast._base import checks
 from rnnfast._data.options import ENCODING_ERRORS, SEPARATORS, ReadOptions
@@ -28,7 +29,7 @@ ENCODING_DOC = """
 """
 
 
-def checked_path(name: str, value: object) -> str:
+def _checked_path(name: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str):
         raise TypeError(f"{name} must be a str or an os.PathLike, got {reprlib.repr(value)}")
@@ -36,6 +37,16 @@ def checked_path(name: str, value: object) -> str:
         raise ValueError(f"{name} must name a file or a folder, got {reprlib.repr(path)}")
     # Only on a command line does "-" mean the standard input.
     return f"./{path}" if path == STDIN else path
+
+
+def checked_paths(name: str, given: object) -> tuple[str, ...]:
+    """Check one path or several."""
+    if isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable):
+        return (_checked_path(name, given),)
+    paths = tuple(_checked_path(f"each of {name}", path) for path in given)
+    if not paths:
+        raise ValueError(f"{name} must name at least one file")
+    return paths
 
 
 def checked_options(
@@ -48,9 +59,13 @@ def checked_options(
     encoding: object,
     encoding_errors: str,
 ) -> ReadOptions:
+    several = text_column if isinstance(text_column, list | tuple) else [text_column]
+    if not several:
+        raise ValueError("text_column must name at least one column")
+    texts = [_checked_column("text_column", column) for column in several]
     return ReadOptions(
         path_column=_checked_column("path_column", path_column),
-        text_column=_checked_column("text_column", text_column),
+        text_column=[column for column in texts if column is not None] or None,
         label_column=_checked_column("label_column", label_column),
         header=None if header is None else checks.flag("header", header),
         separator=None if separator is None else _checked_separator(separator),

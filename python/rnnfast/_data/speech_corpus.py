@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rnnfast._data import audio_folders, kaldi_directory, manifests
@@ -12,11 +13,20 @@ from rnnfast._data.options import ReadOptions
 from rnnfast._data.tables import FORMAT_OF_SUFFIX, WORKBOOKS
 from rnnfast._data.text_files import STDIN
 
-LAYOUTS = "a manifest (CSV, TSV or JSON Lines), a folder of class folders, or a Kaldi directory"
+LAYOUTS = "a manifest (CSV, TSV or JSON), a folder of class folders, or a Kaldi directory"
 
 
-def read_with_targets(path: str, options: ReadOptions, task: str | None) -> AudioListing:
-    """List the audio and the targets of `task`. If that is None, infer it from the data."""
+def read_with_targets(paths: Sequence[str], options: ReadOptions, task: str | None) -> AudioListing:
+    """List the audio and the targets of `task`. If that is None, infer it from the first path."""
+    listing = _read_one(paths[0], options, task)
+    for path in paths[1:]:
+        listing.extend(_read_one(path, options, listing.task))
+    if listing.task == "label":
+        warn_of_respellings(listing.targets, listing.origins)
+    return listing
+
+
+def _read_one(path: str, options: ReadOptions, task: str | None) -> AudioListing:
     if options.alignments:
         if task not in (None, "frames"):
             raise ValueError(
@@ -44,8 +54,6 @@ def read_with_targets(path: str, options: ReadOptions, task: str | None) -> Audi
             raise ValueError(f"the manifest must be a plain file, got {path}")
         listing = manifests.read_manifest(path, options, task or manifests.task_of(path, options))
     report_skipped(path, len(listing.audio), "recordings", listing.skipped)
-    if listing.task == "label":
-        warn_of_respellings(listing.targets, listing.origins)
     return listing
 
 

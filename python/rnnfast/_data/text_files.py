@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +16,11 @@ _ENCODINGS = "such as gb18030, cp1252, utf-16 or utf-16-le"
 
 def name_of(path: str | Path) -> str:
     return "stdin" if path == STDIN else str(path)
+
+
+def names_of(paths: Sequence[str]) -> str:
+    """Name the data that these inputs make together."""
+    return " + ".join(map(name_of, paths))
 
 
 def decode(

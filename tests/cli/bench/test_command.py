@@ -5,6 +5,7 @@ import pytest
 
 from rnnfast._cli import main
 from rnnfast._cli.bench.compare import BLAS_OVERRIDES
+from support import without_overrides
 
 QUICK = ["bench", "--seconds", "0", "--threads", "1"]
 
@@ -72,4 +73,4 @@ def test_a_mistake_is_one_line(capsys, arguments, message):
     out, err = capsys.readouterr()
     assert out == ""
     assert message in err
-    assert err.count("\n") == 1
+    assert without_overrides(err).count("\n") == 1

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = {"the text": args.text, "the validation text": args.valid}
+    inputs = {"the text": [args.text], "the validation text": [args.valid]}
     with _runs.resumable(args, inputs) as training:
         with naming_short_text(args.text):
             result = train(

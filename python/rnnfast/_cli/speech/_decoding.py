@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._cli._flags import add_precision
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import read_options, read_options_of_model
 from rnnfast._cli._loading import load_as
 from rnnfast._data.options import ReadOptions
 from rnnfast._data.word_lists import read_headwords
@@ -50,7 +50,7 @@ def load_model(args: argparse.Namespace) -> AcousticModel:
 def read_options_for(model: AcousticModel, args: argparse.Namespace) -> ReadOptions:
     """Return the input flags, with the .scp file of a Kaldi directory that suits the model."""
     scp = "feats" if model._features.sample_rate is None else "wav"
-    return dataclasses.replace(read_options(args), scp=scp)
+    return dataclasses.replace(read_options_of_model(args), scp=scp)
 
 
 def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:

@@ -20,9 +20,9 @@ _TITLES = {"wer": "WER", "cer": "CER", "accuracy": "accuracy", "macro_f1": "macr
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s MODEL DATA [options]"
+    parser.usage = "%(prog)s MODEL DATA... [options]"
     parser.add_argument("model", metavar="MODEL", help="a model file or checkpoint")
-    parser.add_argument("data", metavar="DATA", help=speech_corpus.LAYOUTS)
+    parser.add_argument("data", nargs="+", metavar="DATA", help=speech_corpus.LAYOUTS)
     _decoding.add_flags(parser)
     add_input_flags(parser, targets=True)
     add_quiet(parser)

@@ -18,6 +18,7 @@ from rnnfast._data import speech_corpus
 from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.labels import require_classes
 from rnnfast._data.options import SCP_FILES
+from rnnfast._data.text_files import names_of
 from rnnfast.speech import ARGUMENTS
 
 if TYPE_CHECKING:
@@ -28,12 +29,17 @@ _UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DATA -o MODEL [options]"
+    parser.usage = "%(prog)s DATA... -o MODEL [options]"
     add = parser.add_argument
-    add("data", metavar="DATA", help=speech_corpus.LAYOUTS)
+    add("data", nargs="+", metavar="DATA", help=speech_corpus.LAYOUTS)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
-    add("--valid", metavar="DATA", help="data to validate on (default: a part of DATA)")
+    add(
+        "--valid",
+        action="append",
+        metavar="DATA",
+        help="data to validate on; may be repeated (default: a part of DATA)",
+    )
     add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
     _runs.add_flags(parser)
     add_seed(parser)
@@ -47,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rnnfast.speech import train
 
-    inputs = {"the data": args.data, "the validation data": args.valid}
+    inputs = {"the data": args.data, "the validation data": args.valid or []}
     with _runs.resumable(args, inputs) as training:
         keywords = training.keywords
         with training.reading():
@@ -67,18 +73,18 @@ def run(args: argparse.Namespace) -> None:
         training.finish(result, unit, lambda: _print_result(result, len(data.audio), args))
 
 
-def _read(path: str, args: argparse.Namespace, task: str | None) -> AudioListing:
+def _read(paths: list[str], args: argparse.Namespace, task: str | None) -> AudioListing:
     """Read the data, and check that no output would overwrite one of its files."""
-    data = speech_corpus.read_with_targets(path, read_options(args), task)
+    data = speech_corpus.read_with_targets(paths, read_options(args), task)
     audio = (getattr(source, "path", source) for source in data.audio)
     require_not_among(_runs.outputs(args), {*data.index_files, *audio})
     return data
 
 
 def _share(
-    data: AudioListing, path: str, training: _runs.TrainingRun
+    data: AudioListing, paths: list[str], training: _runs.TrainingRun
 ) -> tuple[list[Any], list[Any]]:
-    own = training.share_of(data.names, path)
+    own = training.share_of(data.names, names_of(paths))
     return data.audio[own], data.targets[own]
 
 

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING
 from rnnfast._cli._loading import load_as
 from rnnfast._cli.text._duplicates import FINGERPRINT_BYTES
 from rnnfast._io.atomic import remove_partials
-from rnnfast._io.tensor_file import open_tensors, write_tensors
+from rnnfast._io.tensor_file import open_tensors
+from rnnfast._save_load import save_with_notes
 
 if TYPE_CHECKING:
     from rnnfast.text import TextClassifier
 
 _KEY = "trained_on"
-_MAX_FINGERPRINTS = 1_000_000  # safetensors limits the size of a header
 
 
-def save_model(model: TextClassifier, trained_on: list[bytes], path: str) -> None:
-    header, tensors = model._contents()
-    packed = base64.b64encode(b"".join(sorted(set(trained_on))[:_MAX_FINGERPRINTS])).decode()
+def save_model(
+    model: TextClassifier, trained_on: list[bytes], notes: dict[str, object], path: str
+) -> None:
+    packed = base64.b64encode(b"".join(sorted(set(trained_on)))).decode()
     remove_partials(path)
-    write_tensors(path, header | {_KEY: packed}, tensors)
+    save_with_notes(model, path, notes | {_KEY: packed})
 
 
 def load_model(path: str) -> TextClassifier:

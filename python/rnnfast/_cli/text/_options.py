@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rnnfast._base import checks
 from rnnfast._cli._flags import add_seed
 from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._repeats import Switch
 from rnnfast._data.word_lists import read_dictionary, read_words
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def add_options(
     add = parser.add_argument_group("network").add_argument
     add("--n-centers", type=int, metavar="N", help="RBF units; 0 leaves the direct weights alone")
     add("--centers", choices=with_centers, help="where they come from")
-    add("--direct", action=argparse.BooleanOptionalAction, help="weights from terms to classes")
+    add("--direct", action=Switch, help="weights from terms to classes")
     add("--alpha", type=float, metavar="X", help="the ridge penalty")
     add("--class-weight", choices=("balanced", "none"), help="balanced lifts small classes")
     add_seed(parser, 0)

@@ -14,6 +14,7 @@ from rnnfast._cli.text._duplicates import fingerprints, hold_out, warn_of_overla
 from rnnfast._cli.text._inputs import DATA_HELP, add_input_flags
 from rnnfast._data.documents import Documents, read_labelled
 from rnnfast._data.labels import check_known_classes, require_classes
+from rnnfast._data.text_files import names_of
 
 if TYPE_CHECKING:
     from rnnfast._cli.text._experiment import ExperimentResult
@@ -29,10 +30,12 @@ _MAX_DOCUMENTS_AS_CENTERS = 5000  # training time is cubic in the number of cent
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DATA [--test DATA] [options]"
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.usage = "%(prog)s DATA... [--test DATA] [options]"
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--test", metavar="DATA", help="the documents to score on")
+    add(
+        "--test", action="append", metavar="DATA", help="the documents to score on; may be repeated"
+    )
     add(
         "--holdout",
         type=float,
@@ -81,7 +84,9 @@ def _split(args: argparse.Namespace) -> tuple[Documents, Documents]:
     if args.test is None:
         train, test = hold_out(train, args.holdout, args.seed)
         if not test.texts:
-            raise ValueError(f"{args.data} has too few documents to hold any out: add --test")
+            raise ValueError(
+                f"{names_of(args.data)} has too few documents to hold any out: add --test"
+            )
         return train, test
     test = read_labelled(args.test, options)
     check_known_classes(test.labels, sorted(set(train.labels)), args.test, "document")

@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from rnnfast._cli import _plot
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text import _confusion
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s MODEL DATA [options]"
+    parser.usage = "%(prog)s MODEL DATA... [options]"
     parser.add_argument("model", metavar="MODEL", help="a model file")
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
     parser.add_argument(
         "--plot", metavar="FILE", help="draw the confusion matrix, as .png, .svg or .pdf"
     )
@@ -35,13 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rnnfast._cli.text._metrics import score
 
-    require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": args.data})
+    for path in args.data:
+        require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": path})
     if args.plot is not None:
         _plot.require_plottable(args.plot)
     model = load_model(args.model)
     # A model that was trained from Python may have numbers as its classes.
     classes = list(map(str, model.classes_))
-    documents = read_labelled(args.data, read_options(args))
+    documents = read_labelled(args.data, read_options_of_model(args))
     count = len({*classes, *documents.labels})
     if args.plot is not None and count > _confusion.MAX_CLASSES:
         raise ValueError(

@@ -7,7 +7,7 @@ import time
 import warnings
 
 from rnnfast._base import checks
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._printing import print_columns, print_json, shortened
 from rnnfast._cli.text._inputs import add_input_flags
 from rnnfast._cli.text._model_file import load_model
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     count = checks.integer("top", args.top, 1)
     model = load_model(args.model)
-    options = read_options(args)
+    options = read_options_of_model(args)
     query = args.query if args.query_file is None else read_text(args.query_file, options)
     if not model.transform([query]).nnz:
         raise ValueError("the query has none of the model's terms: try other words")

@@ -10,7 +10,7 @@ import time
 import warnings
 from typing import Any, TextIO
 
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, shortened
 from rnnfast._cli.text._inputs import add_input_flags
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output is not None and args.output.lower().endswith(WORKBOOKS):
         raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
     model = load_model(args.model)
-    documents = read_unlabelled(paths, read_options(args))
+    documents = read_unlabelled(paths, read_options_of_model(args))
     require_not_among({"the output": args.output}, documents.sources)
     started = time.perf_counter()
     probabilities: Any = model.predict_proba(documents.texts) if documents.texts else []

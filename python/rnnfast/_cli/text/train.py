@@ -6,7 +6,7 @@ import argparse
 import time
 
 from rnnfast._cli._flags import add_quiet
-from rnnfast._cli._input_flags import read_options
+from rnnfast._cli._input_flags import columns_note, read_options
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.text import _options
@@ -19,8 +19,8 @@ from rnnfast._data.labels import require_classes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DATA -o MODEL [options]"
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.usage = "%(prog)s DATA... -o MODEL [options]"
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
     )
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    for path in (args.data, *_options.word_files(args)):
+    for path in (*args.data, *_options.word_files(args)):
         require_outputs({"the model": args.output}, {"an input": path})
     model = _options.classifier(args)
     documents = read_labelled(args.data, read_options(args))
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         model.fit(documents.texts, documents.labels)
     seconds = time.perf_counter() - started
     trained_on = fingerprints(documents)
-    save_model(model, trained_on, args.output)
+    save_model(model, trained_on, columns_note(args), args.output)
 
     count, features = len(trained_on), len(model.vocabulary_)
     copies = count - len(set(trained_on))

@@ -1,4 +1,4 @@
-"""Reads chosen columns of a user's CSV, TSV or JSON Lines file.
+"""Reads chosen columns of a user's CSV, TSV or JSON file.
 
 A reader asks for columns by role: "path", "text" or "label". An option such as `text_column` says
 which column has that role, and the default is the column of the same name.

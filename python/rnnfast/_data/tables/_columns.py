@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rnnfast._data.options import ReadOptions
 
-Columns = Mapping[str, str | int]  # by role: a name, or a position from 0
+Columns = list[tuple[str, str | int]]  # each has a role, and a name or a position from 0
 
 
-def column_for(role: str, options: ReadOptions) -> str | int:
-    """Return the name of the column that has this role, or its position from 0."""
-    given, first = options.column(role), options.spelling.first_column
-    if given is None:
-        return role
-    if isinstance(given, str):
-        return given
-    if given < first:
+def columns_for(role: str, options: ReadOptions, headers: Sequence[Sequence[str]]) -> Columns:
+    """Return the columns that have this role. One of `headers` may be the table's header."""
+    given, first = options.columns(role), options.spelling.first_column
+    if not given and (trained := options.trained_columns.get(role)):
+        names = [column for column in trained if isinstance(column, str)]
+        has_trained = names and any(has_all(names, header) for header in headers)
+        if has_trained or not any(matches(role, header) for header in headers):
+            given = tuple(trained)
+    if any(isinstance(column, int) and column < first for column in given):
         option = options.spelling.columns(role)
         raise ValueError(f"{option} must be at least {first}, as columns count from {first}")
-    return given - first
+    return [(role, c if isinstance(c, str) else c - first) for c in given or (role,)]
+
+
+def roles_of(columns: Columns) -> list[str]:
+    return list(dict.fromkeys(role for role, _ in columns))
+
+
+def has_all(wanted: Sequence[str], names: Sequence[str]) -> bool:
+    return all(matches(name, names) for name in wanted)
 
 
 def _normalized(name: str) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,8 +22,8 @@ class Record(NamedTuple):
 def records(text: str, separator: str, name: str, strict: bool = True) -> Iterator[Record]:
     """Yield the records that are not blank, without the white space around each field."""
     raw = (
-        _tsv_records(text, name)
-        if separator == "\t"
+        _list_records(text, separator, name)
+        if separator in "\t|"
         else _csv_records(text, separator, name, strict)
     )
     for line, fields in raw:
@@ -54,21 +56,26 @@ def _csv_records(text: str, separator: str, name: str, strict: bool) -> Iterator
         ) from error
 
 
-def _tsv_records(text: str, name: str) -> Iterable[Record]:
-    """Split TSV, whose quotes may or may not follow the rules of CSV.
+def _list_records(text: str, separator: str, name: str) -> Iterable[Record]:
+    """Split at tabs or pipes, where quotes may or may not follow the rules of CSV.
 
-    Spreadsheets quote TSV as they do CSV, but in most corpora a quote is an ordinary character. If
-    line 1 had a stray opening quote and line 3 a stray closing one, the rules of CSV would merge
-    three rows. So they are tried only if the lines differ in their number of tabs.
+    Spreadsheets quote such files as they do CSV, but in most corpora a quote is an ordinary
+    character. If line 1 had a stray opening quote and line 3 a stray closing one, the rules of CSV
+    would merge three rows. So they are tried only if the lines differ in their number of
+    separators, and are dropped if all the lines that they merge look like whole rows.
     """
     lines = text.split("\n")
-    if '"' in text and len({line.count("\t") for line in lines if line.strip()}) > 1:
-        try:
-            return list(_csv_records(text, "\t", name, strict=True))
-        except ValueError:
-            pass
+    if '"' in text and len({line.count(separator) for line in lines if line.strip()}) > 1:
+        with contextlib.suppress(ValueError):
+            quoted = list(_csv_records(text, separator, name, strict=True))
+            width = usual_width([record for record in quoted if record.fields])[0]
+            starts = [record.line - 1 for record in quoted] + [len(lines)]
+            spans = ([*filter(str.strip, lines[a:b])] for a, b in itertools.pairwise(starts))
+            merged = {line.count(separator) + 1 for span in spans if span[1:] for line in span}
+            if width == 1 or merged != {width}:
+                return quoted
     return (
-        Record(number, [_unquoted(field) for field in line.split("\t")])
+        Record(number, [_unquoted(field.strip()) for field in line.split(separator)])
         for number, line in enumerate(lines, 1)
     )
 

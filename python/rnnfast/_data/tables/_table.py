@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rnnfast._base.warning import warn
 from rnnfast._data.messages import Spelling
 from rnnfast._data.options import SEPARATORS, ReadOptions
-from rnnfast._data.tables._columns import Columns, column_for, matches, position
+from rnnfast._data.tables._columns import Columns, columns_for, has_all, matches, position, roles_of
 from rnnfast._data.tables._delimited import Record, records, usual_width
-from rnnfast._data.tables._json_lines import first_keys, json_rows
+from rnnfast._data.tables._json_records import first_keys, json_rows
 from rnnfast._data.text_files import name_of, read_text
 
 FORMAT_OF_SUFFIX = {
@@ -19,6 +21,7 @@ FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
 WORKBOOKS = (".xlsx", ".xls", ".ods")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _SAMPLE_ROWS = 200  # from which the separator, the header and the width are detected
 
 _Samples = Mapping[str, list[Record]]  # the first records, as each candidate separator splits them
@@ -26,24 +29,32 @@ _Samples = Mapping[str, list[Record]]  # the first records, as each candidate se
 
 @dataclass
 class Table:
-    rows: list[Record]  # each has one field for each role
+    rows: list[Record]  # each has one field for each role, and then for each optional column
     may_begin_with_header: bool  # true if neither the options nor the first row decide it
 
 
-def read_table(path: str, options: ReadOptions, roles: Sequence[str]) -> Table:
-    """Read the columns that have these roles. Without `options.format`, the suffix gives it."""
+def read_table(
+    path: str, options: ReadOptions, roles: Sequence[str], optional: Sequence[str] = ()
+) -> Table:
+    """Read the columns that have these roles. Without `options.format`, the suffix gives it.
+
+    The fields of an `optional` column are empty if the table has none of that name.
+    """
     name, suffix, spelling = name_of(path), Path(path).suffix.lower(), options.spelling
-    columns = {role: column_for(role, options) for role in roles}
     text = _text_of(path, options)
-    if (options.format or FORMAT_OF_SUFFIX.get(suffix)) == "jsonl":
-        return Table(list(json_rows(text, columns, name, spelling)), may_begin_with_header=False)
-    samples = _samples(text, suffix, options.separator)
+    is_json = _is_json(text, suffix, options)
+    samples = {} if is_json else _samples(text, suffix, options.separator)
+    headers = [first_keys(text, name)] if is_json else _possible_headers(samples)
+    columns = [column for role in roles for column in columns_for(role, options, headers)]
+    if is_json:
+        rows = json_rows(text, columns, optional, name, spelling)
+        return Table(_joined(rows, columns), may_begin_with_header=False)
     header: Record | None
-    if any(isinstance(column, str) for column in columns.values()):
+    if any(isinstance(column, str) for _, column in columns):
         if options.header is False:
             raise ValueError(
                 f"with {spelling.setting('header', False)}, "
-                f"give a number for {spelling.columns(*columns)}"
+                f"give a number for {spelling.columns(*roles_of(columns))}"
             )
         separator, header = _header_with_names(samples, columns, name, text, spelling)
     else:
@@ -54,7 +65,7 @@ def read_table(path: str, options: ReadOptions, roles: Sequence[str]) -> Table:
     title_lines = header.line - 1 if header else 0
     rows = records("\n" * title_lines + text.split("\n", title_lines)[-1], separator, name)
     return Table(
-        list(_selected(rows, header, width, columns, name, spelling)),
+        _joined(_selected(rows, header, width, columns, optional, name, spelling), columns),
         may_begin_with_header=header is None and options.header is None,
     )
 
@@ -62,18 +73,37 @@ def read_table(path: str, options: ReadOptions, roles: Sequence[str]) -> Table:
 def names_in_header(path: str, options: ReadOptions, role: str, names: Sequence[str]) -> list[str]:
     """Return those of `names` that are in the header, which is found by the column of `role`."""
     text, suffix = _text_of(path, options), Path(path).suffix.lower()
-    column = column_for(role, options)
-    if FORMAT_OF_SUFFIX.get(suffix) == "jsonl":
+    if _is_json(text, suffix, options):
         headers = [first_keys(text, name_of(path))]
     else:
-        headers = [
-            row.fields
-            for rows in _samples(text, suffix, options.separator).values()
-            for row in rows
-            if isinstance(column, int) or matches(column, row.fields)
-        ]
+        headers = _possible_headers(_samples(text, suffix, options.separator))
+        ((_, column),) = columns_for(role, options, headers)
+        headers = [row for row in headers if isinstance(column, int) or matches(column, row)]
     found = ([name for name in names if matches(name, header)] for header in headers)
     return next(filter(None, found), [])
+
+
+def _is_json(text: str, suffix: str, options: ReadOptions) -> bool:
+    kind = options.format or FORMAT_OF_SUFFIX.get(suffix)
+    if kind is not None:
+        return kind == "jsonl"
+    # A table's first field may itself be JSON.
+    return bool(_JSON_START.match(text)) and text.rstrip().endswith(("}", "]"))
+
+
+def _possible_headers(samples: _Samples) -> list[list[str]]:
+    return [row.fields for rows in samples.values() for row in rows]
+
+
+def _joined(rows: Iterator[Record], columns: Columns) -> list[Record]:
+    """Join the fields of the text columns, which alone may be several, with spaces."""
+    texts = [index for index, (role, _) in enumerate(columns) if role == "text"]
+    joined = list(rows)
+    if len(texts) > 1:
+        span = slice(texts[0], texts[-1] + 1)
+        for _, fields in joined:
+            fields[span] = [" ".join(filter(None, fields[span]))]
+    return joined
 
 
 def _text_of(path: str, options: ReadOptions) -> str:
@@ -98,19 +128,19 @@ def _header_with_names(
     samples: _Samples, columns: Columns, name: str, text: str, spelling: Spelling
 ) -> tuple[str, Record]:
     """Return the separator and the first row that holds every named column."""
-    names = [column for column in columns.values() if isinstance(column, str)]
+    names = [column for _, column in columns if isinstance(column, str)]
     found = [
         (separator, row)
         for separator, rows in samples.items()
         for row in rows
-        if all(matches(column, row.fields) for column in names)
+        if has_all(names, row.fields)
     ]
     if found:
         return min(found, key=lambda pair: pair[1].line)
     first = text.lstrip().partition("\n")[0]
     raise ValueError(
         f"{name} has no header with {' and '.join(map(repr, names))} (it begins {first[:60]!r}): "
-        f"give {spelling.columns(*columns)}, {spelling.ways_to_give_a_column()}"
+        f"give {spelling.columns(*roles_of(columns))}, {spelling.ways_to_give_a_column()}"
     )
 
 
@@ -137,14 +167,14 @@ def _header_for_positions(
     """Return the header, if there is one, of a table whose columns are all given by position.
 
     The candidate is the first row that is wider than a title of one field. If `has_header` is None,
-    it counts as a header only if it holds each role's name at that role's position.
+    it counts as a header only if it holds each role's name at a position of that role.
     """
     width = usual_width(rows)[0]
     first = next((row for row in rows if _trimmed_width(row) >= min(width, 2)), None)
     if first is None or has_header is not None:
         return first if has_header else None
-    chosen = {role: first.fields[int(at) : int(at) + 1] for role, at in columns.items()}
-    return first if all(matches(role, field) for role, field in chosen.items()) else None
+    named = {role for role, at in columns if matches(role, first.fields[int(at) : int(at) + 1])}
+    return first if named == set(roles_of(columns)) else None
 
 
 def _trimmed_width(row: Record) -> int:
@@ -157,27 +187,42 @@ def _selected(
     header: Record | None,
     width: int,
     columns: Columns,
+    optional: Sequence[str],
     name: str,
     spelling: Spelling,
 ) -> Iterator[Record]:
     """Yield the chosen fields of each row but the header, and check the row's width."""
     header_line, names = header or (0, [])
-    positions = [position(c, names, f"{name}, line {header_line}") or 0 for c in columns.values()]
+    origin = f"{name}, line {header_line}"
+    positions = [position(column, names, origin) or 0 for _, column in columns]
     if len(set(positions)) < len(positions):
-        raise ValueError(f"{spelling.columns(*columns)} must be different columns of {name}")
+        roles = spelling.columns(*roles_of(columns))
+        raise ValueError(f"{roles} must be different columns of {name}")
+    extras = [position(column, names, origin) for column in optional]
+    unread = [index for index in range(width, len(names)) if index not in positions]
+    spilling = []
     for line, fields in rows:
         if fields == names:  # files that were concatenated repeat the header
             continue
-        if any(fields[width:]):
+        # A row that is as wide as the header fills its unnamed columns, and has no stray separator.
+        if any(fields[width:]) and len(fields) != len(names):
             raise ValueError(
                 f"{name}, line {line} has {len(fields)} fields, but the table has {width}: "
                 "put a field that holds the separator in quotes"
             )
-        for role, index in zip(columns, positions, strict=True):
+        if len(fields) == len(names) and any(fields[index] for index in unread):
+            spilling.append(line)
+        for (role, _), index in zip(columns, positions, strict=True):
             if index >= len(fields):
                 raise ValueError(
                     f"{name}, line {line} ends before the {role}, in column "
                     f"{index + spelling.first_column}: mend or remove the line, or check "
                     f"{spelling.columns(role)} and {spelling.option('separator')}"
                 )
-        yield Record(line, [fields[index] for index in positions])
+        rest = ["" if index is None or index >= len(fields) else fields[index] for index in extras]
+        yield Record(line, [fields[index] for index in positions] + rest)
+    if spilling:
+        warn(
+            f"{name}: the columns with no name are ignored, but hold text in {len(spilling):,} of "
+            f"the rows, such as line {spilling[0]}"
+        )
