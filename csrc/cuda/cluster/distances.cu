@@ -69,15 +69,23 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
 
+  // Each lane writes one row. It selects that by value, as an index would put the arrays in memory.
+  const int own_row = Own::centre(0);
+  T own_least = 0;
+  int own_nearest = 0;
 #pragma unroll
   for (int row = 0; row < Own::kOwnRows; ++row) {
-    keep_nearest_of_lanes<Own::kSide>(least[row], nearest[row]);
-    const Index point = tile.row(row);
-    if (Own::centre(0) != row || point >= points.rows) continue;
-    if (changed != nullptr && labels[point] != nearest[row] && weights[point] > 0) *changed = 1;
-    labels[point] = nearest[row];
-    squared[point] = least[row];
+    T row_least = least[row];
+    int row_nearest = nearest[row];
+    keep_nearest_of_lanes<Own::kSide>(row_least, row_nearest);
+    own_least = row == own_row ? row_least : own_least;
+    own_nearest = row == own_row ? row_nearest : own_nearest;
   }
+  const Index point = tile.row(own_row);
+  if (own_row >= Own::kOwnRows || point >= points.rows) return;
+  if (changed != nullptr && labels[point] != own_nearest && weights[point] > 0) *changed = 1;
+  labels[point] = own_nearest;
+  squared[point] = own_least;
 }
 
 template <class T>
