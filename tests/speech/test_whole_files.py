@@ -168,3 +168,41 @@ def test_one_channel_of_a_clip(read):
     np.testing.assert_array_equal(read(content, 0.5, None, 1), sweep(1, 900)[8000:])
     with pytest.raises(AudioError, match="no channel 2"):
         read(content, 0, None, 2)
+
+
+@pytest.mark.parametrize("trailer", [bytes(5000), b"made by a recorder " * 3])
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "RF64", "FLAC"])
+def test_padding_and_signatures_are_not_audio(read, kind, trailer):
+    np.testing.assert_array_equal(read(encoded(sweep(1), kind) + trailer), sweep(1))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "mp3"), ("a.webm", "libopus")])
+@pytest.mark.parametrize("hole", [(0.5, 1), (0.3, 0.5)])
+def test_zeroed_bytes_are_noticed(read, tmp_path, name, codec, hole):
+    content = bytearray(encoded_by_ffmpeg(sweep(20), tmp_path / name, codec))
+    assert len(read(content)) > 0
+    start, end = (int(share * len(content)) for share in hole)
+    content[start:end] = bytes(end - start)
+    with pytest.raises(AudioError, match=r"damaged|cut short"):
+        read(content)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
+def test_joined_containers(read, tmp_path, name, codec):
+    content = encoded_by_ffmpeg(sweep(1), tmp_path / name, codec)
+    np.testing.assert_array_equal(read(content * 2), np.tile(read(content), 2))
+
+
+def test_mp3s_with_ape_tags_between_them(read):
+    items = np.random.default_rng(0).bytes(9000)
+    marks = (
+        struct.pack("<8s4I8x", b"APETAGEX", 2000, 9032, 1, flags) for flags in (5 << 29, 1 << 31)
+    )
+    content = encoded(sweep(1), "MP3")
+    tagged = content + items.join(marks) + b"TAG".ljust(128, b"\xff")
+    np.testing.assert_array_equal(read(tagged * 2), np.tile(read(content), 2))
+
+
+def test_a_clip_of_a_codec_that_cannot_seek(read):
+    content = encoded(sweep(6), "WAV", subtype="GSM610")
+    np.testing.assert_array_equal(read(content, 4.5, 5), read(content)[72000:80000])

@@ -8,6 +8,7 @@ from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.folders import class_folders, files_in
 
 _UNCOMPRESSED = ".wav .wave .rf64 .w64 .aif .aiff .aifc .au .snd .caf .sph .nist"
+# WMA cannot be decoded. It is listed so that it gives an error, and is not skipped.
 _COMPRESSED = ".flac .ogg .oga .opus .mp3 .m4a .m4b .aac .wma .amr .webm .mka"
 AUDIO_SUFFIXES = frozenset(f"{_UNCOMPRESSED} {_COMPRESSED}".split())
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import re
 import struct
+from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 _SCAN_BYTES = 2**20
@@ -20,11 +21,16 @@ _STARTS = [
         rb"OggS\x00\x02.{20}\x01.(?:\x01vorbis|OpusHead|\x7fFLAC)",
         rb"fLaC[\x00\x80]\x00\x00\x22",
         rb"RIFF.{4}WAVE(?:fmt |JUNK|bext|LIST)",
+        rb"\x00\x00\x00[\x10-\x40]ftyp[ -~]{4}",
+        rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86\x81\x01",
     )
 ]
 _ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00.[\x00-\x7f]{4}[A-Z0-9\x00]{3}", re.DOTALL)
+_APE_TAG = re.compile(rb"APETAGEX(?:\xd0\x07|\xe8\x03)\x00\x00")
 _MPEG_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
 _APPENDED_TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LIST")
+_ID3V1_BYTES = 128
+_MAX_TRAILER_BYTES = 1024
 _MAX_CHUNKS = 1000
 _MAX_OVERSTATEMENT = 4096  # Some recorders count the header among the samples' bytes.
 
@@ -81,15 +87,25 @@ def joined_files(file: BinaryIO, size: int) -> list[range]:
     return list(map(range, starts, [*starts[1:], size]))
 
 
+def _tags_in(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each ID3v2 and APE tag."""
+    for start in _offsets_of(_ID3_TAG, file, size):
+        digits = reversed(_read(file, start + 6, 4))  # seven bits in each
+        yield start, start + 10 + sum(digit << 7 * place for place, digit in enumerate(digits))
+    for start in _offsets_of(_APE_TAG, file, size):
+        # The same 32 bytes may begin a tag and end it, and its length counts only the second.
+        length, flags = struct.unpack("<12xI4xI", _read(file, start, 24).ljust(24))
+        is_header = flags >> 29 & 1
+        yield (start, start + 32 + length) if is_header else (start + 32 - length, start + 32)
+
+
 def _between_tags(file: BinaryIO, size: int) -> list[range]:
-    """Cut an MP3 at its ID3v2 tags, whose pictures a decoder would mistake for frames."""
+    """Cut an MP3 at its tags, whose pictures a decoder would mistake for frames."""
     parts, start = [], 0
-    for tag in _offsets_of(_ID3_TAG, file, size):
-        if tag >= start:
-            parts.append(range(start, tag))
-            digits = reversed(_read(file, tag + 6, 4))  # seven bits in each
-            start = tag + 10 + sum(digit << 7 * place for place, digit in enumerate(digits))
-    parts.append(range(start, size))
+    for tag_start, tag_end in [*sorted(_tags_in(file, size)), (size, size)]:
+        start += _ID3V1_BYTES if _read(file, start, 3) == b"TAG" else 0
+        parts.append(range(start, tag_start))
+        start = max(start, tag_end)
     # Every frame begins with this byte, and the padding between two tags has none.
     return [part for part in parts if b"\xff" in _read(file, part.start, min(len(part), 2**16))]
 
@@ -98,7 +114,7 @@ def extent_of(file: BinaryIO, size: int) -> Extent:
     """Compare one file of `size` bytes with its header, if that states a size."""
     head = _read(file, 0, 1024).ljust(64, b"\0")
     if _MPEG_START.match(head):
-        return Extent.FEWER if size < 0.99 * _xing_bytes(head) else Extent.AS_STATED
+        return Extent.FEWER if size < 0.99 * xing_counts(head)[1] else Extent.AS_STATED
     layout = _LAYOUTS.get(head[:4])
     samples = _samples_chunk(file, head, layout) if layout else _samples_after_header(head)
     if samples is None:
@@ -111,16 +127,24 @@ def extent_of(file: BinaryIO, size: int) -> Extent:
             head[:4] == b"RIFF" and struct.unpack_from("<I", head, 4)[0] in (size, size - 8)
         )
         return Extent.AS_STATED if is_unknown or is_overstated else Extent.FEWER
+    # A short remainder is a program's signature, unless a WAV's own size counts it in.
+    is_counted = head[:4] == b"RIFF" and struct.unpack_from("<I", head, 4)[0] + 8 >= size
+    is_trailer = stated > 0 and -missing <= _MAX_TRAILER_BYTES and not is_counted
+    pieces = (
+        _read(file, offset, _SCAN_BYTES) for offset in range(size + missing, size, _SCAN_BYTES)
+    )
+    if is_trailer or (stated > 0 and not any(piece.strip(b"\0") for piece in pieces)):
+        return Extent.AS_STATED
     # Not every writer pads a chunk to the alignment.
     ends = {start + stated, start + stated + -stated % (layout.alignment if layout else 1)}
     is_whole = any(_is_metadata(_read(file, end, 24), size - end, layout) for end in ends)
     return Extent.AS_STATED if is_whole else Extent.MORE
 
 
-def _xing_bytes(head: bytes) -> int:
-    """Return the size that an MP3's length frame states, or 0."""
-    found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", head[:64], re.DOTALL)
-    return int.from_bytes(found[1]) if found else 0
+def xing_counts(head: bytes) -> tuple[int, int]:
+    """Return the frames and the bytes that an MP3's length frame states, or zeros."""
+    found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f](.{4})(.{4})", head[:64], re.DOTALL)
+    return (int.from_bytes(found[1]), int.from_bytes(found[2])) if found else (0, 0)
 
 
 def _samples_chunk(file: BinaryIO, head: bytes, layout: _Chunks) -> tuple[int, int] | None:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import io
 import itertools
+import math
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -21,12 +22,12 @@ import numpy as np
 import soundfile
 
 from rnnfast._base.types import Array
-from rnnfast.speech._containers import Extent, extent_of, joined_files
+from rnnfast.speech._containers import Extent, extent_of, joined_files, xing_counts
 
 BLOCK_SAMPLES = 2**16
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's length of a file whose header gives none
 # Playlists are left out, because they would make FFmpeg open other files and addresses.
-_FFMPEG_FORMATS = "mp3,mov,aac,matroska,ogg,asf,amr,wav"
+_FFMPEG_FORMATS = "mp3,mov,aac,matroska,ogg,amr,wav"
 _MAX_MP3_PACKET_BYTES = 1700  # the longest frame, and an ID3v1 tag
 _WARM_UP_SECONDS = 0.5  # A lossy decoder needs the frames before the first that is wanted.
 _TOLERANCE_SECONDS = 0.25
@@ -170,13 +171,15 @@ def _libsndfile_decoder(name: str, file: _ForwardFile) -> Decoder:
         raise AudioError(f"{name}: the file is cut short")
     length = None if file.frames == _UNKNOWN_LENGTH else file.frames
 
-    def blocks_from(position: int) -> Iterator[Array]:
+    def blocks_from(first: int) -> Iterator[Array]:
+        size = BLOCK_SAMPLES // file.channels
         try:
-            if position > 0:
-                file.seek(position)
-            while len(block := file.read(BLOCK_SAMPLES // file.channels, "float32", True)):
+            # Some codecs, such as GSM, cannot seek.
+            position = file.seek(first) if first and soundfile.SoundFile.seekable(file) else 0
+            # A read past the stated end would meet any tag that follows a FLAC file.
+            while len(block := file.read(min(size, file.frames - position), "float32", True)):
+                yield from _skipping(first - position, [block])
                 position += len(block)
-                yield block
         except soundfile.SoundFileError as error:
             raise AudioError(f"{name}: the file is damaged or cut short part-way") from error
         if length is not None and position < length:
@@ -193,6 +196,8 @@ def _ffmpeg_decoder(name: str, file: BinaryIO, ignores_size: bool) -> Iterator[D
         "(WAV, FLAC, Ogg, MP3 and M4A work)"
     )
     options = {"format_whitelist": _FFMPEG_FORMATS, "ignore_length": str(int(ignores_size))}
+    xing_frames = xing_counts(file.read(64))[0]
+    file.seek(0)
     try:
         container = av.open(file, "r", container_options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
@@ -202,17 +207,18 @@ def _ffmpeg_decoder(name: str, file: BinaryIO, ignores_size: bool) -> Iterator[D
         if stream is None or stream.codec_context is None or not stream.rate:
             raise AudioError(unreadable)
         rate = stream.rate
-        yield Decoder(rate, None, functools.partial(_ffmpeg_blocks, name, stream, rate))
+        stated = _stated_seconds(stream, xing_frames)
+        yield Decoder(rate, None, functools.partial(_ffmpeg_blocks, name, stream, rate, stated))
 
 
-def _ffmpeg_blocks(name: str, stream: Any, rate: int, first: int) -> Iterator[Array]:
+def _ffmpeg_blocks(name: str, stream: Any, rate: int, stated: float, first: int) -> Iterator[Array]:
     origin = float((stream.start_time or 0) * stream.time_base)
     seeks = first / rate > 2 * _WARM_UP_SECONDS
     try:
         if seeks:
             seconds = origin + first / rate - _WARM_UP_SECONDS
             stream.container.seek(int(seconds / stream.time_base), stream=stream)
-        frames = _sound_frames(name, stream, rate, origin)
+        frames = _sound_frames(name, stream, rate, origin + stated)
         if (frame := next(frames, None)) is None:
             return
         position = round((frame.time - origin) * rate) if seeks else 0
@@ -222,7 +228,7 @@ def _ffmpeg_blocks(name: str, stream: Any, rate: int, first: int) -> Iterator[Ar
         raise AudioError(f"{name}: the file is damaged or cut short part-way") from error
 
 
-def _sound_frames(name: str, stream: Any, rate: int, origin: float) -> Iterator[Any]:
+def _sound_frames(name: str, stream: Any, rate: int, stated_end: float) -> Iterator[Any]:
     """Yield the frames. Bytes that are not audio may come before or after them, but not between."""
     is_mp3, last = stream.container.format.name == "mp3", None
     since_fault = None  # the samples since the first fault that followed a frame
@@ -242,15 +248,22 @@ def _sound_frames(name: str, stream: Any, rate: int, origin: float) -> Iterator[
                 if frame.sample_rate != rate:
                     continue
             _require_rate(name, rate, frame.sample_rate)
+            if last is not None and (gap := (frame.time or 0) - _end_of(last)) > _TOLERANCE_SECONDS:
+                raise AudioError(f"{name}: the file is damaged part-way: {gap:g} s are missing")
             yield (last := frame)
-    if last is not None and last.time is not None:
-        end = last.time + last.samples / rate
-        if end < origin + _stated_seconds(stream) - _TOLERANCE_SECONDS:
-            raise AudioError(f"{name}: the file is cut short")
+    if last is not None and _end_of(last) < stated_end - _TOLERANCE_SECONDS:
+        raise AudioError(f"{name}: the file is cut short or damaged")
 
 
-def _stated_seconds(stream: Any) -> float:
-    """Return the duration in an M4A's or WebM's header. For other formats it may be an estimate."""
+def _end_of(frame: Any) -> float:
+    return math.inf if frame.time is None else float(frame.time + frame.samples / frame.sample_rate)
+
+
+def _stated_seconds(stream: Any, xing_frames: int) -> float:
+    """Return the duration in the header, or 0. FFmpeg's own figure may be only an estimate."""
+    if xing_frames:
+        # The count includes the encoder's delay and padding, which are up to three frames.
+        return float((xing_frames - 3) * (1152 if stream.rate >= 32000 else 576) / stream.rate)
     container = stream.container
     if container.format.name.startswith("mov"):
         return float((stream.duration or 0) * stream.time_base)
