@@ -57,3 +57,13 @@ def test_the_trials_keep_only_the_best_scores():
         peak_bytes(rf.RBFClassifier(20, centers="kmeans", random_state=0), X, y)
         < 20 * one_set_of_scores
     )
+
+
+def test_one_dominant_column_does_not_stop_the_solver_early(monkeypatch):
+    rng = np.random.default_rng(0)
+    counts = sparse.random(5000, 600, 0.02, random_state=rng)
+    X = sparse.hstack([counts, rng.uniform(0, 1e4, (5000, 1))]).tocsr()
+    y = X @ np.append(normal(600), 1) + 0.1 * normal(5000, seed=1)
+    monkeypatch.setattr(_fitting, "_MAX_DUAL_ROWS", 0)
+    model = rf.RBFRegressor(0, alpha=1e-3, direct=True).fit(X, y)
+    assert np.std(model.predict(X) - y) < 0.1

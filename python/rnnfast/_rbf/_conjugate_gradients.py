@@ -25,22 +25,31 @@ from rnnfast.cluster import is_sparse
 
 _MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-3
+_NEGLIGIBLE_LOSS = 1e-12
 _SCORE_BYTES = 2**27  # The outputs are solved in groups whose scores take at most this much.
 
 
 def _conjugate_gradients(
-    multiply: Callable[[Array], Array], precondition: Callable[[Array], Array], rhs: Array
+    multiply: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    rhs: Array,
+    variances: Array,
 ) -> tuple[Array, bool]:
-    """Solve for each column of `rhs`, and say whether all converged."""
+    """Solve for each column of `rhs`, whose targets have these variances. Say if all converged.
+
+    The preconditioned residual estimates the loss that can still be gained. It is compared with the
+    loss that remains, not the first loss, which one column that explains much could dominate.
+    """
 
     def ratio(above: Array, below: Array) -> Array:
         return np.asarray(above / np.where(below > 0, below, np.inf))
 
     solution, residual = np.zeros_like(rhs), rhs.copy()
     direction = precondition(residual)
-    error = first_error = (residual * direction).sum(0)
+    error = (residual * direction).sum(0)
     for _ in range(_MAX_ITERATIONS):
-        if (error <= _TOLERANCE**2 * first_error).all():
+        loss = np.maximum(variances - (solution * rhs).sum(0), _NEGLIGIBLE_LOSS * variances)
+        if (error <= _TOLERANCE**2 * loss).all():
             return solution, True
         product = multiply(direction)
         step = ratio(error, (direction * product).sum(0))
@@ -135,16 +144,16 @@ class PrimalEquations:
         def precondition(vectors: Array) -> Array:
             return np.vstack([inverse @ vectors[:units], vectors[units:] / diagonal])
 
-        output_bytes = samples.total_rows * self._X.dtype.itemsize
-        solved = [
-            _conjugate_gradients(
-                multiply,
-                precondition,
-                self._moments(samples.targets[:, part].astype(self._X.dtype)),
-            )
-            for part in chunks(samples.targets.shape[1], output_bytes, _SCORE_BYTES)
-        ]
+        output_bytes, solved = samples.total_rows * self._X.dtype.itemsize, []
+        means = samples.average(samples.targets)
+        for part in chunks(len(means), output_bytes, _SCORE_BYTES):
+            targets = np.empty(samples.targets[:, part].shape, self._X.dtype)
+            np.subtract(samples.targets[:, part], means[part], out=targets)
+            variances = samples.total(np.einsum("r,ro,ro->o", self._weights, targets, targets))
+            rhs = self._moments(targets)
+            del targets
+            solved.append(_conjugate_gradients(multiply, precondition, rhs, variances))
         unit_weights, direct = self._split(np.hstack([solution for solution, _ in solved]))
-        bias = samples.average(samples.targets) - self._hidden_mean @ unit_weights
+        bias = means - self._hidden_mean @ unit_weights
         layer = OutputLayer(unit_weights, direct.astype(self._X.dtype), bias - self._mean @ direct)
         return layer, all(converged for _, converged in solved)
