@@ -99,3 +99,15 @@ def test_a_log_gets_a_line_for_each_epoch_and_each_minute(capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_LOG_SECONDS", 0)
     train(Echo(seed=0), epochs=1, progress=True)
     assert capsys.readouterr().err.count("\n") == steps + 1
+
+
+def test_a_forked_worker_ends_at_sigterm_as_usual(tmp_path):
+    code = """
+        steps += [None] * 3
+        def fork(epoch):
+            if (child := os.fork()) == 0:
+                os._exit(signal.getsignal(signal.SIGTERM) != signal.SIG_DFL)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        rf.lm.train(text, checkpoint="run", callbacks=[fork], **options)
+    """
+    assert terminated(code, tmp_path).stdout == "0\n"

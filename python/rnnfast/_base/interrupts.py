@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -17,6 +18,15 @@ def _interrupt(*_details: object) -> NoReturn:
     # A scheduler may repeat the signal, which must not cut the checkpoint short.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise Terminated
+
+
+def _restore_default_in_child() -> None:
+    """A worker that is forked during a run has no checkpoint to write, and must simply end."""
+    if signal.getsignal(signal.SIGTERM) is _interrupt:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+os.register_at_fork(after_in_child=_restore_default_in_child)
 
 
 @contextlib.contextmanager
