@@ -40,6 +40,8 @@ def test_the_steps_of_one_frame_keep_their_order(tmp_path):
     rf.save(fitted(FRAMES[0]), tmp_path / "model")
     model = rf.load(tmp_path / "model")
     assert model.predict(FRAMES[0][["b", "c"]]).shape == (5,)
+    with pytest.warns(UserWarning, match="not those that were seen in fit"):
+        model.predict(FRAMES[0].assign(id=1.0))
     with pytest.raises(ValueError, match="same order"):
         model.predict(FRAMES[0][[*"cba"]])
 
@@ -81,6 +83,7 @@ def test_doubtful_data_gives_a_warning(X, advice):
     [
         RNG.zipf(1.3, (20, 30)) % 30000,
         RNG.integers(-1, 500, (20, 30)),
+        np.pad(RNG.integers(1, 9000, (20, 20)), ((0, 0), (0, 40))),
         ["abcdefghijklmnopqrstuvwxyz"] * 2,
         normal(4, 128, 6),
         list(normal(4, 6, 128)),

@@ -11,6 +11,7 @@ import numpy as np
 from rnnfast._base import checks, int8
 from rnnfast._base.docstrings import filled
 from rnnfast._base.types import Array, RandomState
+from rnnfast._base.warning import warn
 from rnnfast._distributed import ShardedSequences
 from rnnfast._gpu.extension import checked_device
 from rnnfast._io.models import under
@@ -35,6 +36,15 @@ _AUTOMATIC_STEPS = 1500
 _AUTOMATIC_EPOCHS = 5, 100
 # These options of the layer are arguments of the estimator, so `layer_options` may not hold them.
 _TOP_LEVEL_OPTIONS = ("hidden_size", "num_layers", "bidirectional", "dropout")
+
+
+def _check_step_names(names: list[str], fitted: list[str]) -> None:
+    if names != fitted and {*names} == {*fitted}:
+        raise ValueError("X's columns must be in the same order as they were in fit")
+    # A later window of a series may have other names, so these are no error.
+    known = {*names}
+    if fitted and names != [name for name in fitted if name in known]:
+        warn("X's columns are read as steps, in order, but are not those that were seen in fit")
 
 
 class SequenceEstimator(Estimator):
@@ -127,8 +137,8 @@ class SequenceEstimator(Estimator):
         names = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
         if reset:
             self._step_names = names
-        elif names != (fitted := getattr(self, "_step_names", [])) and {*names} == {*fitted}:
-            raise ValueError("X's columns must be in the same order as they were in fit")
+        else:
+            _check_step_names(names, getattr(self, "_step_names", []))
         by_columns = {tuple(getattr(item, "columns", ())): item for item in items}
         # Data frames go first, so that their names are recorded even if some items are arrays.
         for index, columns in enumerate(sorted(by_columns, key=lambda columns: not columns)):

@@ -33,9 +33,12 @@ def warn_of_doubtful_layout(X: Any, sequences: list[Array]) -> None:
 
 def _look_like_readings(sequences: list[Array]) -> bool:
     """Whether the values follow each other closely, or lie in a range that ids seldom have."""
-    values = np.concatenate(sequences).astype(float)
-    if len(np.unique(values)) <= _MAX_CATEGORIES:
+    distinct, counts = np.unique(np.concatenate(sequences), return_counts=True)
+    if len(distinct) <= _MAX_CATEGORIES:
         return False
+    # The commonest value may be padding, whose runs would make any ids look smooth.
+    sequences = [sequence[sequence != distinct[counts.argmax()]] for sequence in sequences]
+    values = np.concatenate(sequences).astype(float)
     # The steps between unrelated values have twice the values' variance.
     steps = np.concatenate([np.diff(sequence.astype(float)) for sequence in sequences])
     is_smooth = len(steps) > 0 and np.square(steps).mean() < values.var()
