@@ -15,7 +15,7 @@ from toy_task import Echo, train
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
 # These have tests of their own.
-ELSEWHERE = ("Checkpoint-custom", "KMeans", "RBF", "TextClassifier")
+ELSEWHERE = ("Checkpoint-custom", "KMeans", "RBF", "TextClassifier", "LanguageModel-large")
 LM_RUN = {"hidden_size": 3, "embedding_size": 2, "window": 8, "batch_size": 2, "epochs": 2}
 LM_RUN |= {"num_layers": 1, "lr": 0.01, "dropout": 0.1, "seed": 0, "progress": False}
 
@@ -53,7 +53,13 @@ def test_every_kind_has_a_file_in_the_current_format():
     assert kinds == {*PACKAGES, "Checkpoint"}
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("v2/[!C]*.safetensors")), ids=lambda p: p.stem)
+def test_a_header_that_is_stored_as_a_tensor():
+    path = SAVED / "v2/LanguageModel-large.safetensors"
+    assert b"rnnfast.header" in path.read_bytes()
+    assert rf.load(path).tokens[:400] == tuple(f"词{number}" for number in range(400))
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v1/[!C]*.safetensors")), ids=lambda p: p.stem)
 def test_every_version_of_a_model_is_the_same_model(path, tmp_path):
     for version in ("v1", "v2"):
         rf.save(rf.load(SAVED / version / path.name), tmp_path / version)
