@@ -70,3 +70,22 @@ def test_the_last_of_a_repeated_flag_wins_with_a_warning(shell, flags, warning):
     status, out, err = shell.run(f"text train t.csv -o model --json {flags}")
     assert (status, "sport" in out) == (0, True)
     assert warning in err if warning else "warning" not in err
+
+
+def test_positions_under_a_header_are_remembered_by_name(shell):
+    write("t.csv", "title,note,topic")
+    shell.json("text train t.csv -o model --quiet --text-column 1 --label-column 3 --header")
+    write("new.csv", "id,title", [("7", "bonds")])
+    assert labels(shell, "new.csv") == ["money"]
+
+
+def test_a_table_with_only_some_of_the_columns(shell):
+    write("t.csv", "title,body,label")
+    shell.json("text train t.csv -o model --quiet --text-column title --text-column body")
+    write("new.csv", "title,text", [("goal", "bonds")])
+    assert "only 'text' is read" in shell.run("text predict model new.csv")[2]
+
+
+def test_a_label_that_a_comma_has_shifted(shell):
+    Path("t.csv").write_text("text,label,,\ngoal,a,,\nbonds,b,,\nyes, there,b,\n")
+    assert "line 4 has the label 'b' in a column" in shell.error("text train t.csv -o model")

@@ -41,6 +41,8 @@ def samples_in(path):
         ("", "3000", slice(None)),
         ("", "00:03", slice(None)),
         ("", "", slice(None)),
+        ("NA", "NA", slice(None)),
+        ("2", "-1", slice(2000, None)),
     ],
 )
 def test_a_manifests_offset_and_duration(offset, duration, span):
@@ -54,7 +56,7 @@ def test_only_some_json_rows_have_an_offset():
     assert samples_in("m.jsonl") == [LEFT.tolist(), LEFT[RATE:].tolist()]
 
 
-@pytest.mark.parametrize("fields", ["-1;1", "nan;1", "0:01;1", "1;long", "1,500;1"])
+@pytest.mark.parametrize("fields", ["-1;1", "0:01;1", "1;long", "1,500;1"])
 def test_a_span_that_is_not_seconds(fields):
     Path("m.csv").write_text(f"path;text;offset;duration\nmono.wav;a;{fields}\n")
     with pytest.raises(ValueError, match=r"m\.csv, line 2: the \w+ must be seconds"):

@@ -88,10 +88,8 @@ def test_what_the_csv_module_writes_is_read_back(rows, separator):
     content = written([ROLES, *rows], delimiter=separator)
     # Among tabs or pipes, lines that each look like a row are rows, and their quotes are stray.
     records = (written([row], delimiter=separator).strip().split("\n") for row in rows)
-    merged = {
-        line.count(separator) for lines in records if lines[1:] for line in lines if line.strip()
-    }
-    assume(separator in ",;" or merged != {1})
+    merged = [line for lines in records if lines[1:] for line in lines if line.strip()]
+    assume(separator in ",;" or not merged or not all(separator in line for line in merged))
     assert [row.fields for row in read("t.csv", content)] == rows
 
 
@@ -185,3 +183,18 @@ def test_the_records_of_an_array_know_their_lines():
 def test_text_columns_are_joined_in_the_order_given(name, content):
     rows = read(name, content, "--text-column title --text-column body")
     assert [row.fields for row in rows] == [["a", "one two"], ["b", "four"]]
+
+
+def test_quoted_pipes_in_every_row():
+    rows = read("t.txt", 'a|"good|great"\nb|"bad|awful"\n', NUMBERS)
+    assert [row.fields[1] for row in rows] == ["good|great", "bad|awful"]
+
+
+def test_a_stray_quote_before_a_trailing_pipe():
+    rows = read("t.txt", 'a|"one\nb|two|\nc|three"\nd|four\n', NUMBERS)
+    assert [row.fields[1] for row in rows] == ['"one', "two", 'three"', "four"]
+
+
+def test_quotes_are_real_where_a_row_needs_them():
+    rows = read("t.txt", 'a|"Home\nWork | Sport"\nb|"x|y"\n', NUMBERS)
+    assert [row.fields[1] for row in rows] == ["Home\nWork | Sport", "x|y"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from rnnfast._cli._flags import flag_of
 from rnnfast._cli._repeats import Store, Switch
 from rnnfast._data.messages import Spelling
 from rnnfast._data.options import ENCODING_ERRORS, SEPARATORS, ReadOptions
+from rnnfast._data.tables import named_columns
 from rnnfast._io.tensor_file import open_tensors
 
 _COLUMNS_KEY = "columns"
@@ -78,7 +80,11 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 
 def columns_note(args: argparse.Namespace) -> dict[str, object]:
     """Return the entry of a model file's header that records the columns that it was trained on."""
-    columns = read_options(args).given_columns()
+    options = read_options(args)
+    columns = options.given_columns()
+    # The command's reader reports any fault in the file.
+    with contextlib.suppress(ValueError, OSError):
+        columns = named_columns(args.data[0], options) if columns else {}
     return {_COLUMNS_KEY: columns} if columns else {}
 
 

@@ -52,7 +52,7 @@ class TrainingRun:
     """What a `train` command reads and writes. With --mpi, each rank reads only its share."""
 
     def __init__(self, args: argparse.Namespace, resume: bool, ranks: Ranks) -> None:
-        self._args, self._ranks = args, ranks
+        self._args, self._ranks, self._notes = args, ranks, columns_note(args)
         # An error inside this context, on any rank, is raised on them all.
         self.reading = ranks.failing_together
         # Only one process prints results and writes files.
@@ -93,7 +93,7 @@ class TrainingRun:
             return
         args = self._args
         remove_partials(args.output)
-        save_with_notes(result.model, args.output, columns_note(args))
+        save_with_notes(result.model, args.output, self._notes)
         if args.plot is not None:
             curve = _plot.learning_curve(result.history, result.model.rnn, unit)
             _plot.save_figure(curve, args.plot)

@@ -12,6 +12,7 @@ from rnnfast._data.options import ReadOptions
 from rnnfast._data.tables import names_in_header, read_table
 
 _TARGETS = ("text", "label")  # each names both a column and a task
+_MISSING = ("na", "n/a", "nan", "null", "none")
 # The comma may be a decimal one, except in the likes of 1,500, where it may mark thousands.
 _SECONDS = re.compile(r"(?![1-9]\d{0,2},\d{3}$)(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -69,6 +70,8 @@ def _audio_path(audio: str, folder: Path) -> Path:
 
 def _part_of(file: Path, offset: str, duration: str, origin: str) -> Path | Clip:
     """Return the span of the file that a row's fields give, in seconds."""
+    offset, duration = ("" if field.lower() in _MISSING else field for field in (offset, duration))
+    duration = "" if duration == "-1" else duration  # As in Kaldi, this reaches to the end.
     if not offset:
         # A duration alone usually describes the whole file, perhaps in another unit or form.
         seconds = _seconds(duration)
@@ -76,7 +79,10 @@ def _part_of(file: Path, offset: str, duration: str, origin: str) -> Path | Clip
     start, seconds = _seconds(offset), _seconds(duration)
     if start is None or (duration and seconds is None):
         column, value = ("offset", offset) if start is None else ("duration", duration)
-        raise ValueError(f"{origin}: the {column} must be seconds, such as 1.5, got {value!r:.40}")
+        advice = ": its comma may mark decimals or thousands" if "," in value else ""
+        raise ValueError(
+            f"{origin}: the {column} must be seconds, such as 1.5, got {value!r:.40}{advice}"
+        )
     # By convention, a duration of 0 reaches to the end.
     return Clip(file, start, start + seconds if seconds else None)
 

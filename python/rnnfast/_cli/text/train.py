@@ -36,12 +36,13 @@ def run(args: argparse.Namespace) -> None:
     documents = read_labelled(args.data, read_options(args))
     require_classes(documents.labels, documents.sources, args.data, "document")
     require_not_among({"the model": args.output}, documents.sources)
+    notes = columns_note(args)
     started = time.perf_counter()
     with showing_elapsed_time(f"training on {len(documents.texts):,} documents", args.quiet):
         model.fit(documents.texts, documents.labels)
     seconds = time.perf_counter() - started
     trained_on = fingerprints(documents)
-    save_model(model, trained_on, columns_note(args), args.output)
+    save_model(model, trained_on, notes, args.output)
 
     count, features = len(trained_on), len(model.vocabulary_)
     copies = count - len(set(trained_on))

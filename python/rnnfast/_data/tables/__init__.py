@@ -8,8 +8,16 @@ from rnnfast._data.tables._table import (
     FORMAT_OF_SUFFIX,
     WORKBOOKS,
     Table,
+    named_columns,
     names_in_header,
     read_table,
 )
 
-__all__ = ["FORMAT_OF_SUFFIX", "WORKBOOKS", "Table", "names_in_header", "read_table"]
+__all__ = [
+    "FORMAT_OF_SUFFIX",
+    "WORKBOOKS",
+    "Table",
+    "named_columns",
+    "names_in_header",
+    "read_table",
+]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 
+from rnnfast._base.warning import warn
 from rnnfast._data.options import ReadOptions
 
 Columns = list[tuple[str, str | int]]  # each has a role, and a name or a position from 0
@@ -18,6 +19,8 @@ def columns_for(role: str, options: ReadOptions, headers: Sequence[Sequence[str]
         has_trained = names and any(has_all(names, header) for header in headers)
         if has_trained or not any(matches(role, header) for header in headers):
             given = tuple(trained)
+        elif any(matches(name, header) for name in names if name != role for header in headers):
+            warn(f"the model was trained on the columns {names}, but only {role!r} is read here")
     if any(isinstance(column, int) and column < first for column in given):
         option = options.spelling.columns(role)
         raise ValueError(f"{option} must be at least {first}, as columns count from {first}")

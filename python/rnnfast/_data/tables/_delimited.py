@@ -61,23 +61,32 @@ def _list_records(text: str, separator: str, name: str) -> Iterable[Record]:
 
     Spreadsheets quote such files as they do CSV, but in most corpora a quote is an ordinary
     character. If line 1 had a stray opening quote and line 3 a stray closing one, the rules of CSV
-    would merge three rows. So they are tried only if the lines differ in their number of
-    separators, and are dropped if all the lines that they merge look like whole rows.
+    would merge three rows.
     """
     lines = text.split("\n")
-    if '"' in text and len({line.count(separator) for line in lines if line.strip()}) > 1:
+    if '"' in text:
         with contextlib.suppress(ValueError):
             quoted = list(_csv_records(text, separator, name, strict=True))
-            width = usual_width([record for record in quoted if record.fields])[0]
-            starts = [record.line - 1 for record in quoted] + [len(lines)]
-            spans = ([*filter(str.strip, lines[a:b])] for a, b in itertools.pairwise(starts))
-            merged = {line.count(separator) + 1 for span in spans if span[1:] for line in span}
-            if width == 1 or merged != {width}:
+            if not _are_quotes_stray(lines, quoted, separator):
                 return quoted
     return (
         Record(number, [_unquoted(field.strip()) for field in line.split(separator)])
         for number, line in enumerate(lines, 1)
     )
+
+
+def _are_quotes_stray(lines: list[str], quoted: list[Record], separator: str) -> bool:
+    """Whether the lines make a better table than the records that the rules of CSV give."""
+    width, share = usual_width([record for record in quoted if record.fields])
+    starts = [record.line - 1 for record in quoted] + [len(lines)]
+    spans = ([*filter(str.strip, lines[start:end])] for start, end in itertools.pairwise(starts))
+    merged = [line for span in spans if span[1:] for line in span]
+    if len({line.count(separator) for line in lines if line.strip()}) == 1:
+        return bool(merged) or share < 1
+    # The quotes are real if a line needs them to fit the table, or is too short to be a row.
+    is_too_long = any(line.rstrip(separator).count(separator) >= width for line in lines)
+    is_too_short = any(line.count(separator) + 1 < width for line in merged)
+    return bool(merged) and width > 1 and not is_too_long and not is_too_short
 
 
 def _unquoted(field: str) -> str:

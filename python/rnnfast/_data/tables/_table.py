@@ -83,6 +83,25 @@ def names_in_header(path: str, options: ReadOptions, role: str, names: Sequence[
     return next(filter(None, found), [])
 
 
+def named_columns(path: str, options: ReadOptions) -> dict[str, tuple[str | int, ...]]:
+    """Return the columns that the caller gave, with the header's names in place of positions."""
+    given, suffix = options.given_columns(), Path(path).suffix.lower()
+    if not (given and options.header and Path(path).is_file()):
+        return given
+    samples = _samples(_text_of(path, options), suffix, options.separator)
+    rows = samples[_detect_separator(samples, path, options.spelling)]
+    _, names = _header_for_positions(rows, [], has_header=True) or (0, [])
+    unique = {
+        number: name
+        for number, name in enumerate(names, options.spelling.first_column)
+        if name and names.count(name) == 1
+    }
+    return {
+        role: tuple(c if isinstance(c, str) else unique.get(c, c) for c in columns)
+        for role, columns in given.items()
+    }
+
+
 def _is_json(text: str, suffix: str, options: ReadOptions) -> bool:
     kind = options.format or FORMAT_OF_SUFFIX.get(suffix)
     if kind is not None:
@@ -200,7 +219,11 @@ def _selected(
         raise ValueError(f"{roles} must be different columns of {name}")
     extras = [position(column, names, origin) for column in optional]
     unread = [index for index in range(width, len(names)) if index not in positions]
-    spilling = []
+    spilling: list[tuple[int, set[str]]] = []
+    labels_at = [
+        index for (role, _), index in zip(columns, positions, strict=True) if role == "label"
+    ]
+    labels: set[str] = set()
     for line, fields in rows:
         if fields == names:  # files that were concatenated repeat the header
             continue
@@ -211,7 +234,9 @@ def _selected(
                 "put a field that holds the separator in quotes"
             )
         if len(fields) == len(names) and any(fields[index] for index in unread):
-            spilling.append(line)
+            spilling.append((line, {fields[index] for index in unread}))
+        else:
+            labels.update(fields[index] for index in labels_at if index < len(fields))
         for (role, _), index in zip(columns, positions, strict=True):
             if index >= len(fields):
                 raise ValueError(
@@ -221,8 +246,14 @@ def _selected(
                 )
         rest = ["" if index is None or index >= len(fields) else fields[index] for index in extras]
         yield Record(line, [fields[index] for index in positions] + rest)
+    for line, spilt in spilling:
+        if shifted := spilt & labels - {""}:
+            raise ValueError(
+                f"{name}, line {line} has the label {min(shifted)[:40]!r} in a column with no "
+                "name: put a field that holds the separator in quotes"
+            )
     if spilling:
         warn(
             f"{name}: the columns with no name are ignored, but hold text in {len(spilling):,} of "
-            f"the rows, such as line {spilling[0]}"
+            f"the rows, such as line {spilling[0][0]}"
         )
