@@ -9,13 +9,13 @@ import argparse
 import contextlib
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rnnfast._cli import _plot
 from rnnfast._cli._input_flags import columns_note, read_options
-from rnnfast._cli._outputs import require_outputs
+from rnnfast._cli._outputs import Inputs, require_outputs
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._data import text_files
 from rnnfast._distributed import Ranks, launched_job, read_own_lines
@@ -102,16 +102,12 @@ class TrainingRun:
 
 
 @contextlib.contextmanager
-def resumable(
-    args: argparse.Namespace, inputs: Mapping[str, Sequence[str | None]]
-) -> Iterator[TrainingRun]:
+def resumable(args: argparse.Namespace, inputs: Inputs) -> Iterator[TrainingRun]:
     """Check the files that a run will write, and say how to resume it if it is interrupted."""
     checkpoint = _checkpoint(args)
 
     def prepare() -> bool:
-        for role, paths in inputs.items():
-            for path in paths:
-                require_outputs(outputs(args), {role: path})
+        require_outputs(outputs(args), inputs)
         if args.plot is not None:
             _plot.require_plottable(args.plot)
         return _should_resume(args, checkpoint)

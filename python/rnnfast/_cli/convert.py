@@ -28,7 +28,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # The model is never replaced, because its weights cannot be recovered from int8.
-    require_outputs({"the output": args.output}, {"the model": args.model})
+    require_outputs({"the output": args.output}, {"the model": [args.model]})
     model = load(args.model)
     try:
         converted = with_precision(model, args.precision)

@@ -35,8 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rnnfast._cli.text._metrics import score
 
-    for path in args.data:
-        require_outputs({"the plot": args.plot}, {"the model": args.model, "the data": path})
+    require_outputs({"the plot": args.plot}, {"the model": [args.model], "the data": args.data})
     if args.plot is not None:
         _plot.require_plottable(args.plot)
     model = load_model(args.model)

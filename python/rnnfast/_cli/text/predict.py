@@ -36,8 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     paths = args.files or [STDIN]
-    for path in (args.model, *paths):
-        require_outputs({"the output": args.output}, {"an input": path})
+    require_outputs({"the output": args.output}, {"an input": [args.model, *paths]})
     if args.output is not None and args.output.lower().endswith(WORKBOOKS):
         raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
     model = load_model(args.model)

@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    for path in (*args.data, *_options.word_files(args)):
-        require_outputs({"the model": args.output}, {"an input": path})
+    inputs = [*args.data, *_options.word_files(args)]
+    require_outputs({"the model": args.output}, {"an input": inputs})
     model = _options.classifier(args)
     documents = read_labelled(args.data, read_options(args))
     require_classes(documents.labels, documents.sources, args.data, "document")
