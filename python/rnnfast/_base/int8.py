@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
 
 SCALES = ".scales"  # In a file, the scales of the matrix NAME are NAME.scales.
@@ -16,17 +17,12 @@ NO_GRADIENTS = (
 # A scale keeps 17 significant bits, so that 127 times it is exact in float32. Quantising a row that
 # is already quantised then finds the same scale, and saving and loading change nothing.
 _SCALE_BITS = np.uint32(0xFFFFFF80)
-
-
-def _row_blocks(weight: Array) -> list[slice]:
-    """Cut the rows into blocks whose temporary arrays are small."""
-    step = 1 + 2**18 // weight.shape[1]
-    return [slice(start, start + step) for start in range(0, len(weight), step)]
+_CHUNK_ELEMENTS = 2**18
 
 
 def _quantise(weight: Array) -> tuple[Array, Array]:
     levels, scales = np.empty(weight.shape, np.int8), np.empty(len(weight), np.float32)
-    for rows in _row_blocks(weight):
+    for rows in chunks(len(weight), weight.shape[1], _CHUNK_ELEMENTS):
         levels[rows], scales[rows] = _quantise_rows(weight[rows])
     return levels, scales
 
@@ -51,7 +47,7 @@ def rounded(weight: Array) -> Array:
     levels, scales = _quantise(weight)
     is_rounded = all(
         _dequantise(levels[rows], scales[rows]).tobytes() == weight[rows].tobytes()
-        for rows in _row_blocks(weight)
+        for rows in chunks(len(weight), weight.shape[1], _CHUNK_ELEMENTS)
     )
     return weight if is_rounded else _dequantise(levels, scales)
 

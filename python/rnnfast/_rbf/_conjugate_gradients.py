@@ -16,9 +16,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
 from rnnfast._rbf._blas import parallel_map
-from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._ridge import OutputLayer, unit_scale
 from rnnfast._rbf._samples import Samples
 from rnnfast.cluster import is_sparse
@@ -95,7 +95,7 @@ class PrimalEquations:
 
     def _column_variances(self) -> Array:
         X, squares = self._X, np.zeros(self._X.shape[1])
-        for part in chunks(X.shape[0], X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]):
+        for part in chunks(X.shape[0], X.size // X.shape[0]):
             rows = X[part].astype(np.float64)
             squares += self._weights[part] @ (rows * rows)
         squares = self._samples.total(squares)

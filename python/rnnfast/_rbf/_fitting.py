@@ -25,13 +25,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
 from rnnfast._base.warning import warn
 from rnnfast._rbf._blas import parallel_map
 from rnnfast._rbf._centres import choose_centres
 from rnnfast._rbf._conjugate_gradients import PrimalEquations
 from rnnfast._rbf._krylov import DualEquations
-from rnnfast._rbf._matrices import chunks, is_wide_and_sparse
+from rnnfast._rbf._matrices import is_wide_and_sparse
 from rnnfast._rbf._ridge import NormalEquations, OutputLayer
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import activations, distances, gaussians

@@ -22,8 +22,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
-from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._ridge import OutputLayer, unit_scale
 from rnnfast._rbf._samples import Samples
 from rnnfast.cluster import is_sparse

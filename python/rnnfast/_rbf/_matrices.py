@@ -1,4 +1,4 @@
-"""Checks and stacks dense or sparse matrices, and cuts them into chunks of rows."""
+"""Checks and stacks dense or sparse matrices."""
 
 from __future__ import annotations
 
@@ -11,14 +11,7 @@ from rnnfast._base.checks import require_finite
 from rnnfast._base.types import Array
 from rnnfast.cluster import Points, is_sparse
 
-_CHUNK_ELEMENTS = 2**22
 _MAX_NARROW_COLUMNS = 512
-
-
-def chunks(rows: int, width: int, elements: int = _CHUNK_ELEMENTS) -> list[slice]:
-    """Return slices that cover `rows` rows of this width, each with about `elements` values."""
-    step = max(elements // max(width, 1), 1)
-    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
 
 
 def is_wide_and_sparse(X: Any) -> bool:

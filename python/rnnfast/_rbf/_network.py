@@ -11,13 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base import checks
 from rnnfast._base.checks import require_finite
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array, Communicator, Matrix, RandomState
 from rnnfast._distributed import joined
 from rnnfast._gpu.extension import checked_device
 from rnnfast._rbf._blas import one_blas_thread
 from rnnfast._rbf._centres import automatic_count
 from rnnfast._rbf._fitting import Hyperparameters, NetworkFitter, SearchResult
-from rnnfast._rbf._matrices import checked_csr, checked_rows, chunks
+from rnnfast._rbf._matrices import checked_csr, checked_rows
 from rnnfast._rbf._ridge import OutputLayer
 from rnnfast._rbf._samples import Samples, TrainingSet
 from rnnfast._rbf._units import activations

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
 from rnnfast._rbf._blas import parallel_map
-from rnnfast._rbf._matrices import chunks, dense
+from rnnfast._rbf._matrices import dense
 from rnnfast._rbf._samples import Samples
 
 _TILE = 512  # a fixed tile size keeps the sums the same on any number of threads

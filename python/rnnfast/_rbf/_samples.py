@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
 from rnnfast._distributed import ALONE, Ranks
-from rnnfast._rbf._matrices import chunks, stacked
+from rnnfast._rbf._matrices import stacked
 from rnnfast.cluster import Points, WeightedPoints, is_sparse, row_weights
 
 
@@ -121,14 +122,13 @@ class Samples:
     def average(self, values: Array) -> Array:
         """Return the weighted mean of `values`, which has an entry for each row."""
         # NumPy converts the values to float64 for the product, so it gets a chunk at a time.
-        weights, parts = self.normalised_weights, chunks(self.rows, values[:1].size)
+        # A sparse matrix's size is the number of values that it stores.
+        weights, parts = self.normalised_weights, chunks(self.rows, values.size // self.rows)
         return np.asarray(self._ranks.sum(sum(weights[part] @ values[part] for part in parts)))
 
     def mean(self) -> Array:
         """Return the weighted mean of the rows of X."""
-        weights = self.normalised_weights
-        parts = chunks(self.rows, self.X.size // self.rows)  # A sparse matrix's size is its nnz.
-        return np.asarray(self._ranks.sum(sum(weights[part] @ self.X[part] for part in parts)))
+        return self.average(self.X)
 
     def total(self, part: Any) -> Any:
         """Complete a sum over the rows, given the part that the rows in `X` add to it."""

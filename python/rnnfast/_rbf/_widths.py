@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rnnfast._base.chunks import chunks
 from rnnfast._base.types import Array
-from rnnfast._rbf._matrices import chunks
 from rnnfast._rbf._samples import Samples
 from rnnfast._rbf._units import distances
 
