@@ -64,7 +64,8 @@ def _list_records(text: str, separator: str, name: str) -> Iterable[Record]:
     would merge three rows.
     """
     lines = text.split("\n")
-    if '"' in text:
+    # Every table is sampled with these separators, and without one each line is a row either way.
+    if '"' in text and separator in text:
         with contextlib.suppress(ValueError):
             quoted = list(_csv_records(text, separator, name, strict=True))
             if not _are_quotes_stray(lines, quoted, separator):

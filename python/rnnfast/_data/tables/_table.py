@@ -246,6 +246,13 @@ def _selected(
                 )
         rest = ["" if index is None or index >= len(fields) else fields[index] for index in extras]
         yield Record(line, [fields[index] for index in positions] + rest)
+    _report_unnamed_columns(spilling, labels, name)
+
+
+def _report_unnamed_columns(
+    spilling: list[tuple[int, set[str]]], labels: set[str], name: str
+) -> None:
+    """Warn of the lines with fields in unnamed columns, or raise if a label was shifted there."""
     for line, spilt in spilling:
         if shifted := spilt & labels - {""}:
             raise ValueError(
