@@ -120,15 +120,14 @@ def extent_of(file: BinaryIO, size: int) -> Extent:
     if samples is None:
         return Extent.AS_STATED
     start, stated = samples
+    riff_size = struct.unpack_from("<I", head, 4)[0] if head[:4] == b"RIFF" else None
     if (missing := start + stated - size) >= 0:
         # A program that wrote to a pipe leaves about the largest size that the field can hold.
         is_unknown = (head[:4] != b"RF64" and 0x7F000000 <= stated < 2**32) or stated >= 2**62
-        is_overstated = missing <= min(start, _MAX_OVERSTATEMENT) or (
-            head[:4] == b"RIFF" and struct.unpack_from("<I", head, 4)[0] in (size, size - 8)
-        )
+        is_overstated = missing <= min(start, _MAX_OVERSTATEMENT) or riff_size in (size, size - 8)
         return Extent.AS_STATED if is_unknown or is_overstated else Extent.FEWER
     # A short remainder is a program's signature, unless a WAV's own size counts it in.
-    is_counted = head[:4] == b"RIFF" and struct.unpack_from("<I", head, 4)[0] + 8 >= size
+    is_counted = riff_size is not None and riff_size + 8 >= size
     is_trailer = stated > 0 and -missing <= _MAX_TRAILER_BYTES and not is_counted
     pieces = (
         _read(file, offset, _SCAN_BYTES) for offset in range(size + missing, size, _SCAN_BYTES)

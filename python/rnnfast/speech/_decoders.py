@@ -120,8 +120,7 @@ def _require_rate(name: str, first: int, later: int) -> None:
     if later != first:
         raise AudioError(
             f"{name}: the sample rate changes part-way, between {min(first, later)} and "
-            f"{max(first, later)} Hz: "
-            "convert the file to one rate"
+            f"{max(first, later)} Hz: convert the file to one rate"
         )
 
 
