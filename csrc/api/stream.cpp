@@ -26,7 +26,7 @@ Stream::Stream(const Spec& spec, const WeightSource& weights, Index batch_size)
           "a bidirectional layer needs the whole sequence, so it cannot stream");
   require(batch_size > 0 && batch_size <= INT32_MAX, "batch_size must be from 1 to 2**31 - 1");
   Impl& impl = *impl_;
-  impl.plan = plan_stack(built_in_cells(), spec, {}, kPanel<float>);
+  impl.plan = plan_stack(built_in_cell(spec.cell), spec, {}, kPanel<float>);
   impl.rows = batch_size;
 
   const Catalogue& catalogue = impl.plan.catalogue;

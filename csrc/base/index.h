@@ -1,6 +1,7 @@
 // The integer type of every size and index, and small helpers on it.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 namespace rnnfast {
@@ -20,6 +21,14 @@ struct Range {
   Index end = 0;
 
   [[nodiscard]] Index size() const { return end - begin; }
+  [[nodiscard]] Range shifted(Index offset) const { return {begin + offset, end + offset}; }
+  // The result's size is zero if the two do not meet.
+  [[nodiscard]] Range within(Range other) const {
+    const Index first = begin > other.begin ? begin : other.begin;
+    const Index last = end < other.end ? end : other.end;
+    return {first, last > first ? last : first};
+  }
+  auto operator<=>(const Range&) const = default;
 };
 
 }  // namespace rnnfast

@@ -39,14 +39,14 @@ Spec read_spec(const py::dict& fields) {
 }
 
 void Stack::make_outline() {
-  outline_ = outline_stack(built_in_cells(), spec_, kLineBytes / element_bytes);
+  outline_ = outline_stack(built_in_cell(spec_.cell), spec_, kLineBytes / element_bytes);
 }
 
 const Plan& Stack::plan(Mode mode) {
   auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
   if (!slot)
     slot = std::make_unique<Plan>(
-        plan_stack(built_in_cells(), spec_, mode, kLineBytes / element_bytes));
+        plan_stack(built_in_cell(spec_.cell), spec_, mode, kLineBytes / element_bytes));
   return *slot;
 }
 

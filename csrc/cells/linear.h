@@ -6,11 +6,11 @@
 
 namespace rnnfast {
 
-inline void declare_linear(Cell& cell) {
+inline Symbol declare_linear(Cell& cell) {
   const Gate y = cell.gate(cell.hidden());
   cell.product("weight", {cell.x()}, {y});
   cell.bias("bias", {y});
-  cell.set_result(cell.sum(y));
+  return cell.sum(y);
 }
 
 }  // namespace rnnfast

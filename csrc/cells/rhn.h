@@ -1,16 +1,15 @@
 // The Recurrent Highway Network of Zilly et al. (ICML 2017): `depth` highway layers in each step.
 #pragma once
 
-#include "cells/rnn.h"
-#include "graph/option_maths.h"
+#include "graph/cell.h"
 
 namespace rnnfast {
 
-inline void declare_rhn(Cell& cell) {
+inline Symbol declare_rhn(Cell& cell) {
   const bool coupled = cell.spec().coupled;
-  const Value h = cell.state(StatePart::kH, cell.hidden());
+  const Symbol h = cell.state(kH, cell.hidden());
 
-  Value s = h;
+  Symbol s = h;
   for (int depth = 0; depth < cell.spec().depth; ++depth) {
     std::vector<Gate> gates(coupled ? 2 : 3);  // the candidate H, transform gate T and carry gate C
     for (Gate& gate : gates) gate = cell.gate(cell.hidden());
@@ -20,11 +19,11 @@ inline void declare_rhn(Cell& cell) {
     cell.recurrent_product({s}, gates, {}, tag);
     cell.bias("bias_hh" + tag, gates);
 
-    const Value fresh = cell.stage<Tanh>({cell.sum(gates[0])});
-    s = coupled ? cell.stage<CoupledHighway>({fresh, s, cell.sum(gates[1])})
-                : cell.stage<Highway>({fresh, s, cell.sum(gates[1]), cell.sum(gates[2])});
+    const Symbol fresh = tanh(cell.sum(gates[0]));
+    const Symbol transform = sigmoid(cell.sum(gates[1]));
+    s = coupled ? blend(fresh, s, transform) : fresh * transform + s * sigmoid(cell.sum(gates[2]));
   }
-  cell.update(h, s);
+  return cell.update(h, s);
 }
 
 }  // namespace rnnfast

@@ -22,7 +22,7 @@ target_link_libraries(_cuda PRIVATE rnnfast_plan rnnfast_call CUDA::cudart_stati
 # Keeps our copy of the runtime apart from torch's and CuPy's.
 target_link_options(_cuda PRIVATE LINKER:--exclude-libs,ALL)
 
-# The cells' maths uses std::array.
+# The kernels use std::array.
 set(nvcc_flags --expt-relaxed-constexpr --threads=0 ${spill_warnings})
 if(RNNFAST_WERROR)
   list(APPEND nvcc_flags -Werror=all-warnings)

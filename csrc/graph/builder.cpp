@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/option_maths.h"
-
 namespace rnnfast {
 
 Builder::Builder(Catalogue& catalogue, std::string suffix)
@@ -12,32 +10,33 @@ Builder::Builder(Catalogue& catalogue, std::string suffix)
       suffix_(std::move(suffix)),
       first_parameter_(catalogue.parameters.size()) {}
 
-Value Builder::input(Index width, Port port) {
-  const Value value = new_value(width);
-  graph_.inputs.push_back({value, port});
-  return value;
+Symbol Builder::input(Index width, Port port) {
+  const Symbol symbol = new_value(graph_, width);
+  graph_.inputs.push_back({symbol.value, port});
+  return symbol;
 }
 
-void Builder::output(Value value, Port port) { graph_.outputs.push_back({value, port}); }
+void Builder::output(Symbol symbol, Port port) { graph_.outputs.push_back({symbol.value, port}); }
 
 Gate Builder::gate(Index width) {
   gates_.push_back({.width = width});
   return {static_cast<int>(gates_.size()) - 1};
 }
 
-void Builder::product(const std::string& weight, const std::vector<Value>& operands,
+void Builder::product(const std::string& weight, const std::vector<Symbol>& operands,
                       const std::vector<Gate>& gates, RowRange rows) {
   Index columns = 0;
-  for (const Value operand : operands) columns += width(operand);
+  for (const Symbol operand : operands) columns += operand.width();
   const int index = parameter(weight, {rows.total > 0 ? rows.total : total_width(gates), columns});
 
   Index row = rows.first;
   for (const Gate gate : gates) {
     Index start = row * columns;
-    for (const Value operand : operands) {
-      gates_[gate.index].terms.push_back({operand, static_cast<int>(catalogue_.matrices.size())});
-      catalogue_.matrices.push_back({index, start, width(gate), width(operand), columns});
-      start += width(operand);
+    for (const Symbol operand : operands) {
+      const int block = matrix({index, start, width(gate), operand.width(), columns});
+      gates_[gate.index].terms.push_back(
+          {operand.value, block, {0, operand.width()}, {0, width(gate)}});
+      start += operand.width();
     }
     row += width(gate);
   }
@@ -52,50 +51,65 @@ void Builder::add_bias(const std::string& name, const std::vector<Gate>& gates) 
   }
 }
 
-void Builder::add_scaled(const std::string& weight, Value value, Gate gate) {
+void Builder::add_scaled(const std::string& weight, Symbol symbol, Gate gate) {
   const int index = parameter(weight, {width(gate)});
-  gates_[gate.index].scaled.emplace_back(vector({{index, 0, 1, width(gate), 0}}), value);
+  gates_[gate.index].scaled.emplace_back(vector({{index, 0, 1, width(gate), 0}}), symbol);
 }
 
-Value Builder::sum(Gate gate) {
+Symbol Builder::sum(Gate gate) {
   const OpenGate open = std::move(gates_[gate.index]);
   // Each norm takes the running sum, starting from the bias, as its addend. That saves a separate
   // pass over the gate for each addition.
-  auto addend = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases));
+  auto addend = open.biases.empty() ? std::nullopt : std::optional(vector(open.biases).value);
   for (const auto& [node, index] : open.norms) {
     NormNode::PartValues& part = std::get<NormNode>(graph_.nodes[node]).parts[index];
     part.addend = std::exchange(addend, part.output);
   }
-  const auto products = [&](std::optional<Value> bias) {
-    graph_.nodes.emplace_back(SumNode{new_value(open.width), bias, open.terms});
-    return std::get<SumNode>(graph_.nodes.back()).target;
-  };
-  Value total = open.norms.empty() ? products(addend) : addend.value_or(0);
-  if (!open.norms.empty() && !open.terms.empty()) total = stage<Add>({total, products({})});
-  for (const auto& [weight, value] : open.scaled) total = stage<AddScaled>({total, weight, value});
+  Symbol total{&graph_, addend.value_or(0)};
+  if (!open.terms.empty()) {
+    total = new_value(graph_, open.width);
+    graph_.nodes.emplace_back(SumNode{total.value, addend, open.terms});
+  }
+  for (const auto& [weight, symbol] : open.scaled) total = total + weight * symbol;
   return total;
 }
 
-Value Builder::new_value(Index width) {
-  graph_.widths.push_back(width);
-  return static_cast<Value>(graph_.widths.size()) - 1;
+int Builder::new_parameter(const Parameter& parameter) {
+  catalogue_.parameters.push_back({parameter.name + suffix_, parameter.shape});
+  return static_cast<int>(catalogue_.parameters.size()) - 1;
 }
 
-Value Builder::mask(Index width, const Mask& mask) {
-  const Value value = new_value(width);
-  graph_.nodes.emplace_back(MaskNode{value, mask});
-  return value;
+int Builder::matrix(const Slice& slice) {
+  const auto [entry, is_new] = matrices_.try_emplace(slice, catalogue_.matrices.size());
+  if (is_new) catalogue_.matrices.push_back(slice);
+  return entry->second;
 }
 
-void Builder::add_normalised(const std::string& gain, const std::vector<Value>& values,
+Symbol Builder::vector(const std::vector<Slice>& slices) {
+  const auto [entry, is_new] = vectors_.try_emplace(slices);
+  if (is_new) {
+    entry->second = new_value(graph_, slices[0].columns);
+    graph_.vectors[entry->second.value] = static_cast<int>(catalogue_.vectors.size());
+    catalogue_.vectors.push_back(slices);
+  }
+  return entry->second;
+}
+
+Symbol Builder::mask(Index width, const Mask& mask) {
+  const Symbol symbol = new_value(graph_, width);
+  graph_.nodes.emplace_back(MaskNode{symbol.value, mask});
+  return symbol;
+}
+
+void Builder::add_normalised(const std::string& gain, const std::vector<Symbol>& symbols,
                              const std::vector<Gate>& gates, RowRange rows) {
   const int index = parameter(gain, {rows.total > 0 ? rows.total : total_width(gates)});
-  NormNode node{{}, new_value(1)};
+  NormNode node{{}, new_value(graph_, 1).value};
   for (std::size_t part = 0; part < gates.size(); ++part) {
     const Index units = width(gates[part]);
-    node.parts.push_back({values[part], new_value(units),
-                          vector({{index, rows.first, 1, units, 0}}), std::nullopt,
-                          new_value(units)});
+    node.parts.push_back({symbols[part].value, new_value(graph_, units).value,
+                          vector({{index, rows.first, 1, units, 0}}).value, std::nullopt,
+                          new_value(graph_, units).value});
     gates_[gates[part].index].norms.emplace_back(graph_.nodes.size(), part);
     rows.first += units;
   }
@@ -122,13 +136,6 @@ int Builder::parameter(const std::string& name, std::vector<Index> shape) {
   }
   parameters.push_back({full, std::move(shape)});
   return static_cast<int>(parameters.size()) - 1;
-}
-
-Value Builder::vector(std::vector<Slice> slices) {
-  const Value value = new_value(slices[0].columns);
-  graph_.vectors.emplace_back(value, static_cast<int>(catalogue_.vectors.size()));
-  catalogue_.vectors.push_back(std::move(slices));
-  return value;
 }
 
 }  // namespace rnnfast

@@ -1,10 +1,10 @@
-// Groups ops into phases, and so decides where the barriers go.
+// Orders the nodes into phases and stages, and so decides where the barriers go.
 //
 // Each thread of a team owns the same columns of every buffer of a given width. A pointwise op
-// reads only the columns that it writes, so it never waits. A matrix product or a layer norm reads
-// whole rows. If the current phase has written such an input, a new phase begins, and the team
-// passes a barrier between the two. The time loop adds one more barrier before each forward step,
-// for h.
+// reads only the columns that it writes, so it never waits. A matrix product, a gather or a layer
+// norm reads across the row. If it reads what the current phase writes, it goes in the next phase,
+// and the team passes a barrier between the two. The time loop adds one more barrier before each
+// forward step that reads across, for h.
 //
 // Example: a GRU of width 256 with reset_after = false, on two threads that own columns 0-127 and
 // 128-255.
@@ -19,22 +19,16 @@
 // and one barrier a step, as in a plain LSTM.
 #pragma once
 
-#include "plan/program.h"
+#include "plan/dataflow.h"
 
 namespace rnnfast {
 
-class PhaseBuilder {
- public:
-  void add(Op op);
-  // Adds target = addend + the sum of operand × matrix over the terms. A very deep product is split
-  // into several ops.
-  void add_product(const Buffer& target, std::optional<Buffer> addend,
-                   const std::vector<std::pair<Buffer, int>>& terms);
-  Phases finish() { return std::move(phases_); }
+// The nodes that become one op: a stage of pointwise nodes of one width, or a single other node.
+using Group = std::vector<const Node*>;
+using PhaseGroups = std::vector<Group>;
+// Each section's phases. They point into the dataflow.
+using Order = std::array<std::vector<PhaseGroups>, kSections>;
 
- private:
-  Phases phases_;
-  std::vector<Buffer> written_;  // the buffers that the last phase writes
-};
+Order order_nodes(const Dataflow& flow);
 
 }  // namespace rnnfast

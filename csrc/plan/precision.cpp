@@ -19,8 +19,8 @@ std::vector<Op> one_operand_each(const std::vector<Op>& ops) {
     std::optional<Buffer> addend = product->addend;
     for (const auto& [operand, matrix, first, depth] : product->factors) {
       if (first > 0) continue;
-      result.emplace_back(
-          ProductOp{product->target, addend, {{operand, matrix, 0, operand.width}}});
+      result.emplace_back(ProductOp{
+          product->target, addend, product->columns, {{operand, matrix, 0, operand.width}}});
       addend = product->target;
     }
   }
@@ -33,7 +33,7 @@ Index narrow_operands(Phase& phase, Index lanes) {
   Index end = 0;
   const auto copy_of = [&](const Buffer& operand) {
     for (const auto& [from, to] : phase.narrowed) {
-      if (same_rows(from, operand)) return to;
+      if (from == operand) return to;
     }
     // A row has one extra cache line for int8's header, and an odd number of lines, so that rows
     // map to different cache sets.

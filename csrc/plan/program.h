@@ -18,6 +18,7 @@ struct Extent {
   [[nodiscard]] Index at(Index block_rows, Index batch_rows) const {
     return per_block_row * block_rows + per_batch_row * batch_rows + fixed;
   }
+  bool operator==(const Extent&) const = default;
 };
 
 // The memory regions that buffers lie in.
@@ -42,18 +43,8 @@ struct Buffer {
   Index width = 0;
   Index stride = 0;  // 0 for a vector, which all rows share
   Extent start;
-};
 
-// `start.fixed` increases with every buffer of an area, so it identifies the buffer.
-inline bool same_rows(const Buffer& a, const Buffer& b) {
-  return a.area == b.area && a.rows == b.rows && a.start.fixed == b.start.fixed;
-}
-
-// Says where a gradient goes. The first contribution overwrites and later ones add, so gradient
-// buffers never need clearing.
-struct Contribution {
-  Buffer buffer;
-  bool add = false;
+  bool operator==(const Buffer&) const = default;
 };
 
 // One term of a product: columns [first, first + depth) of an operand, times the matching part of a
@@ -67,22 +58,42 @@ struct Factor {
 
 constexpr int kMaxFactors = 8;
 
+// Sets some columns of the target to the addend plus the factors' products.
 struct ProductOp {
   Buffer target;
   std::optional<Buffer> addend;
+  Range columns;
   std::vector<Factor> factors;
 };
 
-struct StageOp {
-  int maths;  // an index into AllMaths
-  std::vector<Buffer> inputs;
-  Buffer output;
+// Within these limits a register's number fits in a byte.
+constexpr int kMaxStageInstructions = 48;
+constexpr int kMaxStageRegisters = kMaxStageInstructions * (kMaxOperands + 1);
+
+struct StageInstruction {
+  Opcode opcode;
+  std::uint8_t result;
+  std::array<std::uint8_t, kMaxOperands> operands;
 };
 
-struct StageGradientOp {
-  StageOp stage;
-  Buffer d_output;
-  std::vector<std::optional<Contribution>> d_inputs;
+// A stage runs pointwise instructions on rows of one width. Its registers are numbered through its
+// buffers, then its constants, and then its temporaries.
+struct StageOp {
+  Index width;
+  std::vector<Buffer> buffers;
+  std::vector<double> constants;
+  int temporaries = 0;
+  std::vector<StageInstruction> instructions;
+};
+
+// Says what a run does to its columns of the target. A run that reduces first takes the sum of its
+// source columns, or with kMaximum the largest.
+enum class Combine : std::uint8_t { kAssign, kAdd, kMaximum };
+
+struct GatherOp {
+  Buffer target;
+  std::vector<std::pair<Buffer, Run>> runs;  // each with its source
+  Combine combine;
 };
 
 constexpr int kMaxNormParts = 4;
@@ -99,12 +110,7 @@ struct NormOp {
   };
   std::vector<PartBuffers> parts;
   Buffer scale;
-};
-
-struct NormGradientOp {
-  NormOp norm;
-  std::vector<Buffer> d_outputs;
-  std::vector<Contribution> d_inputs;
+  bool is_gradient;  // as in NormNode
 };
 
 struct MaskOp {
@@ -112,7 +118,7 @@ struct MaskOp {
   Mask mask;
 };
 
-using Op = std::variant<ProductOp, StageOp, StageGradientOp, NormOp, NormGradientOp, MaskOp>;
+using Op = std::variant<ProductOp, StageOp, GatherOp, NormOp, MaskOp>;
 
 // A run of ops in which none reads whole rows of what another writes. They can therefore run one
 // after another on a tile of columns while it is in the L1 cache. A barrier separates phases.
@@ -134,10 +140,15 @@ struct Transfer {
   bool add = false;
 };
 
-// d matrix += d_target^T × operand, for each (d_target, matrix) that multiplies this operand.
+// d matrix += d_target^T × operand, for each matrix that multiplies this operand.
 struct WeightGradient {
+  struct Use {
+    Buffer d_target;
+    int matrix;
+    bool is_first;  // no earlier entry of the program has this matrix
+  };
   Buffer operand;
-  std::vector<std::pair<Buffer, int>> matrices;
+  std::vector<Use> matrices;
 };
 
 // d vector += the sum of the rows, each multiplied elementwise by its row of `factor` if there is
@@ -156,6 +167,8 @@ struct Program {
   Index hoisted_weights = 0;  // counted in elements, as are the next two
   Index recurrent_weights = 0;
   Index widest_operand = 0;
+  Index elements = 0;              // the results that the forward nodes write for each row
+  bool step_reads_across = false;  // if not, the threads need no barrier between steps
 
   struct {
     std::vector<Transfer> inputs;

@@ -5,7 +5,6 @@
 #include <stdexcept>
 
 #include "base/checks.h"
-#include "graph/option_maths.h"
 #include "plan/lower.h"
 #include "plan/precision.h"
 
@@ -16,17 +15,18 @@ namespace {
 // alternate to hold cell states.
 constexpr int kFirstInnerCells = kFirstInnerArray + 3;
 
+// This is far above any model in use, and keeps planning to seconds.
+constexpr Index kMaxValues = Index{1} << 18;
+
 int array_after(int array) {
   return array == kInputArray || array + 1 == kFirstInnerCells ? kFirstInnerArray : array + 1;
 }
 
 class StackPlanner {
  public:
-  StackPlanner(const CellRegistry& registry, const Spec& spec, Mode mode)
-      : spec_(spec), mode_(mode), maths_(registry.maths) {
-    const auto entry = std::ranges::find(registry.cells, spec.cell, &CellEntry::name);
-    require(entry != registry.cells.end(), "unknown cell '" + spec.cell + "'");
-    declare_ = entry->declare;
+  StackPlanner(const DeclareStep& step, const Spec& spec, Mode mode)
+      : step_(step), spec_(spec), mode_(mode) {
+    validate(spec);
     plan_.widths[kInputArray] = spec.input_size;
   }
 
@@ -44,12 +44,18 @@ class StackPlanner {
   Plan run(Index lanes) {
     const Precision precision = declare(lanes).catalogue.precision;
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
-    for (const Graph& graph : graphs_) {
-      plan_.passes.push_back(lower(graph, maths_, starts, lanes, mode_.record));
+    for (Graph& graph : graphs_) {
+      plan_.passes.push_back(lower(std::move(graph), starts, lanes, mode_.record));
       narrow_products(plan_.passes.back(), precision, lanes);
     }
     mark_added_gradients();
+    if (mode_.record) plan_.gradients = lay_out_gradients(plan_.catalogue, plan_.passes, lanes);
     return std::move(plan_);
+  }
+
+  std::vector<Graph> graphs(Index lanes) {
+    declare(lanes);
+    return std::move(graphs_);
   }
 
  private:
@@ -63,17 +69,18 @@ class StackPlanner {
     Index width = 0;
     for (wiring.direction = 0; wiring.direction < spec_.directions(); ++wiring.direction) {
       Cell cell(plan_.catalogue, spec_, mode_, wiring);
-      declare_(cell);
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every cell has an h
-      const Value h = cell.result(StatePart::kH).value();
-      cell.output(h, {result, width});
-      width += cell.width(h);
+      const Symbol output = step_(cell);
+      cell.output(output, {result, width});
+      width += output.width();
       note_states(cell);
       if (cell.reads_lower_cells()) {
         require_equal_widths(wiring.layer, spec_.cell);
         emit_cells(wiring.direction, wiring.lower_cells_array);
       }
-      latest_[wiring.direction] = {graphs_.size(), cell.result(StatePart::kC)};
+      latest_[wiring.direction] = {graphs_.size(),
+                                   cell.cells ? std::optional(cell.cells->value) : std::nullopt};
+      values_ += std::ssize(cell.graph().widths);
+      require(values_ <= kMaxValues, "the stack has too many operations");
       graphs_.push_back(cell.finish());
       if (is_top && mode_.cells) emit_cells(wiring.direction, kCellsArray);
     }
@@ -88,22 +95,23 @@ class StackPlanner {
 
   int add_skip(const LayerWiring& wiring, int result, Index width, bool is_top) {
     require_equal_widths(wiring.layer, "skip");
+    require(width == wiring.input_width, "skip needs layers whose outputs have equal widths");
     Builder skip(plan_.catalogue, "_l" + std::to_string(wiring.layer));
-    const Value x = skip.input(width, {wiring.input_array});
-    const Value fresh = skip.input(width, {result});
+    const Symbol x = skip.input(width, {wiring.input_array});
+    const Symbol fresh = skip.input(width, {result});
     const auto gate = [&](const std::string& name) {
       const Gate opened = skip.gate(width);
       skip.product("weight_" + name, {x}, {opened});
       if (spec_.bias) skip.add_bias("bias_" + name, {opened});
-      return skip.sum(opened);
+      return sigmoid(skip.sum(opened));
     };
-    Value y = 0;
+    Symbol y;
     if (spec_.skip == "residual") {
-      y = skip.stage<Add>({fresh, x});
-    } else if (spec_.skip_coupled) {
-      y = skip.stage<CoupledHighway>({fresh, x, gate("transform")});
+      y = fresh + x;
+    } else if (const Symbol transform = gate("transform"); spec_.skip_coupled) {
+      y = blend(fresh, x, transform);
     } else {
-      y = skip.stage<Highway>({fresh, x, gate("transform"), gate("carry")});
+      y = fresh * transform + x * gate("carry");
     }
     const int output = is_top ? kOutputArray : array_after(result);
     skip.output(y, {output});
@@ -122,16 +130,20 @@ class StackPlanner {
   }
 
   void note_states(const Cell& cell) {
-    for (const StatePart part : {StatePart::kH, StatePart::kC}) {
-      if (cell.state_width(part) == 0) continue;
-      const std::size_t per_part = spec_.state_per_layer ? spec_.layers() : 1;
-      const std::size_t first = static_cast<std::size_t>(part) * per_part;
-      plan_.states.resize(std::max(plan_.states.size(), first + per_part));
-      StateShape& shape = plan_.states[first + (spec_.state_per_layer ? cell.layer() : 0)];
-      if (!spec_.state_per_layer && cell.layer() > 0) {
-        require_equal_widths(cell.layer(), "one state array");
-      }
-      shape = {shape.slots + 1, cell.state_width(part)};
+    if (!spec_.state_per_layer && cell.layer() > 0) {
+      require_equal_widths(cell.layer(), "one state array");
+    }
+    const std::vector<Index>& widths = cell.state_widths();
+    const std::size_t per_part = spec_.state_per_layer ? spec_.layers() : 1;
+    if (graphs_.empty()) plan_.states.resize(widths.size() * per_part);
+    require(plan_.states.size() == widths.size() * per_part,
+            "every layer must have the same states");
+    for (std::size_t part = 0; part < widths.size(); ++part) {
+      StateShape& shape =
+          plan_.states[part * per_part + (spec_.state_per_layer ? cell.layer() : 0)];
+      require(shape.slots == 0 || shape.width == widths[part],
+              "layers that share a state array must have states of equal widths");
+      shape = {shape.slots + 1, widths[part]};
     }
   }
 
@@ -157,10 +169,10 @@ class StackPlanner {
     }
   }
 
+  const DeclareStep& step_;
   const Spec& spec_;
   Mode mode_;
-  MathsTypes maths_;
-  void (*declare_)(Cell&) = nullptr;
+  Index values_ = 0;
   Plan plan_;
   std::vector<Graph> graphs_;
   // For each direction, this holds the index of its latest graph and that graph's new c.
@@ -169,14 +181,17 @@ class StackPlanner {
 
 }  // namespace
 
-Plan outline_stack(const CellRegistry& registry, const Spec& spec, Index lanes) {
-  validate(spec);
-  return StackPlanner(registry, spec, {}).declare(lanes);
+Plan outline_stack(const DeclareStep& step, const Spec& spec, Index lanes) {
+  return StackPlanner(step, spec, {}).declare(lanes);
 }
 
-Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes) {
-  validate(spec);
-  return StackPlanner(registry, spec, mode).run(lanes);
+Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes) {
+  return StackPlanner(step, spec, mode).run(lanes);
+}
+
+std::vector<Graph> declare_stack(const DeclareStep& step, const Spec& spec, Mode mode,
+                                 Index lanes) {
+  return StackPlanner(step, spec, mode).graphs(lanes);
 }
 
 }  // namespace rnnfast

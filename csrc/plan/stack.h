@@ -2,8 +2,8 @@
 // A skip connection is a separate pass.
 #pragma once
 
-#include "graph/registry.h"
-#include "plan/program.h"
+#include "graph/cell.h"
+#include "plan/gradient_layout.h"
 
 namespace rnnfast {
 
@@ -31,14 +31,19 @@ struct Plan {
   std::vector<Index> pipeline_starts{0};
   std::array<Index, kSequenceArrays> widths{};  // 0 for an array that is not used
   std::vector<StateShape> states;
+  GradientLayout gradients;  // empty unless the plan records
 };
 
 // `lanes` is the number of elements in a cache line. Throws std::invalid_argument for a spec that
 // cannot be built.
-Plan plan_stack(const CellRegistry& registry, const Spec& spec, Mode mode, Index lanes);
+Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes);
 
 // Returns a plan with its catalogue, widths and states, but no passes. Unlike `plan_stack`, this is
 // quick at any width, so the sizes that a file claims can be checked against its tensors first.
-Plan outline_stack(const CellRegistry& registry, const Spec& spec, Index lanes);
+Plan outline_stack(const DeclareStep& step, const Spec& spec, Index lanes);
+
+// Returns the graph of each pass, as its cell declares it. Their slices are those of the outline's
+// catalogue.
+std::vector<Graph> declare_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes);
 
 }  // namespace rnnfast

@@ -6,29 +6,104 @@
 namespace rnnfast {
 namespace {
 
-// Marks the values that BPTT reads. Masks are left out, because BPTT draws them again.
-std::vector<bool> find_kept(const Graph& graph) {
-  std::vector<bool> kept(graph.widths.size());
-  const auto visitor = Match{[&](const SumNode& sum) {
-                               for (const Term& term : sum.terms) kept[term.operand] = true;
-                             },
-                             [&](const StageNode& stage) {
-                               for (std::size_t index = 0; index < stage.inputs.size(); ++index) {
-                                 if (stage.keep_inputs[index] != Keep::kNothing)
-                                   kept[stage.inputs[index]] = true;
-                               }
-                               if (stage.keep_output != Keep::kNothing) kept[stage.output] = true;
-                             },
-                             [&](const NormNode& norm) {
-                               for (const auto& part : norm.parts) kept[part.normalised] = true;
-                               kept[norm.scale] = true;
-                             },
-                             [](const MaskNode&) {}};
-  for (const Node& node : graph.nodes) std::visit(visitor, node);
-  for (const Node& node : graph.nodes) {
-    if (const auto* mask = std::get_if<MaskNode>(&node)) kept[mask->target] = false;
+// Where a value is written and read.
+struct Lifetime {
+  bool exists = false;  // false for a uniform value, and for one whose node was dropped
+  Section section = kHoisted;
+  const Group* writer = nullptr;  // null for a value that the time loop fills
+  const Group* reader = nullptr;  // the last group that reads it
+  const Node* last_read = nullptr;
+  bool outlives_reader = false;  // it has another reading group, or is a root, or is read across
+  bool needs_block = false;
+  bool is_saved = false;
+  bool is_state = false;
+
+  [[nodiscard]] bool is_temporary() const {
+    return writer != nullptr && writer == reader && !outlives_reader;
   }
-  return kept;
+};
+
+template <class Body>
+void for_each_group(const Order& order, const Body& body) {
+  for (int section = 0; section < kSections; ++section) {
+    for (const PhaseGroups& phase : order[section]) {
+      for (const Group& group : phase) body(static_cast<Section>(section), group);
+    }
+  }
+}
+
+void note_read(Lifetime& life, Section section, const Group& group, const Node* node, Reads reads) {
+  life.outlives_reader |=
+      reads == Reads::kAcross || (life.reader != nullptr && life.reader != &group);
+  life.reader = &group;
+  life.last_read = node;
+  life.is_saved |= life.section <= kStep && section > kStep;
+  // No barrier separates backward steps, so the next one must not overwrite what another thread may
+  // still be reading.
+  life.needs_block |=
+      life.section != section || (reads == Reads::kAcross && section == kBackwardStep);
+}
+
+std::vector<Lifetime> find_lifetimes(const Dataflow& flow, const Order& order) {
+  std::vector<Lifetime> lives(flow.graph.widths.size());
+  const auto begin = [&](Value value, Section section, const Group* writer) {
+    const bool in_step = section == kStep || section == kBackwardStep;
+    lives[value] = {.exists = true, .section = section, .writer = writer, .needs_block = !in_step};
+  };
+  for (const Link& input : flow.graph.inputs) begin(input.value, kHoisted, nullptr);
+  for (const State& state : flow.graph.states) begin(state.previous, kStep, nullptr);
+  for (const Link& d_output : flow.d_outputs) begin(d_output.value, kRedrawnMasks, nullptr);
+  for (const State& carry : flow.carries) begin(carry.previous, kBackwardStep, nullptr);
+  for_each_group(order, [&](Section section, const Group& group) {
+    for (const Node* node : group) {
+      for_each_input(*node, [&](Value value, Reads reads) {
+        note_read(lives[value], section, group, node, reads);
+      });
+      for (const Value value : outputs_of(*node)) begin(value, section, &group);
+    }
+  });
+  for_each_root(
+      flow, [&](Value value) { lives[value].outlives_reader = lives[value].needs_block = true; });
+  for_each_backward_root(
+      flow, [&](Value value) { lives[value].is_saved = lives[value].section <= kStep; });
+  for (const auto* states : {&flow.graph.states, &flow.carries}) {
+    for (const State& state : *states) {
+      lives[state.previous].is_state = lives[state.next].is_state = true;
+    }
+  }
+  return lives;
+}
+
+// Returns, for each value, the first value that uses its buffer. That one's lifetime is extended to
+// cover the others'.
+std::vector<Value> share_buffers(const Order& order, std::vector<Lifetime>& lives) {
+  std::vector<Value> owners(lives.size());
+  std::iota(owners.begin(), owners.end(), 0);
+  const auto is_shareable = [&](Value value) {
+    return lives[value].exists && !lives[value].is_state && !lives[value].is_temporary();
+  };
+  for_each_group(order, [&](Section /*section*/, const Group& group) {
+    std::vector<Value> dead;
+    for (const Node* node : group) {
+      if (std::holds_alternative<NormNode>(*node)) continue;
+      for_each_input(*node, [&](Value value, Reads /*reads*/) {
+        const Lifetime& life = lives[value];
+        if (is_shareable(value) && !life.is_saved && !life.outlives_reader &&
+            life.last_read == node && std::ranges::count(dead, value) == 0) {
+          dead.push_back(value);
+        }
+      });
+      const Value result = outputs_of(*node)[0];
+      if (dead.empty() || !is_shareable(result)) continue;
+      owners[result] = owners[dead.back()];
+      dead.pop_back();
+    }
+  });
+  for (std::size_t value = 0; value < lives.size(); ++value) {
+    lives[owners[value]].needs_block |= lives[value].needs_block;
+    lives[owners[value]].is_saved |= lives[value].is_saved;
+  }
+  return owners;
 }
 
 }  // namespace
@@ -51,41 +126,44 @@ std::vector<Index> vector_starts(const Catalogue& catalogue, Index lanes) {
   return starts;
 }
 
-Storage::Storage(const Graph& graph, const std::vector<Index>& vector_starts, Index lanes,
-                 bool record)
-    : lanes_(lanes), buffers_(graph.widths.size()) {
-  find_hoisted(graph);
-  const std::vector<bool> kept = record ? find_kept(graph) : std::vector<bool>(buffers_.size());
-  const std::vector<bool> in_block = find_block_values(graph);
+Storage::Storage(const Dataflow& flow, const Order& order, const std::vector<Index>& vector_starts,
+                 Index lanes)
+    : lanes_(lanes), buffers_(flow.graph.widths.size()) {
+  const std::vector<Index>& widths = flow.graph.widths;
+  std::vector<Lifetime> lives = find_lifetimes(flow, order);
+  const std::vector<Value> owners = share_buffers(order, lives);
 
-  for (const auto& [value, vector] : graph.vectors) {
-    buffers_[value] = {Area::kVectors, Rows::kStep, graph.widths[value], 0,
+  for (const auto& [value, vector] : flow.graph.vectors) {
+    buffers_[value] = {Area::kVectors, Rows::kStep, widths[value], 0,
                        Extent{.fixed = vector_starts[vector]}};
   }
-  for (const State& state : graph.states) {
-    const Area area = kept[state.previous] || kept[state.next] ? Area::kSaved : Area::kScratch;
-    buffers_[state.previous] = allocate(area, Rows::kPrevious, graph.widths[state.next]);
-    buffers_[state.next] = buffers_[state.previous];
-    buffers_[state.next].rows = Rows::kBlock;
+  for (const auto& [previous, next, port] : flow.graph.states) {
+    const bool is_saved = lives[previous].is_saved || lives[next].is_saved;
+    buffers_[previous] = buffers_[next] =
+        allocate(is_saved ? Area::kSaved : Area::kScratch, Rows::kPrevious, widths[next]);
+    buffers_[next].rows = Rows::kBlock;
   }
-  for (std::size_t value = 0; value < buffers_.size(); ++value) {
-    if (buffers_[value].width > 0) continue;
-    buffers_[value] =
-        allocate(kept[value] ? Area::kSaved : Area::kScratch,
-                 kept[value] || in_block[value] ? Rows::kBlock : Rows::kStep, graph.widths[value]);
+  // A row whose last step has not been reached yet keeps the gradient of the final state here.
+  for (const auto& [previous, next, port] : flow.carries) {
+    buffers_[previous] = buffers_[next] = allocate(Area::kScratch, Rows::kStep, widths[next]);
+  }
+  for (Value value = 0; value < std::ssize(buffers_); ++value) {
+    if (!lives[value].exists || lives[value].is_state || lives[value].is_temporary()) continue;
+    const Value owner = owners[value];
+    if (!has_buffer(owner)) {
+      buffers_[owner] =
+          allocate(lives[owner].is_saved ? Area::kSaved : Area::kScratch,
+                   lives[owner].needs_block ? Rows::kBlock : Rows::kStep, widths[owner]);
+    }
+    buffers_[value] = buffers_[owner];
   }
 }
 
-std::vector<Buffer> Storage::of(const std::vector<Value>& values) const {
-  std::vector<Buffer> buffers;
-  buffers.reserve(values.size());
-  for (const Value value : values) buffers.push_back(of(value));
-  return buffers;
-}
-
-bool Storage::starts_hoisted(const SumNode& sum) const {
-  return hoisted(sum.target) ||
-         std::ranges::any_of(sum.terms, [&](const Term& term) { return hoisted(term.operand); });
+Buffer Storage::of(Value value, Range columns) const {
+  Buffer buffer = of(value);
+  buffer.start.fixed += columns.begin;
+  buffer.width = columns.size();
+  return buffer;
 }
 
 Buffer Storage::allocate(Area area, Rows rows, Index width) {
@@ -100,42 +178,6 @@ Buffer Storage::allocate(Area area, Rows rows, Index width) {
   (rows == Rows::kStep ? end.per_batch_row : end.per_block_row) += stride;
   end.fixed += 5 * lanes_;
   return buffer;
-}
-
-void Storage::find_hoisted(const Graph& graph) {
-  hoisted_.assign(graph.widths.size(), true);
-  for (const State& state : graph.states) hoisted_[state.previous] = false;
-  const auto all_hoisted = [&](const std::vector<Value>& values) {
-    return std::ranges::all_of(values, [&](Value value) { return hoisted(value); });
-  };
-  const auto visitor =
-      Match{[&](const SumNode& sum) {
-              hoisted_[sum.target] = std::ranges::all_of(
-                  sum.terms, [&](const Term& term) { return hoisted(term.operand); });
-            },
-            [&](const StageNode& stage) { hoisted_[stage.output] = all_hoisted(stage.inputs); },
-            [&](const NormNode& norm) {
-              const bool is_hoisted = std::ranges::all_of(norm.parts, [&](const auto& part) {
-                return hoisted(part.input) && hoisted(part.addend.value_or(part.input));
-              });
-              hoisted_[norm.scale] = is_hoisted;
-              for (const auto& part : norm.parts) {
-                hoisted_[part.normalised] = is_hoisted;
-                hoisted_[part.output] = is_hoisted;
-              }
-            },
-            [](const MaskNode&) {}};
-  for (const Node& node : graph.nodes) std::visit(visitor, node);
-}
-
-std::vector<bool> Storage::find_block_values(const Graph& graph) const {
-  std::vector<bool> in_block = hoisted_;
-  for (const Link& output : graph.outputs) in_block[output.value] = true;
-  for (const Node& node : graph.nodes) {
-    const auto* sum = std::get_if<SumNode>(&node);
-    if (sum != nullptr && starts_hoisted(*sum)) in_block[sum->target] = true;
-  }
-  return in_block;
 }
 
 }  // namespace rnnfast

@@ -1,5 +1,5 @@
-// Vectorised exp, sigmoid, tanh and relu, accurate to a few units in the last place. All propagate
-// NaN.
+// Vectorised exp, expm1, sigmoid, tanh and relu, accurate to a few units in the last place. All
+// propagate NaN.
 #pragma once
 
 #include <limits>
@@ -41,22 +41,43 @@ RNNFAST_INLINE SplitExp<T> split_exp(Vec<T> x) {
     constexpr T kCoefficient = inverse_factorial(kDegree - 1 - term);
     series = multiply_add(series, r, kCoefficient);
   });
-  const auto bits = __builtin_bit_cast(typename V::Bits, rounded.raw) << kMantissaBits;
-  return {__builtin_bit_cast(typename V::Raw, bits), multiply_add(r * r, series, r)};
+  return {V::from_bits(rounded.bits() << kMantissaBits), multiply_add(r * r, series, r)};
 }
 
 // At the low limit the power's exponent field is zero, so the result is exactly 0. At the high
 // limit the reciprocal is subnormal, so a sigmoid is flushed to exactly 0.
 template <class T>
-RNNFAST_INLINE Vec<T> exp(Vec<T> x) {
+RNNFAST_INLINE Vec<T> saturating_exp(Vec<T> x) {
   constexpr T kLimit = Vec<T>::kSingle ? 88 : 709;
   const auto [power, fraction] = split_exp(at_least(at_most(x, kLimit), -kLimit));
   return multiply_add(power, fraction, power);
 }
 
+// Returns exp(x) - offset, which overflows to infinity just where libm's does. The largest results
+// need a power of two that T cannot hold, so a large power is halved and the result doubled.
+template <class T>
+RNNFAST_INLINE Vec<T> exp_minus(Vec<T> x, T offset) {
+  using V = Vec<T>;
+  constexpr T kLimit = V::kSingle ? 88 : 709;
+  const auto [power, fraction] = split_exp(at_least(at_most(x, kLimit + 1), -kLimit));
+  const V factor = if_less(V(kLimit - 1), x, V(2), V(1));
+  const V part = V::from_bits(power.bits() - (factor.bits() - V(1).bits()));
+  return multiply_add(part, fraction, part - offset) * factor;
+}
+
+template <class T>
+RNNFAST_INLINE Vec<T> exp(Vec<T> x) {
+  return exp_minus(x, T{0});
+}
+
+template <class T>
+RNNFAST_INLINE Vec<T> expm1(Vec<T> x) {
+  return exp_minus(x, T{1});
+}
+
 template <class T>
 RNNFAST_INLINE Vec<T> sigmoid(Vec<T> x) {
-  return 1 / (1 + exp(0 - x));
+  return 1 / (1 + saturating_exp(0 - x));
 }
 
 template <class T>

@@ -87,6 +87,7 @@ struct Vec {
 #endif
   }
 
+  RNNFAST_INLINE friend Vec operator-(Vec a) { return Raw(-a.raw); }
   RNNFAST_INLINE friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
   RNNFAST_INLINE friend Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
   RNNFAST_INLINE friend Vec operator*(Vec a, Vec b) { return a.raw * b.raw; }
@@ -120,10 +121,20 @@ struct Vec {
     return Raw(limit.raw > x.raw ? limit.raw : x.raw);
   }
 
-  // Returns `value`, with zero in the lanes where `test` is zero or less.
-  RNNFAST_INLINE friend Vec where_positive(Vec test, Vec value) {
-    return Raw(test.raw <= Raw{} ? Raw{} : value.raw);
+  // These return x in the lanes where a and b compare so, and y in the others.
+  RNNFAST_INLINE friend Vec if_less(Vec a, Vec b, Vec x, Vec y) {
+    return Raw(a.raw < b.raw ? x.raw : y.raw);
   }
+  RNNFAST_INLINE friend Vec if_at_most(Vec a, Vec b, Vec x, Vec y) {
+    return Raw(a.raw <= b.raw ? x.raw : y.raw);
+  }
+  RNNFAST_INLINE friend Vec if_equal(Vec a, Vec b, Vec x, Vec y) {
+    return Raw(a.raw == b.raw ? x.raw : y.raw);
+  }
+
+  [[nodiscard]] RNNFAST_INLINE Bits bits() const { return __builtin_bit_cast(Bits, raw); }
+  RNNFAST_INLINE static Vec from_bits(Bits bits) { return __builtin_bit_cast(Raw, bits); }
+  RNNFAST_INLINE friend Vec magnitude(Vec x) { return from_bits(x.bits() & ~Vec(T(-0.0)).bits()); }
 
   RNNFAST_INLINE friend Vec square_root(Vec x) {
 #ifdef RNNFAST_X86

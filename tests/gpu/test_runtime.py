@@ -31,7 +31,8 @@ from support import assert_close, assert_same_bits, every_cell, make, make_elabo
 @pytest.mark.parametrize("cell", every_cell)
 def test_more_steps_take_no_more_launches(controls, cell):
     layer, counts = make_elaborate(cell, device=on(ROOMY)), []
-    for steps in (1, 6):
+    # With one row in all, unrelated GEMMs can happen to be evenly spaced, and share a launch.
+    for steps in (3, 12):
         controls.launches = 0
         run(layer, normal(steps, 1, 5))
         counts.append(controls.launches)

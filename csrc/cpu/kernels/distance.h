@@ -148,8 +148,9 @@ T weighted_gain(const T* before, const T* weights, Matrix<const T> after, Index 
 
 template <class T>
 void gaussians(const T* squared, const T* factors, Index count, T* out) {
-  for_each_vector<T>(
-      count, [&](auto load, auto store) { store(out, exp(load(squared) * load(factors))); });
+  for_each_vector<T>(count, [&](auto load, auto store) {
+    store(out, saturating_exp(load(squared) * load(factors)));
+  });
 }
 
 template <class T>

@@ -95,17 +95,19 @@ struct NarrowKernels {
   GemmKernels<float> native_int8;
 };
 
-// The tile that a pointwise stage works on. Every matrix is (rows, columns), and `columns` is a
-// whole number of panels.
+// A StageOp and the tile that it works on. Every buffer is (rows, columns), and `columns` is a
+// whole number of panels, at least one.
 template <class T>
 struct StageArgs {
   Index rows;
   Index columns;
-  std::array<Matrix<T>, kMaxStageInputs> inputs;
-  Matrix<T> output;
-  Matrix<T> d_output;
-  std::array<Matrix<T>, kMaxStageInputs> d_inputs;  // null where no gradient is wanted
-  unsigned add;  // bit i set: add to d_inputs[i] instead of overwriting
+  const Matrix<T>* buffers;
+  Index buffer_count;
+  const double* constants;
+  Index constant_count;
+  Index temporaries;
+  const StageInstruction* instructions;
+  Index instruction_count;
 };
 
 // The operands of a layer norm over several gates (parts). The statistics cover whole rows of all
@@ -121,7 +123,6 @@ struct NormArgs {
     const T* gain;
     Matrix<T> addend;  // may be null
     Matrix<T> output;  // backward: the output's gradient
-    bool add;
   };
   Index rows;
   int part_count;
@@ -200,8 +201,6 @@ struct DistanceKernels {
 
 template <class T>
 struct Kernels {
-  using Stage = void (*)(const StageArgs<T>&);
-
   GemmKernels<T> full;
   // Runs multiply-adds on registers alone, to measure the peak rate, and returns how many it ran.
   Index (*spin_multiply_adds)();
@@ -210,8 +209,9 @@ struct Kernels {
   // Packs the transpose of `from`, so that its rows become the columns of the panels.
   void (*pack_transposed)(Matrix<const T> from, Index rows, Index columns, Matrix<T> panels);
 
-  const Stage* stage_forward;  // indexed as AllMaths
-  const Stage* stage_backward;
+  void (*run_stage)(const StageArgs<T>&);
+  // Applies one run of a gather to each row.
+  void (*move_columns)(Matrix<const T> from, Index rows, const Run&, Combine, Matrix<T> to);
   void (*norm_forward)(const NormArgs<T>&);
   void (*norm_backward)(const NormArgs<T>&);
 

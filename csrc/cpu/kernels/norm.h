@@ -107,7 +107,7 @@ void norm_rows_backward(const NormArgs<T>& args, Index row) {
                            scales[r];
         // BPTT reads the previous step's rows next.
         prefetch(at(part.normalised), -args.rows * part.normalised.stride);
-        (part.add ? V::load(at(part.input)) + gradient : gradient).store(at(part.input));
+        gradient.store(at(part.input));
       });
     }
   }

@@ -1,70 +1,88 @@
-// Runs a stage's pointwise maths over a tile.
+// The pointwise interpreter, which runs a stage's instructions over a tile.
+//
+// It cuts the tile into blocks of a few hundred elements, and runs one instruction at a time on a
+// block. That is long enough to hide the call of each instruction's loop, and short enough for the
+// block's operands and temporaries to stay in the L1 cache.
 #pragma once
 
-#include "cells/registry.h"
 #include "cpu/kernels/kernels.h"
-#include "simd/activations.h"
+#include "simd/functions.h"
 
 namespace rnnfast::RNNFAST_TARGET {
 
+constexpr Index kBlockElements = 512;
+// A stage's constants and temporaries lie on the stack. If there are many, blocks are smaller.
+constexpr Index kArenaBytes = 32768;
+static_assert(kArenaBytes / kLineBytes >= kMaxStageRegisters);
+
+template <class T, Opcode kOpcode>
+void run_instruction(const StageInstruction& instruction, const Matrix<T>* registers, Index rows,
+                     Index columns) {
+  using V = Vec<T>;
+  constexpr int kCount = info(kOpcode).operands;
+  Matrix<T> result = registers[instruction.result];
+  std::array<Matrix<T>, kCount> operands;
+  unroll<kCount>([&](auto i) __attribute__((always_inline)) {
+    operands[i] = registers[instruction.operands[i]];
+  });
+  for (Index row = 0; row < rows; ++row) {
+    for (Index panel = 0; panel < columns; panel += kPanel<T>) {
+#pragma GCC unroll 2
+      for (Index lane = 0; lane < kPanel<T>; lane += V::kLanes) {
+        std::array<V, kMaxOperands> in{};
+        unroll<kCount>([&](auto i) __attribute__((always_inline)) {
+          in[i] = V::load(operands[i].data + panel + lane);
+        });
+        evaluate(kOpcode, in[0], in[1], in[2], in[3]).store(result.data + panel + lane);
+      }
+    }
+    result.data += result.stride;
+    unroll<kCount>([&](auto i)
+                       __attribute__((always_inline)) { operands[i].data += operands[i].stride; });
+  }
+}
+
 template <class T>
-RNNFAST_INLINE T* element(Matrix<T> matrix, Index row, Index column) {
-  return matrix.data + row * matrix.stride + column;
-}
+constexpr auto kInstructionLoops = []<int... kOpcode>(std::integer_sequence<int, kOpcode...>) {
+  return std::array{run_instruction<T, static_cast<Opcode>(kOpcode)>...};
+}(std::make_integer_sequence<int, kOpcodes.size()>{});
 
-template <class T, class Maths>
-void stage_forward(const StageArgs<T>& args) {
-  using V = Vec<T>;
-  constexpr int kCount = Maths::kInputs.size();
-  for (Index row = 0; row < args.rows; ++row) {
-    for (Index column = 0; column < args.columns; column += V::kLanes) {
-      std::array<V, kCount> in;
-      unroll<kCount>([&](auto i) __attribute__((always_inline)) {
-        in[i] = V::load(element(args.inputs[i], row, column));
-      });
-      Maths::forward(in).store(element(args.output, row, column));
-      unroll<kCount>([&](auto i) __attribute__((always_inline)) {
-        if constexpr (Maths::kInputs[i] == Keep::kRewritten) {
-          in[i].store(element(args.inputs[i], row, column));
-        }
-      });
+template <class T>
+void run_stage(const StageArgs<T>& args) {
+  const Index own = args.constant_count + args.temporaries;
+  constexpr Index kArena = kArenaBytes / sizeof(T);
+  const Index room =
+      own * kBlockElements <= kArena ? kBlockElements : kArena / own / kPanel<T> * kPanel<T>;
+  const Index block_columns = args.columns < room ? args.columns : room;
+  const Index block_rows = args.rows * block_columns <= room ? args.rows : room / block_columns;
+
+  alignas(kLineBytes) std::array<T, kArena> arena;
+  std::array<Matrix<T>, kMaxStageRegisters> registers;
+  for (Index index = 0; index < own; ++index) {
+    const bool is_constant = index < args.constant_count;
+    T* const data = arena.data() + index * room;
+    registers[args.buffer_count + index] = {data, is_constant ? 0 : block_columns};
+    for (Index column = 0; is_constant && column < block_columns; column += Vec<T>::kLanes) {
+      Vec<T>(static_cast<T>(args.constants[index])).store(data + column);
+    }
+  }
+
+  for (Index row = 0; row < args.rows; row += block_rows) {
+    const Index rows = args.rows - row < block_rows ? args.rows - row : block_rows;
+    for (Index column = 0; column < args.columns; column += block_columns) {
+      const Index columns =
+          args.columns - column < block_columns ? args.columns - column : block_columns;
+      for (Index index = 0; index < args.buffer_count; ++index) {
+        const auto [data, stride] = args.buffers[index];
+        registers[index] = {data + row * stride + column, stride};
+      }
+      for (Index index = 0; index < args.instruction_count; ++index) {
+        const StageInstruction& instruction = args.instructions[index];
+        kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers.data(),
+                                                                   rows, columns);
+      }
     }
   }
 }
-
-template <class T, class Maths>
-void stage_backward(const StageArgs<T>& args) {
-  using V = Vec<T>;
-  constexpr int kCount = Maths::kInputs.size();
-  for (Index row = 0; row < args.rows; ++row) {
-    for (Index column = 0; column < args.columns; column += V::kLanes) {
-      const auto kept = [&](Keep keep, Matrix<T> matrix) __attribute__((always_inline)) {
-        return keep == Keep::kNothing ? V(0) : V::load(element(matrix, row, column));
-      };
-      std::array<V, kCount> in;
-      unroll<kCount>([&](auto i) __attribute__((always_inline)) {
-        constexpr Keep kKeep = Maths::kInputs[i];
-        in[i] = kept(kKeep, args.inputs[i]);
-      });
-      const std::array<V, kCount> gradients = Maths::backward(
-          in, kept(Maths::kOutput, args.output), V::load(element(args.d_output, row, column)));
-      unroll<kCount>([&](auto i) __attribute__((always_inline)) {
-        if (args.d_inputs[i].data == nullptr) return;
-        T* const to = element(args.d_inputs[i], row, column);
-        ((args.add >> i & 1U) != 0 ? V::load(to) + gradients[i] : gradients[i]).store(to);
-      });
-    }
-  }
-}
-
-template <class T, class List>
-struct StageTables;
-
-template <class T, class... Maths>
-struct StageTables<T, MathsList<Maths...>> {
-  using Stage = typename Kernels<T>::Stage;
-  static constexpr std::array<Stage, sizeof...(Maths)> kForward{stage_forward<T, Maths>...};
-  static constexpr std::array<Stage, sizeof...(Maths)> kBackward{stage_backward<T, Maths>...};
-};
 
 }  // namespace rnnfast::RNNFAST_TARGET

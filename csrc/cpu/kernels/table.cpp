@@ -1,6 +1,7 @@
 // Builds one target's table of kernels. This file is compiled once for each target, with that
 // target's instruction-set flags and with RNNFAST_TARGET naming its namespace.
 #include "cpu/kernels/bfloat16.h"
+#include "cpu/kernels/columns.h"
 #include "cpu/kernels/distance.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/int8.h"
@@ -18,8 +19,8 @@ constexpr Kernels<T> kTable{
     .spin_multiply_adds = spin_multiply_adds<T>,
     .pack = pack<T>,
     .pack_transposed = pack_transposed<T>,
-    .stage_forward = StageTables<T, AllMaths>::kForward.data(),
-    .stage_backward = StageTables<T, AllMaths>::kBackward.data(),
+    .run_stage = run_stage<T>,
+    .move_columns = move_columns<T>,
     .norm_forward = norm_forward<T>,
     .norm_backward = norm_backward<T>,
     .gather = gather<T>,

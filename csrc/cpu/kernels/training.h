@@ -21,7 +21,7 @@ T cross_entropy(const T* logits, Index count, Index target, T scale, T* gradient
 
   V total = 0;
   for_each_vector<T>(count, [&](auto load, auto store) {
-    const V weight = exp(load(logits, kLowest) - shift);
+    const V weight = saturating_exp(load(logits, kLowest) - shift);
     total = total + weight;
     if (gradient != nullptr) store(gradient, weight);
   });

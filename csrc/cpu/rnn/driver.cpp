@@ -116,21 +116,6 @@ T* saved_of(const Plan& plan, const Tape<T>& tape, const Task& task, Index pass)
   return tape.saved[task.shard * plan.passes.size() + pass].get();
 }
 
-// Adds the other shards' gradients to the first shard's, in a fixed order.
-template <class T>
-void sum_shards(const std::vector<Memory<T>>& gradients, Index size) {
-  constexpr Index kPiece = 4096;
-  const auto others = static_cast<Index>(gradients.size()) - 1;
-  if (others == 0) return;
-  parallel_for(ceil_div(size, kPiece), others * kPiece * kElementWork, [&](Index piece) {
-    const Index first = piece * kPiece;
-    for (Index shard = 1; shard <= others; ++shard) {
-      kernels<T>().sum_rows({gradients[shard].get() + first, 0}, {}, 1,
-                            std::min(kPiece, size - first), gradients[0].get() + first, true);
-    }
-  });
-}
-
 }  // namespace
 
 template <class T>
@@ -170,16 +155,13 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
 template <class T>
 Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
                    Arrays<T> arrays, const Tape<T>& tape) {
-  const std::vector<Index> starts = parameter_starts(plan.catalogue);
   const std::span<const Shard> shards = tape.schedule.shards();
-  std::vector<Memory<T>> gradients(std::max<std::size_t>(shards.size(), 1));
-  for (std::size_t index = 0; index < gradients.size(); ++index) {
-    gradients[index] = allocate<T>(starts.back(), 1, index == 0 ? Use::kResult : Use::kWork);
-    if (shards.empty() || shards[index].blocks() == 0) {
-      std::fill_n(gradients[index].get(), starts.back(), T{0});
-    }
+  std::vector<Gradients<T>> gradients;
+  for (std::size_t index = 0; index < std::max<std::size_t>(shards.size(), 1); ++index) {
+    gradients.emplace_back(plan.gradients, index == 0 ? Use::kResult : Use::kWork,
+                           shards.empty() || shards[index].blocks() == 0);
   }
-  if (shards.empty()) return std::move(gradients[0]);
+  if (shards.empty()) return Gradients<T>::sum(gradients);
 
   const Packed<T>& packed = weights.packed(Sweep::kBackward);
   Workspace<T> workspace;
@@ -190,15 +172,14 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
     for_each_block(plan, task, shard.blocks(), Sweep::kBackward, thread.team,
                    [&](Index pass, Index block) {
                      runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
-                                     {gradients[task.shard].get(), starts});
+                                     gradients[task.shard]);
                    });
     if (task.pipeline_stages.begin > 0) return;
     clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard,
                   thread.team);
   };
   for_each_task<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace, run);
-  sum_shards(gradients, starts.back());
-  return std::move(gradients[0]);
+  return Gradients<T>::sum(gradients);
 }
 
 template void forward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,

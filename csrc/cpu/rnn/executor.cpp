@@ -59,7 +59,9 @@ void Executor<T>::find_next_product(const Phases& phases, const Phase* phase, co
     op = phase->ops.data();
   } while (!std::holds_alternative<ProductOp>(*op));
   next_product_ = std::get_if<ProductOp>(op);
-  next_column_ = column_range<T>(next_product_->target.width, tile, tiles).begin;
+  const Range next = column_range<T>(next_product_->target.width, tile, tiles);
+  const Range written = next_product_->columns;
+  next_column_ = std::clamp(next.begin, written.begin, written.end) - written.begin;
 }
 
 template <class T>
@@ -91,7 +93,9 @@ Range Executor<T>::padded_columns(Index width) const {
 
 template <class T>
 void Executor<T>::run(const ProductOp& op) {
-  const Range range = padded_columns(op.target.width);
+  const Range range = padded_columns(op.target.width)
+                          .within({op.columns.begin, round_up(op.columns.end, kPanel<T>)});
+  if (range.size() == 0) return;
   GemmArgs<T> args;
   args.out = window.at(op.target, range.begin);
   args.addend = op.addend ? window.read(*op.addend, range.begin) : Matrix<const T>{};
@@ -105,7 +109,7 @@ void Executor<T>::run(const ProductOp& op) {
         window.at(factor.operand, gemm_.words(factor.first)).data,
         factor.operand.stride,
         1,
-        panels(factor, range.begin),
+        panels(factor, range.begin - op.columns.begin),
         gemm_.words(factor.depth),
         has_next ? panels(next_product_->factors[args.factor_count], next_column_)
                  : Matrix<const T>{}};
@@ -120,38 +124,33 @@ void Executor<T>::run(const ProductOp& op) {
 }
 
 template <class T>
-StageArgs<T> Executor<T>::stage_args(const StageOp& op, Range range) const {
-  StageArgs<T> args;
-  args.rows = window.rows;
-  args.columns = range.size();
-  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
-    args.inputs[index] = window.at(op.inputs[index], range.begin);
-  }
-  args.output = window.at(op.output, range.begin);
-  return args;
-}
-
-template <class T>
 void Executor<T>::run(const StageOp& op) {
-  kernel_.stage_forward[op.maths](stage_args(op, padded_columns(op.output.width)));
-}
-
-template <class T>
-void Executor<T>::run(const StageGradientOp& op) {
-  const Range range = padded_columns(op.d_output.width);
-  StageArgs<T> args = stage_args(op.stage, range);
-  args.d_output = window.at(op.d_output, range.begin);
-  args.add = 0;
-  for (std::size_t index = 0; index < op.d_inputs.size(); ++index) {
-    const auto& d_input = op.d_inputs[index];
-    args.d_inputs[index] = d_input ? window.at(d_input->buffer, range.begin) : Matrix<T>{};
-    if (d_input && d_input->add) args.add |= 1U << index;
+  const Range range = padded_columns(op.width);
+  if (range.size() == 0) return;
+  std::array<Matrix<T>, kMaxStageRegisters> buffers;
+  for (std::size_t index = 0; index < op.buffers.size(); ++index) {
+    buffers[index] = window.at(op.buffers[index], range.begin);
   }
-  kernel_.stage_backward[op.stage.maths](args);
+  kernel_.run_stage({window.rows, range.size(), buffers.data(), std::ssize(op.buffers),
+                     op.constants.data(), std::ssize(op.constants), op.temporaries,
+                     op.instructions.data(), std::ssize(op.instructions)});
+  team_.worker.report_work(window.rows * range.size() * std::ssize(op.instructions));
 }
 
 template <class T>
-NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
+void Executor<T>::run(const GatherOp& op) {
+  const Range range = columns(op.target.width);
+  const Matrix<T> to = window.at(op.target, range.begin);
+  for (const auto& [source, whole] : op.runs) {
+    const Run run = tiles_ == 1 ? whole : whole.clipped(range);
+    if (run.count == 0) continue;
+    kernel_.move_columns(window.read(source), window.rows, run, op.combine, to);
+    team_.worker.report_work(window.rows * run.count);
+  }
+}
+
+template <class T>
+void Executor<T>::run(const NormOp& op) {
   NormArgs<T> args;
   args.part_count = 0;
   args.rows = window.rows;
@@ -166,41 +165,23 @@ NormArgs<T> Executor<T>::norm_args(const NormOp& op) const {
                                      window.at(normalised),
                                      window.at(gain).data,
                                      addend ? window.at(*addend) : Matrix<T>{},
-                                     window.at(output),
-                                     false};
+                                     window.at(output)};
   }
-  return args;
-}
-
-template <class T>
-void Executor<T>::run(const NormOp& op) {
-  kernel_.norm_forward(norm_args(op));
-}
-
-template <class T>
-void Executor<T>::run(const NormGradientOp& op) {
-  NormArgs<T> args = norm_args(op.norm);
-  for (int index = 0; index < args.part_count; ++index) {
-    args.parts[index].output = window.at(op.d_outputs[index]);
-    args.parts[index].input = window.at(op.d_inputs[index].buffer);
-    args.parts[index].add = op.d_inputs[index].add;
-  }
-  kernel_.norm_backward(args);
+  (op.is_gradient ? kernel_.norm_backward : kernel_.norm_forward)(args);
 }
 
 template <class T>
 void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
   const Matrix<T> to = window.at(op.target, range.begin);
-  if (op.mask.kind == Mask::Kind::kPerStep || op.mask.kind == Mask::Kind::kPerCall) {
+  if (op.mask.kind != Mask::Kind::kResets) {
     kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, masks.positions,
                       window.rows, range.begin, range.size(), to);
     return;
   }
   for (Index row = 0; row < window.rows; ++row) {
-    const bool reset = op.mask.kind == Mask::Kind::kResets &&
-                       masks.batch->is_reset(masks.positions[row], masks.reverse);
-    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(reset ? 0 : op.mask.kept));
+    const bool reset = masks.batch->is_reset(masks.positions[row], masks.reverse);
+    std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(reset ? 0 : 1));
   }
 }
 

@@ -53,14 +53,11 @@ class Executor {
   [[nodiscard]] Index count_tiles(const Phase& phase) const;
   [[nodiscard]] Range columns(Index width) const;
   [[nodiscard]] Range padded_columns(Index width) const;
-  [[nodiscard]] StageArgs<T> stage_args(const StageOp& op, Range range) const;
-  [[nodiscard]] NormArgs<T> norm_args(const NormOp& op) const;
 
   void run(const ProductOp& op);
   void run(const StageOp& op);
-  void run(const StageGradientOp& op);
+  void run(const GatherOp& op);
   void run(const NormOp& op);
-  void run(const NormGradientOp& op);
   void run(const MaskOp& op);
 
   Team& team_;

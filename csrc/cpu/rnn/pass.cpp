@@ -44,7 +44,7 @@ void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
 
   for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
     select_step(step);
-    team_.barrier();
+    if (pass.step_reads_across) team_.barrier();
     run(program.step, pass.recurrent_weights);
   }
 
@@ -61,8 +61,7 @@ void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
 }
 
 template <class T>
-void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
-                             const GradientSink<T>& sink) {
+void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const Gradients<T>& sink) {
   const auto& program = pass.backward;
   const auto move_states = [&](bool into_buffer) {
     for (const Transfer& state : program.states) {
@@ -75,9 +74,10 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
   move_states(true);
   gather(program.outputs);
   executor_.run(program.masks);
+  team_.barrier();
 
-  // A backward step begins with pointwise maths on the thread's own columns, so no barrier is
-  // needed between steps.
+  // A backward step reads only the thread's own columns of the step before, so no barrier is needed
+  // between steps.
   for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
     select_step(step);
     run(program.step, pass.recurrent_weights);
@@ -87,9 +87,11 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved,
   team_.barrier();
   run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
   scatter(program.inputs);
+  // The gradient of a block of a matrix is split between threads by the block's own rows.
+  team_.barrier();
   const bool add = block + 1 < shard_.blocks();
   for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
-  for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink, add);
+  for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink);
   move_states(false);
   team_.barrier();
 }
@@ -167,7 +169,7 @@ void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bo
 // Each thread computes the rows of the weight gradient that match its columns of the gates, so no
 // two threads write the same element.
 template <class T>
-void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink,
+void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gradients<T>& sink,
                                         bool add) {
   const Index stride = (shard_.block_rows() | 1) * kPanel<T>;
   if (!packed_operand_) packed_operand_ = allocate<T>(kOperandPanels, stride);
@@ -179,13 +181,12 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
     const Range columns = column_range<T>(width, group, groups);
     pack_operand(gradient.operand, columns, {packed_operand_.get(), stride});
     for (std::size_t index = 0; index < d_targets.size(); ++index) {
-      const Slice& slice = plan_.catalogue.matrices[gradient.matrices[index].second];
-      const Range rows = own_columns(slice.rows);
-      T* const out = sink.data + sink.starts[slice.parameter] + slice.start +
-                     rows.begin * slice.stride + columns.begin;
+      const auto& [d_target, matrix, is_first] = gradient.matrices[index];
+      const Range rows = own_columns(d_target.width);
       GemmArgs<T> args;
-      args.out = {out, slice.stride};
-      args.addend = {add ? out : nullptr, slice.stride};
+      args.out = sink.of_matrix(matrix);
+      args.out.data += rows.begin * args.out.stride + columns.begin;
+      args.addend = {add || !is_first ? args.out.data : nullptr, args.out.stride};
       args.rows = rows.size();
       args.columns = columns.size();
       args.factor_count = 1;
@@ -205,7 +206,7 @@ template <class T>
 std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& gradient) {
   std::vector<Matrix<const T>> found;
   Index stride = 0;
-  for (const auto& [d_target, matrix] : gradient.matrices) {
+  for (const auto& [d_target, matrix, is_first] : gradient.matrices) {
     found.push_back(window_.read(d_target, own_columns(d_target.width).begin));
     stride =
         std::max(stride, (ceil_div(own_columns(d_target.width).size(), kPanel<T>) | 1) * kPanel<T>);
@@ -215,7 +216,7 @@ std::vector<Matrix<const T>> PassRunner<T>::own_gradients(const WeightGradient& 
   const Index size = gemm_.words(shard_.block_rows()) * stride;
   T* copy = narrow_gradients_.at_least(std::ssize(found), size);
   for (std::size_t index = 0; index < found.size(); ++index, copy += size) {
-    const Index columns = own_columns(gradient.matrices[index].first.width).size();
+    const Index columns = own_columns(gradient.matrices[index].d_target.width).size();
     gemm_.narrow_columns(found[index], window_.rows, columns, {copy, stride});
     found[index] = {copy, stride};
   }
@@ -245,20 +246,12 @@ void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T>
 }
 
 template <class T>
-void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink,
-                                        bool add) {
+void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const Gradients<T>& sink) {
   const Range range = own_columns(gradient.rows.width);
-  const auto sum_of = [&](const Slice& slice) {
-    return sink.data + sink.starts[slice.parameter] + slice.start + range.begin;
-  };
-  const std::vector<Slice>& slices = plan_.catalogue.vectors[gradient.vector];
   const auto factor =
       gradient.factor ? window_.read(*gradient.factor, range.begin) : Matrix<const T>{};
   kernel_.sum_rows(window_.read(gradient.rows, range.begin), factor, window_.rows, range.size(),
-                   sum_of(slices[0]), add);
-  for (std::size_t index = 1; index < slices.size(); ++index) {
-    std::copy_n(sum_of(slices[0]), range.size(), sum_of(slices[index]));
-  }
+                   sink.of_vector(gradient.vector) + range.begin, true);
 }
 
 template class PassRunner<float>;

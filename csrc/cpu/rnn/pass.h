@@ -2,15 +2,9 @@
 #pragma once
 
 #include "cpu/rnn/executor.h"
+#include "cpu/rnn/gradients.h"
 
 namespace rnnfast {
-
-// Where a shard accumulates its parameter gradients. `data` holds all of them, concatenated.
-template <class T>
-struct GradientSink {
-  T* data;
-  std::span<const Index> starts;  // each parameter's offset in `data`
-};
 
 // A thread's team and buffers. The buffers belong to the sweep's workspace, and are large enough
 // for every pass.
@@ -32,7 +26,7 @@ class PassRunner {
   // Every thread of the team must make the same calls. `saved` is the pass's Area::kSaved for all
   // time blocks, one after another; it is null unless the plan records.
   void forward(const Program& pass, Index block, T* saved);
-  void backward(const Program& pass, Index block, T* saved, const GradientSink<T>& sink);
+  void backward(const Program& pass, Index block, T* saved, const Gradients<T>& sink);
 
  private:
   void run(const Phases& phases, Index weights);
@@ -49,10 +43,10 @@ class PassRunner {
   // the shard's `index`th sequence.
   void move_state(const Transfer& state, Index index, Index row, bool into_buffer);
 
-  void add_weight_gradient(const WeightGradient& gradient, const GradientSink<T>& sink, bool add);
+  void add_weight_gradient(const WeightGradient& gradient, const Gradients<T>& sink, bool add);
   std::vector<Matrix<const T>> own_gradients(const WeightGradient& gradient);
   void pack_operand(const Buffer& operand, Range columns, Matrix<T> panels);
-  void add_vector_gradient(const VectorGradient& gradient, const GradientSink<T>& sink, bool add);
+  void add_vector_gradient(const VectorGradient& gradient, const Gradients<T>& sink);
 
   const Plan& plan_;
   const Batch& batch_;

@@ -9,19 +9,24 @@ namespace rnnfast {
 namespace {
 
 // Numbers of weights. `recurrent` and `pass` are the largest in any one pass, and `total` covers
-// all passes.
+// all passes; for a pass with few weights it counts the cost of the pointwise maths instead.
 struct WeightCounts {
   Index recurrent = 0;
   Index pass = 0;
   Index total = 0;
+  bool has_step_barriers = false;
 };
 
 WeightCounts count_weights(const Plan& plan) {
+  // One pointwise operation costs about this many multiply-adds.
+  constexpr Index kPointwiseWork = 4;
   WeightCounts weights;
   for (const Program& pass : plan.passes) {
     weights.recurrent = std::max(weights.recurrent, pass.recurrent_weights);
     weights.pass = std::max(weights.pass, pass.recurrent_weights + pass.hoisted_weights);
-    weights.total += pass.recurrent_weights + pass.hoisted_weights;
+    weights.total +=
+        std::max(pass.recurrent_weights + pass.hoisted_weights, pass.elements * kPointwiseWork);
+    weights.has_step_barriers |= pass.step_reads_across;
   }
   return weights;
 }
@@ -75,7 +80,7 @@ int largest_team(const WeightCounts& weights, Index weight_bytes, Index rows, In
   // A thread's share of a step should take longer than the barrier after it. A single row is bound
   // by loading the weights, so it counts as three.
   constexpr Index kStepWorkPerThread = 60000;
-  if (weights.recurrent == 0) return threads_for(work);
+  if (!weights.has_step_barriers) return threads_for(work);
   return static_cast<int>(std::clamp<Index>(
       weights.recurrent * weight_bytes / 4 * std::max<Index>(rows, 3) / kStepWorkPerThread, 1,
       kMaxThreads));

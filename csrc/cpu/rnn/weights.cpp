@@ -15,11 +15,17 @@ class Packer {
  public:
   Packer(const GemmKernels<T>& gemm, bool forward) : gemm_(gemm), forward_(forward) {}
 
-  void pack(const T* parameter, const Slice& slice, Range rows, Matrix<T> panels) {
+  // `row_length` is the extent of the parameter's last axis.
+  void pack(const T* parameter, Index row_length, const Slice& slice, Range rows,
+            Matrix<T> panels) {
+    if (slice.transposed && gemm_.narrow_right == nullptr) {
+      pack_from_transpose(parameter + slice.start, slice, rows, panels);
+      return;
+    }
     for (Index row = rows.begin; row < rows.end; row += kPanel<T>) {
       const Index count = std::min(kPanel<T>, rows.end - row);
       const Matrix<const T> from =
-          narrowed({parameter + slice.start + row * slice.stride, slice.stride}, count, slice);
+          narrowed(parameter, row_length, slice.block({row, row + count}, {0, slice.columns}));
       if (forward_) {
         kernel_.pack_transposed(from, count, gemm_.header + gemm_.words(slice.columns),
                                 {panels.data + row / kPanel<T> * panels.stride, panels.stride});
@@ -31,24 +37,46 @@ class Packer {
   }
 
  private:
-  Matrix<const T> narrowed(Matrix<const T> from, Index rows, const Slice& slice) {
+  void pack_from_transpose(const T* first, const Slice& slice, Range rows, Matrix<T> panels) {
+    const Matrix<const T> from{first + rows.begin, slice.stride};
+    panels.data += forward_ ? rows.begin / kPanel<T> * panels.stride : rows.begin * kPanel<T>;
+    (forward_ ? kernel_.pack : kernel_.pack_transposed)(from, slice.columns, rows.size(), panels);
+  }
+
+  Matrix<const T> narrowed(const T* parameter, Index row_length, const Slice& slice) {
+    Matrix<const T> from{parameter + slice.start, slice.stride};
     if (gemm_.narrow_right == nullptr) return from;
+    if (slice.transposed) from = untransposed(from, slice);
     const Index stride = round_up(slice.columns, kPanel<T>) + kPanel<T>;
     const Matrix<T> to{copy_.at_least(kPanel<T>, stride), stride};
-    const Index first = slice.start % slice.stride;
-    if (forward_) {
-      gemm_.narrow_right({from.data - first, from.stride}, rows, slice.stride, first, slice.columns,
-                         to);
-    } else {
-      gemm_.narrow_columns(from, rows, slice.columns, to);
+    if (!forward_) {
+      gemm_.narrow_columns(from, slice.rows, slice.columns, to);
+      return {to.data, stride};
     }
+    // In int8, the slices of a parameter's row share the row's scale, as they do in a saved file.
+    const bool in_rows = !slice.transposed && slice.stride == row_length &&
+                         slice.start % row_length + slice.columns <= row_length;
+    const Index first = in_rows ? slice.start % row_length : 0;
+    gemm_.narrow_right({from.data - first, from.stride}, slice.rows,
+                       in_rows ? row_length : slice.columns, first, slice.columns, to);
     return {to.data, stride};
+  }
+
+  Matrix<const T> untransposed(Matrix<const T> from, const Slice& slice) {
+    T* const to = rows_.at_least(kPanel<T>, slice.columns);
+    for (Index column = 0; column < slice.columns; ++column) {
+      for (Index row = 0; row < slice.rows; ++row) {
+        to[row * slice.columns + column] = from.data[column * from.stride + row];
+      }
+    }
+    return {to, slice.columns};
   }
 
   const Kernels<T>& kernel_ = kernels<T>();
   const GemmKernels<T>& gemm_;
   bool forward_;
   ReusableBuffer<T> copy_;
+  ReusableBuffer<T> rows_;
 };
 
 }  // namespace
@@ -102,7 +130,9 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
     for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
       const Slice& slice = catalogue_.matrices[index];
       const Range rows = column_range<T>(slice.rows, worker.rank(), worker.size());
-      packer.pack(parameters_[slice.parameter], slice, rows, {base + starts[index], stride(slice)});
+      const std::vector<Index>& shape = catalogue_.parameters[slice.parameter].shape;
+      packer.pack(parameters_[slice.parameter], shape.empty() ? 1 : shape.back(), slice, rows,
+                  {base + starts[index], stride(slice)});
       worker.report_work(rows.size() * slice.columns * kElementWork);
     }
   });

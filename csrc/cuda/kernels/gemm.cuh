@@ -14,10 +14,11 @@ __device__ inline void load_weights(const ChunkContext& chunk, const PartialProd
   float* to = chunk.block_memory(product.weights);
   for (int quad = 0; quad < columns; quad += kQuad, to += kQuad * Index{product.depth}) {
     for (int index = thread_index(); index < kQuad * product.depth; index += thread_count()) {
-      const int column = quad + index % kQuad;
-      to[index] = column < columns ? product.matrix[(first + column) * product.column_stride +
-                                                    index / kQuad * product.depth_stride]
-                                   : 0;
+      const Index column = first + quad + index % kQuad;
+      to[index] = column >= product.begin && column < product.end
+                      ? product.matrix[(column - product.begin) * product.column_stride +
+                                       index / kQuad * product.depth_stride]
+                      : 0;
     }
   }
 }

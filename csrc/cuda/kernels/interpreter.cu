@@ -85,8 +85,10 @@ __device__ __forceinline__ void run_phase(const ChunkContext& chunk, const Table
     }
     __syncthreads();
   }
-  for (int index = begin.instruction; index < end.instruction; ++index) {
-    run_instruction(chunk, tables.instructions()[index]);
+  for (int index = begin.instruction; index < end.instruction;) {
+    const Instruction* const instruction = tables.instructions() + index;
+    run_instruction(chunk, instruction);
+    index += instruction->kind == Instruction::Kind::kStage ? instruction->stage.length : 1;
   }
 }
 
@@ -99,10 +101,6 @@ __device__ inline int select_step(ChunkContext& chunk, int count) {
   chunk.previous_start = step == 0 ? -args.rows : args.rows_before[step - 1];
   return args.rows_before[step + 1] - chunk.step_start;
 }
-
-// With GEMMs, one thread block takes all of a multiprocessor's shared memory. Without them, three
-// thread blocks share a multiprocessor.
-constexpr int threads_for(int tile_rows) { return tile_rows > 0 ? 512 : 256; }
 
 template <int kTileRows>
 __global__ void __launch_bounds__(threads_for(kTileRows), kTileRows > 0 ? 1 : 3)
@@ -120,7 +118,7 @@ __global__ void __launch_bounds__(threads_for(kTileRows), kTileRows > 0 ? 1 : 3)
   for (int count = 0; count < args.steps; ++count) {
     const int end_row = min(first_row + args.team_rows, select_step(chunk, count));
     for (int phase = 0; phase < args.phases && first_row < end_row; ++phase) {
-      // A backward step begins with pointwise maths on the thread block's own columns, so it needs
+      // A backward step reads only the thread block's own columns of the step before, so it needs
       // no barrier before its first phase.
       if (phase > 0 || (count > 0 && !args.backward)) team.barrier();
       for (chunk.first_row = first_row; chunk.first_row < end_row; chunk.first_row += chunk.rows) {

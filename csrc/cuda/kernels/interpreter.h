@@ -43,10 +43,13 @@ struct RowInfo {
 };
 
 // The product of one operand with a thread block's columns of a matrix. Those columns are copied to
-// `weights` once, at the start of the launch.
+// `weights` once, at the start of the launch. The matrix covers only the columns from `begin` to
+// `end`, and the other weights are zero.
 struct PartialProduct {
   View operand;
   Columns columns;
+  int begin;
+  int end;
   int depth;
   const float* matrix;
   Index column_stride;
@@ -71,21 +74,43 @@ struct Statistics {
   Index result;
 };
 
-// target = addend + `count` consecutive partial products
+// target = addend + `count` consecutive partial products, in the columns from `begin` to `end`
 struct SumCode {
   View target;
   View addend;
   Index first_result;
   int count;
+  int begin;
+  int end;
 };
 
+// A stage's register. Each thread has its own copy of a temporary, in block memory.
+struct StageRegister {
+  enum class Kind : std::uint8_t { kConstant, kBuffer, kTemporary };
+  float* data;
+  union {
+    float constant;
+    int stride;
+    int temporary;
+  };
+  Rows rows;
+  Kind kind;
+};
+
+// One pointwise operation. A thread runs all those of a stage on an element before it goes to the
+// next element.
 struct StageCode {
-  std::array<View, kMaxStageInputs> inputs;
-  View output;
-  View d_output;
-  std::array<View, kMaxStageInputs> d_inputs;
-  int maths;
-  unsigned add;  // bit i set: add to d_inputs[i] instead of overwriting
+  std::array<StageRegister, kMaxOperands> operands;
+  StageRegister result;
+  Opcode opcode;
+  int length;  // the instructions in the stage; only its first has this
+};
+
+struct GatherCode {
+  View target;
+  View source;
+  Run run;
+  Combine combine;
 };
 
 struct NormCode {
@@ -96,7 +121,6 @@ struct NormCode {
   View output;  // backward: the output's gradient
   View scale;
   Index statistics;
-  bool add;
 };
 
 struct MaskCode {
@@ -122,20 +146,13 @@ struct MoveCode {
 };
 
 struct alignas(16) Instruction {
-  enum class Kind : std::uint8_t {
-    kSum,
-    kStage,
-    kStageGradient,
-    kNorm,
-    kNormGradient,
-    kMask,
-    kMove
-  };
+  enum class Kind : std::uint8_t { kSum, kStage, kGather, kNorm, kNormGradient, kMask, kMove };
   Kind kind;
   Columns columns;
   union {
     StageCode stage;
     SumCode sum;
+    GatherCode gather;
     NormCode norm;
     MaskCode mask;
     MoveCode move;
@@ -162,6 +179,7 @@ struct InterpreterArgs {
   // thread blocks invalidates L1.
   bool code_on_chip;
   BlockMemoryOffset results;
+  BlockMemoryOffset temporaries;
 
   int teams;
   int team_size;
@@ -179,6 +197,10 @@ struct InterpreterArgs {
   const int* rows_before;  // (steps + 1): each step's first row; null without a time loop
   bool backward;
 };
+
+// With GEMMs, one thread block takes all of a multiprocessor's shared memory. Without them, three
+// thread blocks share a multiprocessor.
+constexpr int threads_for(int tile_rows) { return tile_rows > 0 ? 512 : 256; }
 
 // This spacing keeps each team's barrier counter in its own cache line.
 constexpr int kArrivalSpacing = 16;

@@ -1,10 +1,7 @@
 // Runs the interpreter's pointwise instructions, one element at a time.
 #pragma once
 
-#include <utility>
-
 #include "base/random.h"
-#include "cells/registry.h"
 #include "cuda/kernels/chunk.cuh"
 #include "cuda/kernels/scalar.cuh"
 
@@ -19,62 +16,51 @@ struct Element {
   [[nodiscard]] __device__ float or_zero(const View& view) const {
     return view.data == nullptr ? 0 : (*this)[view];
   }
-  __device__ void contribute(const View& view, float value, bool add) const {
-    float& to = (*this)[view];
-    to = add ? to + value : value;
+
+  // A register that is written is never a constant.
+  __device__ float& operator[](const StageRegister& stored) const {
+    if (stored.kind == StageRegister::Kind::kBuffer) {
+      return (*this)[View{stored.data, stored.stride, stored.rows}];
+    }
+    float* const temporaries = chunk.block_memory(chunk.args.temporaries);
+    return temporaries[stored.temporary * thread_count() + thread_index()];
+  }
+  [[nodiscard]] __device__ Scalar read(const StageRegister& any) const {
+    return any.kind == StageRegister::Kind::kConstant ? any.constant : (*this)[any];
   }
 };
 
-// Device code cannot index a host constexpr array, but it can read a scalar constant made from one.
-template <class Maths, int kInput>
-constexpr Keep kKeep = Maths::kInputs[kInput];
-
-template <class Maths, int... kInput>
-__device__ __forceinline__ void stage_forward(const StageCode& code, const Element& at,
-                                              std::integer_sequence<int, kInput...> /*inputs*/) {
-  std::array<Scalar, sizeof...(kInput)> in{at[code.inputs[kInput]]...};
-  at[code.output] = Maths::forward(in).raw;
-  const auto rewrite = [&](Keep keep, const View& view, Scalar value) {
-    if (keep == Keep::kRewritten) at[view] = value.raw;
-  };
-  (rewrite(kKeep<Maths, kInput>, code.inputs[kInput], in[kInput]), ...);
-}
-
-template <class Maths, int... kInput>
-__device__ __forceinline__ void stage_backward(const StageCode& code, const Element& at,
-                                               std::integer_sequence<int, kInput...> /*inputs*/) {
-  const auto kept = [&](Keep keep, const View& view) {
-    return Scalar(keep == Keep::kNothing ? 0 : at[view]);
-  };
-  const std::array<Scalar, sizeof...(kInput)> in{
-      kept(kKeep<Maths, kInput>, code.inputs[kInput])...};
-  const auto gradients =
-      Maths::backward(in, kept(Maths::kOutput, code.output), Scalar(at[code.d_output]));
-  const auto pass_on = [&](int input, Scalar gradient) {
-    if (code.d_inputs[input].data == nullptr) return;
-    at.contribute(code.d_inputs[input], gradient.raw, (code.add >> input & 1U) != 0);
-  };
-  (pass_on(kInput, gradients[kInput]), ...);
-}
-
-template <class Maths>
-using InputsOf = std::make_integer_sequence<int, Maths::kInputs.size()>;
-
-template <bool kBackward, class Maths, class... Others>
-__device__ __forceinline__ void run_stage(const StageCode& code, const Element& at, int maths,
-                                          MathsList<Maths, Others...> /*list*/) {
-  if (maths > 0) {
-    if constexpr (sizeof...(Others) > 0) {
-      run_stage<kBackward>(code, at, maths - 1, MathsList<Others...>{});
-    }
-  } else if constexpr (kBackward) {
-    stage_backward<Maths>(code, at, InputsOf<Maths>{});
-  } else {
-    stage_forward<Maths>(code, at, InputsOf<Maths>{});
+__device__ __forceinline__ void run_stage(const Instruction* first, const Element& at) {
+  for (int index = 0; index < first->stage.length; ++index) {
+    const StageCode& code = first[index].stage;
+    const Scalar result =
+        evaluate(code.opcode, at.read(code.operands[0]), at.read(code.operands[1]),
+                 at.read(code.operands[2]), at.read(code.operands[3]));
+    at[code.result] = result.raw;
   }
 }
 
+__device__ __forceinline__ void run_gather(const GatherCode& code, const Element& at) {
+  const auto from_step = static_cast<int>(code.run.from_step);
+  const auto to_step = static_cast<int>(code.run.to_step);
+  const auto count = static_cast<int>(code.run.count);
+  const int distance = at.column - static_cast<int>(code.run.to);
+  const int position = to_step == 0 ? 0 : distance / to_step;
+  if (position * to_step != distance || position < 0 || position >= count) return;
+
+  const float* const from = at.chunk.at(code.source, at.row, static_cast<int>(code.run.from));
+  Scalar value = from[Index{position} * from_step];
+  for (int index = 1; to_step == 0 && index < count; ++index) {
+    const Scalar next = from[Index{index} * from_step];
+    value = code.combine == Combine::kMaximum ? evaluate(Opcode::kMaximum, value, next, next, next)
+                                              : value + next;
+  }
+  float& target = at[code.target];
+  target = code.combine == Combine::kAdd ? target + value.raw : value.raw;
+}
+
 __device__ __forceinline__ void run_sum(const SumCode& code, Columns columns, const Element& at) {
+  if (at.column < code.begin || at.column >= code.end) return;
   const ChunkContext& chunk = at.chunk;
   const float addend = at.or_zero(code.addend);
   Index result =
@@ -93,7 +79,7 @@ __device__ __forceinline__ void run_norm(const NormCode& code, bool backward, co
   if (backward) {
     const float centred =
         at[code.output] * gain - statistics[0] - at[code.normalised] * statistics[1];
-    at.contribute(code.input, centred * *at.chunk.at(code.scale, at.row), code.add);
+    at[code.input] = centred * *at.chunk.at(code.scale, at.row);
     return;
   }
   const float normalised = (at[code.input] - statistics[0]) * statistics[1];
@@ -103,8 +89,8 @@ __device__ __forceinline__ void run_norm(const NormCode& code, bool backward, co
 
 __device__ __forceinline__ void run_mask(const MaskCode& code, const Element& at) {
   const RowInfo& info = at.chunk.row_info(at.row);
-  bool is_zero = code.kind == Mask::Kind::kResets && info.is_reset;
-  if (code.kind == Mask::Kind::kPerStep || code.kind == Mask::Kind::kPerCall) {
+  bool is_zero = info.is_reset;
+  if (code.kind != Mask::Kind::kResets) {
     const Index step = code.kind == Mask::Kind::kPerStep ? code.first_step + info.step : 0;
     const std::uint64_t key = row_key(code.stream_key, step, info.row);
     is_zero = draw(key, code.first_unit + at.column) < code.threshold;
@@ -130,8 +116,9 @@ __device__ __forceinline__ void run_move(const MoveCode& code, const Element& at
 // The mapping of elements to threads depends only on the width, so a thread can read the previous
 // instruction's result without synchronising.
 __device__ __forceinline__ void run_instruction(const ChunkContext& chunk,
-                                                const Instruction& code) {
+                                                const Instruction* instruction) {
   using Kind = Instruction::Kind;
+  const Instruction& code = *instruction;
   const int count = chunk.column_count(code.columns);
   for (int index = thread_index(); index < chunk.rows * count; index += thread_count()) {
     const Element at{chunk, index / count, chunk.first_column(code.columns) + index % count};
@@ -140,10 +127,10 @@ __device__ __forceinline__ void run_instruction(const ChunkContext& chunk,
         run_sum(code.sum, code.columns, at);
         break;
       case Kind::kStage:
-        run_stage<false>(code.stage, at, code.stage.maths, AllMaths{});
+        run_stage(instruction, at);
         break;
-      case Kind::kStageGradient:
-        run_stage<true>(code.stage, at, code.stage.maths, AllMaths{});
+      case Kind::kGather:
+        run_gather(code.gather, at);
         break;
       case Kind::kNorm:
       case Kind::kNormGradient:

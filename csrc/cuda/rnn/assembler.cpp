@@ -58,7 +58,7 @@ Index Assembler::weights_for(Index team_size) const {
 void Assembler::partition(const Limits& limits, Index rows, InterpreterArgs& args) const {
   constexpr Index kBlocksWithoutProducts = 3;  // for each multiprocessor
   const Index blocks = limits.multiprocessors * (products_.empty() ? kBlocksWithoutProducts : 1);
-  // An eighth of shared memory is left for the instruction tables and the results.
+  // An eighth of shared memory is left for the tables, the results and the temporaries.
   const Index room = limits.shared_bytes / Index{sizeof(float)} * 7 / 8;
   Index team_size = 1;
   while (team_size < blocks && weights_for(team_size) > room) ++team_size;
@@ -130,6 +130,7 @@ UploadBuffer Assembler::finish(const Limits& limits, Index rows, InterpreterArgs
   args.code_on_chip = args.code_bytes <= limits.shared_bytes / 4;
   if (args.code_on_chip) memory.take(args.code_bytes / Index{sizeof(float)});
   args.results = memory.take(results);
+  args.temporaries = memory.take(Index{temporaries_} * threads_for(args.tile_rows));
   for (PartialProduct& product : products_) {
     product.weights = memory.take(Index{product.columns.own} * product.depth);
   }

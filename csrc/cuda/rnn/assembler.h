@@ -2,6 +2,8 @@
 // blocks and lays out their block memory.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/kernels/interpreter.h"
 #include "cuda/rnn/upload_buffer.h"
 
@@ -17,6 +19,8 @@ class Assembler {
   // The caller leaves unset the fields that depend on the partition: `Columns::own`, and the
   // offsets of weights and results. `finish` fills them in.
   void add(const Instruction& instruction) { instructions_.push_back(instruction); }
+
+  void reserve_temporaries(int count) { temporaries_ = std::max(temporaries_, count); }
 
   void add(const PartialProduct& product) { products_.push_back(product); }
   void add(const Statistics& statistics) { statistics_.push_back(statistics); }
@@ -38,6 +42,7 @@ class Assembler {
   std::vector<PartialProduct> products_;
   std::vector<Statistics> statistics_;
   std::vector<PhaseStart> phases_{{0, 0, 0}};
+  int temporaries_ = 0;  // the most that any stage needs
 };
 
 }  // namespace rnnfast::gpu

@@ -1,5 +1,7 @@
 #include "cuda/rnn/encoder.h"
 
+#include <utility>
+
 #include "base/random.h"
 
 namespace rnnfast::gpu {
@@ -12,12 +14,6 @@ Instruction make_instruction(Kind kind, Index width) {
 }
 
 }  // namespace
-
-Instruction sum_instruction(Index width, View target, View addend) {
-  Instruction instruction = make_instruction(Kind::kSum, width);
-  instruction.sum = {target, addend, 0, 0};
-  return instruction;
-}
 
 Instruction move_instruction(Index width, const MoveCode& move) {
   Instruction instruction = make_instruction(Kind::kMove, width);
@@ -55,18 +51,30 @@ void Encoder::add_steps(const Phases& phases, CommandList& commands) const {
 
 GemmOperand Encoder::matrix(const Factor& factor) const {
   const Slice& slice = weights_.catalogue.matrices[factor.matrix];
-  return {weights_.at(slice) + factor.first * (backward_ ? slice.stride : 1), slice.stride,
-          !backward_};
+  const Index depth_stride = backward_ ? slice.row_stride() : slice.column_stride();
+  return {weights_.at(slice) + factor.first * depth_stride, slice.stride,
+          backward_ == slice.transposed};
 }
 
-// A product's addend is a bias or its own target. Neither depends on a pending GEMM, so the bias
-// can be written before them.
+// The instruction adds no partial products yet, so it copies the addend.
+Instruction Encoder::sum_instruction(const ProductOp& op) const {
+  Instruction instruction = make_instruction(Kind::kSum, op.target.width);
+  instruction.sum = {view(op.target),
+                     view(op.addend),
+                     0,
+                     0,
+                     static_cast<int>(op.columns.begin),
+                     static_cast<int>(op.columns.end)};
+  return instruction;
+}
+
 void Encoder::add_large_product(const ProductOp& op, CommandList& commands) const {
-  const View target = view(op.target);
-  const View addend = view(op.addend);
-  if (op.factors.empty() || (op.addend && addend.data != target.data)) {
-    commands.earlier_instructions().add(sum_instruction(op.target.width, target, addend));
+  if (op.addend && op.addend != op.target) {
+    // A bias does not depend on a pending GEMM, so it can be written before them.
+    const bool is_bias = op.addend->area == Area::kVectors;
+    (is_bias ? commands.earlier_instructions() : commands.instructions()).add(sum_instruction(op));
   }
+  const View target = view(op.target, op.columns.begin);
   bool add = op.addend.has_value();
   for (const Factor& factor : op.factors) {
     const View operand = view(factor.operand, factor.first);
@@ -75,7 +83,7 @@ void Encoder::add_large_product(const ProductOp& op, CommandList& commands) cons
                       target.data,
                       target.stride,
                       commands.rows(),
-                      op.target.width,
+                      op.columns.size(),
                       factor.depth,
                       add});
     add = true;
@@ -83,60 +91,67 @@ void Encoder::add_large_product(const ProductOp& op, CommandList& commands) cons
 }
 
 void Encoder::add(const ProductOp& op, Assembler& to) const {
-  Instruction sum = sum_instruction(op.target.width, view(op.target), view(op.addend));
+  Instruction sum = sum_instruction(op);
   sum.sum.first_result = to.products();
   sum.sum.count = static_cast<int>(op.factors.size());
   for (const Factor& factor : op.factors) {
     const auto [data, stride, transposed] = matrix(factor);
-    to.add(PartialProduct{view(factor.operand, factor.first), sum.columns,
-                          static_cast<int>(factor.depth), data, transposed ? stride : 1,
-                          transposed ? 1 : stride});
+    to.add(PartialProduct{view(factor.operand, factor.first), sum.columns, sum.sum.begin,
+                          sum.sum.end, static_cast<int>(factor.depth), data,
+                          transposed ? stride : 1, transposed ? 1 : stride});
   }
   to.add(sum);
 }
 
-Instruction Encoder::stage_instruction(const StageOp& op) const {
-  Instruction instruction = make_instruction(Kind::kStage, op.output.width);
-  StageCode& stage = instruction.stage;
-  stage.maths = op.maths;
-  stage.output = view(op.output);
-  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
-    stage.inputs[index] = view(op.inputs[index]);
+StageRegister Encoder::stage_register(const StageOp& op, Index number) const {
+  StageRegister result{};
+  const Index constant = number - std::ssize(op.buffers);
+  if (constant < 0) {
+    const View buffer = view(op.buffers[number]);
+    result.kind = StageRegister::Kind::kBuffer;
+    result.data = buffer.data;
+    result.stride = buffer.stride;
+    result.rows = buffer.rows;
+  } else if (constant < std::ssize(op.constants)) {
+    result.constant = static_cast<float>(op.constants[constant]);
+  } else {
+    result.kind = StageRegister::Kind::kTemporary;
+    result.temporary = static_cast<int>(constant - std::ssize(op.constants));
   }
-  return instruction;
+  return result;
 }
 
-void Encoder::add(const StageOp& op, Assembler& to) const { to.add(stage_instruction(op)); }
-
-void Encoder::add(const StageGradientOp& op, Assembler& to) const {
-  Instruction instruction = stage_instruction(op.stage);
-  instruction.kind = Kind::kStageGradient;
-  StageCode& stage = instruction.stage;
-  stage.d_output = view(op.d_output);
-  for (std::size_t index = 0; index < op.d_inputs.size(); ++index) {
-    const auto& d_input = op.d_inputs[index];
-    if (d_input) stage.d_inputs[index] = view(d_input->buffer);
-    if (d_input && d_input->add) stage.add |= 1U << index;
-  }
-  to.add(instruction);
-}
-
-void Encoder::add(const NormOp& op, Assembler& to, const NormGradientOp* gradient) const {
-  Statistics statistics{.backward = gradient != nullptr, .scale = view(op.scale)};
-  for (const auto& [input, normalised, gain, addend, output] : op.parts) {
-    const int index = statistics.part_count++;
-    Instruction instruction = make_instruction(Kind::kNorm, output.width);
-    instruction.norm = {view(input),  view(normalised), view(gain),      view(addend),
-                        view(output), statistics.scale, to.statistics(), false};
-    NormCode& norm = instruction.norm;
-    if (gradient != nullptr) {
-      instruction.kind = Kind::kNormGradient;
-      norm.output = view(gradient->d_outputs[index]);
-      norm.input = view(gradient->d_inputs[index].buffer);
-      norm.add = gradient->d_inputs[index].add;
+void Encoder::add(const StageOp& op, Assembler& to) const {
+  to.reserve_temporaries(op.temporaries);
+  auto length = static_cast<int>(op.instructions.size());
+  for (const auto& [opcode, result, operands] : op.instructions) {
+    Instruction instruction = make_instruction(Kind::kStage, op.width);
+    instruction.stage = {{}, stage_register(op, result), opcode, std::exchange(length, 0)};
+    for (int index = 0; index < info(opcode).operands; ++index) {
+      instruction.stage.operands.at(index) = stage_register(op, operands.at(index));
     }
-    statistics.parts[index] = {gradient != nullptr ? norm.output : norm.input, norm.normalised,
-                               norm.gain, instruction.columns.width};
+    to.add(instruction);
+  }
+}
+
+void Encoder::add(const GatherOp& op, Assembler& to) const {
+  for (const auto& [source, run] : op.runs) {
+    Instruction instruction = make_instruction(Kind::kGather, op.target.width);
+    instruction.gather = {view(op.target), view(source), run, op.combine};
+    to.add(instruction);
+  }
+}
+
+void Encoder::add(const NormOp& op, Assembler& to) const {
+  Statistics statistics{.backward = op.is_gradient, .scale = view(op.scale)};
+  for (const auto& [input, normalised, gain, addend, output] : op.parts) {
+    Instruction instruction =
+        make_instruction(op.is_gradient ? Kind::kNormGradient : Kind::kNorm, output.width);
+    instruction.norm = {view(input),  view(normalised), view(gain),     view(addend),
+                        view(output), statistics.scale, to.statistics()};
+    statistics.parts[statistics.part_count++] = {view(op.is_gradient ? output : input),
+                                                 view(normalised), view(gain),
+                                                 instruction.columns.width};
     to.add(instruction);
   }
   to.add(statistics);

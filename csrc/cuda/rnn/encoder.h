@@ -23,7 +23,6 @@ class Parameters {
   std::vector<Index> starts_;
 };
 
-Instruction sum_instruction(Index width, View target, View addend);
 Instruction move_instruction(Index width, const MoveCode& move);
 
 class Encoder {
@@ -44,14 +43,14 @@ class Encoder {
  private:
   // Returns a factor's weights as the right operand of a GEMM, which is (depth, target columns).
   [[nodiscard]] GemmOperand matrix(const Factor& factor) const;
-  [[nodiscard]] Instruction stage_instruction(const StageOp& op) const;
+  [[nodiscard]] Instruction sum_instruction(const ProductOp& op) const;
+  [[nodiscard]] StageRegister stage_register(const StageOp& op, Index number) const;
   void add_large_product(const ProductOp& op, CommandList& commands) const;
 
   void add(const ProductOp& op, Assembler& to) const;
   void add(const StageOp& op, Assembler& to) const;
-  void add(const StageGradientOp& op, Assembler& to) const;
-  void add(const NormOp& op, Assembler& to, const NormGradientOp* gradient = nullptr) const;
-  void add(const NormGradientOp& op, Assembler& to) const { add(op.norm, to, &op); }
+  void add(const GatherOp& op, Assembler& to) const;
+  void add(const NormOp& op, Assembler& to) const;
   void add(const MaskOp& op, Assembler& to) const;
 
   const Parameters& weights_;

@@ -171,26 +171,38 @@ void PassWriter::add_weight_gradient(const WeightGradient& gradient, const Param
         {gathered, operand.data, 0, operand.stride, RowFilter::kPreviousRows, Direction::kIn}));
     operand = gathered;
   }
-  for (const auto& [d_target, matrix] : gradient.matrices) {
+  for (const auto& [d_target, matrix, is_first] : gradient.matrices) {
     const Slice& slice = plan_.catalogue.matrices[matrix];
-    commands_.add(Gemm{{encoder_.view(d_target).data, d_target.stride, true},
-                       {operand.data, operand.stride, false},
-                       gradients.at(slice),
-                       slice.stride,
-                       slice.rows,
-                       width,
-                       commands_.rows(),
-                       true});
+    Gemm product{{encoder_.view(d_target).data, d_target.stride, true},
+                 {operand.data, operand.stride, false},
+                 gradients.at(slice),
+                 slice.stride,
+                 slice.rows,
+                 width,
+                 commands_.rows(),
+                 true};
+    if (slice.transposed) {
+      std::swap(product.left.data, product.right.data);
+      std::swap(product.left.stride, product.right.stride);
+      std::swap(product.rows, product.columns);
+    }
+    commands_.add(product);
   }
 }
 
+// The sums of one launch run at once, so a sum that overlaps an earlier one starts another launch.
 void PassWriter::add_vector_gradients(const std::vector<VectorGradient>& list,
                                       const Parameters& gradients) {
   std::vector<ColumnSum> sums;
   for (const auto& [rows, vector, factor] : list) {
     for (const Slice& slice : plan_.catalogue.vectors[vector]) {
-      sums.push_back({encoder_.view(rows), encoder_.view(factor), gradients.at(slice),
-                      static_cast<int>(rows.width)});
+      const ColumnSum sum{encoder_.view(rows), encoder_.view(factor), gradients.at(slice),
+                          static_cast<int>(rows.width)};
+      const auto overlaps = [&](const ColumnSum& other) {
+        return sum.to < other.to + other.width && other.to < sum.to + sum.width;
+      };
+      if (std::ranges::any_of(sums, overlaps)) commands_.add(std::exchange(sums, {}));
+      sums.push_back(sum);
     }
   }
   commands_.add(sums);
