@@ -6,9 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import user_cells
+
 from rnnfast._cli.bench.shapes import SHAPES, Shape
 from rnnfast._cli.bench.workload import Workload
-from rnnfast.layers import CELLS
+from rnnfast._tasks.cells import NAMED_CELLS
+
+CELLS = NAMED_CELLS | {"UserLSTM": user_cells.LSTM}
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,17 @@ _RHN_SHAPES = {
     "rhn-large": (Shape(35, 20, 830, 830, 1), 10),
 }
 
+_CELL_SHAPES = {"small": SHAPES["small"], "speech-1": SHAPES["speech"]._replace(layers=1)}
+
+
+def _traced(*cells: str) -> list[Row]:
+    return [Row(cell, name, shape, True) for cell in cells for name, shape in _CELL_SHAPES.items()]
+
+
+# Each against the same LSTM written with `rf.scan`.
+SCANS = [row for mode in (False, True) for row in _grid(("LSTM",), ("small", "speech", "lm"), mode)]
+# Each for the time that tracing and planning take.
+TRACES = _grid(("UserLSTM", "SLSTM", "MinGRU", "CfC"), ("small", "speech", "lm"), True)
 # Each against the same layer without its option.
 OPTION_COSTS = _single_options("small") + _single_options("speech")
 # Each at its own size, and at ten times the steps and ten times the batch.
@@ -101,6 +116,8 @@ GRIDS = {
         Row("RHN", name, shape, True, layer_options={"depth": depth})
         for name, (shape, depth) in _RHN_SHAPES.items()
     ],
+    "cells": _traced("UserLSTM", "SLSTM", "MinGRU", "CfC"),
+    "more-cells": _traced("SRU", "IndRNN", "LRU"),
     "deep-inference": _grid(_DEEP_CELLS, ("speech",), False),
     "deep-training": _grid(_DEEP_CELLS, ("speech",), True),
     "bfloat16-inference": _grid(_TORCH_CELLS, ("speech", "lm"), False, precision="bfloat16"),

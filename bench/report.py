@@ -8,15 +8,17 @@ import blas_defaults  # noqa: F401
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import tables
-from grids import GRIDS, LONG, OPTION_COSTS, SCALING, STREAMS, Row
+from grids import GRIDS, LONG, OPTION_COSTS, SCALING, SCANS, STREAMS, TRACES, Row
 from long_sequence import measure_footprint
 from option_costs import measure_cost
 from scaling import measure_growth
 from tqdm import tqdm
+from user_cells import SCAN, scan_variants, seconds_to_trace
 
+from rnnfast import Cell
 from rnnfast._base import checks
 from rnnfast._cli.bench.compare import compare
 from rnnfast._cli.bench.contenders import FLOAT32, NUMPY, PYTORCH, SHIPPED
@@ -24,8 +26,8 @@ from rnnfast._cli.bench.timing import thread_counts
 from rnnfast._io.atomic import require_writable
 
 _Result = TypeVar("_Result")
-_SUITES = [*GRIDS, "scaling", "streams", "long"]
-_DEFAULT_SUITES = ["inference", "training", "rhn"]
+_SUITES = [*GRIDS, "scan", "scaling", "streams", "long"]
+_DEFAULT_SUITES = ["inference", "training", "rhn", "cells"]
 _DEFAULT_CHART = Path(__file__).resolve().parents[1] / "build" / "bench.png"
 
 
@@ -44,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(flag, nargs="+", choices=names, help="only these rows")
     parser.add_argument("--seconds", type=float, default=5, help="timing per row (default: 5)")
     parser.add_argument("--no-reference", action="store_true", help="do not time NumPy")
-    parser.add_argument("--only-torch", action="store_true", help="do not time ONNX Runtime")
+    parser.add_argument("--only-torch", action="store_true", help="do not time the other peers")
     parser.add_argument("--chart", type=Path, default=_DEFAULT_CHART, help="the PNG to write")
     parser.add_argument("--no-chart", action="store_true", help="print the tables only")
     return parser
@@ -77,7 +79,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     scaling_rows = _selected(SCALING, "scaling", args)
     stream_rows = _selected(STREAMS, "streams", args)
     long_rows = _selected(LONG, "long", args)
-    if not (grids or option_rows or scaling_rows or stream_rows or long_rows):
+    scan_rows, trace_rows = (_selected(rows, "scan", args) for rows in (SCANS, TRACES))
+    if not (
+        grids or scan_rows or trace_rows or option_rows or scaling_rows or stream_rows or long_rows
+    ):
         parser.error(f"no row of {', '.join(args.suite)} matches: name another --suite")
     charted = bool(grids) and not args.no_chart
     try:
@@ -106,6 +111,20 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
         for name, rows in grids.items()
     }
+    if scan_rows:
+        _section(
+            "scan: an LSTM that is written in NumPy",
+            scan_rows,
+            lambda row: compare(row.workload(), {SCAN: scan_variants}, threads, seconds),
+            tables.scans,
+        )
+    if trace_rows:
+        _section(
+            "scan: tracing and planning one layer",
+            trace_rows,
+            lambda row: seconds_to_trace(cast("Cell", row.workload().layer)),
+            tables.traces,
+        )
     if option_rows:
         _section(
             "options: the cost of each in training",

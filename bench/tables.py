@@ -14,6 +14,7 @@ from grids import Row
 from long_sequence import Footprint
 from option_costs import Cost
 from scaling import FACTOR, Growth
+from user_cells import SCAN
 
 import rnnfast
 from rnnfast import _core
@@ -24,7 +25,9 @@ from rnnfast._cli.bench.timing import Timing
 Compared = Sequence[tuple[Row, Comparison]]
 
 
-def hardware(threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxruntime")) -> str:
+def hardware(
+    threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxruntime", "jax")
+) -> str:
     names = [platform.processor() or platform.machine()]
     with contextlib.suppress(OSError):
         processors = Path("/proc/cpuinfo").read_text(encoding="utf-8")
@@ -95,6 +98,22 @@ def comparisons(results: Compared) -> str:
         summary += [f"{mean:.1f}× the NumPy reference"]
     means = f"\n\nGeometric mean: {'; '.join(summary)}." if summary else ""
     return table(header, lines) + means
+
+
+def scans(results: Compared) -> str:
+    lines = [
+        [
+            f"{row.name} {row.mode}",
+            *(_milliseconds(result.timings[name]) for name in (RNNFAST, SCAN)),
+            f"{result.speedup(SCAN):.2f}×",
+        ]
+        for row, result in results
+    ]
+    return table(["Row", "Built-in ms", f"{SCAN} ms", "Time"], lines)
+
+
+def traces(results: Sequence[tuple[Row, float]]) -> str:
+    return table(["Row", "ms"], [[row.name, f"{seconds * 1e3:.1f}"] for row, seconds in results])
 
 
 def costs(results: Sequence[tuple[Row, Cost]]) -> str:

@@ -39,7 +39,7 @@ def test_which_changes_count_as_breaks(entry, fault):
 
 
 def test_dir_lists_the_public_packages_and_no_others():
-    names = ["lm", "onnx", "reference", "speech", "text", "torch", "training"]
+    names = ["cells", "lm", "onnx", "ops", "reference", "speech", "text", "torch", "training"]
     assert ["rnnfast", *(f"rnnfast.{name}" for name in names)] == public_api.PACKAGES
     assert [name for name in dir(rf) if name.startswith("_")] == ["__version__"]
 

@@ -20,8 +20,10 @@ PYTHON_LAYERS = [
     ["_rbf"],
     ["cluster"],
     ["_sklearn"],
-    ["layers"],
-    ["reference"],
+    ["cells"],
+    ["layers", "ops"],
+    ["_tracer", "reference"],
+    ["_graph"],
     ["_data"],
     ["_io", "_distributed", "_gpu"],
     ["_base"],
@@ -137,7 +139,7 @@ def test_the_reference_shares_nothing_with_the_engine():
         for importer, source, _ in own_imports()
         if package_of(importer) == "reference"
     }
-    assert sources == {"reference", "_base"}
+    assert sources == {"reference", "_graph", "_base"}
 
 
 def test_mpi_stays_behind_its_seam():

@@ -1,8 +1,10 @@
 #include "bindings/call.h"
 
 #include "cells/registry.h"
+#include "graph/normalise.h"
 
 namespace rnnfast {
+namespace {
 
 Spec read_spec(const py::dict& fields) {
   Spec spec;
@@ -38,16 +40,49 @@ Spec read_spec(const py::dict& fields) {
   return spec;
 }
 
-void Stack::make_outline() {
-  outline_ = outline_stack(built_in_cell(spec_.cell), spec_, kLineBytes / element_bytes);
+std::vector<Definition> read_definitions(py::handle steps) {
+  using Indices = std::vector<Index>;
+  using Step = std::tuple<std::vector<std::pair<std::string, Indices>>,
+                          std::vector<std::tuple<std::string, Index, Indices, Indices, double>>,
+                          std::vector<std::pair<Index, Index>>, Index>;
+  std::vector<Definition> definitions;
+  try {
+    for (const auto& [arrays, nodes, states, output] : steps.cast<std::vector<Step>>()) {
+      Definition& definition = definitions.emplace_back(Definition{{}, {}, states, output});
+      for (const auto& [name, shape] : arrays) definition.arrays.push_back({name, shape});
+      for (const auto& [op, width, operands, attributes, number] : nodes) {
+        definition.nodes.push_back({op, width, operands, attributes, number});
+      }
+    }
+  } catch (const py::cast_error&) {
+    throw py::type_error("a step's graph holds a value of the wrong type or size");
+  }
+  return definitions;
+}
+
+}  // namespace
+
+Stack::Stack(const py::dict& fields, bool batch_first, Index element_bytes)
+    : batch_first(batch_first),
+      element_bytes(element_bytes),
+      spec_(read_spec(fields)),
+      step_(fields.contains("steps") ? defined_cell(read_definitions(fields["steps"]))
+                                     : built_in_cell(spec_.cell)) {
+  if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
+    throw py::value_error("dtype must be float32 or float64");
+  }
+  outline_ = outline_stack(step_, spec_, kLineBytes / element_bytes);
 }
 
 const Plan& Stack::plan(Mode mode) {
   auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
   if (!slot)
-    slot = std::make_unique<Plan>(
-        plan_stack(built_in_cell(spec_.cell), spec_, mode, kLineBytes / element_bytes));
+    slot = std::make_unique<Plan>(plan_stack(step_, spec_, mode, kLineBytes / element_bytes));
   return *slot;
+}
+
+std::vector<Graph> Stack::graphs(Mode mode) const {
+  return declare_stack(step_, spec_, mode, kLineBytes / element_bytes);
 }
 
 Call::Call(const Stack& stack, const Shape& x, const py::object& lengths, const py::object& resets,

@@ -8,31 +8,25 @@
 
 namespace rnnfast {
 
-Spec read_spec(const py::dict& fields);
-
 // A spec with a cache of its plans, one for each Mode. A plan is made on first use, under the GIL,
 // and lives as long as the stack.
 class Stack {
  public:
-  Stack(Spec spec, bool batch_first, Index element_bytes)
-      : batch_first(batch_first), element_bytes(element_bytes), spec_(std::move(spec)) {
-    if (element_bytes != sizeof(float) && element_bytes != sizeof(double)) {
-      throw py::value_error("dtype must be float32 or float64");
-    }
-    make_outline();
-  }
+  // `fields` are those of a Spec. For a cell that a user wrote, "steps" holds each layer's
+  // definition as (arrays, nodes, states, output).
+  Stack(const py::dict& fields, bool batch_first, Index element_bytes);
 
   const Plan& plan(Mode mode);
   // Returns the shapes of the parameters and states. It has no passes.
   [[nodiscard]] const Plan& outline() const { return outline_; }
+  [[nodiscard]] std::vector<Graph> graphs(Mode mode) const;
 
   const bool batch_first;
   const Index element_bytes;
 
  private:
-  void make_outline();
-
   Spec spec_;
+  DeclareStep step_;
   Plan outline_;
   std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
 };

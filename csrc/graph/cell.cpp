@@ -4,7 +4,7 @@ namespace rnnfast {
 namespace {
 
 std::string suffix(const Spec& spec, const LayerWiring& wiring) {
-  if (spec.cell == "Linear" || spec.cell == "scan") return "";
+  if (spec.cell == "Linear") return "";
   return "_l" + std::to_string(wiring.layer) + (wiring.direction == 1 ? "_reverse" : "");
 }
 

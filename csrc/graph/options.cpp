@@ -5,11 +5,6 @@
 namespace rnnfast {
 namespace {
 
-// These limits are far above any model in use. They keep sizes from overflowing, and planning
-// quick.
-constexpr Index kMaxWidth = Index{1} << 22;
-constexpr Index kMaxDepth = 1024;
-
 void require_range(const std::string& name, Index value, Index low, Index high) {
   require(low <= value && value <= high, name + " must be from " + std::to_string(low) + " to " +
                                              std::to_string(high) + ", got " +

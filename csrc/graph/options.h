@@ -5,6 +5,12 @@
 
 namespace rnnfast {
 
+// These limits are far above any model in use. They keep sizes from overflowing, and planning
+// quick.
+constexpr Index kMaxWidth = Index{1} << 22;
+constexpr Index kMaxDepth = 1024;
+constexpr Index kMaxValues = Index{1} << 18;  // in all the graphs of a stack
+
 // The options that vary between calls on one stack. Each combination has its own plan.
 struct Mode {
   bool record = false;    // save what BPTT needs

@@ -31,6 +31,14 @@ Run Run::clipped(Range columns) const {
           to_step,   kept.size()};
 }
 
+std::vector<Run> clipped(const std::vector<Run>& runs, Range columns) {
+  std::vector<Run> parts;
+  for (const Run& run : runs) {
+    if (const Run part = run.clipped(columns); part.count > 0) parts.push_back(part);
+  }
+  return parts;
+}
+
 bool is_partition(std::vector<Range> ranges, Index width) {
   std::ranges::sort(ranges);
   Index end = 0;

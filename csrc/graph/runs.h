@@ -35,6 +35,9 @@ struct Run {
   auto operator<=>(const Run&) const = default;
 };
 
+// Returns the parts of the runs that write these columns, as `Run::clipped` does.
+std::vector<Run> clipped(const std::vector<Run>& runs, Range columns);
+
 // Returns whether the ranges cover the columns from 0 to `width` without overlapping.
 bool is_partition(std::vector<Range> ranges, Index width);
 

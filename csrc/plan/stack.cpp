@@ -15,9 +15,6 @@ namespace {
 // alternate to hold cell states.
 constexpr int kFirstInnerCells = kFirstInnerArray + 3;
 
-// This is far above any model in use, and keeps planning to seconds.
-constexpr Index kMaxValues = Index{1} << 18;
-
 int array_after(int array) {
   return array == kInputArray || array + 1 == kFirstInnerCells ? kFirstInnerArray : array + 1;
 }

@@ -11,8 +11,9 @@ from rnnfast._importers.keras import from_keras
 from rnnfast._importers.torch import from_torch
 from rnnfast._io.moved_classes import register_former_modules
 from rnnfast._save_load import load, save
+from rnnfast._tracer import TraceError
 from rnnfast.cluster import kmeans, rbf_kernel
-from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+from rnnfast.layers import GRU, LSTM, RHN, RNN, Cell, HighwayLSTM, ResidualLSTM, scan
 
 register_former_modules()
 
@@ -21,17 +22,22 @@ __all__ = [
     "LSTM",
     "RHN",
     "RNN",
+    "Cell",
     "HighwayLSTM",
     "ResidualLSTM",
+    "TraceError",
+    "cells",
     "from_keras",
     "from_torch",
     "get_num_threads",
     "kmeans",
     "lm",
     "load",
+    "ops",
     "rbf_kernel",
     "reference",
     "save",
+    "scan",
     "set_num_threads",
     "training",
     "with_precision",
@@ -52,7 +58,7 @@ _OPTIONAL = {
 }
 
 if TYPE_CHECKING:
-    from rnnfast import lm, reference, training
+    from rnnfast import cells, lm, ops, reference, training
     from rnnfast import onnx as onnx
     from rnnfast import speech as speech
     from rnnfast import text as text
@@ -67,7 +73,7 @@ else:
     # These are imported on first use, which keeps `import rnnfast` to NumPy and the extension.
     __getattr__ = lazy_getattr(
         __name__,
-        {name: name for name in ("lm", "reference", "training")}
+        {name: name for name in ("cells", "lm", "ops", "reference", "training")}
         | {name: package for name, (package, _) in _OPTIONAL.items()},
     )
 

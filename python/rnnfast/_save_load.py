@@ -18,8 +18,9 @@ from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 
 if TYPE_CHECKING:
     from rnnfast._rbf import RBFClassifier, RBFRegressor
+    from rnnfast.cells import LIF, LRU, SLSTM, SRU, CfC, IndRNN, MinGRU
     from rnnfast.cluster import KMeans
-    from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+    from rnnfast.layers import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM, SavedCell, Scan
     from rnnfast.lm import LanguageModel
     from rnnfast.sequence import SequenceClassifier, SequenceRegressor, SequenceTagger
     from rnnfast.speech import AcousticModel
@@ -34,6 +35,15 @@ if TYPE_CHECKING:
         | HighwayLSTM
         | ResidualLSTM
         | RHN
+        | Scan
+        | SavedCell
+        | SLSTM
+        | MinGRU
+        | SRU
+        | IndRNN
+        | LRU
+        | CfC
+        | LIF
         | Embedding
         | Linear
         | LanguageModel
@@ -57,15 +67,16 @@ def save(model: Module | Fitted, path: PathLike) -> None:
     ----------
     model : layer, model or fitted estimator
         A recurrent layer, `Embedding`, `Linear`, `LanguageModel` or `AcousticModel`, or a fitted
-        `KMeans`, RBF network, sequence estimator or `TextClassifier`.
+        `KMeans`, RBF network, sequence estimator or `TextClassifier`. A cell of your own, from
+        `scan` or a subclass of `Cell`, is stored as its graph, and loads without its code.
     path : str or os.PathLike
         The file to write or replace, in a folder that exists.
 
     Raises
     ------
     TypeError
-        If the model is of another class, even a subclass of these. Write its `state_dict()` with
-        the safetensors package instead.
+        If the model is of another class, even a subclass of a built-in one. Write its
+        `state_dict()` with the safetensors package instead.
     OSError
         If the file cannot be written. A read-only file is never replaced.
 
@@ -133,8 +144,8 @@ def load(path: PathLike) -> SavedModel:
     Returns
     -------
     layer, model or fitted estimator
-        An object of the class that was saved, on the CPU. For a type checker, narrow it with
-        `isinstance`.
+        An object of the class that was saved, on the CPU. A subclass of `Cell` comes back as a
+        `SavedCell`, which computes the same. For a type checker, narrow it with `isinstance`.
 
     Raises
     ------

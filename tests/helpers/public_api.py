@@ -14,10 +14,11 @@ PACKAGES = [
 def _classes_of_results():
     """Users get these from public calls, but cannot import them."""
     from rnnfast._base.gradients import Gradients
+    from rnnfast.layers._scan import Scan
     from rnnfast.layers._stream import Stream
     from rnnfast.speech._transcriber import Transcriber
 
-    return {kind.__name__: kind for kind in (Gradients, Stream, Transcriber)}
+    return {kind.__name__: kind for kind in (Gradients, Scan, Stream, Transcriber)}
 
 
 def importable():
@@ -38,6 +39,8 @@ def _own_members(kind):
         if (name.startswith("_") and name != "__call__") or not _is_ours(owner):
             continue
         member = getattr(kind, name, None)
+        if inspect.isfunction(member) and member.__doc__ is None and issubclass(kind, rf.Cell):
+            member = getattr(rf.Cell, name, member)  # `help` shows the docstring that it inherits.
         if isinstance(member, property) or (inspect.isroutine(member) and _is_ours(member)):
             yield name, member
 
@@ -58,6 +61,8 @@ def everything():
 def parameters_of(path, value):
     """What a caller may pass, without `self`."""
     if isinstance(value, property) or path in _classes_of_results():
+        return []
+    if inspect.isclass(value) and issubclass(value, Exception):
         return []
     parameters = inspect.signature(value).parameters.values()
     return [parameter for parameter in parameters if parameter.name != "self"]

@@ -97,3 +97,6 @@ def empty(shape, dtype):
     array = np.empty(shape, dtype)
     array.reshape(-1).view(np.uint8)[:] = 0xFF  # NaN
     return ndarray(array)
+
+
+broadcast_to = _lifted(np.broadcast_to)

@@ -11,26 +11,41 @@ def sigmoid(a):
     return 1 / (1 + np.exp(-a))
 
 
+def activation(config, name, default):
+    slope = 0.2 if "implementation" in config or config.get("keras_version") == "2.4.0" else 1 / 6
+    return {
+        "sigmoid": sigmoid,
+        "tanh": np.tanh,
+        "relu": lambda a: np.maximum(a, 0),
+        "hard_sigmoid": lambda a: np.clip(slope * a + 0.5, 0, 1),
+        "elu": lambda a: np.where(a > 0, a, np.expm1(a)),
+        "softsign": lambda a: a / (1 + abs(a)),
+        "linear": lambda a: a,
+    }[config.get(name, default)]
+
+
 def keras_outputs(cell, config, x, kernel, recurrent, bias=0):
     """x is (N, T, I)."""
+    squash = activation(config, "activation", "tanh")
+    gate = activation(config, "recurrent_activation", "sigmoid")
     h = c = np.zeros((len(x), len(recurrent)))
     bias, inner_bias = bias if np.ndim(bias) == 2 else (bias, 0)
     outputs = []
     for frame in x.swapaxes(0, 1):
         outer, inner = frame @ kernel + bias, h @ recurrent + inner_bias
         if cell == "SimpleRNN":
-            h = np.maximum(outer + inner, 0) if config else np.tanh(outer + inner)
+            h = squash(outer + inner)
         elif cell == "LSTM":
             i, f, g, o = np.hsplit(outer + inner, 4)
-            c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-            h = sigmoid(o) * np.tanh(c)
+            c = gate(f) * c + gate(i) * squash(g)
+            h = gate(o) * squash(c)
         else:
-            z, r, _ = np.hsplit(sigmoid(outer + inner), 3)
+            z, r, _ = np.hsplit(gate(outer + inner), 3)
             if config.get("reset_after", True):
                 reset = r * np.hsplit(inner, 3)[2]
             else:
                 reset = (r * h) @ np.hsplit(recurrent, 3)[2]
-            h = z * h + (1 - z) * np.tanh(np.hsplit(outer, 3)[2] + reset)
+            h = z * h + (1 - z) * squash(np.hsplit(outer, 3)[2] + reset)
         outputs.append(h)
     return np.stack(outputs, axis=1)
 
@@ -50,6 +65,22 @@ KINDS = [
     ("GRU", 3, 0, {"reset_after": False}),
     ("LSTM", 4, 1, {"recurrent_activation": "sigmoid", "go_backwards": False, "units": 4}),
     ("LSTM", 4, 0, {"use_bias": False}),
+    ("SimpleRNN", 1, 1, {"activation": "linear"}),
+    ("GRU", 3, 2, {"activation": "relu", "recurrent_activation": "hard_sigmoid", "seed": None}),
+    (
+        "GRU",
+        3,
+        1,
+        {"reset_after": False, "recurrent_activation": "hard_sigmoid", "implementation": 1},
+    ),
+    ("GRU", 3, 0, {"activation": "softsign"}),
+    ("LSTM", 4, 1, {"activation": "relu"}),
+    (
+        "LSTM",
+        4,
+        1,
+        {"activation": "elu", "recurrent_activation": "hard_sigmoid", "keras_version": "2.4.0"},
+    ),
 ]
 
 
@@ -87,9 +118,9 @@ LSTM, RNN = weights_of(4), weights_of(1)
 @pytest.mark.parametrize(
     ("weights", "config", "message"),
     [
-        (LSTM, {"recurrent_activation": "hard_sigmoid"}, "recurrent_activation='hard_sigmoid'"),
-        (LSTM, {"activation": "relu"}, "activation='relu'"),
-        (LSTM, {"cell": {"class_name": "LSTMCell", "config": {"activation": None}}}, "=None"),
+        (LSTM, {"recurrent_activation": "hard_sigmoid"}, "slope is 0.2 in Keras 2 but 1/6"),
+        (LSTM, {"activation": "gelu"}, "activation='gelu'"),
+        (LSTM, {"cell": {"class_name": "LSTMCell", "config": {"activation": {}}}}, "={}"),
         (LSTM, {"cell": {"class_name": "PeepholeLSTMCell", "config": {}}}, "PeepholeLSTMCell"),
         (LSTM, {"go_backwards": True}, "go_backwards=True"),
         (LSTM, {"use_bias": False}, "use_bias=False"),
@@ -98,7 +129,7 @@ LSTM, RNN = weights_of(4), weights_of(1)
         (LSTM, {"layers": []}, "describes a model"),
         (LSTM, "tanh", "config must be the dict"),
         (LSTM * 2, {"merge_mode": "sum"}, "merge_mode='sum'"),
-        (LSTM * 2, {"layer": {"config": {"activation": "elu"}}}, "activation='elu'"),
+        (LSTM * 2, {"layer": {"config": {"activation": "selu"}}}, "activation='selu'"),
         (RNN * 2, {"backward_layer": {"activation": "relu"}}, "backward_layer has"),
         (LSTM + RNN, None, r"weights\[3\] has shape \(3, 4\)"),
         (LSTM * 3, None, "weights has 9 arrays"),

@@ -149,8 +149,9 @@ def test_the_input_product_is_outside_the_loop(path):
     rf.onnx.export(rf.RHN(2, 3, depth=2), path)
     (scan,) = (node for node in onnx.load(path).graph.node if node.op_type == "Scan")
     body = onnx.helper.get_node_attr_value(scan, "body")
-    assert [node.op_type for node in body.node].count("MatMul") == 2
-    assert operators_in(path).count("MatMul") == 1
+    # Each of the two gates has a product of its own.
+    assert [node.op_type for node in body.node].count("MatMul") == 4
+    assert operators_in(path).count("MatMul") == 2
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,25 @@ def load(tmp_path):
         ("GRU", "WRB", {"linear_before_reset": 1, "activations": ["Sigmoid", "Tanh"]}),
         ("LSTM", "WRB", {"input_forget": 0}),
         ("LSTM", "WRP", {}),
+        ("RNN", "WRB", {"activations": ["LeakyRelu"], "activation_alpha": [0.1]}),
+        ("GRU", "WRB", {"activations": ["Sigmoid", "Relu"], "linear_before_reset": 1}),
+        ("GRU", "WR", {"activations": ["Sigmoid", "Softsign"]}),
+        (
+            "GRU",
+            "WRB",
+            {
+                "activations": ["HardSigmoid", "Elu"],
+                "activation_alpha": [0.3, 0.7],
+                "activation_beta": [0.4],
+            },
+        ),
+        ("LSTM", "WRBP", {"activations": ["HardSigmoid", "Relu", "Tanh"]}),
     ],
 )
 def test_nodes_match_onnx_runtime(cell, stored, attributes, directions, load):
-    attributes = {k: v * directions if k == "activations" else v for k, v in attributes.items()}
+    attributes = {
+        k: v * directions if k.startswith("activation") else v for k, v in attributes.items()
+    }
     direction = ["forward", "bidirectional"][directions - 1]
     model, x = model_of(cell, stored, direction=direction, **attributes), normal(5, 2, 3)
     (layer,) = load(model)

@@ -31,8 +31,8 @@ def defaults_of(settings):
 def layer_defaults(*also):
     return {
         name: defaults_of(layer)[name]
-        for cell, layer in CELLS.items()
-        for name in (*layer_option_names(cell), *also)
+        for layer in CELLS.values()
+        for name in (*layer_option_names(layer), *also)
     }
 
 
@@ -56,7 +56,7 @@ def test_speech_training_lists_each_tasks_options(position, task):
 
 def test_each_train_takes_all_that_it_lists_for_an_lstm():
     def lstm_defaults(train):
-        others = layer_defaults().keys() - layer_option_names("LSTM")
+        others = layer_defaults().keys() - layer_option_names(rf.LSTM)
         defaults = documented_defaults(train).items()
         return {
             name: default[0] if isinstance(default, tuple) else default

@@ -161,10 +161,15 @@ void bind_stack(py::module_& module) {
   sealed_class<Stack, std::shared_ptr<Stack>>(module, "Stack")
       .def("parameter_shapes", parameter_shapes, py::pos_only())
       .def("state_shapes", state_shapes, py::pos_only())
+      .def(
+          "output_width", [](const Stack& self) { return self.outline().widths[kOutputArray]; },
+          py::pos_only())
+      .def("graphs", inference_graphs, py::pos_only())
+      .def("programs", inference_programs, py::pos_only())
       .def("stepper", make_stepper, py::pos_only())
       .def("bind", bind_any_weights, py::pos_only());
   module.def("make_stack", [](const py::dict& fields, bool batch_first, Index element_bytes) {
-    return std::make_shared<Stack>(read_spec(fields), batch_first, element_bytes);
+    return std::make_shared<Stack>(fields, batch_first, element_bytes);
   });
 }
 

@@ -17,4 +17,8 @@ struct BoundWeights {
 
 py::object make_stepper(const std::shared_ptr<Stack>& stack, const py::list& states);
 
+// These describe each pass. python/rnnfast/_core.pyi gives the formats.
+py::list inference_graphs(const Stack& stack, bool resets, bool cells);
+py::list inference_programs(Stack& stack);
+
 }  // namespace rnnfast

@@ -144,9 +144,11 @@ void bind_stack(py::module_& module) {
   sealed_class<GpuStack, std::shared_ptr<GpuStack>>(module, "Stack")
       .def("forward", run_forward, py::pos_only());
   module.def("make_stack", [](const py::dict& fields, bool batch_first) {
-    const Spec spec = read_spec(fields);
-    if (!spec.precision.empty()) throw py::value_error("the GPU runs only float32");
-    return std::make_shared<GpuStack>(spec, batch_first, sizeof(float));
+    auto stack = std::make_shared<GpuStack>(fields, batch_first, sizeof(float));
+    if (stack->outline().catalogue.precision != Precision::kFull) {
+      throw py::value_error("the GPU runs only float32");
+    }
+    return stack;
   });
   module.def("drop", run_drop);
 }

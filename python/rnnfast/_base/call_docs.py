@@ -5,15 +5,16 @@ SECTIONS = {
     x : array_like of shape (T, N, input_size) or (T, input_size)
         N sequences of T steps, or one sequence. With `batch_first`, a batch is
         (N, T, input_size). Any real dtype is converted to the layer's, and x is never written.
+        If `input_size` is a tuple, so is x, and an array without the T axis holds for every step.
     state : array_like, or a pair or list of them, optional
         The state to start from, shaped as `initial_state(N)`: h, or (h, c) for the LSTMs. For one
-        sequence it has no N axis. The default is zeros.
+        sequence it has no N axis. The default is `initial_state(N)`.
     lengths : array_like of int, shape (N,), optional
         Each row's number of steps, from 0 to T, in any order. Past it, x is ignored and y is zero.
         The row's final state is that of its last step, where the reverse direction also starts.
     resets : array_like of bool, shaped as x without its last axis, optional
-        True at step t cuts the row between t - 1 and t. Each direction restarts from the zero
-        state as it crosses the cut, and no gradient crosses it.
+        True at step t cuts the row between t - 1 and t. Each direction restarts from
+        `initial_state` as it crosses the cut, and no gradient crosses it.
     """,
     "masks": """
     training : bool, default True

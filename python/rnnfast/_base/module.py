@@ -132,8 +132,7 @@ class Module(ABC):
             prefix + name
             for prefix, layer in self._children().items()
             if getattr(layer, "precision", None) == "int8"
-            for name, shape in layer._shapes().items()
-            if len(shape) == 2
+            for name in layer._matrix_names()
         ]
 
     def _config(self) -> dict[str, Any]:
@@ -143,6 +142,10 @@ class Module(ABC):
     @classmethod
     def _from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
+
+    def _portable(self) -> Module:
+        """Return the module whose class and config a file stores for this one."""
+        return self
 
 
 class Version(NamedTuple):
@@ -186,6 +189,19 @@ class Layer(Module):
     def _bind(self, arrays: dict[str, Array]) -> Any:
         """Return the extension's handle on these weights, if the extension runs this layer."""
         return None
+
+    def _matrix_names(self) -> list[str]:
+        """Return the names of the weights that int8 stores as integers."""
+        return [name for name, shape in self._shapes().items() if len(shape) == 2]
+
+    @classmethod
+    def _from_config(cls, config: dict[str, Any]) -> Self:
+        layer = object.__new__(cls)
+        layer._configure(config)
+        return layer
+
+    def _configure(self, config: dict[str, Any]) -> None:
+        type(self).__init__(self, **config)
 
     def _settle(self, **checked: object) -> None:
         """Set attributes during construction, which a frozen dataclass otherwise refuses."""
@@ -243,7 +259,7 @@ class Layer(Module):
         return self._config(), self._parameters()
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
-        type(self).__init__(self, **state[0])
+        self._configure(state[0])
         self.load_state_dict(state[1])
 
 

@@ -7,8 +7,10 @@ import inspect
 from collections.abc import Callable
 
 from rnnfast._base.checks import PRECISIONS
-from rnnfast.layers import CELLS
+from rnnfast._tasks.cells import NAMED_CELLS
 
+# A spiking layer needs its inputs and its read-out scaled for it, which the commands do not do.
+CELL_NAMES = [name for name in NAMED_CELLS if name != "LIF"]
 # These options are true by default, so their flags are named for the opposite.
 _NEGATED_FLAGS = {
     "skip_coupled": "--skip-uncoupled",
@@ -30,7 +32,7 @@ def default_of(function: Callable[..., object], argument: str) -> object:
 def cell_name(name: str) -> str:
     """Return the cell's own spelling, such as HighwayLSTM for highway-lstm."""
     plain = name.lower().replace("-", "").replace("_", "")
-    return next((cell for cell in CELLS if cell.lower() == plain), name)
+    return next((cell for cell in NAMED_CELLS if cell.lower() == plain), name)
 
 
 def add_json(parser: argparse._ActionsContainer) -> None:

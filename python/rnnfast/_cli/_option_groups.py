@@ -9,8 +9,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from rnnfast._cli._flags import cell_name, flag_of
-from rnnfast.layers import CELLS
+from rnnfast._cli._flags import CELL_NAMES, cell_name, flag_of
 
 Options = dict[str, tuple[dict[str, Any], str]]  # by name: argparse's arguments, and the help
 Groups = dict[str, Options]  # by title
@@ -26,7 +25,7 @@ RATE = {"type": float, "metavar": "P"}
 SWITCH = boolean(True)
 
 LAYER_SIZE: Options = {
-    "cell": ({"type": cell_name, "choices": list(CELLS)}, "in any letter case"),
+    "cell": ({"type": cell_name, "choices": CELL_NAMES}, "in any letter case"),
     "hidden_size": (COUNT, "units in a layer"),
     "num_layers": (COUNT, "layers in the stack"),
 }
@@ -43,11 +42,13 @@ SOME_CELLS: Options = {
     "reset_after": (boolean(False), "GRU: reset the state before its product"),
     "proj_size": (COUNT, "LSTMs: project the output to this width"),
     "peephole": (SWITCH, "LSTMs: let the gates read the cell"),
-    "forget_bias": (NUMBER, "LSTMs: the forget gate's first bias"),
+    "forget_bias": (NUMBER, "LSTMs, SLSTM: the forget gate's first bias"),
     "highway_dropout": (RATE, "HighwayLSTM: dropout of the lower layer's cell"),
     "depth": (COUNT, "RHN: highway layers in a step"),
     "coupled": (boolean(False), "RHN: a carry gate of its own"),
     "transform_bias": (NUMBER, "RHN: the transform gate's first bias"),
+    "heads": (COUNT, "SLSTM: heads, which divide the hidden size"),
+    "backbone_size": (COUNT, "CfC: the width of its hidden layer"),
 }
 
 

@@ -35,11 +35,11 @@ class GpuWeights:
         self._stack, self._device = stack, device
         self._shapes = [tuple(array.shape) for array in arrays]
         self._buffers: dict[int, Any] = {}  # The key is the GPU's number.
-        if gpu_library_name(arrays[0]):
+        if arrays and gpu_library_name(arrays[0]):
             library = library_for("the weights", arrays[0], device)
             self._buffers[library.device] = _concatenate(library, arrays)
         else:
-            self._arrays = arrays
+            self._arrays = arrays or [np.zeros(0, np.float32)]  # A step may have no weights.
 
     def forward(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 
 from rnnfast._base.checks import flag, require_shape
 from rnnfast._base.types import Array
+from rnnfast._importers.activations import DEFAULTS, Activation
 from rnnfast._importers.weights import (
     SUFFIXES,
     Imported,
@@ -26,6 +27,17 @@ if TYPE_CHECKING:
 # The position in Keras of each of rnnfast's gates. Keras's GRU has z, r, n, and ours has r, z, n.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 1, 2, 3)}
 _KERAS_NAMES = {"nonlinearity": "activation", "reset_after": "reset_after"}
+_ACTIVATIONS = (
+    "tanh",
+    "sigmoid",
+    "hard_sigmoid",
+    "relu",
+    "elu",
+    "softplus",
+    "softsign",
+    "linear",
+    None,
+)
 _Config = Mapping[str, Any]
 
 
@@ -55,7 +67,8 @@ def from_keras(
     Returns
     -------
     RNN, GRU or LSTM
-        A layer with copies of the weights.
+        A layer with copies of the weights. For activations that those classes lack, such as a
+        "relu" or "hard_sigmoid" in an LSTM, it is a `rnnfast.Cell` with the same weights and state.
 
     Other Parameters
     ----------------
@@ -71,8 +84,8 @@ def from_keras(
     Raises
     ------
     ValueError
-        If no layer computes the same: for other activations, `go_backwards`, or a `merge_mode`
-        other than "concat".
+        If no layer computes the same: for `go_backwards`, a `merge_mode` other than "concat", or
+        an activation other than those above, "elu", "softplus", "softsign" and "linear".
 
     Examples
     --------
@@ -161,14 +174,35 @@ def _layer_options(
     """Check one direction's config, and return the constructor arguments that it implies."""
     _require(config, "go_backwards", backwards)
     _require(config, "use_bias", bias is not None)
+    output = _activation(config, "activation", "tanh")
     if cell == "RNN":
-        return {"nonlinearity": _require(config, "activation", "tanh", "relu", "sigmoid")}
-    _require(config, "activation", "tanh")
-    _require(config, "recurrent_activation", "sigmoid")
+        return {"activations": (output,)}
+    gate = _activation(config, "recurrent_activation", "sigmoid")
     if cell == "LSTM":
-        return {}
+        return {"activations": (gate, output, output)}
     after = config.get("reset_after", bias is None or bias.ndim == 2)
-    return {"reset_after": flag("reset_after", after)}
+    return {"activations": (gate, output), "reset_after": flag("reset_after", after)}
+
+
+def _activation(config: _Config, name: str, default: str) -> Activation:
+    given = _require(config, name, *dict.fromkeys((default, *_ACTIVATIONS)))
+    if given == "hard_sigmoid":
+        return Activation("hardsigmoid", (_hard_sigmoid_slope(config), 0.5))
+    ours = "affine" if given in ("linear", None) else given
+    return Activation(ours, DEFAULTS[ours])
+
+
+def _hard_sigmoid_slope(config: _Config) -> float:
+    """Keras 3 changed this function's slope, so the config must show which version wrote it."""
+    major = str(config.get("keras_version", "")).partition(".")[0]
+    if not major and ("implementation" in config) != ("seed" in config):
+        major = "2" if "implementation" in config else "3"
+    if major not in ("1", "2", "3"):
+        raise ValueError(
+            "config has 'hard_sigmoid', whose slope is 0.2 in Keras 2 but 1/6 in Keras 3: pass the "
+            "whole get_config(), or put 'keras_version': 2 or 3 beside the activation"
+        )
+    return 1 / 6 if major == "3" else 0.2
 
 
 def _require(config: _Config, name: str, *allowed: object) -> Any:

@@ -8,11 +8,14 @@ import numpy as np
 
 from rnnfast._base.checks import floats
 from rnnfast._base.types import Array
-from rnnfast.layers import CELLS, GRU, LSTM, RNN
+from rnnfast._importers.activations import IMPORTED_CELLS, Activation
+from rnnfast.layers import CELLS, GRU, LSTM, RNN, Cell
 
-Imported: TypeAlias = RNN | GRU | LSTM
+Imported: TypeAlias = RNN | GRU | LSTM | Cell
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 SUFFIXES = ("_l0", "_l0_reverse")
+_SIGMOID, _TANH = Activation("sigmoid"), Activation("tanh")
+USUAL_ACTIVATIONS = {"RNN": (_TANH,), "GRU": (_SIGMOID, _TANH), "LSTM": (_SIGMOID, _TANH, _TANH)}
 
 
 def weight_array(name: str, value: Any) -> Array:
@@ -54,7 +57,13 @@ def reorder_gates(array: Array, order: tuple[int, ...]) -> Array:
     return np.concatenate([blocks[gate] for gate in order])
 
 
-def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known: Any) -> Imported:
+def build(
+    cell: str,
+    weights: dict[str, Array],
+    options: dict[str, Any],
+    activations: tuple[Activation, ...] = (),
+    **known: Any,
+) -> Imported:
     """Return a layer that holds `weights`, which have rnnfast's names and layout.
 
     The caller's `options` may repeat what is `known` from the source, but not contradict it.
@@ -62,6 +71,12 @@ def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known
     rows, input_size = matrix_shape("weight_ih_l0", weights["weight_ih_l0"])
     if rows % GATES[cell]:
         raise ValueError(f"weight_ih_l0 has shape {rows, input_size}, which fits no {cell}")
+    kind = CELLS[cell]
+    if cell == "RNN" and activations and activations[0].name in ("tanh", "relu", "sigmoid"):
+        known.update(nonlinearity=activations[0].name)
+    elif activations not in ((), USUAL_ACTIVATIONS[cell]):
+        kind = IMPORTED_CELLS[cell]
+        known.update(activations=activations)
     known.update(
         input_size=input_size,
         hidden_size=rows // GATES[cell],
@@ -76,6 +91,6 @@ def build(cell: str, weights: dict[str, Array], options: dict[str, Any], **known
             )
     dtype = np.result_type(*{array.dtype for array in weights.values()})
     known.update(dtype=options.get("dtype", dtype))
-    layer = CELLS[cell](**options | known)
+    layer = kind(**options | known)
     layer.load_state_dict(weights)
     return cast("Imported", layer)

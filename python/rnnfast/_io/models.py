@@ -15,6 +15,8 @@ from rnnfast._io.tensor_file import TensorFile
 # The package of each class that a file may name. Nothing else is ever built from a file.
 PACKAGES = {
     **dict.fromkeys(("RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN"), "rnnfast"),
+    **dict.fromkeys(("Scan", "SavedCell"), "rnnfast.layers"),
+    **dict.fromkeys(("SLSTM", "MinGRU", "SRU", "IndRNN", "LRU", "CfC", "LIF"), "rnnfast.cells"),
     "Embedding": "rnnfast.training",
     "Linear": "rnnfast.training",
     "LanguageModel": "rnnfast.lm",
@@ -53,7 +55,7 @@ def is_own(model: object) -> bool:
 
 def describe(model: object) -> dict[str, Any] | None:
     """Return a header from which `load` can rebuild the module, or None for a user's class."""
-    if not (isinstance(model, Module) and is_own(model)):
+    if not (isinstance(model, Module) and is_own(model := model._portable())):
         return None
     config = model._config()
     if "device" in config:

@@ -11,9 +11,9 @@ import numpy as np
 
 from rnnfast._base import checks
 from rnnfast._base.types import Array, NamedGradients, Seed
+from rnnfast._tasks.cells import new_layer, stored
 from rnnfast._tasks.frames import Normaliser, stacked
 from rnnfast._tasks.pooling import POOLINGS, pool
-from rnnfast.layers import CELLS
 from rnnfast.training import Embedding, Linear, Model, dropout
 
 # A loss takes a batch's scores and each row's steps, and returns its value and their gradient.
@@ -53,11 +53,13 @@ class SequenceNetwork(Model):
     Building one allocates no weights, so a file's sizes can be checked against its tensors first.
     """
 
-    def __init__(self, layout: Layout, cell: str, options: Mapping[str, Any], seed: Seed) -> None:
+    def __init__(
+        self, layout: Layout, cell: object, options: Mapping[str, Any], seed: Seed
+    ) -> None:
         self._shape = layout
         rng = np.random.default_rng(checks.draw_seed(seed))
-        layer_class = CELLS[checks.choice("cell", cell, CELLS)]
-        self.rnn = layer_class(layout.features * layout.stack, seed=rng, **options)
+        width = layout.features * layout.stack
+        self.rnn = new_layer(cell, dict(input_size=width, seed=rng, **options))
         shared: dict[str, Any] = {
             "dtype": self.rnn.dtype,
             "precision": self.rnn.precision,
@@ -73,10 +75,10 @@ class SequenceNetwork(Model):
     def _description(self) -> dict[str, Any]:
         """Return every option for a file, defaults too, since a later release may change those."""
         self._require_one_precision()
-        options = self.rnn._config()
+        cell, options = stored(self.rnn)
         del options["input_size"], options["batch_first"], options["device"]
         layout = dataclasses.asdict(self._shape)
-        return {"layout": layout, "cell": self.rnn._cell, "options": options}
+        return {"layout": layout, "cell": cell, "options": options}
 
     def _scores(self, sequences: Sequence[Array]) -> tuple[Array, Array]:
         """Return the scores, (T, N, outputs) or pooled (N, outputs), and each row's steps."""

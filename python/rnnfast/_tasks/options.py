@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
-from rnnfast._base import checks
-from rnnfast.layers import CELLS
+from rnnfast._tasks.cells import NAMED_CELLS, cell_class
+from rnnfast.layers import GRAPHS, Recurrent
 
 # A task sets these layer arguments itself, unless it allows them. For example, a language model
 # cannot be bidirectional, because it would then see the tokens that it is to predict.
@@ -28,23 +28,24 @@ def split_options(
     return settings(**own), {name: options[name] for name in options if name not in names}
 
 
-def layer_option_names(cell: str) -> set[str]:
-    return field_names(CELLS[cell]) - _RESERVED
+def layer_option_names(kind: type[Recurrent]) -> set[str]:
+    return field_names(kind) - _RESERVED
 
 
 def require_layer_options(
-    cell: str, options: Mapping[str, Any], task: str, also: Collection[str] = ()
+    cell: object, options: Mapping[str, Any], task: str, also: Collection[str] = ()
 ) -> None:
     """Raise unless `cell` takes all of `options`.
 
     `task` names the caller in the message, and `also` lists the reserved options that it allows.
     """
-    checks.choice("cell", cell, CELLS)
+    kind = cell_class(cell, options)
     for name in options:
-        owners = [other for other in CELLS if name in {*layer_option_names(other), *also}]
+        if name in {*layer_option_names(kind), *also, GRAPHS}:
+            continue
+        owners = [other for other, its in NAMED_CELLS.items() if name in layer_option_names(its)]
         if not owners:
             raise TypeError(f"{name} is not an option of {task}")
-        if cell not in owners:
-            raise ValueError(f"{name} does not apply to {cell}, only to {', '.join(owners)}")
+        raise ValueError(f"{name} does not apply to {kind.__name__}, only to {', '.join(owners)}")
     if options.get("skip_coupled") is False and options.get("skip") != "highway":
         raise ValueError("skip_coupled does not apply without a highway skip")

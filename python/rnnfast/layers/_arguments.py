@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnfast._base.checks import booleans, integers, require_shape
 from rnnfast._base.host import to_host
+from rnnfast._base.inputs import JoinedInputs
 from rnnfast._base.types import Array
 from rnnfast._gpu.libraries import NUMPY, library_for
 from rnnfast.layers._compiled import CompiledLayer
@@ -18,7 +19,17 @@ if TYPE_CHECKING:
 class Call:
     """One call's checked arguments. An unbatched sequence becomes a batch of one."""
 
-    __slots__ = ("_layer", "batched", "lengths", "library", "resets", "rows", "states", "x")
+    __slots__ = (
+        "_inputs",
+        "_layer",
+        "batched",
+        "lengths",
+        "library",
+        "resets",
+        "rows",
+        "states",
+        "x",
+    )
 
     def __init__(
         self,
@@ -29,18 +40,31 @@ class Call:
         resets: ArrayLike | None,
     ) -> None:
         self._layer = layer
-        library = NUMPY if layer.device == "cpu" else library_for("x", x, str(layer.device))
+        width: Any = layer.input_size
+        self._inputs = None
+        library = NUMPY
+        if layer.device != "cpu":
+            is_joined = isinstance(width, tuple) and isinstance(x, tuple | list) and len(x) > 0
+            library = library_for("x", x[0] if is_joined else x, str(layer.device))  # type: ignore[index]
         self.library = library
+        if isinstance(width, tuple):
+            with library.scope():
+                self._inputs = JoinedInputs(
+                    "x", x, width, layer.batch_first, layer.dtype, library.reals, library.module
+                )
+            x, width = self._inputs.array, sum(width)
         given = library.reals("x", x, layer.dtype)
         shape = tuple(given.shape)
         self.batched = len(shape) == 3
-        if len(shape) not in (2, 3) or shape[-1] != layer.input_size:
+        if len(shape) not in (2, 3) or shape[-1] != width:
             axes = "N, T" if layer.batch_first else "T, N"
-            width = layer.input_size
             raise ValueError(f"x has shape {shape}, but must be ({axes}, {width}) or (T, {width})")
         self.rows = shape[0 if layer.batch_first else 1] if self.batched else None
         self.x = given if self.batched else self._with_batch_axis(given)
         self.states = self._flat_state("state", state)
+        if state is None and layer._starts is not None:
+            starts = layer._start_states(1 if self.rows is None else self.rows)
+            self.states = [library.from_host(start) for start in starts]
         self.lengths = None if lengths is None else self._checked_lengths(lengths)
         self.resets = None
         if resets is not None:
@@ -62,6 +86,13 @@ class Call:
     def as_given(self, sequence: Array) -> Array:
         """Remove the batch axis if x came without one."""
         return sequence if self.batched else sequence.squeeze(0 if self._layer.batch_first else 1)
+
+    def input_gradient(self, dx: Array) -> Any:
+        """Return the engine's gradient of x in the form in which the user gave x."""
+        if self._inputs is None:
+            return self.as_given(dx)
+        with self.library.scope():
+            return self._inputs.split(self.as_given(dx))
 
     def output_gradients(
         self, dy: Any, dstate: Any, shapes: Sequence[tuple[int, ...]]

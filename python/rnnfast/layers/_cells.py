@@ -166,6 +166,8 @@ class GRU(Recurrent[_StateArray]):
 class _LstmFamily(Recurrent[tuple[_StateArray, _StateArray]]):
     """The arguments and the initial weights that the three LSTMs share."""
 
+    _has_cell_state = True
+    _state_parts = 2
     proj_size: int = 0
     _: KW_ONLY
     peephole: bool = False

@@ -109,3 +109,49 @@ SECTIONS = {
     (H,), and `bias_c` starts at 0. The state keeps c' as it was before the norm.
     """,
 }
+
+# These are for `Cell` and its subclasses.
+CELL_SECTIONS = {
+    "calls": SECTIONS["calls"],
+    "attributes": SECTIONS["attributes"],
+    "arguments": """
+    input_size : int or tuple of int
+        The width of x. With a tuple, x is a tuple of arrays, and there is one layer.
+    hidden_size : int or list of int
+        The width of every layer, or one width for each, as in `rnnfast.LSTM`.
+    num_layers : int, default 1
+        The number of stacked layers.
+    batch_first : bool, default False
+        Whether x, y and `resets` start with the axes (N, T).
+    dropout : float, default 0.0
+        The rate of dropout on the input of each layer after the first.
+    bidirectional : bool, default False
+        Whether each layer also runs in reverse, with weights of its own.
+    input_dropout : float, default 0.0
+        The rate of dropout on x where it enters a matrix product, with one mask for each row for
+        the whole call.
+    recurrent_dropout : float, default 0.0
+        The same for the state. It is an error if no matrix multiplies the state.
+    weight_dropout : float, default 0.0
+        The rate of dropout on the entries of each matrix that multiplies the state (DropConnect).
+    zoneout : float, default 0.0
+        The probability p that a unit of the state keeps its old value at a training step. States of
+        one width share a mask. Inference uses `p * old + (1 - p) * new`.
+    skip : {None, "residual", "highway"}, default None
+        A skip connection around each layer after the first, as in `rnnfast.LSTM`.
+    skip_coupled : bool, default True
+        False gives the highway skip a carry gate of its own.
+    dtype : {"float32", "float64"} or numpy.dtype, default "float32"
+        The type of the weights and the results.
+    precision : {None, "float32", "bfloat16", "int8"}, default None
+        The type to which the operands of matrix products are rounded, as in `rnnfast.LSTM`.
+    device : str, default "cpu"
+        "cpu", "cuda" or one such as "cuda:1", as in `rnnfast.LSTM`.
+    seed : int or numpy.random.Generator, optional
+        The source of the initial weights; by default, fresh entropy.
+    """,
+    "names": """
+    Each array of the state is (num_layers × directions, N, width). In `state_dict`, a weight's name
+    ends in `_l{k}` for layer k, and then in `_reverse` for the reverse direction.
+    """,
+}

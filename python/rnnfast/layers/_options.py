@@ -5,9 +5,10 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from rnnfast._base import checks
+from rnnfast._base.inputs import widths_in
 from rnnfast._base.types import DTypeField, Seed
 from rnnfast._gpu.extension import checked_device
 
@@ -45,6 +46,13 @@ class Options(Sizes):
     device: str | None = "cpu"
     seed: Seed = None
 
+    _cell: ClassVar[str]
+    _has_cell_state: ClassVar[bool] = False  # whether the state is an LSTM's (h, c)
+
+    @property
+    def _input_width(self) -> int:
+        return sum(widths_in(self.input_size))
+
     @property
     def _widths(self) -> list[int]:
         sizes = self.hidden_size
@@ -56,19 +64,30 @@ class Options(Sizes):
 
     def _checked_options(self) -> dict[str, Any]:
         """Check the arguments and return them normalised. Subclasses add their own."""
-        flags = ("bias", "batch_first", "bidirectional", "layer_norm", "skip_coupled")
+        flags = ("batch_first", "bidirectional", "skip_coupled")
         rates = ("dropout", "input_dropout", "recurrent_dropout", "weight_dropout")
         return {
-            "input_size": checks.integer("input_size", self.input_size, 1),
+            "input_size": self._checked_input_size(),
             **self._checked_sizes(),
             **{name: checks.flag(name, getattr(self, name)) for name in flags},
             **{name: checks.rate(name, getattr(self, name)) for name in rates},
             "zoneout": self._checked_zoneout(),
             "skip": checks.choice("skip", self.skip, (None, "residual", "highway")),
-            "init": checks.choice("init", self.init, ("uniform", "orthogonal")),
+            **self._checked_cell_options(),
             "dtype": checks.float_dtype(self.dtype),
             "precision": checks.precision(self.precision, self.dtype),
             "device": self._checked_device(),
+        }
+
+    def _checked_input_size(self) -> Any:
+        return checks.integer("input_size", self.input_size, 1)
+
+    def _checked_cell_options(self) -> dict[str, Any]:
+        """Check the arguments that only the built-in cells share."""
+        return {
+            "bias": checks.flag("bias", self.bias),
+            "layer_norm": checks.flag("layer_norm", self.layer_norm),
+            "init": checks.choice("init", self.init, ("uniform", "orthogonal")),
         }
 
     def _checked_device(self) -> str:
@@ -92,15 +111,16 @@ class Options(Sizes):
     def _checked_zoneout(self) -> float | tuple[float, ...]:
         if not isinstance(self.zoneout, list | tuple):
             return checks.rate("zoneout", self.zoneout)
-        if len(self.zoneout) != 2 or not hasattr(self, "proj_size"):
+        if len(self.zoneout) != 2 or not self._has_cell_state:
             given = reprlib.repr(self.zoneout)
             raise ValueError(f"zoneout must be one rate, or (h, c) for an LSTM, got {given}")
         return tuple(checks.rate("zoneout", rate) for rate in self.zoneout)
 
-    def _spec(self, cell: str, options: dict[str, Any]) -> dict[str, Any]:
+    def _spec(self, options: dict[str, Any]) -> dict[str, Any]:
         """Return the fields of the extension's Spec. The extension ignores any other keys."""
         return options | {
-            "cell": cell,
+            "cell": self._cell,
+            "input_size": self._input_width,
             "hidden_sizes": self._widths,
             "state_per_layer": not isinstance(self.hidden_size, int),
             "skip": self.skip or "",

@@ -28,10 +28,10 @@ _WEIGHT_MASK_STREAM = 2**32
 
 
 class Recurrent(CompiledLayer, Generic[StateT]):
-    """The base class of the six layers: a stack of one kind of cell, and the ways to run it."""
+    """The base class of all recurrent layers: a stack of one cell, and the ways to run it."""
 
     def initial_state(self, batch_size: int) -> StateT:
-        """Return the zero state, from which a call starts by default.
+        """Return the state from which a call starts by default: zeros, or a cell's `start_state`.
 
         Parameters
         ----------
@@ -42,7 +42,8 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         -------
         ndarray, or a pair or list of them
             h, or (h, c) for the LSTMs, each of shape (num_layers × directions, N, width). If
-            `hidden_size` is a list, each is a list of (directions, N, width) arrays.
+            `hidden_size` is a list, each is a list of (directions, N, width) arrays. A cell of your
+            own has an array for each width in its `state_size`, without the first axis in a `scan`.
 
         Examples
         --------
@@ -51,7 +52,7 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         >>> h.shape, c.shape
         ((2, 5, 4), (2, 5, 8))
         """
-        state: StateT = self._state.nest(self._zero_states(integer("batch_size", batch_size, 0)))
+        state: StateT = self._state.nest(self._start_states(integer("batch_size", batch_size, 0)))
         return state
 
     @overload
@@ -232,10 +233,10 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         every = checked_interval(checkpoint_every)
         wants_cells = flag("return_cells", return_cells)
         seed = self._mask_seed(training, rng)
-        version = self._version
-        bound = version.bound
+        arrays, bound = self._version
         if seed is not None and self.weight_dropout > 0:
-            bound = self._bind(self._drop_weights(version.arrays, seed))
+            arrays = self._drop_weights(arrays, seed)
+            bound = self._bind(arrays)
         recording: Any
         if every is not None and every < call.steps:
             recording = SegmentedCall(self, bound, call, wants_cells, seed, every)
@@ -263,10 +264,11 @@ class Recurrent(CompiledLayer, Generic[StateT]):
                 The gradients `.x`, `.state` (the initial one) and `.params`, keyed as `state_dict`.
             """
             dx, dstates, dparams = recording.backward(*call.output_gradients(dy, dstate, shapes))
-            params = dict(zip(version.arrays, dparams, strict=True))
+            params = self._named_gradients(arrays, dparams, call.library)
             if seed is not None and self.weight_dropout > 0:
                 params = self._drop_weights(params, seed)
-            return Gradients(call.as_given(dx), self._state.nest(dstates, call.batched), params)
+            dstate = self._state.nest(dstates, call.batched)
+            return Gradients(call.input_gradient(dx), dstate, params)
 
         return outputs, final, backward
 
@@ -283,7 +285,7 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         Returns
         -------
         Stream
-            It starts from the zero state, and has `step`, `run`, `reset` and `state`.
+            It starts from `initial_state`, and has `step`, `run`, `reset` and `state`.
 
         Raises
         ------
@@ -301,6 +303,9 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         True
         """
         return Stream(self, batch_size)
+
+    def _portable(self) -> Recurrent:
+        return self
 
     def _validate(
         self,
@@ -340,9 +345,11 @@ class Recurrent(CompiledLayer, Generic[StateT]):
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
         """Apply `weight_dropout`'s masks to the weights or, equally, to their gradients."""
         dropped = drop if gpu_library_name(next(iter(arrays.values()))) else _core.drop
-        return {
-            name: dropped(array, self.weight_dropout, seed, _WEIGHT_MASK_STREAM + index)
-            if name.startswith("weight_hh")
-            else array
-            for index, (name, array) in enumerate(arrays.items())
-        }
+        names = self._recurrent_matrices()
+        results = dict(arrays)
+        for index, (name, array) in enumerate(arrays.items()):
+            if name in names:
+                matrix = array.reshape(-1, array.shape[-1])
+                masked = dropped(matrix, self.weight_dropout, seed, _WEIGHT_MASK_STREAM + index)
+                results[name] = masked.reshape(array.shape)
+        return results

@@ -190,17 +190,19 @@ class SegmentedCall:
     def _store(self, checkpoints: list[Array], k: int, states: _States, is_gradient: bool) -> None:
         """Store the state that leaves segment k, or its gradient, which leaves at the other end."""
         forward_at, reverse_at = (k, k + 1) if is_gradient else (k + 1, k)
-        for stored, state in zip(checkpoints, states, strict=True):
+        starts = None if is_gradient else self._layer._starts
+        for index, (stored, state) in enumerate(zip(checkpoints, states, strict=True)):
             stored[forward_at, :: self._directions] = state[:: self._directions]
             if self._layer.bidirectional:
                 stored[reverse_at, 1::2] = state[1::2]
-                stored[reverse_at, 1::2][:, self._reset_rows(reverse_at)] = 0
+                start = 0 if starts is None else self._library.from_host(starts[index][1::2])
+                stored[reverse_at, 1::2][:, self._reset_rows(reverse_at)] = start
 
     def _reset_rows(self, boundary: int) -> Any:
         """Return an index of the rows that have a reset exactly at this boundary.
 
         The reverse direction applies a reset at step t on its way from t to t - 1. If those steps
-        are in different segments, the engine never sees it, so the checkpoint is zeroed instead.
+        are in different segments, the engine never sees it, so the checkpoint is reset instead.
         """
         if self._resets is None or not 0 < boundary < len(self._starts):
             return slice(0)

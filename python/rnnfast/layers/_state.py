@@ -19,23 +19,32 @@ class StateLayout:
     """How one layer's state, an array or nested sequences of them, maps to a flat list.
 
     `shapes` has (slots, width) for each array of the flat list, where a slot is one direction of
-    one layer. `list_length` is the number of layers if h and c are lists, and otherwise None. For
-    example, the state ([h0, h1], [c0, c1]) has a `list_length` of 2 and becomes [h0, h1, c0, c1].
+    one layer. `parts` is the length of a state that is a tuple, which errors call `tuple_name`.
+    `list_length` is the number of layers if each part is a list. For example, the state
+    ([h0, h1], [c0, c1]) has 2 of each, and becomes [h0, h1, c0, c1].
     """
 
     def __init__(
-        self, shapes: list[tuple[int, int]], list_length: int | None, dtype: np.dtype[Any]
+        self,
+        shapes: list[tuple[int, int]],
+        parts: int | None,
+        list_length: int | None,
+        has_layer_axis: bool,
+        tuple_name: str,
+        dtype: np.dtype[Any],
     ) -> None:
         self.shapes = shapes
+        self._parts = parts
         self._list_length = list_length
-        self._is_pair = len(shapes) == 2 * (list_length or 1)
+        self._has_layer_axis = has_layer_axis
+        self._tuple_name = tuple_name
         self._dtype = dtype
 
     def flatten(
         self, name: str, state: Any, rows: int | None, library: Library = NUMPY
     ) -> list[Array]:
         """Check a state and list its arrays. If `rows` is None, they gain a batch axis of 1."""
-        parts = self._items(name, state, 2, "the pair (h, c)") if self._is_pair else (state,)
+        parts = self._items(name, state, self._parts, self._tuple_name) if self._parts else (state,)
         if self._list_length:
             wanted = f"a list of {self._list_length} arrays, one for each layer"
             parts = [
@@ -48,7 +57,9 @@ class StateLayout:
         for slots, width in self.shapes:
             array = library.reals(name, parts[len(arrays)], self._dtype)
             shape = (slots, width) if rows is None else (slots, rows, width)
-            if array.shape != shape:
+            if not self._has_layer_axis:
+                array = require_shape(name + self._subscripts(len(arrays)), array, shape[1:])[None]
+            elif array.shape != shape:
                 require_shape(name + self._subscripts(len(arrays)), array, shape)
             arrays.append(array)
         return arrays if rows is not None else [array[:, None] for array in arrays]
@@ -57,14 +68,17 @@ class StateLayout:
         """Undo `flatten`."""
         if not batched:
             arrays = [array[:, 0] for array in arrays]
-        if count := self._list_length:
-            return (arrays[:count], arrays[count:]) if self._is_pair else arrays
-        return tuple(arrays) if self._is_pair else arrays[0]
+        parts: list[Any] = arrays
+        if not self._has_layer_axis:
+            parts = [array[0] for array in arrays]
+        elif count := self._list_length:
+            parts = [arrays[first : first + count] for first in range(0, len(arrays), count)]
+        return tuple(parts) if self._parts else parts[0]
 
     def _subscripts(self, index: int) -> str:
         """Return where the user's state holds an array of the flat list, such as "[1][0]"."""
         part, layer = divmod(index, self._list_length or 1)
-        subscripts = f"[{part}]" if self._is_pair else ""
+        subscripts = f"[{part}]" if self._parts else ""
         if self._list_length:
             subscripts += f"[{layer}]"
         return subscripts

@@ -13,6 +13,7 @@ from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.checks import reals
 from rnnfast._base.docstrings import filled
+from rnnfast._base.inputs import JoinedInputs
 from rnnfast._base.types import Array, StateLike, StateT
 from rnnfast.layers._compiled import CompiledLayer
 
@@ -62,7 +63,7 @@ class Stream(Generic[StateT]):
             )
         self._layer = layer
         self._rows = checks.integer("batch_size", batch_size, 1)
-        self._states = layer._zero_states(self._rows)
+        self._states = layer._start_states(self._rows)
         self._start()
         _live_streams.add(self)
 
@@ -119,6 +120,8 @@ class Stream(Generic[StateT]):
         [True, False, True]
         """
         layer = self._layer
+        if isinstance(layer.input_size, tuple):
+            x = JoinedInputs("x", x, layer.input_size, False, layer.dtype).array
         x = reals("x", x, layer.dtype)
         chosen = None if rows is None else self._indices(rows)
         call = object()
@@ -153,6 +156,8 @@ class Stream(Generic[StateT]):
         (10, 1, 8)
         """
         layer = self._layer
+        if isinstance(sizes := layer.input_size, tuple):
+            chunk = JoinedInputs("chunk", chunk, sizes, layer.batch_first, layer.dtype).array
         chunk = reals("chunk", chunk, layer.dtype)
         chosen = None if rows is None else self._indices(rows)
         call = object()
@@ -165,7 +170,7 @@ class Stream(Generic[StateT]):
 
     @filled(rows=_ROWS)
     def reset(self, rows: ArrayLike | None = None) -> None:
-        """Return sequences to the zero state.
+        """Return sequences to the layer's `initial_state`.
 
         Parameters
         ----------
@@ -190,8 +195,8 @@ class Stream(Generic[StateT]):
         if repeated.size:
             raise ValueError(f"rows holds {repeated[0]} twice; a mask must be boolean")
         with self._lock:
-            for array in self._states:
-                array[:, chosen] = 0
+            for array, start in zip(self._states, self._layer._start_states(1), strict=True):
+                array[:, chosen] = start
 
     def _undo(self, call: object) -> None:
         """Restore the state if the extension finished `call`, but a signal then raised an error."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rnnfast._base import checks
 from rnnfast._base.docstrings import filled
 from rnnfast._base.types import Seed
+from rnnfast._tasks.cells import require_stored
 from rnnfast._tasks.options import split_options
 from rnnfast._tasks.shared_docs import LAYER_OPTIONS
 from rnnfast.lm._corpus import EncodedText, Text
@@ -26,8 +27,9 @@ MODEL_OPTIONS = """
 unit : {"char", "word"}, default "char"
     What a token is: a Unicode code point, or a run between white space. A line end is a token
     in both.
-cell : {"RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN"}, default "LSTM"
-    The kind of recurrent layer.
+cell : str or subclass of rnnfast.Cell, default "LSTM"
+    The kind of recurrent layer: "RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN", the
+    name of a class in `rnnfast.cells`, or a class of your own, whose options are then taken too.
 hidden_size : int, default 256
     The width of each recurrent layer.
 num_layers : int, default 2
@@ -201,3 +203,8 @@ class LanguageModel(TokenNetwork):
 
     def _config(self) -> dict[str, Any]:
         return self._options() | {"tokens": list(self.tokens)}
+
+    @classmethod
+    def _from_config(cls, config: dict[str, Any]) -> Self:
+        require_stored(config.get("cell", Architecture.cell), config)
+        return cls(**config)

@@ -11,8 +11,9 @@ import numpy as np
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.types import Array, NamedGradients, Seed, State
+from rnnfast._tasks.cells import cell_class, new_layer, stored
 from rnnfast._tasks.options import layer_option_names, require_layer_options
-from rnnfast.layers import CELLS
+from rnnfast.layers import GRAPHS
 from rnnfast.lm._settings import EMBEDDING_SIZE, Architecture
 from rnnfast.training import Embedding, Linear, Model, cross_entropy, dropout
 
@@ -45,14 +46,15 @@ class TokenNetwork(Model):
         width = _embedding_size(architecture, layer_options)
         self._architecture = dataclasses.replace(architecture, embedding_size=width)
         rng = np.random.default_rng(checks.draw_seed(seed))
-        self.rnn = CELLS[architecture.cell](
-            width,
-            architecture.hidden_size,
-            architecture.num_layers,
-            dropout=architecture.dropout,
-            seed=rng,
-            **layer_options,
+        sizes = {
+            name: getattr(architecture, name) for name in ("hidden_size", "num_layers", "dropout")
+        }
+        self.rnn = new_layer(
+            architecture.cell, dict(input_size=width, seed=rng, **sizes, **layer_options)
         )
+        if architecture.tied and self.rnn.output_size != width:
+            found = self.rnn.output_size
+            raise ValueError(f"tied needs an output {width} wide, but this cell's is {found} wide")
         shared: dict[str, Any] = {
             "dtype": self.rnn.dtype,
             "precision": self.rnn.precision,
@@ -68,9 +70,10 @@ class TokenNetwork(Model):
     def _options(self) -> dict[str, Any]:
         """Return every option for a file, defaults too, since a later release may change those."""
         self._require_one_precision()
-        names = layer_option_names(self._architecture.cell)
-        layer = {name: value for name, value in self.rnn._config().items() if name in names}
-        return layer | dataclasses.asdict(self._architecture)
+        cell, options = stored(self.rnn)
+        names = {*layer_option_names(cell_class(cell, options)), GRAPHS}
+        layer = {name: value for name, value in options.items() if name in names}
+        return layer | dataclasses.asdict(self._architecture) | {"cell": cell}
 
     def _block_steps(self, rows: int) -> int:
         """Return how many steps of `rows` rows inference can run at once in bounded memory."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rnnfast._base import checks
-from rnnfast.layers import CELLS
+from rnnfast._tasks.cells import CellLike
 
 UNITS = ("char", "word")
 EMBEDDING_SIZE = 64  # a tied embedding has the width of the layer's output instead
@@ -22,7 +22,7 @@ class Architecture:
     """The options of `LanguageModel` itself. Any others go to its recurrent layer."""
 
     unit: str = "char"
-    cell: str = "LSTM"
+    cell: CellLike = "LSTM"
     hidden_size: int = 256
     num_layers: int = 2
     embedding_size: int | None = None
@@ -34,7 +34,6 @@ class Architecture:
     def __post_init__(self) -> None:
         vars(self).update(
             unit=checks.choice("unit", self.unit, UNITS),
-            cell=checks.choice("cell", self.cell, CELLS),
             hidden_size=_width("hidden_size", self.hidden_size),
             num_layers=checks.integer("num_layers", self.num_layers, 1),
             tied=checks.flag("tied", self.tied),

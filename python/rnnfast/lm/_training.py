@@ -208,7 +208,8 @@ def train(
         if recipe.init_scale is None:
             _init_output_bias(model, counts, encoded.unknown)
         else:
-            _init_uniform(model, recipe.init_scale, rng)
+            twin = LanguageModel(tokens, seed=rng, **model_options)
+            _init_uniform(model, twin, recipe.init_scale, rng)
 
         def train_step(
             window: Array, state: State | None, step_rng: np.random.Generator
@@ -272,13 +273,15 @@ def _init_output_bias(model: LanguageModel, counts: Counter[str], unknown: int) 
     model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
 
 
-def _init_uniform(model: LanguageModel, scale: float, rng: np.random.Generator) -> None:
+def _init_uniform(
+    model: LanguageModel, twin: LanguageModel, scale: float, rng: np.random.Generator
+) -> None:
     """Draw every random initial weight from U(-scale, scale).
 
     Constants, such as layer norm's gains and a set forget bias, must stay. They are found as the
-    values that a second model, drawn from another seed, has too.
+    values that `twin`, which is drawn from another seed, has too.
     """
-    redrawn = model._from_config(model._config() | {"seed": rng})._parameters()
+    redrawn = twin._parameters()
     model.load_state_dict(
         {
             name: np.where(

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from rnnfast._base.checks import flag
+from rnnfast._base.inputs import widths_in
 from rnnfast._base.types import PathLike
 from rnnfast._base.version import __version__
 from rnnfast._io.atomic import replacing
 from rnnfast.layers import Recurrent
 from rnnfast.onnx import _operators
-from rnnfast.onnx._graph import Graph, Value, apply, concat, indices
-from rnnfast.onnx._scan import Masks, TracedWeights, scan
-from rnnfast.reference import skip
+from rnnfast.onnx._graph import Graph, Value, apply, columns, concat, indices
+from rnnfast.onnx._passes import Masks, PassExporter
 
+# These number the engine's sequence arrays, as in csrc/plan/stack.h.
+_X, _Y, _CELLS = 0, 1, 2
 _OPSET, _IR_VERSION = 17, 8
 _MAX_BYTES = 2_000_000_000  # protobuf's 2 GiB, less room for the nodes
 
@@ -37,13 +40,17 @@ def export(
     layer has its own state, named `h0_l0`, `h0_l1` and so on. To stream, feed the final state back
     as the initial one.
 
+    For a cell of your own or of `rnnfast.cells`, the state is `state0`, `state1` and so on, and the
+    final state is `next_state0`, `next_state1`. Several inputs are `x0`, `x1`, each with a time
+    axis.
+
     Plain float32 RNN, GRU and LSTM layers become the standard operators. Other cells and options
     become Scan nodes.
 
     Parameters
     ----------
     layer : recurrent layer
-        An `rnnfast.RNN`, `GRU`, `LSTM`, `HighwayLSTM`, `ResidualLSTM` or `RHN`. For a module of
+        A built-in layer, a `rnnfast.Cell` or the result of `rnnfast.scan`. For a module of
         `rnnfast.torch`, pass its `to_native()`.
     path : str or os.PathLike
         The file to write. It is replaced whole, or not at all.
@@ -51,7 +58,7 @@ def export(
         Add the int64 input `lengths`, of shape (N,), with each row's number of steps.
     resets : bool, default False
         Add the boolean input `resets`, shaped as the first two axes of `x`. It is true where a row
-        restarts from the zero state.
+        restarts from `initial_state`.
     return_cells : bool, default False
         For the LSTMs, add the output `cells`, with the top layer's c at every step.
 
@@ -77,7 +84,7 @@ def export(
         if hasattr(layer, "flatten_parameters"):
             message += ": pass rf.torch.convert(layer).to_native()"
         raise TypeError(message)
-    if flag("return_cells", return_cells) and not hasattr(layer, "proj_size"):
+    if flag("return_cells", return_cells) and not layer._has_cell_state:
         raise ValueError(f"{layer._cell} has no cell state to return")
     if (size := layer.num_parameters * layer.dtype.itemsize) > _MAX_BYTES:
         raise ValueError(f"the weights take {size:,} bytes, but a file holds {_MAX_BYTES:,}")
@@ -94,69 +101,93 @@ def export(
         partial.write_bytes(model.SerializeToString())
 
 
-def _slice_state(state: Value, start: int, count: int) -> Value:
-    return apply("Slice", state, indices(start), indices(start + count))
-
-
 class _GraphBuilder:
-    """Builds a layer's graph. Inside it time comes first, so batch-first tensors are transposed."""
+    """Builds a layer's graph. Inside it time comes first, so batch-first tensors are transposed.
+
+    `sequences` has the parts of the engine's sequence arrays, by array and first column. `finals`
+    has those of its state arrays, by array, slot and first column.
+    """
 
     def __init__(self, layer: Recurrent, lengths: bool, resets: bool) -> None:
         self.layer = layer
         self.weights = layer._parameters()
+        self.arrays = layer._engine_arrays(self.weights)
         self.graph = graph = Graph(layer.dtype)
         self.directions = 2 if layer.bidirectional else 1
         self.axes = ["N", "T"] if layer.batch_first else ["T", "N"]
-        self.x = self._swap_if_batch_first(graph.input("x", [*self.axes, layer.input_size]))
-        self.has_state_per_layer = not isinstance(layer.hidden_size, int)
+        parts = [
+            graph.input(
+                f"x{index}" if isinstance(layer.input_size, tuple) else "x", [*self.axes, width]
+            )
+            for index, width in enumerate(widths_in(layer.input_size))
+        ]
+        self.x = self._swap_if_batch_first(concat(parts))
         self.states = [
-            graph.input(name, [slots, "N", width])
+            graph.input(name, [*self._state_axes(slots), width])
             for name, (slots, width) in zip(
-                self._state_names("0"), layer._state.shapes, strict=True
+                self._state_names(False), layer._state.shapes, strict=True
             )
         ]
+        if not layer._has_layer_axis:
+            self.states = [apply("Unsqueeze", state, indices(0)) for state in self.states]
         self.lengths = graph.input("lengths", ["N"], np.int64) if lengths else None
         self.masks = self._masks(resets)
+        self.sequences = {(_X, 0): self.x}
+        self.finals: dict[tuple[int, int, int], Value] = {}
 
     def graph_with_outputs(self, return_cells: bool) -> Any:
         layer = self.layer
-        use_operator = _operators.has_operator(layer) and self.masks.resets is None
-        x: Any = self.x
-        cells: list[Value] = []
-        finals = []
+        has_resets = self.masks.resets is not None
+        use_operator = _operators.has_operator(layer) and not has_resets
+        passes = iter(layer._stack.graphs(has_resets, return_cells))
         for level in range(layer.num_layers):
-            initial = self._initial(level)
+            directions = [next(passes) for _ in range(self.directions)]
             # The operators do not give c at every step.
             if use_operator and not (return_cells and level == layer.num_layers - 1):
-                output, final = self._operator(level, x, initial)
+                self._add_operator(level, directions[0])
             else:
-                output, cells, final = self._scans(level, x, initial, cells)
-            weights = TracedWeights(self.weights, {}, level)
-            x, _ = skip(layer, weights, x, self._zero_padding(output))
-            finals.append(final)
+                for direction in directions:
+                    self._add_pass(direction)
+            if level and layer.skip:
+                self._add_pass(next(passes))
 
-        self.graph.output("y", self._swap_if_batch_first(x), self.axes)
-        states: list[Value] = []
-        for levels in zip(*finals, strict=True):
-            states += levels if self.has_state_per_layer else [concat(levels, axis=0)]
-        for name, state, shape in zip(
-            self._state_names("n"), states, layer._state.shapes, strict=True
-        ):
-            self.graph.output(name, state, [shape[0], "N"])
-        if return_cells:
+        y = self._sequence(_Y, 0, layer.output_size)
+        self.graph.output("y", self._swap_if_batch_first(y), self.axes)
+        for array, name in enumerate(self._state_names(True)):
             self.graph.output(
-                "cells", self._swap_if_batch_first(self._zero_padding(concat(cells))), self.axes
+                name, self._final_state(array), self._state_axes(layer._state.shapes[array][0])
             )
+        if return_cells:
+            cells = self._sequence(_CELLS, 0, layer._widths[-1] * self.directions)
+            self.graph.output("cells", self._swap_if_batch_first(cells), self.axes)
         return self.graph.to_proto(layer._cell)
 
-    def _state_names(self, time: str) -> list[str]:
-        parts = "hc" if hasattr(self.layer, "proj_size") else "h"
-        levels = (
-            [f"_l{level}" for level in range(self.layer.num_layers)]
-            if self.has_state_per_layer
-            else [""]
-        )
-        return [part + time + level for part in parts for level in levels]
+    def _state_axes(self, slots: int) -> list[int | str]:
+        return [slots, "N"] if self.layer._has_layer_axis else ["N"]
+
+    def _state_names(self, is_final: bool) -> list[str]:
+        layer = self.layer
+        if layer._graphs:
+            stem = "next_state" if is_final else "state"
+            parts = [f"{stem}{index}" for index in range(layer._state_parts or 1)]
+        else:
+            parts = [part + ("n" if is_final else "0") for part in "hc"[: layer._state_parts or 1]]
+        if isinstance(layer.hidden_size, int):
+            return parts
+        return [f"{part}_l{level}" for part in parts for level in range(layer.num_layers)]
+
+    def _final_state(self, array: int) -> Value:
+        slots: dict[int, list[Value]] = {}
+        for key in sorted(key for key in self.finals if key[0] == array):
+            slots.setdefault(key[1], []).append(self.finals[key])
+        state = concat([concat(parts) for parts in slots.values()], axis=0)
+        return state if self.layer._has_layer_axis else apply("Squeeze", state, indices(0))
+
+    def _sequence(self, array: int, column: int, width: int) -> Value:
+        parts: list[Value] = []
+        while (found := sum(part.width for part in parts)) < column + width:
+            parts.append(self.sequences[array, found])
+        return columns(concat(parts), column, column + width)
 
     def _swap_if_batch_first(self, sequence: Value) -> Value:
         return apply("Transpose", sequence, perm=[1, 0, 2]) if self.layer.batch_first else sequence
@@ -179,16 +210,17 @@ class _GraphBuilder:
                 resets = apply("And", resets, valid)
         return Masks(valid, resets)
 
-    def _initial(self, level: int) -> list[Value]:
-        """Return one layer's initial state, with each part shaped (directions, N, width)."""
-        if self.has_state_per_layer or self.layer.num_layers == 1:
-            return self.states[level :: self.layer.num_layers]
-        return [
-            _slice_state(part, level * self.directions, self.directions) for part in self.states
+    def _add_operator(self, level: int, forward: Mapping[str, Any]) -> None:
+        """Add both directions of a layer as a standard operator. `forward` gives the wiring."""
+        ((value, source, _),), ((_, target, _),) = forward["inputs"], forward["outputs"]
+        x = self._sequence(source, 0, forward["widths"][value])
+        ports = [(array, slot, 0) for _, _, array, slot, _ in forward["states"]]
+        initial = [
+            self.states[array]
+            if self.layer._state.shapes[array][0] == self.directions
+            else apply("Slice", self.states[array], indices(slot), indices(slot + self.directions))
+            for array, slot, _ in ports
         ]
-
-    def _operator(self, level: int, x: Value, initial: list[Value]) -> tuple[Value, list[Value]]:
-        """Add one layer as a standard operator. Return (the output, the final state)."""
         tensors = _operators.tensors_of(self.layer, self.weights, level)
         lengths = None
         if self.lengths is not None:
@@ -209,24 +241,22 @@ class _GraphBuilder:
                 apply("Where", is_non_empty, *pair) for pair in zip(final, initial, strict=True)
             ]
         if self.directions == 1:
-            return apply("Squeeze", y, indices(1)), final
-        by_row = apply("Transpose", y, perm=[0, 2, 1, 3])
-        return apply("Reshape", by_row, indices(0, 0, 2 * width), width=2 * width), final
+            y = apply("Squeeze", y, indices(1))
+        else:
+            by_row = apply("Transpose", y, perm=[0, 2, 1, 3])
+            y = apply("Reshape", by_row, indices(0, 0, 2 * width), width=2 * width)
+        self.sequences[target, 0] = self._zero_padding(y)
+        self.finals |= zip(ports, final, strict=True)
 
-    def _scans(
-        self, level: int, x: Value, initial: list[Value], below: list[Value]
-    ) -> tuple[Value, list[Value], list[Value]]:
-        """Add one layer as Scans. Return (the output, each direction's c sequence, the state)."""
-        sequences, finals = [], []
-        for direction in range(self.directions):
-            weights = TracedWeights(self.weights, {}, level, direction)
-            own = [apply("Gather", part, np.array(direction, np.int64)) for part in initial]
-            low = below[direction] if below else None
-            emitted, final = scan(self.layer, weights, x, own, low, self.masks)
-            sequences.append(emitted)
-            finals.append([apply("Unsqueeze", part, indices(0)) for part in final])
-        return (
-            concat([emitted[0] for emitted in sequences]),
-            [emitted[-1] for emitted in sequences],
-            [concat(parts, axis=0) for parts in zip(*finals, strict=True)],
-        )
+    def _add_pass(self, graph: Mapping[str, Any]) -> None:
+        widths = graph["widths"]
+        inputs = [self._sequence(array, at, widths[value]) for value, array, at in graph["inputs"]]
+        initial = []
+        for value, _, array, slot, column in graph["states"]:
+            own = apply("Gather", self.states[array], np.array(slot, np.int64))
+            initial.append(columns(own, column, column + widths[value]))
+        outputs, final = PassExporter(graph, self.arrays, self.x, self.masks).run(inputs, initial)
+        for (_, array, column), output in zip(graph["outputs"], outputs, strict=True):
+            self.sequences[array, column] = self._zero_padding(output)
+        for (_, _, array, slot, column), state in zip(graph["states"], final, strict=True):
+            self.finals[array, slot, column] = apply("Unsqueeze", state, indices(0))

@@ -1,29 +1,24 @@
-"""Builds ONNX graphs from values that record the NumPy operations applied to them."""
+"""Builds an ONNX graph, and the bodies of its Scan nodes."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import helper, numpy_helper
 
-from rnnfast.reference import sigmoid
+_BOOLEAN_OPERATORS = ("And", "Equal", "Less", "LessOrEqual", "Not")
 
-_OPERATORS: dict[np.ufunc, str] = {
-    np.add: "Add",
-    np.subtract: "Sub",
-    np.multiply: "Mul",
-    np.divide: "Div",
-    np.maximum: "Max",
-    np.matmul: "MatMul",
-    np.sqrt: "Sqrt",
-    np.tanh: "Tanh",
-}
-_IDENTITY_ELEMENTS: dict[np.ufunc, int] = {np.add: 0, np.multiply: 1}
+
+class Value(NamedTuple):
+    """A tensor in a graph. `width` is the size of its last axis."""
+
+    graph: Graph
+    name: str
+    width: int
+    dtype: Any
 
 
 def indices(*values: int) -> Any:
@@ -59,7 +54,7 @@ class Graph:
         return Value(self, name, shape[-1], dtype)
 
     def output(self, name: str, value: Value, axes: Sequence[int | str]) -> None:
-        self.nodes.append(helper.make_node("Identity", [self._name_of(value)], [name]))
+        self.nodes.append(helper.make_node("Identity", [self.name_of(value)], [name]))
         self.outputs.append(value_info(name, self.dtype, [*axes, value.width]))
 
     def node(
@@ -67,15 +62,16 @@ class Graph:
     ) -> list[Value]:
         """Add a node with an output of each width. Inputs are values, names or constants."""
         names = [self.name(operator) for _ in widths]
-        given = [self._name_of(value) for value in inputs]
+        given = [self.name_of(value) for value in inputs]
         self.nodes.append(helper.make_node(operator, given, names, names[0], **attributes))
-        dtype = np.bool_ if operator in ("Less", "And") else self.dtype
+        dtype = np.bool_ if operator in _BOOLEAN_OPERATORS else self.dtype
         return [Value(self, *output, dtype) for output in zip(names, widths, strict=True)]
 
     def to_proto(self, name: str) -> Any:
         return helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.initializers)
 
-    def _name_of(self, value: Any) -> str:
+    def name_of(self, value: Any) -> str:
+        """Return the name by which this graph's nodes read a value or a constant."""
         if isinstance(value, str):
             return value
         if not isinstance(value, Value):
@@ -103,57 +99,13 @@ def apply(operator: str, *inputs: Any, width: int | None = None, **attributes: A
 
 
 def concat(parts: Sequence[Value], axis: int = -1) -> Value:
-    parts = [part for part in parts if part.width]
     if len(parts) == 1:
         return parts[0]
     width = sum(part.width for part in parts) if axis == -1 else None
     return apply("Concat", *parts, width=width, axis=axis)
 
 
-class Value(NDArrayOperatorsMixin):
-    """A tensor in a graph, which NumPy code can use as an array of shape (rows, width).
-
-    All its axes but the last count as rows.
-    """
-
-    def __init__(self, graph: Graph, name: str, width: int, dtype: Any) -> None:
-        self.graph, self.name, self.width, self.dtype = graph, name, width, dtype
-        self.shape = (-1, width)
-
-    def reshape(self, *shape: Any) -> Value:
-        """Do nothing. The reference only merges or splits the axes that count as rows here."""
-        return self
-
-    def __getitem__(self, key: tuple[slice, slice]) -> Value:
-        start, stop, _ = key[1].indices(self.width)
-        if stop - start in (0, self.width):
-            return Value(self.graph, self.name, stop - start, self.dtype)
-        return apply("Slice", self, indices(start), indices(stop), indices(-1), width=stop - start)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Value:
-        last = inputs[-1]
-        if isinstance(last, int) and last == _IDENTITY_ELEMENTS.get(ufunc):
-            return self
-        width = last.shape[1] if ufunc is np.matmul else None
-        return apply(_OPERATORS[ufunc], *inputs, width=width)
-
-    def __array_function__(
-        self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
-    ) -> Any:
-        return _FUNCTIONS[function](*args, **kwargs)
-
-
-def _split(value: Value, cuts: Any) -> list[Value]:
-    widths = [len(part) for part in np.split(np.arange(value.width), cuts)]
-    return value.graph.node("Split", [value, indices(*widths)], widths, axis=-1)
-
-
-_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
-    np.hsplit: _split,
-    np.hstack: concat,
-    np.zeros_like: lambda value: 0,
-}
-
-
-_sigmoid: Callable[..., Any] = partial(apply, "Sigmoid")
-sigmoid.register(Value, _sigmoid)
+def columns(value: Value, start: int, end: int) -> Value:
+    if end - start == value.width:
+        return value
+    return apply("Slice", value, indices(start), indices(end), indices(-1), width=end - start)

@@ -35,14 +35,15 @@ def load(path: PathLike) -> list[Imported]:
     -------
     list of RNN, GRU or LSTM
         One layer for each node, in graph order. A node's `initial_h`, `initial_c` and
-        `sequence_lens` become the `state` and `lengths` of a call.
+        `sequence_lens` become the `state` and `lengths` of a call. A node with other activations,
+        such as Relu or HardSigmoid, gives a `rnnfast.Cell` with the same weights and state.
 
     Raises
     ------
     ValueError
         If the file is damaged or has no recurrent node. Also if no layer computes a node exactly,
-        as with `clip`, `direction="reverse"`, other activations, quantised or computed weights, or
-        a stored state that is not zero. The message names the node and the cause.
+        as with `clip`, `direction="reverse"`, quantised or computed weights, or a stored state
+        that is not zero. The message names the node and the cause.
 
     Examples
     --------

@@ -9,25 +9,28 @@ import numpy as np
 from rnnfast._base.checks import require_shape
 from rnnfast._base.module import listed
 from rnnfast._base.types import Array
-from rnnfast._importers.weights import GATES, SUFFIXES, Imported, build, reorder_gates
+from rnnfast._importers.activations import DEFAULTS, Activation
+from rnnfast._importers.weights import (
+    GATES,
+    SUFFIXES,
+    USUAL_ACTIVATIONS,
+    Imported,
+    build,
+    reorder_gates,
+)
 
 # The index of rnnfast's gate at each of ONNX's positions. Its orders are z, r, n and i, o, f, g.
 _ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 3, 1, 2)}
 _PEEPHOLES = ("weight_ci", "weight_co", "weight_cf")
-_ACTIVATIONS = {
-    "RNN": [["tanh"], ["relu"], ["sigmoid"]],
-    "GRU": [["sigmoid", "tanh"]],
-    "LSTM": [["sigmoid", "tanh", "tanh"]],
-}
-# None of those activations takes an alpha or a beta; `output_sequence` only omits an output.
-_WITHOUT_EFFECT = ("activation_alpha", "activation_beta", "output_sequence")
 
 
 def has_operator(layer: Any) -> bool:
     """Whether a standard operator computes this cell. ONNX Runtime has them in float32 only."""
-    extras = (layer.layer_norm, *layer._zoneout, getattr(layer, "proj_size", 0))
-    plain = not any(extras) and getattr(layer, "order", 1) == 1
-    return layer._cell in GATES and plain and layer.dtype == np.float32
+    if layer._graphs or layer._cell not in GATES or layer.dtype != np.float32:
+        return False
+    config = layer._config()
+    extras = (layer.layer_norm, *layer._zoneout, config.get("proj_size"))
+    return not any(extras) and config.get("order", 1) == 1
 
 
 def attributes_of(layer: Any, level: int) -> dict[str, Any]:
@@ -67,16 +70,15 @@ def tensors_of(layer: Any, weights: dict[str, Array], level: int) -> dict[str, A
 
 def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -> Imported:
     """Return the layer for a node, or raise ValueError if no layer computes the same."""
-    remaining = {name: value for name, value in attributes.items() if name not in _WITHOUT_EFFECT}
+    # `output_sequence` only omits an output.
+    remaining = {name: value for name, value in attributes.items() if name != "output_sequence"}
     direction = _pop_attribute(remaining, "direction", "forward", "bidirectional")
     directions = 2 if direction == "bidirectional" else 1
-    activations = _activations(cell, remaining.pop("activations", None), directions)
+    activations = _pop_activations(cell, remaining, directions)
     options: dict[str, Any] = {"batch_first": bool(_pop_attribute(remaining, "layout", 0, 1))}
-    if cell == "RNN":
-        options["nonlinearity"] = activations[0]
-    elif cell == "GRU":
+    if cell == "GRU":
         options["reset_after"] = bool(remaining.pop("linear_before_reset", 0))
-    else:
+    elif cell == "LSTM":
         _pop_attribute(remaining, "input_forget", 0)
         options["peephole"] = "P" in tensors
     _require_shapes(GATES[cell], directions, remaining.pop("hidden_size", None), tensors)
@@ -91,7 +93,7 @@ def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -
         for suffix, array in zip(SUFFIXES, tensor, strict=False)
         for name, part in zip(names[key], np.split(array, len(names[key])), strict=True)
     }
-    return build(cell, weights, options)
+    return build(cell, weights, options, activations)
 
 
 def _pop_attribute(attributes: dict[str, Any], name: str, *allowed: object) -> Any:
@@ -102,14 +104,27 @@ def _pop_attribute(attributes: dict[str, Any], name: str, *allowed: object) -> A
     return value
 
 
-def _activations(cell: str, given: list[str] | None, directions: int) -> list[str]:
+def _pop_activations(
+    cell: str, attributes: dict[str, Any], directions: int
+) -> tuple[Activation, ...]:
+    """Return one direction's activations. Each takes the next alpha and beta, if it has them."""
+    given = attributes.pop("activations", None)
+    lists = [iter(attributes.pop(name, ())) for name in ("activation_alpha", "activation_beta")]
     if given is None:
-        return _ACTIVATIONS[cell][0]
+        return USUAL_ACTIVATIONS[cell]
     names = [str(name).lower() for name in given]
-    for allowed in _ACTIVATIONS[cell]:
+    if DEFAULTS.keys() >= {*names}:
+        found = tuple(
+            Activation(
+                name, tuple(next(*pair) for pair in zip(lists, DEFAULTS[name], strict=False))
+            )
+            for name in names
+        )
+        first = found[: len(USUAL_ACTIVATIONS[cell])]
+        is_whole = len(first) == len(USUAL_ACTIVATIONS[cell])
         # The specification's default for an RNN lists two, whatever the direction.
-        if names == allowed * directions or (cell == "RNN" and names == allowed * 2):
-            return allowed
+        if is_whole and (found == first * directions or (cell == "RNN" and found == first * 2)):
+            return first
     raise ValueError(f"rnnfast has no equivalent of activations={given}")
 
 

@@ -2,7 +2,6 @@
 
 A cell takes (step, x, state, low), where `low` is the new c of the layer below. It returns the
 new state, and a function from that state's gradient to the gradients of (x, state, low).
-The ONNX export traces the forward parts, which may use only what onnx/_graph.py supports.
 """
 
 from collections.abc import Callable

@@ -12,11 +12,12 @@ from rnnfast._base.checks import booleans, flag, integers, reals
 from rnnfast._base.docstrings import filled
 from rnnfast._base.gradients import Gradients, RecurrentBackward
 from rnnfast._base.host import to_host
+from rnnfast._base.inputs import JoinedInputs
 from rnnfast._base.int8 import NO_GRADIENTS
 from rnnfast._base.types import Array, Seed, StateLike, StateT
 from rnnfast.reference._layout import Layout
 from rnnfast.reference._masks import FIRST_WEIGHT_STREAM, dropout_scale, kept
-from rnnfast.reference._protocol import RecurrentLayer, has_cell_state
+from rnnfast.reference._protocol import RecurrentLayer
 from rnnfast.reference._rounding import rounded
 from rnnfast.reference._stack import Parameters, run_stack
 from rnnfast.reference._time import CallContext
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _LAYER = """
-    layer : RNN, GRU, LSTM, HighwayLSTM, ResidualLSTM or RHN
-        The layer whose arguments and weights are used. None of its kernels is run.
+    layer : recurrent layer
+        The layer whose arguments and weights are used. None of its kernels is run. For a cell of
+        your own, each operation of its graph is run in NumPy.
 """
 
 
@@ -206,12 +208,14 @@ def _weight_masks(layer: RecurrentLayer, weights: Parameters, seed: int | None) 
     rate = layer.weight_dropout
     if seed is None or rate == 0:
         return {}
-    return {
-        name: kept(rate, seed, FIRST_WEIGHT_STREAM + index, 0, np.arange(len(w)), w.shape[1])
-        * layer.dtype.type(dropout_scale(rate))
-        for index, (name, w) in enumerate(weights.items())
-        if name.startswith("weight_hh")
-    }
+    names, scale = layer._recurrent_matrices(), layer.dtype.type(dropout_scale(rate))
+    masks = {}
+    for index, (name, w) in enumerate(weights.items()):
+        if name in names:
+            rows = np.arange(w.size // w.shape[-1])
+            mask = kept(rate, seed, FIRST_WEIGHT_STREAM + index, 0, rows, w.shape[-1])
+            masks[name] = mask.reshape(w.shape) * scale
+    return masks
 
 
 def _run(
@@ -225,9 +229,13 @@ def _run(
     record: bool,
 ) -> tuple[Any, Any, Callable[[Any, Any], Gradients]]:
     """Return (y, the final state, backward) for arguments that the layer has validated."""
-    x = reals("x", x, layer.dtype)
-    if flag("return_cells", return_cells) and not has_cell_state(layer):
-        raise ValueError(f"{layer._cell} has no cell state to return")
+    inputs = None
+    if isinstance(layer.input_size, tuple):
+        inputs = JoinedInputs("x", x, layer.input_size, layer.batch_first, layer.dtype)
+    x = reals("x", x if inputs is None else inputs.array, layer.dtype)
+    graphs = layer._graphs
+    if flag("return_cells", return_cells) and not layer._has_cell_state:
+        raise ValueError(f"{'this cell' if graphs else layer._cell} has no cell state to return")
     if record and layer.precision == "int8":
         raise ValueError(NO_GRADIENTS)
 
@@ -242,9 +250,12 @@ def _run(
 
     weights = layer._parameters()
     masks = _weight_masks(layer, weights, seed)
-    values = weights | {name: weights[name] * mask for name, mask in masks.items()}
+    dropped = weights | {name: weights[name] * mask for name, mask in masks.items()}
+    values = dict(dropped)
     if layer.precision == "bfloat16":  # An int8 layer's weights are rounded already.
         values |= {name: rounded(w, "bfloat16") for name, w in values.items() if w.ndim == 2}
+    if graphs:
+        values |= graphs.arrays(dropped)
     gradients: Parameters = {}
     initial = layout.unpack_state(state, rows)
     y, cells, final, back = run_stack(context, values, gradients, x, initial)
@@ -254,10 +265,17 @@ def _run(
         if return_cells:
             dy, dcells = dy[0], layout.unpack_sequence(reals("dy", dy[1], layer.dtype))
         dy = layout.unpack_sequence(reals("dy", dy, layer.dtype))
-        gradients.update({name: np.zeros_like(array) for name, array in weights.items()})
-        dx, d_initial = back(dy, dcells, layout.unpack_state(dstate, rows))
-        params = gradients | {name: gradients[name] * mask for name, mask in masks.items()}
-        return Gradients(layout.pack_sequence(dx), layout.pack_state(d_initial), params)
+        gradients.update({name: np.zeros_like(array) for name, array in values.items()})
+        d_final = layout.unpack_state(dstate, rows)
+        if dstate is None:
+            d_final = [[[np.zeros_like(a) for a in one] for one in level] for level in d_final]
+        dx, d_initial = back(dy, dcells, d_final)
+        params = graphs.gradients(dropped, gradients) if graphs else dict(gradients)
+        params |= {name: params[name] * mask for name, mask in masks.items()}
+        dx = layout.pack_sequence(dx)
+        return Gradients(
+            dx if inputs is None else inputs.split(dx), layout.pack_state(d_initial), params
+        )
 
     y = layout.pack_sequence(y)
     outputs = (y, layout.pack_sequence(cells)) if return_cells else y

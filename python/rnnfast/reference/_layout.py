@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnfast._base.checks import reals
 from rnnfast._base.types import Array
-from rnnfast.reference._protocol import RecurrentLayer, has_cell_state
+from rnnfast.reference._protocol import RecurrentLayer
 from rnnfast.reference._stack import StackState
 
 
@@ -34,13 +34,15 @@ class Layout:
         return sequence.swapaxes(0, 1) if self.layer.batch_first else sequence
 
     def unpack_state(self, state: Any, rows: int) -> StackState:
-        """Split a state, or the zero state for None, into its layers and directions."""
+        """Split a state, or the default one for None, into its layers and directions."""
         layer = self.layer
         if state is None:
             state = layer.initial_state(rows)
         parts = []
-        for part in state if has_cell_state(layer) else [state]:
-            if isinstance(layer.hidden_size, int):
+        for part in state if layer._state_parts else [state]:
+            if not layer._has_layer_axis:
+                levels = [reals("state", part, layer.dtype)[None]]
+            elif isinstance(layer.hidden_size, int):
                 levels = np.split(reals("state", part, layer.dtype), layer.num_layers)
             else:
                 levels = [reals("state", level, layer.dtype) for level in part]
@@ -52,12 +54,15 @@ class Layout:
         ]
 
     def pack_state(self, state: StackState) -> Any:
-        parts = []
+        parts: list[Any] = []
         for part in range(len(state[0][0])):
             levels = [np.stack([direction[part] for direction in level]) for level in state]
             if not self.batched:
                 levels = [level[:, 0] for level in levels]
-            parts.append(
-                np.concatenate(levels) if isinstance(self.layer.hidden_size, int) else levels
-            )
-        return tuple(parts) if has_cell_state(self.layer) else parts[0]
+            if not self.layer._has_layer_axis:
+                parts.append(levels[0][0])
+            elif isinstance(self.layer.hidden_size, int):
+                parts.append(np.concatenate(levels))
+            else:
+                parts.append(levels)
+        return tuple(parts) if self.layer._state_parts else parts[0]

@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from rnnfast._base.types import Array, Seed, StateT
+from rnnfast._graph.stack import GraphStack
 
 
 # The frozen dataclass tells type checkers that the attributes are read-only, as a layer's are.
 @dataclass(frozen=True, match_args=False)
 class RecurrentLayer(Protocol[StateT]):
-    """Any of the six recurrent layers. Each cell's step also reads that cell's own arguments."""
+    """Any recurrent layer. Each cell's step also reads that cell's own arguments."""
 
+    input_size: Any
     hidden_size: int | Sequence[int]
     num_layers: int
     batch_first: bool
@@ -23,9 +25,19 @@ class RecurrentLayer(Protocol[StateT]):
     dtype: np.dtype[Any]
     precision: str | None
     _cell: ClassVar[str]
+    _has_cell_state: ClassVar[bool]
+    _has_layer_axis: ClassVar[bool]
+    _state_parts: int | None
+
+    @property
+    def _graphs(self) -> GraphStack | None:
+        """The steps of a cell that is traced, or None for a built-in one."""
 
     def initial_state(self, batch_size: int) -> StateT:
-        """Return the zero state."""
+        """Return the state that a call starts from by default."""
+
+    def _recurrent_matrices(self) -> set[str]:
+        """Return the names of the weights that `weight_dropout` acts on."""
 
     def _parameters(self) -> dict[str, Array]:
         """Return the weights, which must not be written."""
@@ -37,8 +49,3 @@ class RecurrentLayer(Protocol[StateT]):
         self, x: Any, state: Any, lengths: Any, resets: Any, checkpoint_every: int | None
     ) -> Callable[[Any, Any, list[tuple[int, ...]]], object]:
         """Raise for a bad call. Return a like check of `backward`'s (dy, dstate, shapes of y)."""
-
-
-def has_cell_state(layer: RecurrentLayer) -> bool:
-    """Whether the layer is one of the LSTMs, whose state is (h, c)."""
-    return hasattr(layer, "proj_size")

@@ -63,7 +63,9 @@ def run_stack(
     cells: list[Array] = []
     for level, layer_state in enumerate(initial):
         mask = _between_layers_mask(context, level, x)
-        carries = level > 0 and context.layer._cell == "HighwayLSTM"
+        carries = (
+            level > 0 and context.layer._has_cell_state and context.layer._cell == "HighwayLSTM"
+        )
         passes = [
             run_pass(
                 context,

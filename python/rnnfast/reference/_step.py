@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from rnnfast.reference._masks import MaskStream, dropout_scale, kept
 from rnnfast.reference._rounding import rounded
 
 ArrayBackward = Callable[[Array], Array]
-ALL = slice(None)
-EPSILON = 1e-5  # Layer norm adds this to the variance.
+_ALL = slice(None)
+_EPSILON = 1e-5  # Layer norm adds this to the variance.
 
 
-@singledispatch  # The ONNX export registers its traced values here.
 def sigmoid(x: Array) -> Array:
     with np.errstate(over="ignore"):
         result: Array = 1 / (1 + np.exp(-x))
@@ -46,14 +44,18 @@ class Weights:
         suffix = "_reverse" if self.direction else ""
         return f"{base}_l{self.layer}{depth}{suffix}"
 
+    def array(self, name: str, gradient: bool = False) -> Array:
+        """Return a weight, or the gradient that backward adds to."""
+        return (self.gradients if gradient else self.values)[self._key(name)]
+
     def __contains__(self, name: str) -> bool:
         return self._key(name) in self.values
 
-    def _add_gradient(self, name: str, gradient: Array, rows: slice = ALL) -> None:
+    def _add_gradient(self, name: str, gradient: Array, rows: slice = _ALL) -> None:
         self.gradients[self._key(name)][rows] += gradient
 
     def product(
-        self, name: str, value: Array, rows: slice = ALL, pieces: int = 1
+        self, name: str, value: Array, rows: slice = _ALL, pieces: int = 1
     ) -> tuple[Array, ArrayBackward]:
         """Return value @ weight[rows].T, with the operands rounded to the precision."""
         weight = self.values[self._key(name)][rows]
@@ -67,7 +69,7 @@ class Weights:
 
         return value @ weight.T, back
 
-    def scale(self, name: str, value: Array, rows: slice = ALL) -> tuple[Array, ArrayBackward]:
+    def scale(self, name: str, value: Array, rows: slice = _ALL) -> tuple[Array, ArrayBackward]:
         """Return weight * value, or zeros if the layer has no such weight."""
         if name not in self:
             return np.zeros_like(value), np.zeros_like
@@ -81,7 +83,7 @@ class Weights:
         return value * weight, back
 
     def biased(
-        self, name: str, piece: tuple[Array, ArrayBackward], rows: slice = ALL
+        self, name: str, piece: tuple[Array, ArrayBackward], rows: slice = _ALL
     ) -> tuple[Array, ArrayBackward]:
         """Add a bias to an operation's result, if the layer has that bias."""
         if name not in self:
@@ -95,7 +97,7 @@ class Weights:
         return value + self.values[self._key(name)][rows], back
 
     def normalised(
-        self, gain: str, piece: tuple[Array, ArrayBackward], rows: slice = ALL
+        self, gain: str, piece: tuple[Array, ArrayBackward], rows: slice = _ALL
     ) -> tuple[Array, ArrayBackward]:
         """Apply layer norm and its gain to an operation's result, if the layer has that gain."""
         if gain not in self:
@@ -103,7 +105,7 @@ class Weights:
         value, back_piece = piece
         size = np.abs(value).max(1, keepdims=True, initial=1)
         small = value / size  # Scaling keeps the sum and the squares from overflowing.
-        inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, EPSILON**0.5)
+        inverse = 1 / np.hypot(small.std(1, keepdims=True) * size, _EPSILON**0.5)
         unit = (small - small.mean(1, keepdims=True)) * size * inverse
         result, back_gain = self.scale(gain, unit, rows)
 
@@ -147,7 +149,7 @@ class Step:
         return self._kept(stream, rate, like.shape[1]).astype(like.dtype)
 
     def dropped_product(
-        self, name: str, value: Array, mask: Any, rows: slice = ALL, pieces: int = 1
+        self, name: str, value: Array, mask: Any, rows: slice = _ALL, pieces: int = 1
     ) -> tuple[Array, ArrayBackward]:
         if isinstance(mask, int):
             return self.weights.product(name, value, rows, pieces)
@@ -163,7 +165,7 @@ class Step:
         return self.weights.biased("bias_ih", self.weights.normalised("gain_ih", product))
 
     def from_state(
-        self, h: Array, rows: slice = ALL, tag: str = "", copies: int = 1
+        self, h: Array, rows: slice = _ALL, tag: str = "", copies: int = 1
     ) -> tuple[Array, ArrayBackward]:
         """Return weight_hh h + bias_hh, with any dropout and layer norm.
 

@@ -17,13 +17,14 @@ from rnnfast._gpu.extension import checked_device
 from rnnfast._io.models import under
 from rnnfast._sklearn.estimator import Estimator, seed_of
 from rnnfast._tasks.batches import inference_batches
+from rnnfast._tasks.cells import CellLike, require_stored
 from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast._tasks.objectives import Objective
 from rnnfast._tasks.options import require_layer_options
 from rnnfast._tasks.pooling import POOLINGS
 from rnnfast._tasks.training import Examples, FitSettings, train_network
-from rnnfast.layers import Recurrent
+from rnnfast.layers import GRAPHS, Recurrent
 from rnnfast.sequence import _docs
 from rnnfast.sequence._encoding import Sequences, encode, features_of, items_in, read_sequences
 from rnnfast.sequence._layout_warnings import warn_of_doubtful_layout
@@ -54,7 +55,7 @@ class SequenceEstimator(Estimator):
 
     def __init__(
         self,
-        cell: str = "LSTM",
+        cell: CellLike = "LSTM",
         *,
         hidden_size: int = 64,
         num_layers: int = 1,
@@ -216,7 +217,7 @@ class SequenceEstimator(Estimator):
             network.rnn._replace(self.pretrained._parameters())
         return network
 
-    def _cell_and_options(self) -> tuple[str, dict[str, Any]]:
+    def _cell_and_options(self) -> tuple[object, dict[str, Any]]:
         """Return the recurrent layer's cell and its constructor arguments."""
         extra = {} if self.layer_options is None else self.layer_options
         if not isinstance(extra, Mapping):
@@ -237,7 +238,7 @@ class SequenceEstimator(Estimator):
         options = self.pretrained._config() | {"dropout": self.dropout, "batch_first": False}
         if self.pretrained.precision == "int8":
             options["precision"] = None  # fine-tuning needs gradients
-        return self.pretrained._cell, options
+        return type(self.pretrained) if self.pretrained._graphs else self.pretrained._cell, options
 
     def _scores(self, X: Any) -> Any:
         """Return the outputs: (N, outputs), or without pooling a list of (steps, outputs)."""
@@ -266,6 +267,7 @@ class SequenceEstimator(Estimator):
         """
         network, parameters = self.network_._description(), super()._parameters_for_file()
         options = network["options"]
+        options.pop(GRAPHS, None)
         parameters |= {name: options.pop(name) for name in _TOP_LEVEL_OPTIONS}
         # `with_precision` may have changed the layer's precision, but a refit uses the original.
         given, pretrained = self.layer_options or {}, getattr(self.pretrained, "precision", None)
@@ -290,6 +292,7 @@ class SequenceEstimator(Estimator):
         layout = Layout(**stored["layout"])
         if layout.stack != 1 or (layout.pooling is not None) != self._has_pooling:
             raise ValueError(f"its network is not a {type(self).__name__}'s")
+        require_stored(stored["cell"], stored["options"])
         self.network_ = SequenceNetwork(layout, stored["cell"], stored["options"], 0)
         own = under("network.", tensors)
         self.network_.load_state_dict(int8.from_file(own, self.network_._int8_names()))

@@ -9,8 +9,9 @@ X : list, array, Series or DataFrame of length n_sequences
 """
 
 PARAMETERS = """
-cell : {"LSTM", "GRU", "RNN", "HighwayLSTM", "ResidualLSTM", "RHN"}, default "LSTM"
-    The kind of recurrent layer.
+cell : str or subclass of rnnfast.Cell, default "LSTM"
+    The kind of recurrent layer: "RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN", the
+    name of a class in `rnnfast.cells`, or a class of your own.
 hidden_size : int, default 64
     The width of each recurrent layer, in each direction.
 num_layers : int, default 1

@@ -14,6 +14,7 @@ from rnnfast._base import checks
 from rnnfast._base.checks import items_of
 from rnnfast._base.docstrings import filled
 from rnnfast._base.types import Array, Seed
+from rnnfast._tasks.cells import CellLike, require_stored
 from rnnfast._tasks.network import Layout, SequenceNetwork
 from rnnfast.speech._audio import Source
 from rnnfast.speech._cache import cached_features
@@ -93,8 +94,8 @@ class AcousticModel(SequenceNetwork):
         The sample rate and the number of mel bins.
     stack : int
         The number of frames that are joined into one step.
-    cell : str
-        The name of the recurrent layer's class, such as "LSTM".
+    cell : str or subclass of rnnfast.Cell
+        The recurrent layer's class or its name, such as "LSTM".
     options : dict
         That class's arguments, except `input_size` and `seed`.
     seed : int, numpy.random.Generator or None, default 0
@@ -126,7 +127,7 @@ class AcousticModel(SequenceNetwork):
         words: Iterable[str],
         features: Features,
         stack: int,
-        cell: str,
+        cell: CellLike,
         options: Mapping[str, Any],
         seed: Seed = 0,
     ) -> None:
@@ -333,5 +334,6 @@ class AcousticModel(SequenceNetwork):
 
     @classmethod
     def _from_config(cls, config: dict[str, Any]) -> Self:
+        require_stored(config["cell"], config["options"])
         arguments: dict[str, Any] = config | {"features": Features(**config["features"])}
         return cls(**arguments)

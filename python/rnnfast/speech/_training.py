@@ -169,8 +169,9 @@ def train(
         tract. For ready features the default is 0.
     gain : float, default 3.0, 0.0, 0.0
         Its level changes with this standard deviation, in dB. For ready features the default is 0.
-    cell : {"RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN"}, default "LSTM"
-        The kind of recurrent layer.
+    cell : str or subclass of rnnfast.Cell, default "LSTM"
+        The kind of recurrent layer: "RNN", "GRU", "LSTM", "HighwayLSTM", "ResidualLSTM", "RHN", the
+        name of a class in `rnnfast.cells`, or a class of your own, with its options.
     hidden_size : int, default 64, 96, 160
         The width of each recurrent layer, in each direction.
     num_layers : int, default 4, 2, 3

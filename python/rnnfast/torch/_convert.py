@@ -129,6 +129,8 @@ def from_native(layer: Recurrent) -> RecurrentModule:
     if not isinstance(layer, Recurrent):
         kind = f"{type(layer).__module__}.{type(layer).__name__}"
         raise TypeError(f"layer must be one of rnnfast's recurrent layers, got {kind}")
+    if layer._graphs:
+        raise TypeError(f"from_native takes only the six built-in layers, got {layer._cell}")
     module = MODULES[layer._cell](**layer._config() | {"device": "meta"})
     weights = {name: torch.from_numpy(array) for name, array in layer.state_dict().items()}
     module.load_state_dict(weights, assign=True)

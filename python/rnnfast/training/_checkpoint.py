@@ -148,7 +148,10 @@ def _differences(name: str, stored: Any, given: Any) -> Iterator[tuple[str, Any,
 
     Keys that only `given` has are ignored, because a later release may add options.
     """
-    if isinstance(stored, dict) and isinstance(given, dict):
+    if name == "graphs":  # These are too long to show.
+        if stored != given:
+            yield "the cell's step", "another", "this one"
+    elif isinstance(stored, dict) and isinstance(given, dict):
         for key, value in stored.items():
             yield from _differences(key, value, given.get(key))
     elif stored != given:

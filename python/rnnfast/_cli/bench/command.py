@@ -1,4 +1,4 @@
-"""`rnnfast bench`: times a layer against the NumPy reference, and PyTorch if it is installed."""
+"""`rnnfast bench`: times a layer against the NumPy reference, PyTorch and JAX."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.threads import set_num_threads
-from rnnfast._cli._flags import add_json, add_threads, cell_name
+from rnnfast._cli._flags import CELL_NAMES, add_json, add_threads, cell_name
 from rnnfast._cli._printing import print_json
 from rnnfast._cli.bench.shapes import SHAPES, Shape
-from rnnfast.layers import CELLS, MAX_LAYERS
+from rnnfast._tasks.cells import NAMED_CELLS
+from rnnfast.layers import MAX_LAYERS
 
 if TYPE_CHECKING:
     from rnnfast._cli.bench.compare import Comparison
@@ -31,10 +32,10 @@ _SIZES = {
 
 
 def register(commands: Any) -> None:
-    summary = "time a layer against the NumPy reference, and PyTorch if it is installed"
+    summary = "time a layer against the NumPy reference, and PyTorch and JAX if they are installed"
     parser = commands.add_parser("bench", help=summary, description=summary)
     add = parser.add_argument
-    add("--cell", type=cell_name, choices=list(CELLS), default="LSTM", help="default: LSTM")
+    add("--cell", type=cell_name, choices=CELL_NAMES, default="LSTM", help="default: LSTM")
     add("--shape", choices=SHAPES, default="small", help="a named set of sizes (default: small)")
     for name, (flag, meaning, _) in _SIZES.items():
         add(flag, dest=name, type=int, metavar="N", help=f"{meaning}, in place of the shape's")
@@ -63,7 +64,7 @@ def _layer(args: argparse.Namespace, shape: Shape) -> Recurrent:
         if args.cell != "RHN":
             raise ValueError("--depth belongs to --cell RHN; stack other cells with --num-layers")
         options["depth"] = checks.integer("--depth", args.depth, 1)
-    return CELLS[args.cell](shape.input_size, shape.hidden_size, shape.layers, **options)
+    return NAMED_CELLS[args.cell](shape.input_size, shape.hidden_size, shape.layers, **options)
 
 
 def _as_json(result: Comparison) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from rnnfast._base.types import Array
 from rnnfast._cli.bench.timing import Variant, rnnfast_threads
 from rnnfast._cli.bench.workload import Workload, named_tensors
 
-RNNFAST, NUMPY, PYTORCH = "rnnfast", "NumPy", "PyTorch"
+RNNFAST, NUMPY, PYTORCH, JAX = "rnnfast", "NumPy", "PyTorch", "JAX"
 FLOAT32 = "float32"  # rnnfast in full precision, as the baseline for a lower one
 # A contender that cannot do a workload gives no variants.
 Contender: TypeAlias = Callable[[Workload, Sequence[int]], list[Variant]]
@@ -81,8 +81,17 @@ def pytorch_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     return variants(work, threads)
 
 
+def jax_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
+    if importlib.util.find_spec("jax") is None:
+        return []
+    from rnnfast._cli.bench.jax_variants import variants
+
+    return variants(work)
+
+
 SHIPPED: dict[str, Contender] = {
     FLOAT32: float32_variants,
     PYTORCH: pytorch_variants,
+    JAX: jax_variants,
     NUMPY: numpy_variants,
 }

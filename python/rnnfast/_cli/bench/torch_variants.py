@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import torch
@@ -13,6 +14,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 
 from rnnfast._base.types import Array
 from rnnfast._cli.bench import torch_cells
+from rnnfast._cli.bench.loops import FORMS, run_stack
 from rnnfast._cli.bench.timing import Variant
 from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 
@@ -86,6 +88,25 @@ def _stack(work: Workload, cell: Callable[..., Any], weights: Weights) -> Forwar
     return forward
 
 
+def _scan(step: Callable[..., Any], state: Any, sequences: Any) -> tuple[Any, Any]:
+    emitted = []
+    for given in zip(*(sequence.unbind(0) for sequence in sequences), strict=True):
+        state, values = step(state, given)
+        emitted.append(values)
+    return state, tuple(map(torch.stack, zip(*emitted, strict=True)))
+
+
+_NAMES = ("tanh", "exp", "cos", "sin", "maximum", "clip", "einsum", "sigmoid", "relu", "lerp")
+_FUNCTIONS = SimpleNamespace(
+    **{name: getattr(torch, name) for name in _NAMES},
+    log_sigmoid=torch.nn.functional.logsigmoid,
+    gelu=torch.nn.functional.gelu,
+    linear=torch.nn.functional.linear,
+    split=lambda tensor, count: tensor.chunk(count, -1),
+    scan=_scan,
+)
+
+
 def _sequence(work: Workload, array: Array) -> Any:
     tensor = torch.tensor(array, dtype=_dtype(work))
     if work.lengths is None:
@@ -146,11 +167,12 @@ def _variants(
 
 def variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     cell = _WRITTEN_CELLS.get(work.layer._cell)
-    supported = {"depth"} if cell else _MODULE_OPTIONS | {"lengths", "precision"}
+    is_traced = work.layer._graphs is not None
+    supported = {"depth"} if cell or is_traced else _MODULE_OPTIONS | {"lengths", "precision"}
     if work.features - {"dtype"} - supported or work.layer.precision == "int8":
         return []
     state = tuple(torch.tensor(part, dtype=_dtype(work)) for part in flatten(work.state))
-    if cell is None:
+    if cell is None and not is_traced:
         return _variants(work, threads, *_module(work), state if len(state) > 1 else state[0])
 
     weights = {
@@ -158,6 +180,16 @@ def variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
         for name, weight in work.layer._parameters().items()
     }
     by_layer = list(zip(*state, strict=True))
+    if cell is None:
+        loops = {
+            form: partial(run_stack, _FUNCTIONS, work.layer._cell, is_hoisted, weights)
+            for form, is_hoisted in FORMS.items()
+        }
+        return [
+            variant
+            for form, loop in loops.items()
+            for variant in _variants(work, threads, loop, weights, by_layer, form)
+        ]
     with warnings.catch_warnings():
         # Its successor, torch.compile, needs a C++ compiler and unrolls the time loop.
         warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
@@ -74,6 +73,8 @@ class Workload:
         self.state = layer._state.nest(
             [normal(slots, rows, width) / 2 for slots, width in layer._state.shapes]
         )
+        if layer._graphs:  # Not every state is valid: an sLSTM divides by one of its own.
+            self.state = layer(self.x[:, :4] if layer.batch_first else self.x[:4])[1]
         self.lengths = rng.integers(max(steps // 4, 1), steps + 1, rows) if ragged else None
         self.resets = rng.random(axes) < _RESET_CHANCE if resets else None
         self.return_cells = return_cells
@@ -88,8 +89,14 @@ class Workload:
         Each entry of a weight matrix is one multiply and one add for each step of each row.
         Training adds two such products: the operand's gradient and the weight's.
         """
-        shapes = self.layer._shapes().values()
-        entries = sum(math.prod(shape) for shape in shapes if len(shape) == 2)
+        entries: int = sum(
+            columns * depth
+            for hoisted, step, _ in self.layer._stack.programs()
+            for phase in hoisted + step
+            for kind, columns, factors in phase
+            if kind == "product"
+            for _, depth in factors
+        )
         frames = self.steps * self.rows if self.lengths is None else int(self.lengths.sum())
         return 2 * entries * frames * (3 if self.training else 1)
 
