@@ -58,7 +58,8 @@ def scan_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
             y, final, *backward = (layer.vjp if work.training else layer)(y, state)
             finals.append(final)
             tape += backward
-        dy, params = work.dy, []
+        dy = work.dy
+        params: list[Any] = []
         for back in reversed(tape):
             dy, _, own = back(dy)
             params.insert(0, own)

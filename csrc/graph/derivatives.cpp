@@ -89,6 +89,11 @@ Gradients operand_gradients(const PointwiseNode& node, Symbol d) {
       return {d * sigmoid(a)};
     case Opcode::kCustomGradient:
       return {std::nullopt, d * operand(2)};
+    case Opcode::kBlend: {
+      const Symbol d_a = d * operand(2);
+      const Symbol d_b = d * (1 - operand(2));
+      return {d_a, d_b, d * (a - b)};
+    }
     default:
       throw std::logic_error("a cell cannot use " + std::string(info(node.opcode).name));
   }

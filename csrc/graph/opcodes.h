@@ -42,6 +42,7 @@ enum class Opcode : std::uint8_t {
   kSoftplus,
   kStopGradient,
   kCustomGradient,  // (value, x, slope): the value, whose derivative with respect to x is the slope
+  kBlend,  // (a, b, share): a * share + b * (1 - share). Only the engine's own graphs have it.
   // Only derivatives use these.
   kMaximumGradient,
   kReluGradient,
@@ -57,6 +58,9 @@ enum class Opcode : std::uint8_t {
   kSigmoidOfSum,
   kScaledTanhGradient,
   kScaledSigmoidGradient,
+  kDifferenceTanhGradient,
+  kDifferenceSigmoidGradient,
+  kBlendOfTanh,
 };
 
 struct OpcodeInfo {
@@ -97,6 +101,7 @@ inline constexpr auto kOpcodes = std::to_array<OpcodeInfo>({
     {"softplus", 1, true},
     {"stop_gradient", 1},
     {"custom_gradient", 3},
+    {"blend", 3},
     {"maximum_gradient", 3},
     {"relu_gradient", 2},
     {"tanh_gradient", 2},
@@ -110,8 +115,11 @@ inline constexpr auto kOpcodes = std::to_array<OpcodeInfo>({
     {"sigmoid_of_sum", 2, true},
     {"scaled_tanh_gradient", 3},
     {"scaled_sigmoid_gradient", 3},
+    {"difference_tanh_gradient", 4},
+    {"difference_sigmoid_gradient", 4},
+    {"blend_of_tanh", 3, true},
 });
-static_assert(kOpcodes.size() == static_cast<std::size_t>(Opcode::kScaledSigmoidGradient) + 1);
+static_assert(kOpcodes.size() == static_cast<std::size_t>(Opcode::kBlendOfTanh) + 1);
 
 constexpr const OpcodeInfo& info(Opcode opcode) { return kOpcodes[static_cast<int>(opcode)]; }
 
@@ -177,6 +185,8 @@ RNNFAST_INLINE V evaluate(Opcode opcode, V a, V b, V c, V d) {
       return sigmoid(a);
     case Opcode::kSoftplus:
       return relu(a) + log1p(exp(-magnitude(a)));
+    case Opcode::kBlend:
+      return a * c + b * (V(1) - c);
     // `a` is the result's gradient. Here it goes to b, and a tie with c shares it equally.
     case Opcode::kMaximumGradient:
       return if_less(b, c, V(0), if_equal(b, c, a * V(0.5F), a));
@@ -205,6 +215,12 @@ RNNFAST_INLINE V evaluate(Opcode opcode, V a, V b, V c, V d) {
       return a * b * (V(1) - c * c);
     case Opcode::kScaledSigmoidGradient:
       return a * b * (c * (V(1) - c));
+    case Opcode::kDifferenceTanhGradient:
+      return (a - b) * c * (V(1) - d * d);
+    case Opcode::kDifferenceSigmoidGradient:
+      return (a - b) * c * (d * (V(1) - d));
+    case Opcode::kBlendOfTanh:
+      return tanh(a) * c + b * (V(1) - c);
   }
   return a;
 }

@@ -41,8 +41,7 @@ inline Symbol where(Symbol condition, Symbol a, Symbol b) {
 
 // Returns fresh * share + carried * (1 - share), as in a highway, zoneout or a GRU's update.
 inline Symbol blend(Symbol fresh, Symbol carried, Symbol share) {
-  const Symbol taken = fresh * share;
-  return taken + carried * (1 - share);
+  return pointwise(Opcode::kBlend, {fresh, carried, share});
 }
 
 }  // namespace rnnfast

@@ -13,6 +13,7 @@ struct Pattern {
   Opcode fused;
 };
 
+// No pattern chains two activations: one long dependency chain is slower than two short loops.
 constexpr auto kPatterns = std::to_array<Pattern>({
     {Opcode::kAdd, {0, 2}, Opcode::kMultiply, Opcode::kMultiplyAdd},
     {Opcode::kMultiplyAdd, {2, 3}, Opcode::kMultiply, Opcode::kTwoProducts},
@@ -23,6 +24,12 @@ constexpr auto kPatterns = std::to_array<Pattern>({
     {Opcode::kSigmoid, {0, 1}, Opcode::kAdd, Opcode::kSigmoidOfSum},
     {Opcode::kTanhGradient, {0, 1}, Opcode::kMultiply, Opcode::kScaledTanhGradient},
     {Opcode::kSigmoidGradient, {0, 1}, Opcode::kMultiply, Opcode::kScaledSigmoidGradient},
+    {Opcode::kTanhGradient, {0, 1}, Opcode::kScaledDifference, Opcode::kDifferenceTanhGradient},
+    {Opcode::kSigmoidGradient,
+     {0, 1},
+     Opcode::kScaledDifference,
+     Opcode::kDifferenceSigmoidGradient},
+    {Opcode::kBlend, {0, 1}, Opcode::kTanh, Opcode::kBlendOfTanh},
 });
 
 // `absorbable` holds the section's earlier nodes that have only one reader.

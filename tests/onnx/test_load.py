@@ -213,7 +213,7 @@ REFUSED = {
     "attribute novelty": model_of(novelty=1),
     "input_forget=1": model_of(input_forget=1),
     "layout=2": model_of(layout=2),
-    "HardSigmoid": model_of("GRU", activations=["HardSigmoid", "Tanh"]),
+    "ScaledTanh": model_of("GRU", activations=["Sigmoid", "ScaledTanh"]),
     "'Tanh', 'Relu'": model_of("RNN", direction="bidirectional", activations=["Tanh", "Relu"]),
     "com.microsoft": quantised(),
     "stores its initial_c": model_of(extra={"initial_c": normal(1, 2, 4)}),

@@ -101,7 +101,7 @@ template <class T>
 struct StageArgs {
   Index rows;
   Index columns;
-  const Matrix<T>* buffers;
+  Matrix<T>* registers;  // the buffers, then room for the others; all are overwritten
   Index buffer_count;
   const double* constants;
   Index constant_count;

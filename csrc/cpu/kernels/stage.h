@@ -57,7 +57,7 @@ void run_stage(const StageArgs<T>& args) {
   const Index block_rows = args.rows * block_columns <= room ? args.rows : room / block_columns;
 
   alignas(kLineBytes) std::array<T, kArena> arena;
-  std::array<Matrix<T>, kMaxStageRegisters> registers;
+  Matrix<T>* const registers = args.registers;
   for (Index index = 0; index < own; ++index) {
     const bool is_constant = index < args.constant_count;
     T* const data = arena.data() + index * room;
@@ -67,20 +67,27 @@ void run_stage(const StageArgs<T>& args) {
     }
   }
 
+  const auto run_block = [&](Index rows, Index columns) __attribute__((always_inline)) {
+    for (Index index = 0; index < args.instruction_count; ++index) {
+      const StageInstruction& instruction = args.instructions[index];
+      kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers, rows,
+                                                                 columns);
+    }
+  };
+  // A step of one row takes a few hundred nanoseconds, so even the loops below would show in it.
+  if (block_rows == args.rows && block_columns == args.columns) {
+    run_block(args.rows, args.columns);
+    return;
+  }
+  std::array<T*, kMaxStageRegisters> starts;
+  for (Index index = 0; index < args.buffer_count; ++index) starts[index] = registers[index].data;
   for (Index row = 0; row < args.rows; row += block_rows) {
-    const Index rows = args.rows - row < block_rows ? args.rows - row : block_rows;
     for (Index column = 0; column < args.columns; column += block_columns) {
-      const Index columns =
-          args.columns - column < block_columns ? args.columns - column : block_columns;
       for (Index index = 0; index < args.buffer_count; ++index) {
-        const auto [data, stride] = args.buffers[index];
-        registers[index] = {data + row * stride + column, stride};
+        registers[index].data = starts[index] + row * registers[index].stride + column;
       }
-      for (Index index = 0; index < args.instruction_count; ++index) {
-        const StageInstruction& instruction = args.instructions[index];
-        kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers.data(),
-                                                                   rows, columns);
-      }
+      run_block(args.rows - row < block_rows ? args.rows - row : block_rows,
+                args.columns - column < block_columns ? args.columns - column : block_columns);
     }
   }
 }

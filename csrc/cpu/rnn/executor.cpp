@@ -127,11 +127,11 @@ template <class T>
 void Executor<T>::run(const StageOp& op) {
   const Range range = padded_columns(op.width);
   if (range.size() == 0) return;
-  std::array<Matrix<T>, kMaxStageRegisters> buffers;
+  std::array<Matrix<T>, kMaxStageRegisters> registers;
   for (std::size_t index = 0; index < op.buffers.size(); ++index) {
-    buffers[index] = window.at(op.buffers[index], range.begin);
+    registers[index] = window.at(op.buffers[index], range.begin);
   }
-  kernel_.run_stage({window.rows, range.size(), buffers.data(), std::ssize(op.buffers),
+  kernel_.run_stage({window.rows, range.size(), registers.data(), std::ssize(op.buffers),
                      op.constants.data(), std::ssize(op.constants), op.temporaries,
                      op.instructions.data(), std::ssize(op.instructions)});
   team_.worker.report_work(window.rows * range.size() * std::ssize(op.instructions));

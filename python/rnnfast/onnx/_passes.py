@@ -164,7 +164,7 @@ class PassExporter:
     def _gather(self, target: int, runs: Sequence[Any], is_maximum: bool) -> None:
         sources = {source: self._with_rows(source) for source, *_ in runs}
         self._values[target] = _gathered(
-            [(sources[run[0]], *run[1:]) for run in runs],
+            [(sources[source], a, b, c, d, count) for source, a, b, c, d, count in runs],
             self._widths[target],
             "ReduceMax" if is_maximum else "ReduceSum",
         )
@@ -188,7 +188,7 @@ class PassExporter:
     def _pointwise(self, target: int, op: str, operands: Sequence[int]) -> None:
         values = [self._values[operand] for operand in operands]
         has_rows = [isinstance(value, Value) for value in values]
-        if not any(has_rows[:1] if op in ("where", "custom_gradient") else has_rows):
+        if not any(has_rows[:1] if op in ("where", "custom_gradient", "blend") else has_rows):
             values[0] = self._with_rows(operands[0])
         self._values[target] = pointwise(op, *values)
 

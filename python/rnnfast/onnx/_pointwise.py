@@ -43,6 +43,14 @@ def pointwise(op: str, a: Any, *others: Any) -> Value:
             return apply("Where", a, *others)
         case "where":
             return apply("Where", apply("Equal", a, 0), *others[::-1])
+        case "blend":
+            b, share = others
+            rest = (
+                apply("Sub", 1, share)
+                if isinstance(share, Value)
+                else np.array(1 - share, share.dtype)
+            )
+            return apply("Add", apply("Mul", a, share), apply("Mul", b, rest))
         case "expm1":
             return apply(
                 "Mul", apply("Tanh", apply("Mul", a, 0.5)), apply("Add", apply("Exp", a), 1)
