@@ -49,6 +49,8 @@ class Shell:
 @pytest.fixture
 def shell(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # `bench` warns of these.
+        monkeypatch.delenv(name, raising=False)
     Path("text.txt").write_text(TEXT, "utf-8")
     return Shell(capsys)
 

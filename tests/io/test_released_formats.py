@@ -31,8 +31,11 @@ def resumed(folder, tmp_path):
 
 
 def expected(name):
-    """Each version's files hold the same models, so they share their outputs."""
-    return np.array(json.loads((SAVED / "v1/expected.json").read_text())[name])
+    """Each version's files hold the same models, whose outputs are beside their first file."""
+    outputs = {}
+    for path in SAVED.glob("v*/expected.json"):
+        outputs |= json.loads(path.read_text())
+    return np.array(outputs[name])
 
 
 @pytest.mark.parametrize("version", VERSIONS)

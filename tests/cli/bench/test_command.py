@@ -36,6 +36,15 @@ def test_json_gives_the_sizes_and_every_contender(capsys):
             assert timing["gflops"] == pytest.approx(flops / timing["seconds"] / 1e9)
 
 
+def test_a_ready_made_cell_has_jax_among_its_peers(capsys):
+    pytest.importorskip("jax")
+    assert (
+        main([*QUICK, "--cell", "mingru", "--shape", "step", "--mode", "training", "--json"]) == 0
+    )
+    contenders = json.loads(capsys.readouterr().out)["training"]["contenders"]
+    assert {"rnnfast", "jax", "numpy"} <= contenders.keys()
+
+
 def test_a_size_overrides_the_named_shape_and_torch_is_optional(capsys, no_torch):
     assert main([*QUICK, "--shape", "step", "--hidden-size", "9", "--mode", "inference"]) == 0
     title, _, header, *rows = capsys.readouterr().out.splitlines()

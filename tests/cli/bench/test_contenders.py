@@ -10,8 +10,14 @@ from rnnfast._cli.bench.compare import (
     agreeing_variants,
     compare,
 )
-from rnnfast._cli.bench.contenders import numpy_variants, pytorch_variants, rnnfast_variants
+from rnnfast._cli.bench.contenders import (
+    jax_variants,
+    numpy_variants,
+    pytorch_variants,
+    rnnfast_variants,
+)
 from rnnfast._cli.bench.workload import Workload
+from rnnfast._tasks.cells import NAMED_CELLS
 from rnnfast.layers import CELLS
 
 
@@ -30,6 +36,18 @@ def test_every_pytorch_version_agrees(cell, dtype, training):
     layer = CELLS[cell](5, 7, 3, dtype=dtype, seed=0, **({"depth": 3} if cell == "RHN" else {}))
     forms = [variant.form for variant in entered(pytorch_variants, layer, training=training)]
     assert forms == ([""] if cell in ("RNN", "GRU", "LSTM") else ["eager", "scripted"])
+
+
+@pytest.mark.parametrize("cell", ["SLSTM", "MinGRU", "SRU", "IndRNN", "LRU", "CfC"])
+def test_pytorch_agrees_on_the_ready_made_cells(cell):
+    pytest.importorskip("torch")
+    assert entered(pytorch_variants, NAMED_CELLS[cell](5, 8, 2, seed=0), training=True)
+
+
+@pytest.mark.parametrize("cell", [name for name in NAMED_CELLS if name != "LIF"])
+def test_jax_agrees(cell):
+    pytest.importorskip("jax")
+    assert entered(jax_variants, NAMED_CELLS[cell](5, 8, 2, seed=0), training=True)
 
 
 @pytest.mark.parametrize("training", [False, True])
