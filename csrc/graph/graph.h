@@ -177,6 +177,7 @@ enum class Reads : std::uint8_t { kOwnColumns, kAcross };
 
 // Calls body(value, reads) for each input. The value is a reference, through which a node that is
 // not const can be changed.
+// NOLINTBEGIN(misc-const-correctness)
 template <class AnyNode, class Body>
 void for_each_input(AnyNode& node, const Body& body) {
   const auto optional = [&](auto& value) {
@@ -199,6 +200,7 @@ void for_each_input(AnyNode& node, const Body& body) {
     if (norm->is_gradient) body(norm->scale, Reads::kAcross);
   }
 }
+// NOLINTEND(misc-const-correctness)
 
 inline std::vector<Value> outputs_of(const Node& node) {
   const auto of_norm = [](const NormNode& norm) {

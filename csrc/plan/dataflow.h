@@ -48,7 +48,8 @@ struct Dataflow {
   Symbol symbol(Value value) { return {&graph, value}; }
 };
 
-// Calls body(value) for each value that BPTT reads outside any node.
+// Calls body(value) for each value that BPTT reads outside any node. The body may change the value.
+// NOLINTBEGIN(misc-const-correctness)
 template <class AnyDataflow, class Body>
 void for_each_backward_root(AnyDataflow& flow, const Body& body) {
   for (auto& link : flow.d_inputs) body(link.value);
@@ -70,6 +71,7 @@ void for_each_root(AnyDataflow& flow, const Body& body) {
   for (auto& state : flow.graph.states) body(state.next);
   for_each_backward_root(flow, body);
 }
+// NOLINTEND(misc-const-correctness)
 
 // Returns how many times each value is read, by nodes and as a root.
 std::vector<int> count_reads(const Dataflow& flow);

@@ -49,6 +49,7 @@ class PhaseWriter {
     std::map<Range, std::vector<Term>> blocks;
     for (const Term& term : sum.terms) blocks[term.target_columns].push_back(term);
     std::vector<Range> ranges;
+    ranges.reserve(blocks.size());
     for (const auto& [columns, terms] : blocks) ranges.push_back(columns);
 
     if (const auto whole = blocks.extract({0, target.width})) {

@@ -7,6 +7,16 @@
 namespace rnnfast {
 namespace {
 
+std::set<Value> read_by_backward_nodes(const Dataflow& flow) {
+  std::set<Value> read;
+  for (const Section section : {kBackwardStep, kBackwardHoisted}) {
+    for (const Node& node : flow.sections[section]) {
+      for_each_input(node, [&](Value value, Reads /*reads*/) { read.insert(value); });
+    }
+  }
+  return read;
+}
+
 // Returns the forward nodes whose values BPTT can compute from what is saved anyway, in order.
 std::vector<Node> find_repeatable(const Dataflow& flow) {
   std::set<Value> at_hand;
@@ -16,12 +26,7 @@ std::vector<Node> find_repeatable(const Dataflow& flow) {
     at_hand.insert({state.previous, state.next});
     next_states.insert(state.next);
   }
-  std::set<Value> read;
-  for (const Section section : {kBackwardStep, kBackwardHoisted}) {
-    for (const Node& node : flow.sections[section]) {
-      for_each_input(node, [&](Value value, Reads /*reads*/) { read.insert(value); });
-    }
-  }
+  const std::set<Value> read = read_by_backward_nodes(flow);
   for (const Link& input : flow.graph.inputs) {
     if (read.contains(input.value)) at_hand.insert(input.value);
   }

@@ -58,11 +58,11 @@ py::dict to_python(const Graph& graph, const Catalogue& catalogue) {
   for (const auto& [previous, next, port] : graph.states) {
     states.append(py::make_tuple(previous, next, port.array, port.slot, port.column));
   }
-  py::dict vectors;
+  std::map<Value, py::list> vectors;
   for (const auto& [value, vector] : graph.vectors) {
     py::list slices;
     for (const Slice& slice : catalogue.vectors[vector]) slices.append(to_python(slice));
-    vectors[py::int_(value)] = slices;
+    vectors[value] = slices;
   }
   return py::dict(py::arg("widths") = graph.widths, py::arg("nodes") = nodes,
                   py::arg("inputs") = links(graph.inputs),

@@ -48,6 +48,16 @@ constexpr auto kInstructionLoops = []<int... kOpcode>(std::integer_sequence<int,
 }(std::make_integer_sequence<int, kOpcodes.size()>{});
 
 template <class T>
+RNNFAST_INLINE void run_block(const StageArgs<T>& args, Index rows, Index columns) {
+  Matrix<T>* const registers = args.registers;
+  for (Index index = 0; index < args.instruction_count; ++index) {
+    const StageInstruction& instruction = args.instructions[index];
+    kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers, rows,
+                                                               columns);
+  }
+}
+
+template <class T>
 void run_stage(const StageArgs<T>& args) {
   const Index own = args.constant_count + args.temporaries;
   constexpr Index kArena = kArenaBytes / sizeof(T);
@@ -67,16 +77,9 @@ void run_stage(const StageArgs<T>& args) {
     }
   }
 
-  const auto run_block = [&](Index rows, Index columns) __attribute__((always_inline)) {
-    for (Index index = 0; index < args.instruction_count; ++index) {
-      const StageInstruction& instruction = args.instructions[index];
-      kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers, rows,
-                                                                 columns);
-    }
-  };
   // A step of one row takes a few hundred nanoseconds, so even the loops below would show in it.
   if (block_rows == args.rows && block_columns == args.columns) {
-    run_block(args.rows, args.columns);
+    run_block(args, args.rows, args.columns);
     return;
   }
   std::array<T*, kMaxStageRegisters> starts;
@@ -86,7 +89,7 @@ void run_stage(const StageArgs<T>& args) {
       for (Index index = 0; index < args.buffer_count; ++index) {
         registers[index].data = starts[index] + row * registers[index].stride + column;
       }
-      run_block(args.rows - row < block_rows ? args.rows - row : block_rows,
+      run_block(args, args.rows - row < block_rows ? args.rows - row : block_rows,
                 args.columns - column < block_columns ? args.columns - column : block_columns);
     }
   }
