@@ -98,3 +98,31 @@ def test_a_weight_may_not_have_the_name_of_a_skips():
 
     with pytest.raises(ValueError, match="weight_transform_l1"):
         Clashing(3, 4, 2, skip="highway")
+
+
+@pytest.mark.parametrize("kind", ["recurrent_dropout", "weight_dropout"])
+@pytest.mark.parametrize("head_width", [1, 2, 3])
+def test_dropout_reaches_even_the_smallest_heads(kind, head_width):
+    layer = rf.cells.SLSTM(3, 4 * head_width, seed=0, **{kind: 1.0})
+    weights = layer.state_dict()
+    plain = rf.cells.SLSTM(3, 4 * head_width)
+    plain.load_state_dict(weights | {"weight_hh_l0": 0 * weights["weight_hh_l0"]})
+    x = np.random.default_rng(0).normal(size=(4, 2, 3))
+    np.testing.assert_allclose(layer.vjp(x)[0], plain(x)[0], atol=1e-6)
+
+
+def test_dropout_reaches_an_input_of_one_feature():
+    layer = rf.cells.MinGRU(1, 8, input_dropout=1.0, seed=0)
+    assert np.array_equal(layer.vjp(np.ones((4, 1)))[0], layer(np.zeros((4, 1)))[0])
+
+
+def test_a_new_default_needs_a_type():
+    with pytest.raises(TypeError, match="`dropout: float = "):
+        type("Untyped", (rf.cells.MinGRU,), {"dropout": 0.5})
+
+
+def test_an_option_may_be_an_array():
+    class Masked(rf.cells.MinGRU):
+        mask: object = None
+
+    assert repr(Masked(2, 2, mask=np.ones(2))).endswith("(2, 2, mask=array([1., 1.]))")

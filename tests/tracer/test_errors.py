@@ -112,3 +112,28 @@ def test_a_step_that_is_too_long():
 
     with pytest.raises(ValueError, match="too large"):
         rf.scan(step, {}, 1, 1)
+
+
+def through_a_view(p, x):
+    doubled = p["zero"] * 2
+    view = doubled[::-1]
+    doubled += p["zero"]
+    return x + view
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        lambda p, x: x + p["zero"] * np.random.default_rng().normal(size=4),
+        lambda p, x: x + p["zero"] * x / len(x),
+        through_a_view,
+    ],
+)
+def test_a_weight_that_starts_at_zero_hides_no_mismatch(output):
+    with pytest.raises(rf.TraceError, match="differs from that of its trace"):
+        rf.scan(lambda p, x, h: (output(p, x), h), {"zero": np.zeros(4)}, 4, 1)
+
+
+def test_an_empty_operand_is_named():
+    with pytest.raises(rf.TraceError, match="an operand is empty"):
+        rf.scan(lambda p, x, h: (x[:, :0].sum(-1, keepdims=True), h), {}, 4, 1)

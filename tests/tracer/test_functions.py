@@ -173,3 +173,22 @@ def test_functions_are_accurate_over_their_whole_range(name, dtype, target):
     np.testing.assert_allclose(
         y[0], expected, rtol=ulps * info.eps, atol=4 * info.tiny + near_roots
     )
+
+
+def test_a_deviation_of_zero_has_a_zero_gradient():
+    layer = rf.scan(lambda p, x, h: (x.std(-1, keepdims=True), h), {}, 3, 1)
+    y, _, backward = layer.vjp(np.ones((1, 3)))
+    assert backward(y + 1).x.tolist() == [[0, 0, 0]]
+
+
+def test_a_sign_keeps_nan():
+    layer = rf.scan(lambda p, x, h: (np.hstack([np.sign(x), np.heaviside(x, 0)]), h), {}, 2, 1)
+    np.testing.assert_array_equal(layer([[np.nan, -2]])[0], [[np.nan, -1, np.nan, 0]])
+
+
+def test_a_step_may_read_its_dtype():
+    def step(p, x, h):
+        return x / np.sqrt((1e-3 * x) ** 2 + np.finfo(x.dtype).eps), h
+
+    x = np.float32([[0.1, 0.2]])
+    np.testing.assert_allclose(rf.scan(step, {}, 2, 1)(x)[0], step({}, x, None)[0], 1e-5)

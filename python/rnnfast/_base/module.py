@@ -251,7 +251,7 @@ class Layer(Module):
             if field.default is dataclasses.MISSING
             else f"{field.name}={config[field.name]!r}"
             for field in fields
-            if config.get(field.name, field.default) != field.default
+            if repr(config.get(field.name, field.default)) != repr(field.default)
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 MIXES_ROWS = (
     "it mixes the rows of the batch, or treats them differently, but each row is a sequence of its "
-    "own. Work along the last axis, as in sum(axis=-1, keepdims=True), and apply batch statistics "
-    "or attention over time outside the layer"
+    "own. Work along the last axis, as in sum(axis=-1, keepdims=True), and choose with "
+    "np.where, not `if`. Pass random numbers as an input, and apply batch statistics or attention "
+    "over time outside the layer"
 )
 NEEDS_VALUE = (
     "the step is recorded once, before there is any data, so it cannot branch on a value or turn "

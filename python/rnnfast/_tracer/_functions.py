@@ -103,6 +103,11 @@ def _where(condition: Any, *choices: Any) -> Any:
     return _marked_bool(pointwise("where", condition, *choices), *choices)
 
 
+def _or_nan(a: Any, result: Any) -> Any:
+    """Return NaN where `a` is NaN, which comparisons alone would hide."""
+    return np.where(np.not_equal(a, a), np.nan, result)
+
+
 def _power(a: Any, b: Any) -> Any:
     if not isinstance(b, Traced) and np.ndim(b) == 0:
         if b in (-0.5, -1, -2):
@@ -140,12 +145,15 @@ def _var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -
     return total / (a.size // total.size - ddof)
 
 
+def _root(squares: Any) -> Any:
+    """Return a norm or deviation. Its gradient at zero, where every state starts, is 0, not NaN."""
+    return np.where(squares == 0, 0, np.sqrt(np.where(squares == 0, 1, squares)))
+
+
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     is_vector = (x.ndim if axis is None else np.size(axis)) == 1
     if ord in (None, "fro") or (is_vector and ord == 2):
-        squares = reduce("sum", x * x, axis, keepdims)
-        # The gradient at the zero vector, where every state starts, is zero and not NaN.
-        return np.where(squares == 0, 0, np.sqrt(np.where(squares == 0, 1, squares)))
+        return _root(reduce("sum", x * x, axis, keepdims))
     if is_vector and ord in (1, np.inf):
         return reduce("sum" if ord == 1 else "max", abs(x), axis, keepdims)
     raise Untraceable(f"it has no norm with ord={ord!r}. Write it out with sum and powers")
@@ -194,8 +202,10 @@ _POINTWISE: dict[str, Callable[..., Any]] = {
     "where": _where,
     "clip": _clip,
     "fabs": _direct("absolute"),
-    "sign": lambda a: pointwise("subtract", a > 0, a < 0),
-    "heaviside": lambda a, at_zero: np.where(np.equal(a, 0), at_zero, np.less(0, a) * 1.0),
+    "sign": lambda a: _or_nan(a, pointwise("subtract", a > 0, a < 0)),
+    "heaviside": lambda a, at_zero: _or_nan(
+        a, np.where(np.equal(a, 0), at_zero, np.less(0, a) * 1.0)
+    ),
     "isnan": lambda a: a != a,
     "isinf": lambda a: abs(a) == np.inf,
     "isfinite": lambda a: abs(a) < np.inf,
@@ -223,7 +233,7 @@ _ALONG_A_ROW: dict[str, Callable[..., Any]] = {
     "minimum.reduce": lambda a, axis=0, keepdims=False: _min(a, axis, keepdims=keepdims),
     "mean": _mean,
     "var": _var,
-    "std": lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+    "std": lambda a, axis=None, *, ddof=0, keepdims=False: _root(
         _var(a, axis, ddof=ddof, keepdims=keepdims)
     ),
     "norm": _norm,

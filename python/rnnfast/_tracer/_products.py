@@ -13,7 +13,7 @@ from rnnfast._graph.graph import Node
 from rnnfast._tracer._errors import Untraceable
 from rnnfast._tracer._rows import Rows
 from rnnfast._tracer._traced import Traced
-from rnnfast._tracer._values import as_value
+from rnnfast._tracer._values import as_value, require_elements
 from rnnfast._tracer._weight import Weight
 
 # A value, and a label for each of its axes.
@@ -25,7 +25,7 @@ _SMALLEST_BLOCK = 64
 def _layout_of(matrix: Weight) -> tuple[int, int] | None:
     """Return (stride, transposed) if the engine can read a (depth, outputs) matrix in place."""
     (depth, outputs), (depth_stride, output_stride) = matrix.shape, matrix.strides
-    if depth_stride == 1 and (output_stride >= depth or outputs == 1):
+    if (depth_stride == 1 or depth == 1) and (output_stride >= depth or outputs == 1):
         return max(output_stride, depth), 0
     if (output_stride == 1 or outputs == 1) and depth_stride >= outputs:
         return depth_stride, 1
@@ -61,14 +61,14 @@ def _batched(a: Any, b: Any) -> Any:
         operands = (lines.node(), Weight.of(recorder, b).node())
         node = Node("matmul", (batch, lines.shape[1], outputs), operands)
         return Weight(recorder, recorder.weights.add(node)).broadcast((*a.shape[:2], outputs))
+    is_product = not isinstance(b, Rows) and depth * outputs > 1
+    is_one_block = batch == 1 and len(a[0].lines()[1]) == 1
+    is_large = depth > 1 and outputs > 1 and depth * outputs >= _SMALLEST_BLOCK
+    if is_product and (is_one_block or is_large or recorder.keeps_products):
+        return _rows_times_matrices(a, Weight.of(recorder, b))
     if depth == 1:
         return a * b
-    is_one_block = batch == 1 and not isinstance(b, Rows) and len(a[0].lines()[1]) == 1
-    if isinstance(b, Rows) or not (
-        is_one_block or (outputs > 1 and depth * outputs >= _SMALLEST_BLOCK)
-    ):
-        return (a[:, :, None] * b.swapaxes(1, 2)[:, None]).sum(-1)
-    return _rows_times_matrices(a, Weight.of(recorder, b))
+    return (a[:, :, None] * b.swapaxes(1, 2)[:, None]).sum(-1)
 
 
 def _grouped(operand: _Labelled, *groups: Sequence[Hashable]) -> Any:
@@ -90,6 +90,7 @@ def _contract(operands: list[_Labelled], output: list[Hashable]) -> Any:
     for value, labels in operands:
         if len(labels) != value.ndim:
             raise ValueError(f"an operand of shape {value.shape} has {len(labels)} subscripts")
+        require_elements(value)
         if len(set(labels)) < len(labels):
             raise Untraceable("an operand repeats a subscript. Take np.diagonal first")
         for label, extent in zip(labels, value.shape, strict=True):

@@ -60,8 +60,10 @@ class NodeList:
 class Recorder:
     """The two lists of a graph. The columns of all the row nodes are numbered in one sequence."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
+    def __init__(self, dtype: np.dtype[Any], keeps_products: bool) -> None:
         self.dtype = dtype
+        # Dropout finds its places by the products, so with it even the smallest must stay one.
+        self.keeps_products = keeps_products
         self.weights = NodeList()
         self.rows = NodeList()
         self._first_columns = [0]

@@ -34,18 +34,28 @@ def trace(
     state_size: Sizes,
     starts: Sequence[Array],
     dtype: np.dtype[Any],
+    keeps_products: bool = False,
 ) -> StepGraph:
     """Return the graph of `step(params, x, state)`. `starts` has a vector for each state."""
     try:
-        graph = _record(step, params, input_size, state_size, starts, dtype)
+        graph = _record(step, params, input_size, state_size, starts, dtype, keeps_products)
     except Exception as error:
         # NumPy raises an error of its own for some of the tracer's.
         for cause in (error, error.__cause__):
             if isinstance(cause, Untraceable):
                 raise cause.explained(error).with_traceback(error.__traceback__) from None
+        error.add_note(f"rnnfast traces a step with a batch of {BATCH_SIZE} rows.")
         raise
-    _check(step, graph, params, input_size, state_size)
-    return graph
+    # The second check serves a step that reads its dtype, as with np.finfo(x.dtype).eps.
+    for checked in dict.fromkeys((np.dtype(np.float64), dtype)):
+        if not (name := _mismatch(step, graph, params, input_size, state_size, checked)):
+            return graph
+    raise TraceError(
+        f"cannot trace {getattr(step, '__qualname__', 'the step')}: on real arrays its {name} "
+        "differs from that of its trace. A step must not draw random numbers, compute with the "
+        "batch size, keep anything between calls, round to a narrower dtype, or write to a plain "
+        "array or a view of a weight. Pass noise as an input, and keep counters in the state"
+    )
 
 
 def _as_given(sizes: Sizes, parts: Sequence[Any]) -> Any:
@@ -99,8 +109,9 @@ def _record(
     state_size: Sizes,
     starts: Sequence[Array],
     dtype: np.dtype[Any],
+    keeps_products: bool = False,
 ) -> StepGraph:
-    recorder = Recorder(dtype)
+    recorder = Recorder(dtype, keeps_products)
 
     def batch(width: int) -> Arrangement:
         return Arrangement.of_batch(recorder, (BATCH_SIZE, width))
@@ -124,17 +135,29 @@ def _record(
     return graph.pruned()
 
 
-def _check(
-    step: Step, graph: StepGraph, params: Mapping[str, Array], input_size: Sizes, state_size: Sizes
-) -> None:
+def _mismatch(
+    step: Step,
+    graph: StepGraph,
+    params: Mapping[str, Array],
+    input_size: Sizes,
+    state_size: Sizes,
+    dtype: np.dtype[Any],
+) -> str | None:
+    """Return the name of a result in which the step and its graph differ on random arrays."""
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(_CHECKED_ROWS, sum(widths_in(input_size))))
-    state = [rng.normal(size=(_CHECKED_ROWS, width)) for width in widths_in(state_size)]
+    x = rng.normal(size=(_CHECKED_ROWS, sum(widths_in(input_size)))).astype(dtype)
+    state = [
+        rng.normal(size=(_CHECKED_ROWS, width)).astype(dtype) for width in widths_in(state_size)
+    ]
     # Half of the rows are positive, so that a step with a log or a root has finite results too.
     for array in (x, *state):
         array[::2] = abs(array[::2])
-    weights = {name: array.astype(np.float64) for name, array in params.items()}
-    arrays = WeightProgram(graph.weights, np.dtype(np.float64)).values(weights, graph.arrays)
+    # The weights are moved a little, as one that starts at zero would hide all that it multiplies.
+    weights = {name: np.array(array, dtype) for name, array in params.items()}
+    for array in weights.values():
+        array *= 0.98
+        array += 0.01
+    arrays = WeightProgram(graph.weights, dtype).values(weights, graph.arrays)
     values = RowInterpreter(graph, arrays).run(x, state)
     with np.errstate(all="ignore"):
         returned = step(
@@ -148,9 +171,5 @@ def _check(
             if wanted.shape != values[node].shape or not np.allclose(
                 values[node][finite], wanted[finite], _TOLERANCE, _TOLERANCE * scale + 1e-9
             ):
-                raise TraceError(
-                    f"cannot trace {getattr(step, '__qualname__', 'the step')}: on real arrays its "
-                    f"{name} differs from that of its trace. A step must not draw random numbers, "
-                    "compute with the batch size, or keep anything between calls. Pass noise as an "
-                    "input, and keep counters in the state"
-                )
+                return name
+    return None

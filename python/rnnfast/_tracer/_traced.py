@@ -25,8 +25,9 @@ _UNKNOWN = (
     "docs/writing-a-cell.md or, if it needs only x or only the output, apply it outside the layer"
 )
 _NOT_AN_ARRAY = (
-    "a traced value cannot become a plain array. Leave out np.asarray, join values with np.stack "
-    "or np.concatenate, and make an array to fill with np.zeros_like(h)"
+    "a traced value cannot become a plain array. Leave out np.asarray, and write out any "
+    "library function that calls it. Join values with np.stack or np.concatenate, and make an "
+    "array to fill with np.zeros_like(h)"
 )
 
 
@@ -51,7 +52,9 @@ def _call(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     try:
         inspect.signature(FUNCTIONS[name]).bind(*arguments, **keywords)
     except TypeError as error:
-        raise Untraceable(f"the tracer's version {error}. Write it without that") from None
+        raise Untraceable(
+            f"its arguments do not fit ({error}). Pass arrays by position, with no rare options"
+        ) from None
     result = FUNCTIONS[name](*arguments, **keywords)
     (target,) = out if isinstance(out, tuple) else (out,)
     # In `total += a`, a plain array cannot be written, but Python rebinds `total` to the result.

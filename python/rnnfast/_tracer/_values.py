@@ -10,7 +10,7 @@ import numpy as np
 from rnnfast._base.checks import floats
 from rnnfast._graph.graph import Node
 from rnnfast._graph.pointwise import POINTWISE
-from rnnfast._tracer._errors import naming
+from rnnfast._tracer._errors import Untraceable, naming
 from rnnfast._tracer._rows import Rows
 from rnnfast._tracer._traced import Traced
 from rnnfast._tracer._weight import Weight, constant_array
@@ -79,8 +79,14 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
     return Rows(recorder, np.concatenate(layouts, axis), are_bool)
 
 
+def require_elements(a: Any) -> None:
+    if a.size == 0:
+        raise Untraceable("an operand is empty. Leave that term out with a Python `if`")
+
+
 def reduce(op: str, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """Return the "sum" or the "max" over some axes."""
+    require_elements(a)
     axes = list(range(a.ndim)) if axis is None else np.arange(a.ndim)[np.array(axis, int, ndmin=1)]
     shape = [1 if one in axes else extent for one, extent in enumerate(a.shape)]
     if not keepdims:

@@ -97,6 +97,12 @@ class Cell(_Stack):
             raise TypeError(
                 f"{cls.__name__} cannot have an option named {name}, as a layer has one"
             )
+        untyped = vars(cls).keys() - vars(cls).get("__annotations__", {}).keys()
+        for name in untyped & {one.name for one in dataclasses.fields(cls)}:
+            raise TypeError(
+                f"{cls.__name__}.{name} needs a type to change that option's default, as in "
+                f"`{name}: {type(vars(cls)[name]).__name__} = ...`"
+            )
         cls._cell = cls.__name__
         dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
 
@@ -210,6 +216,7 @@ class Cell(_Stack):
         for name in ("state_size", "start_state"):
             if not callable(getattr(self, name)):
                 raise TypeError(f"{name} must be a method: def {name}(self, hidden_size): ...")
+        has_dropout = any((self.input_dropout, self.recurrent_dropout, self.weight_dropout))
         traces: dict[tuple[Any, int], StepGraph] = {}
         graphs: list[StepGraph] = []
         for hidden in self._widths:
@@ -219,7 +226,7 @@ class Cell(_Stack):
                 params = self._drawn(width, hidden, np.random.default_rng(0))
                 start = self.start_state(hidden)
                 traces[width, hidden] = traced(
-                    self.step, params, width, state_size, start, self.dtype
+                    self.step, params, width, state_size, start, self.dtype, has_dropout
                 )
             graphs.append(traces[width, hidden])
         return described(graphs, isinstance(state_size, tuple))

@@ -62,11 +62,16 @@ def _start_vectors(start_state: Any, state_size: Sizes) -> list[Array]:
 
 
 def traced(
-    step: Step, params: Any, input_size: Sizes, state_size: Sizes, start_state: Any, dtype: Any
+    step: Step,
+    params: Any,
+    input_size: Sizes,
+    state_size: Sizes,
+    start_state: Any,
+    dtype: Any,
+    has_dropout: bool = False,
 ) -> StepGraph:
-    return trace(
-        step, params, input_size, state_size, _start_vectors(start_state, state_size), dtype
-    )
+    starts = _start_vectors(start_state, state_size)
+    return trace(step, params, input_size, state_size, starts, dtype, has_dropout)
 
 
 def described(graphs: Sequence[StepGraph], state_is_tuple: bool) -> dict[str, Any]:

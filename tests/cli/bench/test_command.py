@@ -18,7 +18,8 @@ def no_blas_overrides(monkeypatch):
 
 @pytest.fixture
 def no_torch(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+    for peer in ("torch", "jax"):
+        monkeypatch.setitem(sys.modules, peer, None)
 
 
 def test_json_gives_the_sizes_and_every_contender(capsys):

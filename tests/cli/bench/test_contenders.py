@@ -16,6 +16,7 @@ from rnnfast._cli.bench.contenders import (
     pytorch_variants,
     rnnfast_variants,
 )
+from rnnfast._cli.bench.loops import LOOPS
 from rnnfast._cli.bench.workload import Workload
 from rnnfast._tasks.cells import NAMED_CELLS
 from rnnfast.layers import CELLS
@@ -44,7 +45,7 @@ def test_pytorch_agrees_on_the_ready_made_cells(cell):
     assert entered(pytorch_variants, NAMED_CELLS[cell](5, 8, 2, seed=0), training=True)
 
 
-@pytest.mark.parametrize("cell", [name for name in NAMED_CELLS if name != "LIF"])
+@pytest.mark.parametrize("cell", LOOPS)
 def test_jax_agrees(cell):
     pytest.importorskip("jax")
     assert entered(jax_variants, NAMED_CELLS[cell](5, 8, 2, seed=0), training=True)
