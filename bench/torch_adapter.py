@@ -17,12 +17,13 @@ from typing import Any
 import torch
 from tables import hardware, table
 
+import rnnfast.torch
 from rnnfast._cli.bench import torch_variants
 from rnnfast._cli.bench.compare import compare
 from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST, Contender
 from rnnfast._cli.bench.shapes import SHAPES
 from rnnfast._cli.bench.timing import Timing, Variant, rnnfast_threads, thread_counts
-from rnnfast._cli.bench.workload import Workload, flatten
+from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 from rnnfast.layers import CELLS
 from rnnfast.torch import from_native
 
@@ -36,22 +37,19 @@ def _state(work: Workload) -> Any:
     return state if len(state) > 1 else state[0]
 
 
-def _adapter(work: Workload, threads: Sequence[int], frozen: bool = False) -> list[Variant]:
+def touch(module: Any) -> Callable[[], None]:
+    """Return a function that changes a last bit of each weight, so that all are packed again."""
+    bits = [weight.detach().view(torch.int32).numpy().reshape(-1) for weight in module.parameters()]
+
+    def change_weights() -> None:
+        for weight in bits:
+            weight[0] ^= 1
+
+    return change_weights
+
+
+def on_rnnfast_threads(variant: Variant, threads: Sequence[int]) -> list[Variant]:
     """torch keeps all its threads, whatever the kernels are given."""
-    module = from_native(work.layer).train(work.training)
-    if frozen:
-        module.freeze()
-    resets = None if work.resets is None else torch.tensor(work.resets)
-    bits = [weight.detach().view(torch.int32).numpy().ravel() for weight in module.parameters()]
-
-    def forward(x: Any, state: Any) -> Any:
-        if work.training:  # as an optimiser does: the weights must be copied and packed again
-            for weight in bits:
-                weight[0] ^= 1
-        return module(x, state, resets=resets)
-
-    weights = dict(module.named_parameters())
-    (variant,) = torch_variants._variants(work, [max(threads)], forward, weights, _state(work))
 
     @contextlib.contextmanager
     def setting(count: int) -> Iterator[None]:
@@ -59,6 +57,43 @@ def _adapter(work: Workload, threads: Sequence[int], frozen: bool = False) -> li
             yield
 
     return [replace(variant, threads=count, setting=partial(setting, count)) for count in threads]
+
+
+def _adapter(work: Workload, threads: Sequence[int], frozen: bool = False) -> list[Variant]:
+    module = from_native(work.layer).train(work.training)
+    if frozen:
+        module.freeze()
+    resets = None if work.resets is None else torch.tensor(work.resets)
+    change_weights = touch(module)
+
+    def forward(x: Any, state: Any) -> Any:
+        if work.training:
+            change_weights()
+        return module(x, state, resets=resets)
+
+    weights = dict(module.named_parameters())
+    (variant,) = torch_variants._variants(work, [max(threads)], forward, weights, _state(work))
+    return on_rnnfast_threads(variant, threads)
+
+
+def _stepped(work: Workload, threads: Sequence[int], library: Any) -> list[Variant]:
+    """One call of that library's cell."""
+    cell = getattr(library, f"{work.layer._cell}Cell")(
+        work.layer.input_size, work.layer.hidden_size
+    )
+    weights = work.layer.state_dict().items()
+    cell.load_state_dict({name.removesuffix("_l0"): torch.tensor(w) for name, w in weights})
+    state = tuple(torch.tensor(part[0]) for part in flatten(work.state))
+    step = partial(cell, torch.tensor(work.x[0]), state if len(state) > 1 else state[0])
+
+    def tensors(new: Any) -> dict[str, Any]:
+        parts = [part[None].numpy() for part in flatten(new)]
+        return named_tensors(parts[0], parts)
+
+    variants = [
+        Variant(n, partial(torch_variants._setting, n, False), step, tensors) for n in threads
+    ]
+    return variants if library is torch.nn else on_rnnfast_threads(variants[-1], threads)
 
 
 def _looped(work: Workload, threads: Sequence[int]) -> list[Variant]:
@@ -94,7 +129,7 @@ def _looped(work: Workload, threads: Sequence[int]) -> list[Variant]:
     ]
 
 
-def _time(timing: Timing, unit: float) -> str:
+def formatted(timing: Timing, unit: float) -> str:
     value = timing.seconds / unit
     figure = f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
     how = ", ".join(str(part) for part in (timing.threads, timing.form) if part)
@@ -107,9 +142,27 @@ def _training(threads: Sequence[int], seconds: float) -> str:
         steps, rows, inputs, width, layers = SHAPES[name]
         work = Workload(CELLS[cell](inputs, width, layers, seed=0), steps, rows, training=True)
         found = compare(work, {ADAPTER: _adapter}, threads, seconds)
-        times = [_time(found.timings[who], 1e-3) for who in (RNNFAST, ADAPTER)]
+        times = [formatted(found.timings[who], 1e-3) for who in (RNNFAST, ADAPTER)]
         lines.append([f"{cell} {name}", *times, f"{1 / found.speedup(ADAPTER):.0%}"])
     return table(["Training step, ms", "native", ADAPTER, "speed kept"], lines)
+
+
+def _step(threads: Sequence[int], seconds: float) -> str:
+    pairs = {
+        "layer": (_adapter, torch_variants.variants),
+        "cell": (partial(_stepped, library=rnnfast.torch), partial(_stepped, library=torch.nn)),
+    }
+    lines = []
+    for cell, width in itertools.product(("GRU", "LSTM"), (64, 128, 256, 512)):
+        work = Workload(CELLS[cell](width, width, seed=0), 1, 1, training=False)
+        lines.append([f"{cell} {width}"])
+        for ours, theirs in pairs.values():
+            others: dict[str, Any] = {ADAPTER: ours, PYTORCH: theirs}
+            timings = compare(work, others, threads, seconds / 2).timings
+            ratio = timings[PYTORCH].seconds / timings[ADAPTER].seconds
+            lines[-1] += [*(formatted(timings[who], 1e-6) for who in others), f"{ratio:.2f}×"]
+    header = [title for kind in pairs for title in (f"our {kind}", f"torch's {kind}", "speed-up")]
+    return table(["T=1, N=1, µs", *header], lines)
 
 
 def _rollout(threads: Sequence[int], seconds: float) -> str:
@@ -123,7 +176,7 @@ def _rollout(threads: Sequence[int], seconds: float) -> str:
     for cell, inputs in _RL_LAYERS:
         work = Workload(CELLS[cell](inputs, _RL_WIDTH, seed=0), 1, 64, training=False)
         timings = compare(work, others, threads, seconds).timings
-        times = [_time(timings[who], 1e-6) for who in (RNNFAST, FROZEN, ADAPTER, PYTORCH)]
+        times = [formatted(timings[who], 1e-6) for who in (RNNFAST, FROZEN, ADAPTER, PYTORCH)]
         ratio = timings[PYTORCH].seconds / timings[ADAPTER].seconds
         lines.append([f"{cell}, input {inputs}", *times, f"{ratio:.2f}×"])
     return table(["T=1, N=64, µs", "native", FROZEN, ADAPTER, PYTORCH, "speed-up"], lines)
@@ -134,7 +187,7 @@ def _resets(threads: Sequence[int], seconds: float) -> str:
     for cell, inputs in _RL_LAYERS:
         work = Workload(CELLS[cell](inputs, _RL_WIDTH, seed=0), 128, 16, training=True, resets=True)
         timings = compare(work, {ADAPTER: _adapter, PYTORCH: _looped}, threads, seconds).timings
-        times = [_time(timings[who], 1e-3) for who in (RNNFAST, ADAPTER, PYTORCH)]
+        times = [formatted(timings[who], 1e-3) for who in (RNNFAST, ADAPTER, PYTORCH)]
         ratio = timings[PYTORCH].seconds / timings[ADAPTER].seconds
         lines.append([f"{cell}, input {inputs}", *times, f"{ratio:.2f}×"])
     return table(["T=128, N=16, resets, ms", "native", ADAPTER, "PyTorch loop", "speed-up"], lines)
@@ -142,6 +195,7 @@ def _resets(threads: Sequence[int], seconds: float) -> str:
 
 _TABLES: dict[str, Callable[[Sequence[int], float], str]] = {
     "training": _training,
+    "step": _step,
     "rollout": _rollout,
     "resets": _resets,
 }

@@ -74,10 +74,17 @@ Stack::Stack(const py::dict& fields, bool batch_first, Index element_bytes)
   outline_ = outline_stack(step_, spec_, kLineBytes / element_bytes);
 }
 
-const Plan& Stack::plan(Mode mode) {
-  auto& slot = plans_[{mode.record, mode.training, mode.resets, mode.cells}];
-  if (!slot)
-    slot = std::make_unique<Plan>(plan_stack(step_, spec_, mode, kLineBytes / element_bytes));
+const Plan& Stack::plan(Mode mode, const py::object& wanted) {
+  Wanted read;
+  if (!wanted.is_none()) {
+    const auto flags = wanted.cast<std::vector<bool>>();
+    if (flags.size() < 2) throw py::value_error("`wanted` needs flags for x and the state");
+    read = {flags[0], flags[1], {flags.begin() + 2, flags.end()}};
+  }
+  auto& slot = plans_[{{mode.record, mode.training, mode.resets, mode.cells}, read}];
+  if (!slot) {
+    slot = std::make_unique<Plan>(plan_stack(step_, spec_, mode, kLineBytes / element_bytes, read));
+  }
   return *slot;
 }
 

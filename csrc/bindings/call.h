@@ -8,15 +8,17 @@
 
 namespace rnnfast {
 
-// A spec with a cache of its plans, one for each Mode. A plan is made on first use, under the GIL,
-// and lives as long as the stack.
+// A spec with a cache of its plans, one for each Mode and set of wanted gradients. A plan is made
+// on first use, under the GIL, and lives as long as the stack.
 class Stack {
  public:
   // `fields` are those of a Spec. For a cell that a user wrote, "steps" holds each layer's
   // definition as (arrays, nodes, states, output).
   Stack(const py::dict& fields, bool batch_first, Index element_bytes);
 
-  const Plan& plan(Mode mode);
+  // `wanted` is None for all gradients, or has a flag for x, one for the state and one for each
+  // parameter.
+  const Plan& plan(Mode mode, const py::object& wanted = py::none());
   // Returns the shapes of the parameters and states. It has no passes.
   [[nodiscard]] const Plan& outline() const { return outline_; }
   [[nodiscard]] std::vector<Graph> graphs(Mode mode) const;
@@ -28,7 +30,7 @@ class Stack {
   Spec spec_;
   DeclareStep step_;
   Plan outline_;
-  std::map<std::array<bool, 4>, std::unique_ptr<Plan>> plans_;
+  std::map<std::pair<std::array<bool, 4>, Wanted>, std::unique_ptr<Plan>> plans_;
 };
 
 // The axis order and size of a call's contiguous (steps, rows, width) or (rows, steps, width)

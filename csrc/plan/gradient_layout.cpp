@@ -40,11 +40,17 @@ std::vector<int> differentiated_matrices(const std::vector<Program>& passes) {
 }  // namespace
 
 GradientLayout lay_out_gradients(const Catalogue& catalogue, const std::vector<Program>& passes,
-                                 Index lanes) {
-  GradientLayout layout{parameter_starts(catalogue), vector_starts(catalogue, lanes)};
+                                 const Wanted& wanted, Index lanes) {
+  GradientLayout layout{{0}, vector_starts(catalogue, lanes)};
+  const std::vector<Index> starts = parameter_starts(catalogue);
+  for (std::size_t index = 0; index < catalogue.parameters.size(); ++index) {
+    const Index size = wanted.parameter(index) ? starts[index + 1] - starts[index] : 0;
+    layout.parameter_starts.push_back(layout.parameter_starts.back() + size);
+  }
   layout.staging_size = layout.vector_starts.back();
   for (std::size_t vector = 0; vector < catalogue.vectors.size(); ++vector) {
     for (const Slice& slice : catalogue.vectors[vector]) {
+      if (!wanted.parameter(slice.parameter)) continue;
       layout.staged.push_back({slice, layout.vector_starts[vector]});
     }
   }

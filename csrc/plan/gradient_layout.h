@@ -7,6 +7,7 @@
 #pragma once
 
 #include "plan/program.h"
+#include "plan/wanted.h"
 
 namespace rnnfast {
 
@@ -22,15 +23,15 @@ struct GradientLayout {
     Index start;
   };
 
-  std::vector<Index> parameter_starts;
-  std::vector<Index> vector_starts;   // in the staging area, which they begin
-  std::vector<Destination> matrices;  // indexed as in the catalogue
+  std::vector<Index> parameter_starts;  // an unwanted gradient takes no room
+  std::vector<Index> vector_starts;     // in the staging area, which they begin
+  std::vector<Destination> matrices;    // indexed as in the catalogue
   std::vector<StagedSlice> staged;
   std::vector<Range> cleared;  // the parameters that are not written directly
   Index staging_size = 0;
 };
 
 GradientLayout lay_out_gradients(const Catalogue& catalogue, const std::vector<Program>& passes,
-                                 Index lanes);
+                                 const Wanted& wanted, Index lanes);
 
 }  // namespace rnnfast

@@ -194,9 +194,14 @@ Program write_program(const Dataflow& flow, const Order& order, const Storage& s
 
 }  // namespace
 
-Program lower(Graph graph, const std::vector<Index>& vector_starts, Index lanes, bool record) {
+Program lower(Graph graph, const std::vector<Index>& vector_starts, Index lanes,
+              const GradientFilter* filter) {
   Dataflow flow = hoist(std::move(graph));
-  if (record) differentiate(flow);
+  const bool record = filter != nullptr;
+  if (record) {
+    differentiate(flow);
+    filter->prune(flow);
+  }
   remove_gradient_markers(flow);
   give_results_buffers(flow);
   drop_dead_nodes(flow);
@@ -206,6 +211,7 @@ Program lower(Graph graph, const std::vector<Index>& vector_starts, Index lanes,
 
   const Order order = order_nodes(flow);
   Program program = write_program(flow, order, Storage(flow, order, vector_starts, lanes));
+  program.records = record;
   measure_work(flow, program);
   return program;
 }

@@ -3,10 +3,13 @@
 #pragma once
 
 #include "plan/program.h"
+#include "plan/wanted.h"
 
 namespace rnnfast {
 
-// `lanes` is the number of elements in a cache line. With `record`, the program includes BPTT.
-Program lower(Graph graph, const std::vector<Index>& vector_starts, Index lanes, bool record);
+// `lanes` is the number of elements in a cache line. With a filter, the program includes the
+// part of BPTT that the filter keeps.
+Program lower(Graph graph, const std::vector<Index>& vector_starts, Index lanes,
+              const GradientFilter* filter);
 
 }  // namespace rnnfast

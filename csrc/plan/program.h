@@ -178,7 +178,7 @@ struct Program {
     std::vector<Transfer> states;
   } forward;
 
-  // The backward program is empty unless the call records.
+  bool records = false;  // if not, the backward program is empty and is not run
   struct {
     std::vector<Transfer> outputs;
     Phases masks;  // masks are drawn again instead of being saved

@@ -38,15 +38,19 @@ class StackPlanner {
     return plan_;
   }
 
-  Plan run(Index lanes) {
+  Plan run(Index lanes, const Wanted& wanted) {
     const Precision precision = declare(lanes).catalogue.precision;
     const std::vector<Index> starts = vector_starts(plan_.catalogue, lanes);
+    plan_.wanted = wanted;
+    GradientFilter filter(plan_.catalogue, wanted, kInputArray);
     for (Graph& graph : graphs_) {
-      plan_.passes.push_back(lower(std::move(graph), starts, lanes, mode_.record));
+      const bool record = mode_.record && filter.admit(graph);
+      plan_.passes.push_back(lower(std::move(graph), starts, lanes, record ? &filter : nullptr));
       narrow_products(plan_.passes.back(), precision, lanes);
     }
     mark_added_gradients();
-    if (mode_.record) plan_.gradients = lay_out_gradients(plan_.catalogue, plan_.passes, lanes);
+    if (mode_.record)
+      plan_.gradients = lay_out_gradients(plan_.catalogue, plan_.passes, wanted, lanes);
     return std::move(plan_);
   }
 
@@ -182,8 +186,9 @@ Plan outline_stack(const DeclareStep& step, const Spec& spec, Index lanes) {
   return StackPlanner(step, spec, {}).declare(lanes);
 }
 
-Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes) {
-  return StackPlanner(step, spec, mode).run(lanes);
+Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes,
+                const Wanted& wanted) {
+  return StackPlanner(step, spec, mode).run(lanes, wanted);
 }
 
 std::vector<Graph> declare_stack(const DeclareStep& step, const Spec& spec, Mode mode,

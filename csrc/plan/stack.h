@@ -31,12 +31,14 @@ struct Plan {
   std::vector<Index> pipeline_starts{0};
   std::array<Index, kSequenceArrays> widths{};  // 0 for an array that is not used
   std::vector<StateShape> states;
+  Wanted wanted;
   GradientLayout gradients;  // empty unless the plan records
 };
 
 // `lanes` is the number of elements in a cache line. Throws std::invalid_argument for a spec that
 // cannot be built.
-Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes);
+Plan plan_stack(const DeclareStep& step, const Spec& spec, Mode mode, Index lanes,
+                const Wanted& wanted = {});
 
 // Returns a plan with its catalogue, widths and states, but no passes. Unlike `plan_stack`, this is
 // quick at any width, so the sizes that a file claims can be checked against its tensors first.

@@ -22,9 +22,16 @@ constexpr int partner_lane(int lane) {
   return lane ^ kDistance;
 }
 
-template <int kLanes, int kHalf>
+// A segment is 16 bytes of a vector. These two shuffles are one instruction on every target. The
+// first interleaves within each segment, and the second takes the even or the odd segments.
+template <int kLanes, int kSegment, int kHalf>
 constexpr int interleaved_lane(int lane) {
-  return lane % 2 * kLanes + kHalf * kLanes / 2 + lane / 2;
+  return lane % 2 * kLanes + lane / kSegment * kSegment + (kHalf * kSegment + lane % kSegment) / 2;
+}
+
+template <int kSegment, int kParity>
+constexpr int alternate_segment_lane(int lane) {
+  return (lane / kSegment * 2 + kParity) * kSegment + lane % kSegment;
 }
 
 template <class T, int kDistance = Vec<T>::kLanes / 2, class Combine>
@@ -41,17 +48,29 @@ RNNFAST_INLINE T sum_of_lanes(Vec<T> x) {
   return reduce(x, [](Vec<T> a, Vec<T> b) { return a + b; });
 }
 
-// Interleaving the top half of the rows with the bottom half, log2(lanes) times, transposes them.
+// Transposes each square of segments' size in place, and then the arrangement of those squares.
 template <class T>
 RNNFAST_INLINE void transpose(std::array<Vec<T>, Vec<T>::kLanes>& rows) {
   constexpr int kLanes = Vec<T>::kLanes;
-  unroll<__builtin_ctz(kLanes)>([&](auto /*round*/) __attribute__((always_inline)) {
+  constexpr int kSegment = 16 / sizeof(T);
+  unroll<__builtin_ctz(kSegment)>([&](auto /*round*/) __attribute__((always_inline)) {
     const auto before = rows;
-    unroll<kLanes / 2>([&](auto row) __attribute__((always_inline)) {
-      const Vec<T> top = before[row];
-      const Vec<T> bottom = before[row + kLanes / 2];
-      rows[2 * row] = shuffle<interleaved_lane<kLanes, 0>>(top, bottom);
-      rows[2 * row + 1] = shuffle<interleaved_lane<kLanes, 1>>(top, bottom);
+    unroll<kLanes / 2>([&](auto pair) __attribute__((always_inline)) {
+      constexpr int kTop = pair / (kSegment / 2) * kSegment + pair % (kSegment / 2);
+      const Vec<T> top = before[kTop];
+      const Vec<T> bottom = before[kTop + kSegment / 2];
+      rows[2 * pair] = shuffle<interleaved_lane<kLanes, kSegment, 0>>(top, bottom);
+      rows[2 * pair + 1] = shuffle<interleaved_lane<kLanes, kSegment, 1>>(top, bottom);
+    });
+  });
+  unroll<__builtin_ctz(kLanes / kSegment)>([&](auto /*round*/) __attribute__((always_inline)) {
+    const auto before = rows;
+    unroll<kLanes / 2>([&](auto pair) __attribute__((always_inline)) {
+      constexpr int kTop = pair / kSegment * 2 * kSegment + pair % kSegment;
+      const Vec<T> top = before[kTop];
+      const Vec<T> bottom = before[(kTop + kSegment) % kLanes];
+      rows[pair] = shuffle<alternate_segment_lane<kSegment, 0>>(top, bottom);
+      rows[pair + kLanes / 2] = shuffle<alternate_segment_lane<kSegment, 1>>(top, bottom);
     });
   });
 }

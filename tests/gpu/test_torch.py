@@ -38,6 +38,24 @@ def test_training(to_gpu, cell, options):
     assert_close(found, losses_and_weights(module, x, lengths=[3, 2]), 1e-4)
 
 
+def test_a_ready_made_cell_with_a_frozen_weight(to_gpu):
+    module, x = rf.torch.LRU(5, 4, 2, seed=0), torch.tensor(normal(3, 2, 5))
+    modules = to_gpu(copy.deepcopy(module)), module
+    for one in modules:
+        one.b_real_l0.requires_grad_(False)
+    assert_close(losses_and_weights(modules[0], to_gpu(x)), losses_and_weights(module, x), 1e-4)
+
+
+def test_a_frozen_first_layer(to_gpu):
+    module, x, found = rf.torch.LSTM(5, 7, 2, seed=0), torch.tensor(normal(3, 2, 5)), []
+    for one, given in (to_gpu(copy.deepcopy(module)), to_gpu(x)), (module, x):
+        for weight in one.all_weights[0]:
+            weight.requires_grad_(False)
+        one(given, lengths=[3, 1])[0].square().sum().backward()
+        found.append(on_host(weight.grad for weight in one.all_weights[1]))
+    assert_close(*found, 1e-4)
+
+
 def test_one_sequence_with_checkpoints(to_gpu):
     module, x = rf.torch.LSTM(5, 7), torch.tensor(normal(5, 5))
     found = losses_and_weights(to_gpu(copy.deepcopy(module)), to_gpu(x), checkpoint_every=2)
@@ -83,8 +101,6 @@ def test_mistakes(to_gpu):
         module(to_gpu(x), torch.ones(1, 1, 7))
     with pytest.raises(ValueError, match="input is on cuda:0, but the weights are on cpu"):
         rf.torch.GRU(5, 7)(to_gpu(x))
-    with pytest.raises(ValueError, match="only float32"):
-        to_gpu(rf.torch.GRU(5, 7).double())(to_gpu(x.double()))
     module.bias_hh_l0 = torch.nn.Parameter(torch.ones(21))
     with pytest.raises(ValueError, match="bias_hh_l0 is on cpu, but others are on cuda:0"):
         module(to_gpu(x))

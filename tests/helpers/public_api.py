@@ -17,14 +17,16 @@ def _classes_of_results():
     from rnnfast.layers._scan import Scan
     from rnnfast.layers._stream import Stream
     from rnnfast.speech._transcriber import Transcriber
+    from rnnfast.torch._scan import Scan as ScanModule
 
-    return {kind.__name__: kind for kind in (Gradients, Scan, Stream, Transcriber)}
+    found = {kind.__name__: kind for kind in (Gradients, Scan, Stream, Transcriber)}
+    return found | {"ScanModule": ScanModule}
 
 
 def importable():
     """Every public class and function, by its path."""
     found = {}
-    for package in map(importlib.import_module, PACKAGES):
+    for package in map(importlib.import_module, [*PACKAGES, "rnnfast.torch.sb3"]):
         for name in dir(package):
             value = getattr(package, name)
             if not name.startswith("_") and not inspect.ismodule(value):

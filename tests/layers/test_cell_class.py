@@ -83,7 +83,6 @@ def subclass(**members):
         (lambda: rf.cells.MinGRU(3, 4, recurrent_dropout=0.1), "no matrix multiplies"),
         (lambda: rf.cells.IndRNN(3, 4, weight_dropout=0.1), "no matrix multiplies"),
         (lambda: subclass(start_state=lambda *_: np.inf)(3, 4, zoneout=0.1), "must start finite"),
-        (lambda: rf.torch.from_native(OwnGRU(3, 4)), "only the six built-in"),
     ],
 )
 def test_mistakes(make, message):

@@ -1,6 +1,7 @@
 """Existing models and scripts, before and after `convert`."""
 
 import copy
+import pickle
 import sys
 
 import pytest
@@ -56,31 +57,6 @@ def test_training_follows_the_same_loss_curve(cell):
         assert type(model.rnn) is getattr(rf.torch, cell)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("allow_rnn", [False, True])
-def test_a_compiled_model_trains_as_torchs_does(allow_rnn):
-    graphs = []
-    torch.compiler.reset()
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
-    compiled = torch.compile(rf.torch.convert(Tagger("LSTM")), backend=backend)
-    with torch._dynamo.config.patch(allow_rnn=allow_rnn):
-        assert_close(loss_curve(compiled, 5), loss_curve(Tagger("LSTM"), 5))
-    if allow_rnn:
-        assert len(graphs) == 2  # before the layer and after it
-
-
-def test_a_compiled_layer_sees_changes_through_data():
-    module = rf.torch.RHN(5, 7, seed=0)
-    compiled = torch.compile(module, backend="aot_eager")
-    compiled(X)
-    module.weight_ih_l0.data.mul_(2)
-    assert_close(compiled(X)[0], torch.tensor(rf.reference.forward(module.to_native(), X)[0]))
-
-
 def test_distributed_data_parallel_averages_over_its_processes(tmp_path):
     printed = run_python(
         f"""
@@ -127,9 +103,11 @@ def test_layers_keep_their_identity_parameters_hooks_and_mode():
     model = nn.ModuleDict({"a": shared, "b": nn.Sequential(shared), "cell": nn.GRUCell(5, 5)})
     shared.register_forward_hook(lambda _module, _inputs, outputs: outputs[0] + 1)
     expected, parameters = shared(X.double()), list(model.parameters())
-    assert rf.torch.convert(rf.torch.convert(model)) is model
+    assert rf.torch.convert(model) is model
+    with pytest.warns(UserWarning, match="changed nothing: .* converted already"):
+        rf.torch.convert(model)
     assert model.a is model.b[0] is shared and type(shared) is rf.torch.RNN
-    assert type(model.cell) is nn.GRUCell
+    assert type(model.cell) is rf.torch.GRUCell
     assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
     assert_close(shared(X.double()), expected)
     assert_close(copy.deepcopy(shared)(X.double()), expected)
@@ -178,14 +156,9 @@ def test_reset_parameters_reaches_what_replaced_weights_come_from(replacement):
 
 
 def test_bidirectional_may_be_an_integer_as_in_torch():
-    for module in rf.torch.GRU(5, 7, bidirectional=1), nn.GRU(5, 7, bidirectional=1):
-        assert rf.torch.convert(module)(X)[0].shape == (6, 4, 14)
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_scripted_layer_is_left_with_a_warning():
-    with pytest.warns(UserWarning, match=r"model\.0 is left as it is: it is TorchScript"):
-        rf.torch.convert(nn.Sequential(torch.jit.script(nn.GRU(5, 7))))
+    converted = rf.torch.convert(nn.GRU(5, 7, bidirectional=1))
+    for module in rf.torch.GRU(5, 7, bidirectional=1), converted:
+        assert module(X)[0].shape == (6, 4, 14)
 
 
 def test_a_converted_parametrization_can_be_copied_and_removed():
@@ -198,18 +171,113 @@ def test_a_converted_parametrization_can_be_copied_and_removed():
     assert_close(module(X), expected)
 
 
-def test_a_subclass_is_left_with_a_warning():
-    class Own(nn.LSTM):
-        pass
+class Normed(nn.LSTM):
+    """Its attributes have the names of rnnfast's options, and of private ones."""
 
-    model = nn.Sequential(Own(5, 7))
-    with pytest.warns(UserWarning, match=r"model\.0 is left as it is"):
+    def __init__(self):
+        super().__init__(5, 7)
+        self.layer_norm, self.zoneout, self._weights = nn.LayerNorm(7), 0.25, "mine"
+
+    def forward(self, x, hx=None):
+        return self.layer_norm(super().forward(x, hx)[0]) * self.zoneout
+
+
+class Doubled(nn.GRUCell):
+    def forward(self, x, h=None):
+        return 2 * super().forward(x, h)
+
+
+def runs_on_the_engine(module, x):
+    with torch.profiler.profile() as profile, torch.no_grad():
+        module(x)
+    return not any(event.name.startswith(("aten::lstm", "aten::gru")) for event in profile.events())
+
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
+@pytest.mark.parametrize(("make", "x"), [(Normed, X), (lambda: Doubled(5, 7), X[0])])
+def test_a_subclass_keeps_its_methods_and_attributes(make, x):
+    module, kind = make(), type(make())
+    expected, names = module(x), set(vars(module))
+    assert not runs_on_the_engine(module, x)
+    rf.torch.convert(module)
+    for twin in module, copy.deepcopy(module), pickle.loads(pickle.dumps(module)):
+        assert isinstance(twin, kind) and runs_on_the_engine(twin, x)
+        assert_close(twin(x), expected)
+    assert type(rf.torch.revert(module)) is kind and set(vars(module)) == names
+    assert torch.equal(module(x), expected)
+
+
+def test_a_users_attribute_is_never_taken_for_an_option():
+    module, plain = rf.torch.convert(Normed()), nn.GRU(5, 7)
+    expected = 2 * module(X), plain(X)
+    module.zoneout = plain.zoneout = 0.5
+    rf.torch.convert(plain).skip = nn.Linear(2, 2)
+    assert_close((module(X), plain(X)), expected)
+    assert isinstance(plain.skip, nn.Linear) and plain.zoneout == 0.5
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"])
+@pytest.mark.parametrize("origin", ["converted", "made", "parametrized"])
+def test_revert_leaves_no_trace(kind, origin):
+    original = getattr(nn, kind)(5, 7)
+    module = getattr(rf.torch, kind)(5, 7) if origin == "made" else copy.deepcopy(original)
+    module.load_state_dict(original.state_dict())
+    name = next(iter(module.state_dict()))
+    if origin == "parametrized":
+        parametrize.register_parametrization(module, name, nn.Identity())
+    x = X[0] if kind.endswith("Cell") else X
+    with torch.no_grad():
+        (module if origin == "made" else rf.torch.convert(module))(x)
+    assert_close(rf.torch.revert(module)(x), original(x), rtol=0, atol=0)
+    if origin == "parametrized":
+        parametrize.remove_parametrizations(module, name)
+    assert type(module) is type(original) and vars(module).keys() == vars(original).keys()
+    assert b"rnnfast" not in pickle.dumps(module)
+
+
+def test_revert_leaves_what_torch_lacks():
+    model = nn.Sequential(rf.torch.RHN(5, 7), rf.torch.GRU(5, 7, zoneout=0.1), rf.torch.GRU(5, 7))
+    with pytest.warns(UserWarning) as caught:
+        rf.torch.revert(model)
+    assert [str(one.message) for one in caught] == [
+        "model.0 is left as it is: torch has no such layer",
+        "model.1 is left as it is: torch's layer lacks its zoneout",
+    ]
+    assert [type(one) for one in model] == [rf.torch.RHN, rf.torch.GRU, nn.GRU]
+
+
+class Rewritten(nn.GRU):
+    def forward(self, x):
+        return x @ self.weight_ih_l0.T
+
+
+def with_attribute(name, value):
+    module = nn.GRU(5, 7)
+    setattr(module, name, value)
+    return module
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: torch.jit.script(nn.GRU(5, 7)), "it is TorchScript"),
+        (lambda: nn.GRU(5, 7).half(), "no kernels for torch.float16 on cpu"),
+        (lambda: Rewritten(5, 7), "never calls super"),
+        (lambda: nn.RNNCellBase(5, 7, True, 2), "give its step to rnnfast.torch.scan"),
+        (lambda: with_attribute("forward", print), "replaced on the object"),
+        (lambda: with_attribute("freeze", nn.Identity()), "has its own freeze"),
+    ],
+)
+def test_convert_says_what_it_changed_and_what_it_left(make, reason, capsys):
+    model = nn.Sequential(make(), nn.LSTMCell(5, 7))
+    kind = type(model[0])
+    with pytest.warns(UserWarning, match=rf"model\.0 is left as it is: .*{reason}"):
         rf.torch.convert(model)
-    assert type(model[0]) is Own
+    assert type(model[0]) is kind
+    assert capsys.readouterr() == ("", "rnnfast: converted model.1 (LSTMCell)\n")
 
 
-def test_an_error_names_the_layer_and_converts_none():
-    model = nn.Sequential(nn.GRU(5, 7), nn.GRU(7, 7).half())
-    with pytest.raises(ValueError, match=r"model\.1\.weight_ih_l0 has dtype torch\.float16"):
-        rf.torch.convert(model)
-    assert type(model[0]) is nn.GRU
+def test_convert_warns_if_there_is_nothing_to_convert():
+    with pytest.warns(UserWarning, match="changed nothing: it has none"):
+        rf.torch.convert(nn.Linear(2, 2))

@@ -62,8 +62,9 @@ def test_one_seed_gives_torchs_weights_and_attributes(cell, args, options):
     assert list(ours.state_dict()) == list(theirs.state_dict())
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-15, atol=1e-15)
     assert_close(ours.all_weights, theirs.all_weights)
+    assert_close(ours._flat_weights, theirs._flat_weights)
     assert isinstance(ours, type(theirs))
-    for name in theirs.__constants__:
+    for name in *theirs.__constants__, "_all_weights", "_flat_weights_names":
         assert getattr(ours, name) == getattr(theirs, name), name
 
 
@@ -163,8 +164,8 @@ def test_options_can_be_set_unless_they_need_other_parameters():
     ours(x)
     for module in ours, theirs:
         module.dropout, module.batch_first = 0.0, True
-    with pytest.raises(ValueError, match="hidden_size=8 needs other parameters"):
-        ours.hidden_size = 8
+    with pytest.raises(ValueError, match="layer_norm=True needs other parameters"):
+        ours.layer_norm = True
     with pytest.raises(ValueError, match="dropout must be from 0 to 1"):
         ours.dropout = 2
     assert_close(ours(x), theirs(x))
@@ -191,3 +192,57 @@ def test_an_input_buffer_can_still_be_resized():
     x = torch.zeros(2, 3, 5)
     rf.torch.GRU(5, 7)(x)
     assert x.resize_(100).shape == (100,)
+
+
+def test_a_layer_can_be_resized_in_any_order():
+    ours, theirs = pair("LSTM", (5, 7), {})
+    x = torch.randn(6, 4, 3)
+    ours(torch.randn(1, 4, 5))
+    for module in ours, theirs:
+        module.input_size = 3
+        if module is ours:
+            with pytest.raises(ValueError, match=r"weight_ih_l0 has shape \(28, 5\)"):
+                ours(x)
+        for name, weight in list(module.named_parameters()):
+            rows = weight.detach()[:24]
+            setattr(
+                module,
+                name,
+                nn.Parameter(rows[:, : 3 if "ih" in name else 6] if rows.dim() == 2 else rows),
+            )
+        module.hidden_size = 6
+    assert_close(ours(x), theirs(x))
+
+
+def test_edits_to_the_flat_weights_count_as_in_torch():
+    x, outputs = torch.randn(6, 4, 5), []
+    for module in pair("GRU", (5, 7), {}):
+        module._flat_weights[1] = 2 * module.weight_hh_l0
+        edited = module(x)
+        module._flat_weights = [weight / 2 for weight in module.parameters()]
+        replaced = module(x)
+        module._init_flat_weights()
+        outputs.append((edited, replaced, module(x)))
+    assert_close(*outputs)
+
+
+def test_a_whole_model_loads_with_weights_only():
+    model = nn.ModuleList([rf.torch.convert(nn.LSTM(5, 7)), rf.torch.scan(rf.torch.GRUCell(5, 7))])
+    x = torch.randn(6, 4, 5)
+    expected = [one(x) for one in model]
+    torch.save(model, file := io.BytesIO())
+    file.seek(0)
+    with torch.serialization.safe_globals([nn.ModuleList, rf.torch.LSTM, rf.torch.GRUCell]):
+        assert_close([one(x) for one in torch.load(file)], expected, rtol=0, atol=0)
+
+
+def test_a_replica_runs_on_the_weights_that_it_is_given():
+    ours, theirs = pair("GRU", (5, 7), {})
+    x = torch.randn(6, 4, 5)
+    expected = theirs(x)
+    assert_close(nn.DataParallel(ours)(x), expected)
+    replica = ours.freeze()._replicate_for_data_parallel()
+    for name, weight in ours.named_parameters():
+        setattr(replica, name, 0 * weight)
+    assert not replica(x)[0].any()
+    assert_close(ours(x), expected)

@@ -7,7 +7,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch.autograd import forward_ad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -148,16 +147,35 @@ def test_only_what_asks_for_a_gradient_gets_one(module, x):
     assert module.weight_ih_l0.grad is None
 
 
-def test_a_gradient_penalty_is_refused(module, x):
-    y, _ = module(x)
-    (dx,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    assert_close(dx, torch.autograd.grad(module(x)[0].sum(), x)[0])
-    loss = y.sum() + dx.square().sum()
-    with pytest.raises(RuntimeError, match="does not support double backward"):
-        torch.autograd.grad(loss, module.weight_hh_l0)
+@pytest.mark.parametrize("cell", every_cell)
+@pytest.mark.parametrize("every", [None, 2])
+def test_a_subset_of_the_gradients_has_the_same_bits(cell, every):
+    layer = make_elaborate(cell, 3, 5, bidirectional=True, **ALL_MASKS)
+    module, rng = rf.torch.from_native(layer), np.random.default_rng(0)
+    x, state = tensors((support.normal(4, 2, 3), support.random_like(layer.initial_state(2), rng)))
+    sources = [x, *leaves(state), *module.parameters()]
+
+    def gradients(wanted):
+        for source, is_wanted in zip(sources, wanted, strict=True):
+            source.requires_grad_(bool(is_wanted)).grad = None
+        torch.manual_seed(0)
+        results = module(x, state, [4, 3], checkpoint_every=every)
+        sum(part.square().sum() for part in leaves(results)).backward()
+        return [source.grad for source in sources]
+
+    expected = gradients([True] * len(sources))
+    alone = np.eye(len(sources), dtype=bool)
+    for wanted in *alone[:: len(alone) // 6], alone[-1], *(rng.random((3, len(sources))) < 0.5):
+        kept = [one if is_wanted else None for one, is_wanted in zip(expected, wanted, strict=True)]
+        assert_close(gradients(wanted), kept, rtol=0, atol=0)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_forward_mode_raises_rather_than_lose_the_tangent(module, x):
-    with forward_ad.dual_level(), torch.no_grad(), pytest.raises(NotImplementedError, match="jvp"):
-        module(forward_ad.make_dual(x.detach(), torch.ones_like(x)))
+def test_the_engine_computes_no_unwanted_gradient():
+    layer = rf.GRU(3, 4, 2, seed=0)
+    wanted = [False, False, *(name == "weight_hh_l1" for name in layer.state_dict())]
+    y, _, _, tape = layer._version.bound.forward(
+        support.normal(5, 2, 3), None, None, None, False, True, None, 0, wanted
+    )
+    dx, _, dparams = tape.backward(y, None, None)
+    assert dx is None and [one is not None for one in dparams] == wanted[2:]
+    assert dparams[5].any()

@@ -45,8 +45,6 @@ def replace_bias(value):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda module: module.to("meta"), "weight_ih_l0 is on the device 'meta'"),
-        (lambda module: module.freeze().half(), "weight_ih_l0 has dtype torch.float16"),
         (replace_bias(torch.ones(21).double()), "bias_hh_l0 has dtype torch.float64"),
         (replace_bias(torch.ones(3, 7)), r"bias_hh_l0 has shape \(3, 7\)"),
     ],
@@ -75,15 +73,11 @@ def test_a_bad_module(make, error, message):
         make()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_tracing_is_refused():
-    with pytest.raises(RuntimeError, match="cannot be traced"):
-        torch.jit.trace(rf.torch.GRU(5, 7), X)
-
-
-def test_function_transforms_are_refused():
-    with pytest.raises(RuntimeError, match=r"torch\.func's transforms"):
-        torch.vmap(rf.torch.GRU(5, 7))(X)
+def test_a_tensor_whose_memory_is_gone_is_refused():
+    x = X.clone()
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="memory of their own"):
+        rf.torch.GRU(5, 7)(x)
 
 
 def test_without_torch_the_error_names_the_extra():

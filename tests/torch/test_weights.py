@@ -5,10 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
 import rnnfast as rf
+import support
 from support import assert_same_bits, every_cell, make_elaborate, normal
 
 X = torch.tensor(normal(4, 3, 5))
@@ -44,13 +47,55 @@ def module():
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("gradients", [False, True])
-def test_the_next_call_sees_any_change(module, change, gradients):
-    before = module(X)
-    CHANGES[change](module)
+@pytest.mark.parametrize("x", [X, X[:1]], ids=["sequence", "step"])
+def test_the_next_call_sees_any_change(module, change, gradients, x):
     with torch.set_grad_enabled(gradients):
-        after = module(X)
-    assert not torch.allclose(after[0], before[0])
-    assert_close(after, as_torch_computes(module))
+        before = module(x, (torch.ones(2, 3, 7),) * 2)
+    CHANGES[change](module)
+    for _ in range(2):
+        with torch.set_grad_enabled(gradients):
+            after = module(x, (torch.ones(2, 3, 7),) * 2)
+        oracle = nn.LSTM(5, 7, 2)
+        oracle.load_state_dict(module.state_dict())
+        assert not torch.allclose(after[0], before[0])
+        assert_close(after, oracle(x, (torch.ones(2, 3, 7),) * 2))
+        module.weight_hh_l1.data.mul_(0.5)
+
+
+@pytest.mark.parametrize("cell", every_cell)
+@settings(max_examples=10)
+@given(data=st.data())
+def test_a_step_in_place_has_the_bits_of_the_native_layer(cell, target, data):
+    dtype = data.draw(st.sampled_from(["float32", "float64"]))
+    case = data.draw(support.cases(cell, dtype, widest=70, longest=2, most_rows=20))
+    call, module = case.arguments(), rf.torch.from_native(case.layer).eval()
+    del call["training"], call["rng"]
+    x, state = support.map_tree(torch.tensor, (call["x"], call["state"]))
+    with torch.no_grad():
+        found = module(x, state, call["lengths"], call["resets"], return_cells=case.cells)
+    assert module._mirror._snapshot is None
+    assert_same_bits(support.map_tree(torch.Tensor.numpy, found), case.layer(**call))
+
+
+def test_a_deep_product_and_transposed_weights_are_read_in_place():
+    def step(p, x, h):
+        return (h := np.tanh(x @ p["w"] + h @ (p["u"] * 2).T)), h
+
+    layer = rf.scan(step, {"w": normal(1100, 37) / 30, "u": normal(37, 37) / 9}, 1100, 37)
+    module, x = rf.torch.from_native(layer), normal(2, 9, 1100)
+    for _ in range(2):
+        with torch.no_grad():
+            assert np.array_equal(module(torch.tensor(x))[0], layer(x)[0])
+            module.u.mul_(0.5)
+        layer = module.to_native()
+
+
+def test_a_frozen_module_refuses_to_train_on_stale_weights(module):
+    step_optimiser(module.freeze())
+    with pytest.raises(RuntimeError, match=r"weight_ih_l0 has changed .* call unfreeze\(\)"):
+        step_optimiser(module)
+    step_optimiser(module.unfreeze())
+    assert_close(module(X), as_torch_computes(module))
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -72,7 +117,7 @@ def test_a_frozen_module_follows_freeze_loading_and_casts(module):
 
 def test_calls_on_unchanged_weights_share_one_packed_copy(module):
     module.bias_ih_l0.data[0] = torch.nan
-    layers = [module._mirror.layer(module._weights()) for _ in range(2)]
+    layers = [module._mirror.layer(module._flat_weights) for _ in range(2)]
     assert layers[0] is layers[1]
 
 

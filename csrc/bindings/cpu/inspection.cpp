@@ -1,4 +1,5 @@
-// Shows Python a stack's graphs, for ONNX export, and its programs, for `explain`.
+// Shows Python a stack's graphs, for ONNX and for PyTorch's operators, and its programs, for
+// `explain`.
 #include "bindings/cpu/stack.h"
 
 namespace rnnfast {
@@ -37,9 +38,11 @@ py::tuple to_python(const Node& node, const Catalogue& catalogue) {
     return py::make_tuple("pointwise", pointwise.target, info(pointwise.opcode).name,
                           pointwise.operands);
   };
-  // Inference has no masks but those of resets.
-  const auto of_mask = [](const MaskNode& mask) -> py::tuple {
-    return py::make_tuple("not_reset", mask.target);
+  const auto of_mask = [](const MaskNode& masked) -> py::tuple {
+    const auto& [kind, rate, kept, stream, first_unit] = masked.mask;
+    if (kind == Mask::Kind::kResets) return py::make_tuple("not_reset", masked.target);
+    return py::make_tuple("mask", masked.target, kind == Mask::Kind::kPerStep, rate, kept, stream,
+                          first_unit);
   };
   return std::visit(Match{of_sum, of_gather, of_norm, of_pointwise, of_mask}, node);
 }
@@ -110,9 +113,10 @@ py::list to_python(const Phases& phases, const Catalogue& catalogue) {
 
 }  // namespace
 
-py::list inference_graphs(const Stack& stack, bool resets, bool cells) {
+py::list declared_graphs(const Stack& stack, bool resets, bool cells, bool training) {
   py::list graphs;
-  for (const Graph& graph : stack.graphs({.resets = resets, .cells = cells})) {
+  for (const Graph& graph :
+       stack.graphs({.training = training, .resets = resets, .cells = cells})) {
     graphs.append(to_python(graph, stack.outline().catalogue));
   }
   return graphs;

@@ -4,6 +4,9 @@
 namespace rnnfast {
 namespace {
 
+// With more rows than this in all its steps, a call on borrowed weights is faster if it packs them.
+constexpr Index kMaxRowsInPlace = 32;
+
 // Returns new state arrays for the driver to update in place, and appends their addresses to
 // `data`. They start as copies of `given`, or as zeros if that is None.
 template <class T>
@@ -39,20 +42,19 @@ struct Recording {
 
 template <class T>
 std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stack,
-                                              const py::list& arrays) {
+                                              const py::list& arrays, bool is_borrowed) {
   const Catalogue& catalogue = stack->plan({}).catalogue;
   if (arrays.size() != catalogue.parameters.size()) {
     throw py::value_error("the stack needs one array for each of its parameters");
   }
   auto bound = std::make_shared<BoundWeights<T>>();
   bound->stack = stack;
-  std::vector<const T*> data;
+  bound->is_borrowed = is_borrowed;
   for (const auto& [name, shape] : catalogue.parameters) {
-    bound->parameters.push_back(
-        as_array<T>(arrays[data.size()], name.c_str(), Shape(shape.begin(), shape.end())));
-    data.push_back(bound->parameters.back().data());
+    bound->parameters.push_back(as_array<T>(arrays[bound->parameters.size()], name.c_str(),
+                                            Shape(shape.begin(), shape.end())));
   }
-  bound->weights.emplace(catalogue, std::move(data));
+  bound->weights.emplace(catalogue, bound->addresses());
   return bound;
 }
 
@@ -60,9 +62,11 @@ std::shared_ptr<BoundWeights<T>> bind_weights(const std::shared_ptr<Stack>& stac
 template <class T>
 py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::array& x,
                       const py::object& states, const py::object& lengths, const py::object& resets,
-                      bool cells, bool record, std::optional<std::uint64_t> seed,
-                      Index first_step) {
-  const Plan& plan = bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells});
+                      bool cells, bool record, std::optional<std::uint64_t> seed, Index first_step,
+                      const py::object& wanted) {
+  if (record && bound->is_borrowed) throw py::value_error("borrowed weights have no gradients");
+  const Plan& plan =
+      bound->stack->plan({record, seed.has_value(), !resets.is_none(), cells}, wanted);
   Recording<T> recording{
       bound, &plan, Call(*bound->stack, shape_of(x), lengths, resets, seed.value_or(0), first_step),
       record ? std::make_unique<Tape<T>>() : nullptr};
@@ -82,15 +86,24 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
   const py::object y = result(kOutputArray);
   const py::object all_cells = result(kCellsArray);
 
+  std::optional<Weights<T>> fresh;
+  if (bound->is_borrowed) {
+    const bool in_place =
+        plan.catalogue.precision == Precision::kFull && call.steps * call.rows <= kMaxRowsInPlace;
+    fresh.emplace(plan.catalogue, bound->addresses(),
+                  in_place ? Access::kInPlace : Access::kPacked);
+  }
   without_gil([&] {
     Workspace<T> workspace;
-    forward(plan, *bound->weights, call.batch, arrays, workspace, recording.tape.get());
+    forward(plan, fresh ? *fresh : *bound->weights, call.batch, arrays, workspace,
+            recording.tape.get());
   });
   return py::make_tuple(y, all_cells, final_states,
                         record ? py::cast(std::move(recording)) : py::none());
 }
 
-// Returns the gradients of (x, the states, the parameters).
+// Returns the gradients of (x, the states, the parameters). Those of x and of a parameter are None
+// if they were not wanted, and the states' then mean nothing.
 template <class T>
 py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
                        const py::object& d_cells, const py::object& d_states) {
@@ -104,18 +117,25 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
   std::vector<T*> state_data;
   const py::list d_initial = working_states(plan, call.rows, d_states, "dstate", state_data);
   arrays.states = state_data;
-  Array<T> d_x = new_array<T>(call.shape(plan.widths[kInputArray]));
-  arrays.sequences[kInputArray] = call.view(d_x.mutable_data(), plan.widths[kInputArray]);
+  py::object d_x = py::none();
+  if (plan.wanted.input) {
+    Array<T> created = new_array<T>(call.shape(plan.widths[kInputArray]));
+    arrays.sequences[kInputArray] = call.view(created.mutable_data(), plan.widths[kInputArray]);
+    d_x = created;
+  }
 
   Memory<T> gradients = without_gil([&] {
     return backward(plan, *recording.bound->weights, call.batch, arrays, *recording.tape);
   });
   const T* const data = gradients.get();
   const py::capsule owner = owner_of(std::move(gradients));
-  const std::vector<Index> starts = parameter_starts(plan.catalogue);
   py::list d_parameters;
   for (const Parameter& parameter : plan.catalogue.parameters) {
-    d_parameters.append(Array<T>(parameter.shape, data + starts[d_parameters.size()], owner));
+    const std::size_t index = d_parameters.size();
+    const T* const start = data + plan.gradients.parameter_starts[index];
+    d_parameters.append(plan.wanted.parameter(index)
+                            ? py::object(Array<T>(parameter.shape, start, owner))
+                            : py::none());
   }
   return py::make_tuple(d_x, d_initial, d_parameters);
 }
@@ -125,7 +145,7 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
   sealed_class<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, "Weights" + bits)
       .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
-           py::arg("seed"), py::arg("first_step") = 0);
+           py::arg("seed"), py::arg("first_step") = 0, py::arg("wanted") = py::none());
   sealed_class<Recording<T>>(module, "Recording" + bits)
       .def("backward", run_backward<T>, py::pos_only())
       .def(
@@ -133,9 +153,11 @@ void bind_sweeps(py::module_& module, const std::string& bits) {
           py::pos_only());
 }
 
+template <bool kIsBorrowed>
 py::object bind_any_weights(const std::shared_ptr<Stack>& stack, const py::list& arrays) {
-  return stack->element_bytes == sizeof(float) ? py::cast(bind_weights<float>(stack, arrays))
-                                               : py::cast(bind_weights<double>(stack, arrays));
+  return stack->element_bytes == sizeof(float)
+             ? py::cast(bind_weights<float>(stack, arrays, kIsBorrowed))
+             : py::cast(bind_weights<double>(stack, arrays, kIsBorrowed));
 }
 
 py::dict parameter_shapes(const Stack& stack) {
@@ -164,10 +186,11 @@ void bind_stack(py::module_& module) {
       .def(
           "output_width", [](const Stack& self) { return self.outline().widths[kOutputArray]; },
           py::pos_only())
-      .def("graphs", inference_graphs, py::pos_only())
+      .def("graphs", declared_graphs, py::pos_only())
       .def("programs", inference_programs, py::pos_only())
       .def("stepper", make_stepper, py::pos_only())
-      .def("bind", bind_any_weights, py::pos_only());
+      .def("bind", bind_any_weights<false>, py::pos_only())
+      .def("borrow", bind_any_weights<true>, py::pos_only());
   module.def("make_stack", [](const py::dict& fields, bool batch_first, Index element_bytes) {
     return std::make_shared<Stack>(fields, batch_first, element_bytes);
   });

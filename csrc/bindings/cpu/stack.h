@@ -13,12 +13,21 @@ struct BoundWeights {
   std::shared_ptr<Stack> stack;
   std::vector<Array<T>> parameters;
   std::optional<Weights<T>> weights;
+  // Borrowed parameters may be written between calls, so each call reads them afresh.
+  bool is_borrowed = false;
+
+  [[nodiscard]] std::vector<const T*> addresses() const {
+    std::vector<const T*> data;
+    data.reserve(parameters.size());
+    for (const Array<T>& parameter : parameters) data.push_back(parameter.data());
+    return data;
+  }
 };
 
 py::object make_stepper(const std::shared_ptr<Stack>& stack, const py::list& states);
 
 // These describe each pass. python/rnnfast/_core.pyi gives the formats.
-py::list inference_graphs(const Stack& stack, bool resets, bool cells);
+py::list declared_graphs(const Stack& stack, bool resets, bool cells, bool training);
 py::list inference_programs(Stack& stack);
 
 }  // namespace rnnfast

@@ -84,9 +84,10 @@ class SweepArrays {
 py::tuple run_forward(const std::shared_ptr<GpuStack>& stack, const py::object& library,
                       const py::object& weights, const py::object& x, const py::object& states,
                       const py::object& lengths, const py::object& resets, bool cells, bool record,
-                      std::optional<std::uint64_t> seed, Index first_step) {
+                      std::optional<std::uint64_t> seed, Index first_step,
+                      const py::object& wanted) {
   Caller caller(library);
-  const Plan& plan = stack->plan({record, seed.has_value(), !resets.is_none(), cells});
+  const Plan& plan = stack->plan({record, seed.has_value(), !resets.is_none(), cells}, wanted);
   Call call(*stack, x.attr("shape").cast<Shape>(), lengths, resets, seed.value_or(0), first_step);
   const auto* const parameters = caller.address<float>(weights, "the weights", flat_shape(plan));
   SweepArrays sweep(caller, plan, call);
@@ -123,7 +124,7 @@ py::tuple run_backward(const Recording& recording, const py::object& library, co
     backward(caller.queue(), plan, weights, recording.call.batch, sweep.arrays, recording.tape,
              d_weights.second);
   });
-  return py::make_tuple(d_x, d_initial, d_weights.first);
+  return py::make_tuple(plan.wanted.input ? d_x : py::none(), d_initial, d_weights.first);
 }
 
 py::object run_drop(const py::object& library, const py::object& matrix, double rate,

@@ -62,6 +62,28 @@ struct GemmArgs {
   std::array<GemmFactor<T>, kMaxFactors> factors;
 };
 
+// One term of a product whose weights are not packed. They have a row for each output, or if they
+// are transposed, a column.
+template <class T>
+struct InPlaceFactor {
+  Matrix<const T> left;
+  Matrix<const T> weights;
+  bool is_transposed;
+  Index depth;
+};
+
+// As GemmArgs, but `columns` counts only the outputs that the weights have. `out` and `addend` must
+// be padded to whole panels.
+template <class T>
+struct InPlaceArgs {
+  Matrix<T> out;
+  Matrix<const T> addend;
+  Index rows;
+  Index columns;
+  int factor_count;
+  std::array<InPlaceFactor<T>, kMaxFactors> factors;
+};
+
 // The GEMM and the operand conversions of one precision. Two bfloat16 or four int8 values share a
 // word of T's size, so words are packed and tiled exactly as full-precision values are.
 template <class T>
@@ -202,6 +224,7 @@ struct DistanceKernels {
 template <class T>
 struct Kernels {
   GemmKernels<T> full;
+  void (*gemm_in_place)(const InPlaceArgs<T>&);
   // Runs multiply-adds on registers alone, to measure the peak rate, and returns how many it ran.
   Index (*spin_multiply_adds)();
   // Packs `from`, which is (depth, columns), as the right operand of a GEMM. Padding is zero.

@@ -4,6 +4,7 @@
 #include "cpu/kernels/columns.h"
 #include "cpu/kernels/distance.h"
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/gemm_in_place.h"
 #include "cpu/kernels/int8.h"
 #include "cpu/kernels/norm.h"
 #include "cpu/kernels/pack.h"
@@ -16,6 +17,7 @@ namespace rnnfast::RNNFAST_TARGET {
 template <class T>
 constexpr Kernels<T> kTable{
     .full = {gemm<FullPrecision<T>>},
+    .gemm_in_place = gemm_in_place<T>,
     .spin_multiply_adds = spin_multiply_adds<T>,
     .pack = pack<T>,
     .pack_transposed = pack_transposed<T>,

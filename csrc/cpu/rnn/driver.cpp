@@ -149,7 +149,11 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
       clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, thread.team);
     }
   };
-  for_each_task<T>(plan, schedule, schedule.work(), workspace, run);
+  // Transposing a weight in place costs about as much as multiplying this many rows by it.
+  constexpr Index kTransposeRows = 8;
+  const Index transposes =
+      packed.in_place != nullptr ? schedule.work() / batch.rows * kTransposeRows : 0;
+  for_each_task<T>(plan, schedule, schedule.work() + transposes, workspace, run);
 }
 
 template <class T>
@@ -171,10 +175,11 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
     PassRunner<T> runner(plan, packed, batch, arrays, shard, thread);
     for_each_block(plan, task, shard.blocks(), Sweep::kBackward, thread.team,
                    [&](Index pass, Index block) {
+                     if (!plan.passes[pass].records) return;
                      runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
                                      gradients[task.shard]);
                    });
-    if (task.pipeline_stages.begin > 0) return;
+    if (task.pipeline_stages.begin > 0 || !plan.wanted.input) return;
     clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard,
                   thread.team);
   };

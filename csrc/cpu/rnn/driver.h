@@ -44,9 +44,9 @@ template <class T>
 void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
              Workspace<T>& workspace, Tape<T>* tape);
 
-// Reads the gradients of the outputs, and writes the gradient of the input. Returns the parameters'
-// gradients, concatenated as in `parameter_starts`. `plan`, `weights` and `batch` must be those of
-// the forward sweep that filled `tape`.
+// Reads the gradients of the outputs, and writes that of the input if the plan wants it. Returns
+// the parameters' gradients, as in `plan.gradients.parameter_starts`. `plan`, `weights` and `batch`
+// must be those of the forward sweep that filled `tape`.
 template <class T>
 Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& batch,
                    Arrays<T> arrays, const Tape<T>& tape);

@@ -96,6 +96,10 @@ void Executor<T>::run(const ProductOp& op) {
   const Range range = padded_columns(op.target.width)
                           .within({op.columns.begin, round_up(op.columns.end, kPanel<T>)});
   if (range.size() == 0) return;
+  if (packed_.in_place != nullptr) {
+    run_in_place(op, range.within(op.columns));
+    return;
+  }
   GemmArgs<T> args;
   args.out = window.at(op.target, range.begin);
   args.addend = op.addend ? window.read(*op.addend, range.begin) : Matrix<const T>{};
@@ -121,6 +125,26 @@ void Executor<T>::run(const ProductOp& op) {
   }
   gemm_.multiply(args);
   team_.worker.report_work(args.rows * args.columns * depth);
+}
+
+template <class T>
+void Executor<T>::run_in_place(const ProductOp& op, Range range) {
+  InPlaceArgs<T> args;
+  args.out = window.at(op.target, range.begin);
+  args.addend = op.addend ? window.read(*op.addend, range.begin) : Matrix<const T>{};
+  args.rows = window.rows;
+  args.columns = range.size();
+  args.factor_count = 0;
+  for (const Factor& factor : op.factors) {
+    const Slice& slice = packed_.in_place[factor.matrix];
+    Matrix<const T> weights = packed_.matrices[factor.matrix];
+    weights.data += (range.begin - op.columns.begin) * slice.row_stride() +
+                    factor.first * slice.column_stride();
+    args.factors[args.factor_count++] = {window.read(factor.operand, factor.first), weights,
+                                         slice.transposed, factor.depth};
+    team_.worker.report_work(args.rows * args.columns * factor.depth);
+  }
+  kernel_.gemm_in_place(args);
 }
 
 template <class T>

@@ -55,6 +55,7 @@ class Executor {
   [[nodiscard]] Range padded_columns(Index width) const;
 
   void run(const ProductOp& op);
+  void run_in_place(const ProductOp& op, Range range);
   void run(const StageOp& op);
   void run(const GatherOp& op);
   void run(const NormOp& op);

@@ -93,7 +93,7 @@ const Packed<T>& Weights<T>::packed(Sweep sweep) const {
   auto& slot = packed_[static_cast<int>(sweep)];
   const Packed<T>* current = slot.load();
   if (current != nullptr) return *current;
-  std::unique_ptr<Packed<T>> fresh = pack(sweep);
+  std::unique_ptr<Packed<T>> fresh = access_ == Access::kInPlace ? leave_in_place() : pack(sweep);
   return slot.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
@@ -136,6 +136,21 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
       worker.report_work(rows.size() * slice.columns * kElementWork);
     }
   });
+  return packed;
+}
+
+template <class T>
+std::unique_ptr<Packed<T>> Weights<T>::leave_in_place() const {
+  const std::vector<Index> vectors = vector_starts(catalogue_, kPanel<T>);
+  auto packed = std::make_unique<Packed<T>>();
+  packed->gemm = &kernels<T>().full;
+  packed->memory = allocate<T>(vectors.back());
+  sum_vectors(vectors, packed->memory.get());
+  packed->in_place = catalogue_.matrices.data();
+  packed->matrices.reserve(catalogue_.matrices.size());
+  for (const Slice& slice : catalogue_.matrices) {
+    packed->matrices.push_back({parameters_[slice.parameter] + slice.start, slice.stride});
+  }
   return packed;
 }
 

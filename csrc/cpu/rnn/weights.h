@@ -15,7 +15,12 @@ struct Packed {
   const GemmKernels<T>* gemm;  // the kernels that the matrices were packed for
   Memory<T> memory;            // the catalogue's vectors, then its matrices
   std::vector<Matrix<const T>> matrices;
+  // If this is set, `matrices` point into the parameters themselves, and these are their slices.
+  const Slice* in_place = nullptr;
 };
+
+// Says how the products read the matrices. In place is only for inference in full precision.
+enum class Access : std::uint8_t { kPacked, kInPlace };
 
 // The catalogue and the parameters must outlive this object, and must not change. New weights need
 // a new object, which is why a packed copy cannot go stale.
@@ -24,8 +29,9 @@ class Weights {
  public:
   // `parameters` points to one contiguous array for each of the catalogue's parameters, in its
   // shape.
-  Weights(const Catalogue& catalogue, std::vector<const T*> parameters)
-      : catalogue_(catalogue), parameters_(std::move(parameters)) {}
+  Weights(const Catalogue& catalogue, std::vector<const T*> parameters,
+          Access access = Access::kPacked)
+      : catalogue_(catalogue), parameters_(std::move(parameters)), access_(access) {}
   ~Weights();
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
@@ -36,10 +42,12 @@ class Weights {
 
  private:
   std::unique_ptr<Packed<T>> pack(Sweep sweep) const;
+  std::unique_ptr<Packed<T>> leave_in_place() const;
   void sum_vectors(const std::vector<Index>& starts, T* base) const;
 
   const Catalogue& catalogue_;
   std::vector<const T*> parameters_;
+  Access access_;
   mutable std::array<std::atomic<const Packed<T>*>, 2> packed_{};
 };
 

@@ -67,7 +67,7 @@ void backward(const Queue& queue, const Plan& plan, const float* weights, const 
   const Parameters sink(plan.catalogue, gradients);
   PassWriter writer(queue, plan, weights, batch, arrays, tape.shard, true);
   for (std::size_t pass = plan.passes.size(); pass-- > 0;) {
-    writer.backward(plan.passes[pass], tape.saved[pass], sink);
+    if (plan.passes[pass].records) writer.backward(plan.passes[pass], tape.saved[pass], sink);
   }
   writer.run();
 }

@@ -51,6 +51,7 @@ class GpuWeights:
         record: bool,
         seed: int | None,
         first_step: int = 0,
+        wanted: list[bool] | None = None,
     ) -> tuple[Any, Any, list[Any], Any]:
         load_blas()
         library = library_for("x", x, self._device)
@@ -65,6 +66,7 @@ class GpuWeights:
             record,
             seed,
             first_step,
+            wanted,
         )
         y, all_cells, final = (_each(library.unstage, result) for result in results)
         recording = None if tape is None else _Recording(tape, library, self._shapes)

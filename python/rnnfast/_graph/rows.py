@@ -24,6 +24,19 @@ def runs_in(node: Node) -> Iterator[tuple[int, Array, Array]]:
         yield node.operands[operand], source + source_step * steps, to + to_step * steps
 
 
+def gather_table(runs: Sequence[tuple[int, ...]], width: int) -> Array:
+    """Return a line for each column of a gather, with the columns that it sums and then -1s.
+
+    A run is (from, from_step, to, to_step, count), in the sources laid side by side.
+    """
+    terms: list[list[int]] = [[] for _ in range(width)]
+    for start, step, to, to_step, count in runs:
+        for k in range(count):
+            terms[to + k * to_step].append(start + k * step)
+    depth = max(map(len, terms))
+    return np.array([line + [-1] * (depth - len(line)) for line in terms], np.int64)
+
+
 def block_of(graph: StepGraph, node: Node, arrays: Mapping[int, Array]) -> Array:
     """Return the view that a node reads: a vector, or a matrix with a row for each output."""
     array, start, *layout = node.attributes

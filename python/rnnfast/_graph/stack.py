@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rnnfast._base.types import Array
 from rnnfast._graph.dropout import recurrent_matrices
-from rnnfast._graph.graph import StepGraph
+from rnnfast._graph.graph import Node, StepGraph, ancestors
 from rnnfast._graph.rows import block_of
 from rnnfast._graph.weights import WeightProgram
 
@@ -31,6 +32,11 @@ class GraphStack:
         self._programs = [WeightProgram(graph.weights, dtype) for graph in graphs]
         self._arrays = [graph.arrays for graph in graphs]
         self._names = [list(graph.parameter_shapes) for graph in graphs]
+
+    @property
+    def computes_from_weights(self) -> bool:
+        """Whether any of `arrays` is other than a parameter or a constant."""
+        return any(node.operands for graph in self.graphs for node in graph.weights)
 
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
         return {
@@ -88,16 +94,36 @@ class GraphStack:
             arrays |= {f"@{index}{suffix}": values[index] for index in wanted}
         return arrays
 
+    def arrays_from(self, parameters: set[str]) -> set[str]:
+        """Return the names of the `arrays` that depend on any of these parameters."""
+        return {
+            f"@{index}{suffix}"
+            for level, suffix in self.passes()
+            for index, names in self._sources[level].items()
+            if any(self.named(name, suffix) in parameters for name in names)
+        }
+
+    @cached_property
+    def _sources(self) -> list[dict[int, list[str]]]:
+        """For each layer, the parameters behind each array that its rows read."""
+
+        def sources(nodes: Sequence[Node], index: int) -> list[str]:
+            found = [nodes[one] for one in ancestors(nodes, [index])]
+            return [node.text for node in found if node.op == "parameter"]
+
+        return [{i: sources(graph.weights, i) for i in graph.arrays} for graph in self.graphs]
+
     def gradients(
         self, parameters: Mapping[str, Array], of_arrays: Mapping[str, Array]
-    ) -> dict[str, Array]:
-        """Return the gradients of the parameters, from those of `arrays` and of the skips."""
+    ) -> dict[str, Any]:
+        """Return the gradients of the parameters, from those of any `arrays` and skips."""
         found = dict(of_arrays)
         for level, suffix in self.passes():
-            given = {index: of_arrays[f"@{index}{suffix}"] for index in self._arrays[level]}
+            names = {index: f"@{index}{suffix}" for index in self._arrays[level]}
+            given = {index: of_arrays[name] for index, name in names.items() if name in of_arrays}
             own = self._programs[level].gradients(self._own(parameters, level, suffix), given)
             found |= {self.named(name, suffix): gradient for name, gradient in own.items()}
-        return {name: found[name] for name in parameters}
+        return {name: found.get(name) for name in parameters}
 
     def passes(self) -> Iterator[tuple[int, str]]:
         """Yield the layer and the suffix of each direction of each layer."""

@@ -33,7 +33,8 @@ def encoded(op: str, array: Array) -> str:
     return base64.b64encode(zlib.compress(data, 1)).decode()
 
 
-def _decoded(node: Node) -> Array:
+def decoded(node: Node) -> Array:
+    """Undo `encoded`."""
     size = 8 * math.prod(node.shape)
     unpacker = zlib.decompressobj()
     try:
@@ -173,7 +174,7 @@ class WeightProgram:
     def _stored_array(self, index: int) -> Array:
         if index not in self._stored:
             node = self._nodes[index]
-            array = _decoded(node)
+            array = decoded(node)
             if node.op == "constant":
                 array = array.astype(self._dtype)
             elif array.min() < 0 or array.max() >= math.prod(self._nodes[node.operands[0]].shape):

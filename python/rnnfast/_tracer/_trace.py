@@ -38,7 +38,7 @@ def trace(
 ) -> StepGraph:
     """Return the graph of `step(params, x, state)`. `starts` has a vector for each state."""
     try:
-        graph = _record(step, params, input_size, state_size, starts, dtype, keeps_products)
+        graph = record(step, params, input_size, state_size, starts, dtype, keeps_products)
     except Exception as error:
         # NumPy raises an error of its own for some of the tracer's.
         for cause in (error, error.__cause__):
@@ -102,7 +102,7 @@ def _results(returned: Any, state_size: Sizes, rows: int) -> dict[str, Any]:
     return results
 
 
-def _record(
+def record(
     step: Step,
     params: Mapping[str, Array],
     input_size: Sizes,
@@ -111,6 +111,7 @@ def _record(
     dtype: np.dtype[Any],
     keeps_products: bool = False,
 ) -> StepGraph:
+    """Return the graph, unchecked. What cannot be traced raises Untraceable."""
     recorder = Recorder(dtype, keeps_products)
 
     def batch(width: int) -> Arrangement:

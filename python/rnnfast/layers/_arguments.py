@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rnnfast._base.checks import booleans, integers, require_shape
 from rnnfast._base.host import to_host
@@ -14,6 +14,14 @@ from rnnfast.layers._compiled import CompiledLayer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+
+class Wanted(NamedTuple):
+    """The gradients that a backward pass must compute. `parameters` holds names."""
+
+    x: bool
+    state: bool
+    parameters: set[str]
 
 
 class Call:

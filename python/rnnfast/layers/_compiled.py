@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from rnnfast import _core
-from rnnfast._base.module import EngineLayer
+from rnnfast._base.module import EngineLayer, Version
 from rnnfast._base.types import Array
 from rnnfast._gpu.extension import extension
 from rnnfast._gpu.libraries import Library
@@ -129,6 +129,10 @@ class CompiledLayer(Options, EngineLayer):
         """Return the arrays that the engine reads for these weights."""
         return list(arrays.values())
 
+    def _engine_flags(self, names: set[str]) -> list[bool]:
+        """Return whether each of `_engine_arrays` depends on any of these weights."""
+        return [name in names for name in self._shapes()]
+
     def _engine_labels(self) -> list[str]:
         """Return a name for each of `_engine_arrays`."""
         return list(self._shapes())
@@ -152,4 +156,14 @@ class CompiledLayer(Options, EngineLayer):
         layer = object.__new__(type(self))
         vars(layer).update(vars(self))
         layer._replace(arrays)
+        return layer
+
+    def _borrowing(self, arrays: dict[str, Array]) -> Self:
+        """Return a layer for inference on the CPU that reads `arrays` in place.
+
+        They may be written between calls, unless the step computes anything from its weights alone.
+        """
+        layer = object.__new__(type(self))
+        bound = self._stack.borrow(self._engine_arrays(arrays))
+        vars(layer).update(vars(self), _version=Version(arrays, bound))
         return layer

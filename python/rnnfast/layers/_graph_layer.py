@@ -171,15 +171,20 @@ class GraphLayer(Recurrent[Any]):
         available = arrays | self._graphs.arrays(arrays)
         return [available[name] for name in vars(self)["_engine_names"]]
 
+    def _engine_flags(self, names: set[str]) -> list[bool]:
+        reached = names | self._graphs.arrays_from(names)
+        return [name in reached for name in vars(self)["_engine_names"]]
+
     def _named_gradients(
         self, arrays: dict[str, Array], gradients: list[Array], library: Library
-    ) -> dict[str, Array]:
-        named = dict(zip(vars(self)["_engine_names"], gradients, strict=True))
+    ) -> dict[str, Any]:
+        pairs = zip(vars(self)["_engine_names"], gradients, strict=True)
+        named = {name: gradient for name, gradient in pairs if gradient is not None}
         if not any(map(gpu_library_name, gradients)):
             return self._graphs.gradients(arrays, named)
         on_host = {name: np.asarray(to_host(gradient)) for name, gradient in named.items()}
         found = self._graphs.gradients(arrays, on_host)
-        return {name: library.from_host(gradient) for name, gradient in found.items()}
+        return {name: None if d is None else library.from_host(d) for name, d in found.items()}
 
     def _recurrent_matrices(self) -> set[str]:
         return self._graphs.recurrent_matrices()

@@ -15,7 +15,7 @@ from rnnfast._base.gradients import Gradients, RecurrentBackward
 from rnnfast._base.host import gpu_library_name
 from rnnfast._base.types import Array, Seed, StateLike, StateT
 from rnnfast._gpu.weights import drop
-from rnnfast.layers._arguments import Call, shapes_of
+from rnnfast.layers._arguments import Call, Wanted, shapes_of
 from rnnfast.layers._compiled import CompiledLayer
 from rnnfast.layers._segments import SegmentedCall, checked_interval
 from rnnfast.layers._stream import Stream
@@ -232,18 +232,29 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         call = Call(self, x, state, lengths, resets)
         every = checked_interval(checkpoint_every)
         wants_cells = flag("return_cells", return_cells)
-        seed = self._mask_seed(training, rng)
+        return self._record(call, wants_cells, self._mask_seed(training, rng), every)
+
+    def _record(
+        self,
+        call: Call,
+        wants_cells: bool,
+        seed: int | None,
+        every: int | None,
+        wanted: Wanted | None = None,
+    ) -> tuple[Any, StateT, RecurrentBackward[StateT]]:
+        """Do the work of `vjp`. A gradient that is not wanted is None, or means nothing."""
         arrays, bound = self._version
+        flags = wanted and [wanted.x, wanted.state, *self._engine_flags(wanted.parameters)]
         if seed is not None and self.weight_dropout > 0:
             arrays = self._drop_weights(arrays, seed)
             bound = self._bind(arrays)
         recording: Any
         if every is not None and every < call.steps:
-            recording = SegmentedCall(self, bound, call, wants_cells, seed, every)
+            recording = SegmentedCall(self, bound, call, wants_cells, seed, every, flags)
             y, cells, states = recording.forward()
         else:
             y, cells, states, recording = bound.forward(
-                call.x, call.states, call.lengths, call.resets, wants_cells, True, seed
+                call.x, call.states, call.lengths, call.resets, wants_cells, True, seed, 0, flags
             )
         outputs, final = call.results(y, cells, states)
         shapes = shapes_of(outputs)
@@ -268,7 +279,7 @@ class Recurrent(CompiledLayer, Generic[StateT]):
             if seed is not None and self.weight_dropout > 0:
                 params = self._drop_weights(params, seed)
             dstate = self._state.nest(dstates, call.batched)
-            return Gradients(call.input_gradient(dx), dstate, params)
+            return Gradients(dx if dx is None else call.input_gradient(dx), dstate, params)
 
         return outputs, final, backward
 
@@ -344,11 +355,11 @@ class Recurrent(CompiledLayer, Generic[StateT]):
 
     def _drop_weights(self, arrays: dict[str, Array], seed: int) -> dict[str, Array]:
         """Apply `weight_dropout`'s masks to the weights or, equally, to their gradients."""
-        dropped = drop if gpu_library_name(next(iter(arrays.values()))) else _core.drop
         names = self._recurrent_matrices()
         results = dict(arrays)
         for index, (name, array) in enumerate(arrays.items()):
-            if name in names:
+            if name in names and array is not None:
+                dropped = drop if gpu_library_name(array) else _core.drop
                 matrix = array.reshape(-1, array.shape[-1])
                 masked = dropped(matrix, self.weight_dropout, seed, _WEIGHT_MASK_STREAM + index)
                 results[name] = masked.reshape(array.shape)

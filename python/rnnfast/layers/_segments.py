@@ -64,11 +64,14 @@ class SegmentedCall:
         cells: bool,
         seed: int | None,
         every: int,
+        wanted: list[bool] | None,
     ) -> None:
         self._layer = layer
         self._bound = bound
         self._cells = cells
         self._seed = seed
+        # The state's gradient passes from segment to segment, so it is always wanted.
+        self._wanted = wanted and [wanted[0], True, *wanted[2:]]
         self._library = call.library
         # x is copied on a GPU, where computing a checksum would synchronise the stream.
         self._x = call.x if isinstance(call.x, np.ndarray) else call.library.copy(call.x)
@@ -90,7 +93,7 @@ class SegmentedCall:
 
     def backward(
         self, dy: Array, dcells: Array | None, dstates: _States | None
-    ) -> tuple[Array, _States, list[Array]]:
+    ) -> tuple[Any, _States, list[Any]]:
         with self._library.scope():
             return self._backward(dy, dcells, dstates)
 
@@ -110,10 +113,10 @@ class SegmentedCall:
 
     def _backward(
         self, dy: Array, dcells: Array | None, dstates: _States | None
-    ) -> tuple[Array, _States, list[Array]]:
+    ) -> tuple[Any, _States, list[Any]]:
         gradients = self._new_checkpoints(dstates)
-        dx = self._full_length_like(self._x)
-        totals: list[Array] = []
+        dx = self._full_length_like(self._x) if not self._wanted or self._wanted[0] else None
+        totals: list[Any] = []
         for k, is_last_sweep in self._sweeps(rightwards=False):
             x = self._segment(self._x, k)
             if _checksum(x) != self._checksums[k]:
@@ -127,10 +130,12 @@ class SegmentedCall:
             )
             self._store(gradients, k, dstates, is_gradient=True)
             if is_last_sweep:
-                dx[self._index(k)] = piece
+                if dx is not None:
+                    dx[self._index(k)] = piece
                 if totals:
                     for total, gradient in zip(totals, dparams, strict=True):
-                        total += gradient
+                        if total is not None:
+                            total += gradient
                 else:
                     totals = dparams
         return dx, self._load(gradients, 0, len(self._starts)), totals
@@ -153,7 +158,15 @@ class SegmentedCall:
             resets = np.ascontiguousarray(resets[self._index(k)])
         states = self._load(self._checkpoints, k, k + 1)
         return self._bound.forward(
-            x, states, lengths, resets, self._cells, record, self._seed, start
+            x,
+            states,
+            lengths,
+            resets,
+            self._cells,
+            record,
+            self._seed,
+            start,
+            self._wanted if record else None,
         )
 
     def _index(self, k: int) -> tuple[slice, ...]:

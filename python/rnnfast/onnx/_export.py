@@ -139,7 +139,7 @@ class _GraphBuilder:
         layer = self.layer
         has_resets = self.masks.resets is not None
         use_operator = _operators.has_operator(layer) and not has_resets
-        passes = iter(layer._stack.graphs(has_resets, return_cells))
+        passes = iter(layer._stack.graphs(has_resets, return_cells, False))
         for level in range(layer.num_layers):
             directions = [next(passes) for _ in range(self.directions)]
             # The operators do not give c at every step.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnfast._base.types import Array
+from rnnfast._graph.rows import gather_table
 from rnnfast._graph.weights import strided
 from rnnfast.onnx._graph import Graph, Value, apply, columns, concat, indices
 from rnnfast.onnx._pointwise import pointwise
@@ -56,12 +57,7 @@ def _gathered(runs: Sequence[_Run], width: int, reduction: str = "ReduceSum") ->
     offsets = dict(
         zip((s.name for s in sources), np.cumsum([0, *(s.width for s in sources)]), strict=False)
     )
-    terms: list[list[int]] = [[] for _ in range(width)]
-    for source, start, step, to, to_step, count in runs:
-        for k in range(count):
-            terms[to + k * to_step].append(offsets[source.name] + start + k * step)
-    depth = max(map(len, terms))
-    table = np.array([line + [-1] * (depth - len(line)) for line in terms], np.int64)
+    table = gather_table([(offsets[run[0].name] + run[1], *run[2:]) for run in runs], width)
     picked = apply("Gather", concat(sources), table, axis=-1, width=width)
     if (table < 0).any():
         picked = apply("Where", table >= 0, picked, 0)

@@ -2,6 +2,7 @@
 
 from rnnfast.reference._cluster import kmeans, rbf_kernel
 from rnnfast.reference._layers import forward, vjp
+from rnnfast.reference._masks import kept as kept
 
 __all__ = ["forward", "kmeans", "rbf_kernel", "vjp"]
 

@@ -1,18 +1,44 @@
-"""The recurrent layers as PyTorch modules.
+"""Recurrent layers and cells as PyTorch modules.
 
-`RNN`, `GRU` and `LSTM` can replace torch.nn's layers, and `convert` does so in an existing model.
-`HighwayLSTM`, `ResidualLSTM` and `RHN` are called in the same way. `from_native` makes a module
-from a NumPy layer, and a module's `to_native` does the reverse.
+`convert` speeds up the recurrent layers and cells of an existing model, and `revert` undoes it.
+`scan` runs any cell of your own over a sequence. `RNN`, `GRU`, `LSTM` and their cells replace
+torch.nn's, and the other layers are called in the same way. `from_native` makes a module from a
+NumPy layer, and a module's `to_native` does the reverse.
 """
 
 from rnnfast._base import extras
 
 extras.require_extra("torch")
 
+from rnnfast.torch import _patches  # noqa: E402, F401
 from rnnfast.torch._cells import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM  # noqa: E402
-from rnnfast.torch._convert import convert, from_native  # noqa: E402
+from rnnfast.torch._convert import convert, from_native, revert  # noqa: E402
+from rnnfast.torch._ready_made import LIF, LRU, SLSTM, SRU, CfC, IndRNN, MinGRU  # noqa: E402
+from rnnfast.torch._scan import scan  # noqa: E402
+from rnnfast.torch._step_cells import GRUCell, LSTMCell, RNNCell  # noqa: E402
 
-__all__ = ["GRU", "LSTM", "RHN", "RNN", "HighwayLSTM", "ResidualLSTM", "convert", "from_native"]
+__all__ = [
+    "GRU",
+    "LIF",
+    "LRU",
+    "LSTM",
+    "RHN",
+    "RNN",
+    "SLSTM",
+    "SRU",
+    "CfC",
+    "GRUCell",
+    "HighwayLSTM",
+    "IndRNN",
+    "LSTMCell",
+    "MinGRU",
+    "RNNCell",
+    "ResidualLSTM",
+    "convert",
+    "from_native",
+    "revert",
+    "scan",
+]
 
 
 def __dir__() -> list[str]:

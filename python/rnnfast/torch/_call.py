@@ -1,71 +1,82 @@
-"""Runs one call of a module: converts the tensors, calls the native layer, and converts back."""
+"""Runs one call of a module: on the engine, as an operator in a compiled graph, or in torch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from rnnfast.layers import Recurrent, checked_interval
-from rnnfast.torch._autograd import attach
+from rnnfast.layers import checked_interval
+from rnnfast.torch._autograd import Replay, attach
+from rnnfast.torch._native import Arguments as Arguments
+from rnnfast.torch._native import call_engine
+from rnnfast.torch._operator import call_operator
 from rnnfast.torch._packed import Padding
 from rnnfast.torch._tensors import (
-    as_array,
-    as_lasting_array,
-    as_mask,
+    as_tensor,
     checked_like_weight,
+    is_on_engine,
+    is_transforming,
     leaves,
     map_leaves,
 )
+from rnnfast.torch._unrolled import unrolled
+from rnnfast.torch._weights import Mirror
 
 
 def run(
-    layer: Recurrent,
-    weights: Sequence[torch.Tensor],
-    given: Any,
-    hx: Any,
-    lengths: Any,
-    resets: Any,
-    *,
-    training: bool,
-    return_cells: bool,
-    checkpoint_every: int | None,
+    mirror: Mirror, weights: Sequence[torch.Tensor], x: Any, hx: Any, arguments: Arguments
 ) -> tuple[Any, Any]:
-    """Call `layer`, which holds the values of `weights`, and send its gradients to those."""
-    every = checked_interval(checkpoint_every)
-    padding = None
-    if isinstance(given, PackedSequence):
-        if lengths is not None:
+    """Return (y, state) for the mirror's layer with these weights."""
+    if isinstance(x, PackedSequence):
+        if arguments.lengths is not None:
             raise ValueError("lengths cannot go with a PackedSequence, which has its own")
-        data = checked_like_weight("input", given.data, weights[0])
-        padding = Padding(given, layer.batch_first)
-        x, lengths = padding.pad(data), padding.lengths
-    else:
-        x = checked_like_weight("input", given, weights[0])
-    if hx is not None:
-        hx = map_leaves(lambda part: checked_like_weight("hx", part, weights[0]), hx)
-    states = [] if hx is None else leaves(hx)
+        padding = Padding(x, mirror.options["batch_first"])
+        padded = padding.pad(x.data)
+        y, state = run(mirror, weights, padded, hx, arguments._replace(lengths=padding.lengths))
+        return map_leaves(padding.pack, y), state
 
-    arguments = (
-        # Checkpoints read x again in `backward`, so its memory must stay where it is.
-        as_array(x) if every is None else as_lasting_array(x),
-        None if hx is None else map_leaves(as_lasting_array, hx),
-        as_mask("lengths", lengths),
-        as_mask("resets", resets),
-    )
-    seed = None
-    if training and layer._has_masks:
-        seed = int(torch.randint(2**63 - 1, (), device="cpu"))
-    needs_gradients = torch.is_grad_enabled() and any(
-        tensor.requires_grad for tensor in (*weights, x, *states)
-    )
-    if needs_gradients or seed is not None:
-        if layer.precision == "int8":
-            raise ValueError("precision int8 is for inference: use eval() and torch.no_grad()")
-        y, state, backward = layer.vjp(*arguments, training, seed, every, return_cells=return_cells)
+    like = weights[0] if weights else leaves(x)[0]
+    if is_transforming() or not is_on_engine(like):
+        mirror.warn_if_off_engine(like)
+        return unrolled(mirror.template(), weights, x, hx, arguments, None)
+    if isinstance(mirror.options["input_size"], int):
+        x = checked_like_weight("input", x, like)
     else:
-        (y, state), backward = layer(*arguments, return_cells=return_cells), None
-    y, state = attach((y, state), backward, x, states, weights)
-    return y if padding is None else map_leaves(padding.pack, y), state
+        x = map_leaves(lambda part: checked_like_weight("input", part, like), x)
+    if hx is not None:
+        hx = map_leaves(lambda part: checked_like_weight("hx", part, like), hx)
+    if not torch.compiler.is_compiling():
+        return _run_eagerly(mirror, weights, x, hx, arguments)
+    if mirror.is_frozen:  # An operator sees only the present weights.
+        result: tuple[Any, Any] = _run_outside_the_graph(mirror, weights, x, hx, arguments)
+        return result
+    return call_operator(mirror.description, weights, x, hx, arguments)
+
+
+def _run_eagerly(
+    mirror: Mirror, weights: Sequence[torch.Tensor], x: Any, hx: Any, arguments: Arguments
+) -> tuple[Any, Any]:
+    checked_interval(arguments.checkpoint_every)
+    seed = None
+    if arguments.training and (template := mirror.template())._has_masks:
+        seed = template._mask_seed(True, int(torch.randint(2**63 - 1, (), device="cpu")))
+    wanted = None
+    if torch.is_grad_enabled():
+        tensors = [*leaves(x), *(() if hx is None else leaves(hx)), *weights]
+        wanted = [tensor.requires_grad for tensor in tensors]
+    if wanted is None or not any(wanted):
+        arrays = call_engine(mirror, weights, x, hx, arguments, seed, None).arrays
+        return map_leaves(as_tensor, arrays[0]), map_leaves(as_tensor, arrays[1])
+
+    result = call_engine(mirror, weights, x, hx, arguments, seed, wanted)
+    check = None
+    if mirror.is_frozen and any(weight.requires_grad for weight in weights):
+        check = partial(mirror.require_fresh, result.layer, weights)
+    return attach(result, tensors, Replay(mirror, x, hx, arguments, seed), check)
+
+
+_run_outside_the_graph = torch.compiler.disable(_run_eagerly, reason="the rnnfast module is frozen")

@@ -50,13 +50,17 @@ class RNN(RecurrentModule, nn.RNN):  # type: ignore[misc]
     ((5, 2, 8), (1, 2, 8))
     """
 
-    _cell = "RNN"
+    _rnnfast_cell = "RNN"
     proj_size = 0
 
     @property
     def mode(self) -> str:
         """The cell's name as torch.nn.RNN gives it, such as "RNN_TANH"."""
         return f"RNN_{self.nonlinearity.upper()}"
+
+    @mode.setter
+    def mode(self, name: str) -> None:
+        self.nonlinearity = name.removeprefix("RNN_").lower()
 
 
 @_with_shared_docs
@@ -90,7 +94,7 @@ class GRU(RecurrentModule, nn.GRU):  # type: ignore[misc]
     ((2, 5, 16), (2, 2, 8))
     """
 
-    _cell = mode = "GRU"
+    _rnnfast_cell = mode = "GRU"
     proj_size = 0
 
 
@@ -128,7 +132,7 @@ class LSTM(RecurrentModule, nn.LSTM):  # type: ignore[misc]
     (32, 8)
     """
 
-    _cell = mode = "LSTM"
+    _rnnfast_cell = mode = "LSTM"
 
 
 @_with_shared_docs
@@ -165,7 +169,7 @@ class HighwayLSTM(RecurrentModule):
     ((5, 2, 4), (3, 2, 4), (3, 2, 8))
     """
 
-    _cell = "HighwayLSTM"
+    _rnnfast_cell = "HighwayLSTM"
 
 
 @_with_shared_docs
@@ -199,7 +203,7 @@ class ResidualLSTM(RecurrentModule):
     ((5, 2, 8), (3, 2, 8))
     """
 
-    _cell = "ResidualLSTM"
+    _rnnfast_cell = "ResidualLSTM"
 
 
 @_with_shared_docs
@@ -237,9 +241,9 @@ class RHN(RecurrentModule):
     ((5, 2, 8), (1, 2, 8))
     """
 
-    _cell = "RHN"
+    _rnnfast_cell = "RHN"
 
 
 MODULES: dict[str, type[RecurrentModule]] = {
-    module._cell: module for module in (RNN, GRU, LSTM, HighwayLSTM, ResidualLSTM, RHN)
+    module._rnnfast_cell: module for module in (RNN, GRU, LSTM, HighwayLSTM, ResidualLSTM, RHN)
 }

@@ -1,53 +1,57 @@
-"""Makes rnnfast's modules from torch.nn's layers and from native layers."""
+"""Turns torch.nn's recurrent modules into rnnfast's and back, and wraps native layers."""
 
 from __future__ import annotations
 
+import inspect
+import sys
 import warnings
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 from torch.nn.utils.parametrize import type_before_parametrizations
 
+from rnnfast._base.checks import flag
+from rnnfast._base.module import listed
 from rnnfast.layers import CELLS, Recurrent
+from rnnfast.torch import _classes, _options
 from rnnfast.torch._cells import MODULES
-from rnnfast.torch._module import RecurrentModule
-from rnnfast.torch._tensors import numpy_dtype, require_device
+from rnnfast.torch._classes import DROP_INS, Converted
+from rnnfast.torch._module import RecurrentModule, add_parameters
+from rnnfast.torch._ready_made import READY_MADE, TracedModule
+from rnnfast.torch._tensors import is_on_engine
+from rnnfast.torch._weights import Mirror
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
-_SHARED_OPTIONS = ("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout")
-_OWN_OPTIONS = {nn.RNN: ("nonlinearity",), nn.GRU: (), nn.LSTM: ("proj_size",)}
-# These attributes of torch's layers are removed, as its lists would keep replaced weights alive.
-_STALE_ATTRIBUTES = ("_flat_weights", "_flat_weight_refs", "mode")
+_SIZES = ("input_size", "hidden_size", "num_layers")
+_FLAGS = ("bias", "batch_first", "bidirectional")
+_SCRIPTED_NAMES = {kind.__name__ for kind in _classes.TORCH_CLASSES}
 
 
-def convert(model: _Model) -> _Model:
-    """Turn each torch.nn.RNN, GRU and LSTM in a model into rnnfast's module, in place.
+def convert(model: _Model, *, quiet: bool = False) -> _Model:
+    """Turn each of torch.nn's recurrent layers and cells in a model into rnnfast's, in place.
 
-    The layers stay the same objects, with their Parameters, hooks and parametrizations, so an
-    optimiser goes on as before. Cells such as torch.nn.LSTMCell are left as they are.
+    That is every RNN, GRU, LSTM, RNNCell, GRUCell and LSTMCell, and your own subclasses of them.
+    They stay the same objects, with their Parameters, hooks, parametrizations and methods, so an
+    optimiser goes on as before. `revert` undoes it.
 
     Parameters
     ----------
     model : torch.nn.Module
-        A model that contains such layers, or is one.
+        A model that contains such modules, or is one.
+    quiet : bool, default False
+        Leave out the line on stderr that lists what was converted.
 
     Returns
     -------
     torch.nn.Module
         `model` itself.
 
-    Raises
-    ------
-    ValueError
-        If a layer is in half precision, or on a device other than the CPU or CUDA. No layer is
-        converted then.
-
     Warns
     -----
     UserWarning
-        For each subclass of torch's layers and each TorchScript layer, which are left as they are.
+        For each recurrent module that is left as it is, with the reason, and if none was converted.
 
     Examples
     --------
@@ -62,45 +66,133 @@ def convert(model: _Model) -> _Model:
     >>> torch.allclose(model.rnn(x)[0], before, atol=1e-5)
     True
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    found = []
-    for path, module in model.named_modules(prefix="model"):
-        kind = type_before_parametrizations(module)
-        if kind in _OWN_OPTIONS:
-            found.append((module, _native_layer(path, module, kind)))
-        elif isinstance(module, nn.RNNBase) and not isinstance(module, RecurrentModule):
-            warnings.warn(
-                f"{path} is left as it is: {kind.__name__} may not compute what torch's layer "
-                "does. Derive it from rnnfast.torch's instead",
-                stacklevel=2,
-            )
-        elif isinstance(module, torch.jit.ScriptModule) and module.original_name in MODULES:
-            warnings.warn(f"{path} is left as it is: it is TorchScript", stacklevel=2)
-    for module, layer in found:
-        _swap_class(module, layer)
+    flag("quiet", quiet)
+    found, others = {}, 0
+    for path, module in _named_modules(model):
+        if isinstance(module, Converted):
+            others += 1
+        elif reason := _why_not_convertible(module):
+            others += 1
+            warnings.warn(f"{path} is left as it is: {reason}", stacklevel=2)
+        elif _classes.torch_class_of(module):
+            found[f"{path} ({type(module).__name__})"] = module, _mirror_for(module)
+    for module, mirror in found.values():
+        _convert_one(module, mirror)
+    if not found:
+        reason = "its recurrent modules are converted already, or were left"
+        if not others:
+            reason = "it has none of torch.nn's recurrent modules. For a cell of your own, use scan"
+        warnings.warn(f"rnnfast.torch.convert changed nothing: {reason}", stacklevel=2)
+    elif not quiet:
+        print(f"rnnfast: converted {listed(found)}", file=sys.stderr)
     return model
 
 
-def _native_layer(path: str, module: nn.Module, kind: type) -> Recurrent:
-    """Check that `module` can be converted, and return a native layer with its options."""
-    for name, parameter in module.named_parameters(prefix=path):
-        if not parameter.is_meta:
-            require_device(name, parameter.device)
-        numpy_dtype(name, parameter.dtype)
-    options = {name: getattr(module, name) for name in _SHARED_OPTIONS + _OWN_OPTIONS[kind]}
-    return CELLS[kind.__name__](**options, bidirectional=bool(module.bidirectional))
+def revert(model: _Model) -> _Model:
+    """Undo `convert`: give each module torch.nn's class again, or your own subclass, in place.
+
+    The model then needs no rnnfast, even as a pickle. It keeps its Parameters and hooks.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        A model that contains rnnfast's modules, or is one.
+
+    Returns
+    -------
+    torch.nn.Module
+        `model` itself.
+
+    Warns
+    -----
+    UserWarning
+        For each module that torch.nn has no equal of, such as an RHN or an LSTM with `zoneout`. It
+        is left as it is.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import rnnfast as rf
+    >>> type(rf.torch.revert(rf.torch.LSTM(3, 8))) is torch.nn.LSTM
+    True
+    """
+    for path, module in _named_modules(model):
+        if not isinstance(module, Converted):
+            continue
+        if reason := _classes.why_not_revertible(module):
+            warnings.warn(f"{path} is left as it is: {reason}", stacklevel=2)
+        else:
+            _classes.restore_class(module)
+    return model
 
 
-def _swap_class(module: nn.Module, layer: Recurrent) -> None:
-    old, new = type(module), MODULES[layer._cell]
-    if old is not type_before_parametrizations(module):
-        # parametrize keeps its properties on a subclass made for this one module.
-        new = type(old.__name__, (new,), dict(vars(old)))
-    module.__class__ = new
-    for name in _STALE_ATTRIBUTES:
-        vars(module).pop(name, None)
-    module._set_options(layer)
+def _named_modules(model: object) -> list[tuple[str, nn.Module]]:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    return list(model.named_modules(prefix="model"))
+
+
+def _why_not_convertible(module: nn.Module) -> str | None:
+    """Return None for a module that can be converted, and for one that is not recurrent."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return "it is TorchScript" if module.original_name in _SCRIPTED_NAMES else None
+    base = _classes.torch_class_of(module)
+    if base is None:
+        is_recurrent = isinstance(module, nn.RNNBase | nn.RNNCellBase)
+        return "its maths is its own: give its step to rnnfast.torch.scan" if is_recurrent else None
+    for weight in module.parameters():
+        if not (weight.is_meta or is_on_engine(weight)):
+            return f"rnnfast has no kernels for {weight.dtype} on {weight.device.type}"
+    if "forward" in vars(module):
+        return "its forward has been replaced on the object: convert the model before that"
+    kind = type_before_parametrizations(module)
+    if kind.forward is not base.forward and not _calls_inherited_forward(kind, base):
+        return "its forward never calls super().forward, which is what rnnfast replaces"
+    ours = set(dir(DROP_INS[base])) - set(dir(base))
+    if clashes := ours & {*module._modules, *module._parameters, *module._buffers}:
+        return f"rnnfast's class has its own {listed(clashes)}"
+    return None
+
+
+def _calls_inherited_forward(kind: type, base: type) -> bool:
+    """Whether a method of the user's classes names both `super` and `forward`."""
+    members = [m for own in kind.__mro__[: kind.__mro__.index(base)] for m in vars(own).values()]
+    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    return any({"super", "forward"} <= _names_in(one.__code__) for one in functions)
+
+
+def _names_in(code: Any) -> set[str]:
+    inner = [_names_in(constant) for constant in code.co_consts if inspect.iscode(constant)]
+    return set(code.co_names).union(*inner)
+
+
+def _torch_options(module: nn.RNNBase) -> dict[str, Any]:
+    options: dict[str, Any] = {name: getattr(module, name) for name in (*_SIZES, "dropout")}
+    options |= {name: bool(getattr(module, name)) for name in _FLAGS}
+    if isinstance(module, nn.RNN):
+        options["nonlinearity"] = module.mode.removeprefix("RNN_").lower()
+    if isinstance(module, nn.LSTM):
+        options["proj_size"] = module.proj_size
+    return options
+
+
+def _mirror_for(module: nn.Module) -> Mirror | None:
+    if not isinstance(module, nn.RNNBase):
+        return None
+    return Mirror.of(CELLS[_classes.torch_class_of(module).__name__](**_torch_options(module)))
+
+
+def _convert_one(module: nn.Module, mirror: Mirror | None) -> None:
+    kind = type_before_parametrizations(module)
+    if mirror is not None:
+        # rnnfast's further options become attributes only where they cannot be a user's own.
+        names = set(_torch_options(module))
+        if kind in DROP_INS:
+            names |= {name for name in mirror.options if not hasattr(module, name)}
+        _options.adopt(module, mirror, names)
+        # These lists would keep replaced weights alive.
+        del vars(module)["_flat_weights"], vars(module)["_flat_weight_refs"]
+    _classes.set_class(module, _classes.converted_class(kind))
 
 
 def from_native(layer: Recurrent) -> RecurrentModule:
@@ -109,13 +201,14 @@ def from_native(layer: Recurrent) -> RecurrentModule:
     Parameters
     ----------
     layer : recurrent layer
-        An `rnnfast.RNN`, `GRU`, `LSTM`, `HighwayLSTM`, `ResidualLSTM` or `RHN`.
+        A built-in layer such as `rnnfast.LSTM`, an `rnnfast.Cell`, or the result of `rnnfast.scan`.
 
     Returns
     -------
     torch.nn.Module
-        The module of the same name in `rnnfast.torch`, with the layer's options and device and a
-        copy of its weights. Like any new module, it is in training mode.
+        A module with the layer's options and device and a copy of its weights. Its class is that of
+        the same name in `rnnfast.torch`, if there is one. Like any new module, it is in training
+        mode.
 
     Examples
     --------
@@ -129,9 +222,10 @@ def from_native(layer: Recurrent) -> RecurrentModule:
     if not isinstance(layer, Recurrent):
         kind = f"{type(layer).__module__}.{type(layer).__name__}"
         raise TypeError(f"layer must be one of rnnfast's recurrent layers, got {kind}")
-    if layer._graphs:
-        raise TypeError(f"from_native takes only the six built-in layers, got {layer._cell}")
-    module = MODULES[layer._cell](**layer._config() | {"device": "meta"})
-    weights = {name: torch.from_numpy(array) for name, array in layer.state_dict().items()}
-    module.load_state_dict(weights, assign=True)
-    return module if layer.device == "cpu" else module.to(layer.device)
+    module = object.__new__((MODULES | READY_MADE).get(layer._portable()._cell, TracedModule))
+    nn.Module.__init__(module)
+    add_parameters(module, layer, torch.device("meta"))
+    arrays = map(torch.from_numpy, layer.state_dict().values())
+    module.load_state_dict(dict(zip(module._flat_weights_names, arrays, strict=True)), assign=True)
+    moved: RecurrentModule = module if layer.device == "cpu" else module.to(layer.device)
+    return moved

@@ -1,21 +1,31 @@
-"""The base class of the six modules: their parameters, options and call."""
+"""The base class of the layers' modules: their parameters, options and call."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
 from rnnfast._gpu.extension import checked_device
-from rnnfast.layers import CELLS, Recurrent, layer_of
-from rnnfast.torch._call import run
+from rnnfast.layers import CELLS, Recurrent
+from rnnfast.torch import _options
+from rnnfast.torch._call import Arguments, run
+from rnnfast.torch._classes import Converted, torch_class_of
 from rnnfast.torch._generator import TorchGenerator
-from rnnfast.torch._tensors import numpy_dtype, require_device
-from rnnfast.torch._weights import Mirror
+from rnnfast.torch._native import REFUSALS, is_short, short_call
+from rnnfast.torch._tensors import (
+    is_in_torch_func,
+    is_on_engine,
+    is_transforming,
+    named_tensors,
+    numpy_dtype,
+    require_device,
+)
+from rnnfast.torch._weights import NATIVE_CLASSES, Mirror
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -27,16 +37,16 @@ _StatePart: TypeAlias = "torch.Tensor | Sequence[torch.Tensor]"
 _State: TypeAlias = "_StatePart | tuple[_StatePart, _StatePart]"
 
 
-class RecurrentModule(nn.Module):  # type: ignore[misc]
+class RecurrentModule(Converted):
     """Takes the arguments of the native layer of the same name, with torch's dtypes and devices.
 
     RNN, GRU and LSTM also inherit from torch's layers, so that `isinstance` holds. This class calls
     nn.Module's methods directly instead of `super()`'s, to skip those layers' cuDNN bookkeeping.
+    It has few private names, and unusual ones, as users' subclasses have their own.
     """
 
-    _cell: ClassVar[str]
+    _rnnfast_cell: ClassVar[str]
     _mirror: Mirror
-    _frozen = False
 
     def __init__(
         self,
@@ -56,20 +66,15 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
             dtype = numpy_dtype("the new module", dtype)
         if options.get("bidirectional") in (0, 1):  # torch accepts an integer for this flag
             options["bidirectional"] = bool(options["bidirectional"])
-        layer = CELLS[self._cell](*args, dtype=dtype, **options)
-        self._set_options(layer)
-        for name, shape in layer._shapes().items():
-            empty = torch.empty(shape, dtype=getattr(torch, layer.dtype.name), device=target)
-            self.register_parameter(name, nn.Parameter(empty))
+        layer = NATIVE_CLASSES[self._rnnfast_cell](*args, dtype=dtype, **options)
+        add_parameters(self, layer, target)
         if target.type == "meta":
             return
         if layer.seed is None:
             self.reset_parameters()
         else:
-            self._copy_in(layer._parameters())
+            _copy_in(self, layer._parameters())
 
-    # The kernels are opaque to the compiler. It breaks the graph here, as at torch's own layers.
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(
         self,
         input: _Steps,
@@ -127,28 +132,43 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         >>> bool(y[2:, 1].any()), torch.equal(h[0, 1], y[1, 1])
         (False, True)
         """
-        if torch.jit.is_tracing():
-            # A trace would record this call's results as constants.
-            raise RuntimeError("rnnfast.torch cannot be traced: export with rf.onnx.export instead")
-        weights = self._weights()
-        return run(
-            self._mirror.layer(weights, self._frozen),
-            weights,
-            input,
-            hx,
-            lengths,
-            resets,
-            training=self.training,
-            return_cells=return_cells,
-            checkpoint_every=checkpoint_every,
-        )
+        if isinstance(input, torch.fx.Proxy):
+            return self._record_as_leaf(
+                input,
+                hx,
+                lengths,
+                resets,
+                return_cells=return_cells,
+                checkpoint_every=checkpoint_every,
+            )
+        if (
+            not (torch.is_grad_enabled() or torch.compiler.is_compiling() or is_transforming())
+            and (lengths is None and checkpoint_every is None and return_cells is False)
+            and (results := _short_call(self, input, hx, resets)) is not None
+        ):
+            return results  # type: ignore[no-any-return]
+        mirror, weights = self._mirror, weights_of(self)
+        # torch's fused operator exports as one node, but has no rules for `torch.func`.
+        if (
+            weights
+            and (is_transforming() or not is_on_engine(weights[0]))
+            and not (mirror.extras or is_in_torch_func())
+            and (lengths is None and resets is None and not return_cells)
+            and (torch_class := torch_class_of(self)) is not None
+        ):
+            mirror.warn_if_off_engine(weights[0])
+            result: tuple[Any, Any] = torch_class.forward(self, input, hx)
+            return result
+        arguments = Arguments(lengths, resets, self.training, return_cells, checkpoint_every)
+        return run(mirror, weights, input, hx, arguments)
 
     def freeze(self) -> Self:
         """Keep running on the present weights, and stop checking them for changes at each call.
 
-        That speeds up short calls, such as single steps. Later changes to the parameters are not
-        seen, except through `load_state_dict`, a cast such as `to`, a change of option or another
-        `freeze`. Call `unfreeze` before training.
+        That spares each call a pass over the weights. Later changes to the parameters are not seen,
+        except through `load_state_dict`, a cast such as `to`, a change of option or another
+        `freeze`. Call `unfreeze` before training: once the parameters differ from the frozen
+        weights, `backward` raises RuntimeError.
 
         Returns
         -------
@@ -166,11 +186,11 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         (True, False)
         """
         self._mirror.invalidate()
+        self._mirror.is_frozen = True
         # Pre-hooks such as prune's compute a weight just before a call, so with any of them the
         # snapshot is left to the next call.
         if not self._forward_pre_hooks:
-            self._mirror.layer(self._weights(), frozen=True)
-        self._frozen = True
+            self._mirror.layer(weights_of(self))
         return self
 
     def unfreeze(self) -> Self:
@@ -187,7 +207,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         >>> rf.torch.GRU(3, 8).freeze().unfreeze()
         GRU(3, 8)
         """
-        self._frozen = False
+        self._mirror.is_frozen = False
         return self
 
     def to_native(self) -> Recurrent:
@@ -205,11 +225,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         >>> rf.torch.LSTM(3, 8, seed=0).to_native()
         LSTM(3, 8)
         """
-        layer = self._mirror.layer(self._weights(), self._frozen)
-        twin = layer._twin(layer._parameters())
-        if layer.device != "cpu":
-            twin.load_state_dict(layer._parameters())
-        return twin
+        return self._mirror.native(weights_of(self))
 
     def reset_parameters(self) -> None:
         """Draw new weights from torch's generator, by the native layer's initialisation rules.
@@ -223,15 +239,16 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         >>> module.weight_hh_l0.equal(before)
         False
         """
-        first = self._weights()[0]
-        generator: Any = TorchGenerator(first.dtype)
-        template = self._mirror.template
-        self._copy_in(template._initial(generator))
+        template = self._mirror.template()
+        generator: Any = TorchGenerator(weights_of(self)[0].dtype)
+        if template._graphs:  # A cell's own code may call any of a NumPy generator's methods.
+            generator = np.random.default_rng(int(torch.randint(2**63 - 1, (), device="cpu")))
+        _copy_in(self, template._initial(generator))
         # weight_norm, prune and the like compute a weight from parameters that the native layer
         # does not know. Those are drawn as torch.nn would draw them.
         bound = template._widths[0] ** -0.5
         for name, parameter in self.named_parameters():
-            if name not in template._shapes() and name.startswith(
+            if name not in self._flat_weights_names and name.startswith(
                 ("parametrizations.", "weight_", "bias_")
             ):
                 nn.init.uniform_(parameter, -bound, bound)
@@ -248,11 +265,7 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
     @property
     def all_weights(self) -> list[list[torch.Tensor]]:
         """The weights, as a list of tensors for each layer and direction."""
-        groups: dict[tuple[int, bool], list[torch.Tensor]] = {}
-        for name in self._mirror.template._shapes():
-            key = layer_of(name), name.endswith("_reverse")
-            groups.setdefault(key, []).append(getattr(self, name))
-        return list(groups.values())
+        return [[getattr(self, name) for name in group] for group in self._all_weights]
 
     def extra_repr(self) -> str:
         """Return the sizes and the options that are not at their defaults, for `repr` to show.
@@ -264,45 +277,94 @@ class RecurrentModule(nn.Module):  # type: ignore[misc]
         '3, 8, num_layers=2'
         """
         # As in torch, the dtype belongs to the parameters and is not shown.
-        shown = repr(dataclasses.replace(self._mirror.template, dtype=None))
-        return shown.removeprefix(f"{self._cell}(").removesuffix(")")
-
-    def _weights(self) -> list[torch.Tensor]:
-        # The weights are read as attributes, because weight_norm, parametrize and functional_call
-        # put computed tensors there in place of the parameters.
-        return [getattr(self, name) for name in self._mirror.template._shapes()]
-
-    def _set_options(self, layer: Recurrent) -> None:
-        options = layer._config()
-        self._mirror = Mirror(self._cell, options)
-        del options["dtype"], options["device"]
-        self.__dict__.update(options, _option_names=tuple(options))
-
-    def _copy_in(self, arrays: dict[str, Any]) -> None:
-        with torch.no_grad():
-            for name, array in arrays.items():
-                getattr(self, name).copy_(torch.from_numpy(array))
-        self._mirror.invalidate()
+        layer = self._mirror.template()
+        return repr(layer).partition("(")[2].removesuffix(")")
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Apply a change of an option such as `dropout`, as scripts for torch's layers expect."""
-        if name not in vars(self).get("_option_names", ()):
+        if not _options.set_option(self, name, value):
             nn.Module.__setattr__(self, name, value)
-            return
-        old = self._mirror.template
-        new = dataclasses.replace(old, **{name: value})
-        if new._shapes() != old._shapes():
-            raise ValueError(f"{name}={value!r} needs other parameters: make a new module")
-        self._set_options(new)
+
+    @property
+    def _flat_weights(self) -> list[torch.Tensor]:
+        """As in torch, edits to this list count until an attribute gets another tensor."""
+        weights = weights_of(self)
+        if not torch.compiler.is_compiling():
+            self._flat_weights = weights
+        return weights
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: list[torch.Tensor]) -> None:
+        self._mirror.listed = named_tensors(self, self._flat_weights_names), weights
+
+    def _init_flat_weights(self) -> None:
+        self._mirror.listed = None
+
+    def _update_flat_weights(self) -> None:
+        """Do nothing, as `_flat_weights` is never out of date."""
 
     def _apply(self, *args: Any, **options: Any) -> Any:
         self._mirror.invalidate()
+        self._mirror.listed = None
         return nn.Module._apply(self, *args, **options)
 
     def _load_from_state_dict(self, *args: Any, **options: Any) -> None:
         self._mirror.invalidate()
         nn.Module._load_from_state_dict(self, *args, **options)
 
-    _flat_weights = property(_weights)  # for torch's `check_input`
+    def _replicate_for_data_parallel(self) -> Self:
+        replica: Self = nn.Module._replicate_for_data_parallel(self)
+        replica._mirror = self._mirror.changed()
+        return replica
+
     __getstate__ = nn.Module.__getstate__
-    __setstate__ = nn.Module.__setstate__
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        nn.Module.__setstate__(self, state)
+        if "_all_weights" not in state:  # The first release's pickles lack these lists.
+            _options.list_weights(self, self._mirror.template())
+
+
+def add_parameters(module: RecurrentModule, layer: Recurrent, device: torch.device) -> None:
+    """Give a new module the layer's options, and parameters of its shapes with no values yet."""
+    _options.adopt(module, Mirror.of(layer))
+    _options.list_weights(module, layer)
+    dtype = getattr(torch, layer.dtype.name)
+    for name, shape in layer._shapes().items():
+        empty = torch.empty(shape, dtype=dtype, device=device)
+        module.register_parameter(_options.attribute_name(name), nn.Parameter(empty))
+
+
+def weights_of(module: RecurrentModule) -> list[torch.Tensor]:
+    """Return the tensors that a call computes with, in the native layer's order."""
+    weights = named_tensors(module, module._flat_weights_names)
+    if (listed := module._mirror.listed) is not None:
+        if all(a is b for a, b in zip(weights, listed[0], strict=False)):
+            return listed[1]
+        module._mirror.listed = None
+    return weights
+
+
+def _short_call(module: RecurrentModule, x: torch.Tensor, hx: Any, resets: Any) -> Any:
+    """Return the results of the commonest kind of step, or None to leave it to the general path."""
+    mirror = module._mirror
+    try:
+        layer = mirror.template()
+        is_plain = layer._cell in CELLS and isinstance(layer.hidden_size, int)
+        if not (is_plain and x.dim() == 3 and is_short(mirror, x)) or (
+            module.training and layer._has_masks
+        ):
+            return None
+        states = hx if hx is None or (layer._state_parts and type(hx) is tuple) else [hx]
+        y, final = short_call(mirror, weights_of(module), x, states, resets)
+    except REFUSALS:
+        return None
+    h = torch.from_numpy(final[0])
+    return torch.from_numpy(y), (h, torch.from_numpy(final[1])) if layer._state_parts else h
+
+
+def _copy_in(module: RecurrentModule, arrays: dict[str, Any]) -> None:
+    with torch.no_grad():
+        for name, array in arrays.items():
+            getattr(module, _options.attribute_name(name)).copy_(torch.from_numpy(array))
+    module._mirror.invalidate()

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
 
 _BRANCHES = tuple, list
-_NO_MEMORY = (
-    "rnnfast.torch needs dense tensors with memory of their own: it takes no sparse ones, "
-    "and does not run under torch.export or torch.func's transforms"
-)
-_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
+_NO_MEMORY = "rnnfast.torch needs dense tensors with memory of their own: it takes no sparse ones"
+DTYPES: dict[torch.dtype, np.dtype[Any]] = {
     torch.float32: np.dtype("float32"),
     torch.float64: np.dtype("float64"),
 }
@@ -32,12 +31,12 @@ def device_of(tensor: torch.Tensor) -> str:
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> np.dtype[Any]:
-    if dtype not in _DTYPES:
+    if dtype not in DTYPES:
         message = f"{name} has dtype {dtype}, but must be torch.float32 or torch.float64"
         if dtype == torch.bfloat16:
             message += ": for bfloat16, pass precision='bfloat16'"
         raise ValueError(message)
-    return _DTYPES[dtype]
+    return DTYPES[dtype]
 
 
 def require_tensor(name: str, value: Any) -> torch.Tensor:
@@ -46,6 +45,36 @@ def require_tensor(name: str, value: Any) -> torch.Tensor:
     if not value.is_cpu:
         require_device(name, value.device)
     return value
+
+
+def named_tensors(module: torch.nn.Module, names: Sequence[str]) -> list[Any]:
+    """Return these attributes, which weight_norm and the like may compute from other parameters."""
+    own = module._parameters  # nn.Module's `getattr` is several times as slow.
+    return [own[name] if name in own else getattr(module, name) for name in names]
+
+
+def is_on_engine(tensor: torch.Tensor) -> bool:
+    """Whether the engine has kernels for this tensor's device and dtype."""
+    if tensor.is_cpu:
+        return tensor.dtype in DTYPES
+    return bool(tensor.is_cuda and tensor.dtype is torch.float32)
+
+
+def is_in_torch_func() -> bool:
+    """Whether a transform of `torch.func`, or forward-mode AD, is running."""
+    return bool(torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0)
+
+
+def is_transforming() -> bool:
+    """Whether PyTorch is recording or transforming operators, and so must see them.
+
+    That is so in export, in tracing, in `torch.func`, in forward-mode AD and under dispatch modes.
+    """
+    if torch.compiler.is_compiling():
+        return bool(torch.compiler.is_exporting() or is_in_torch_func())
+    return bool(
+        torch._C._is_tracing() or is_in_torch_func() or torch._C._len_torch_dispatch_stack()
+    )
 
 
 def checked_like_weight(name: str, value: Any, weight: torch.Tensor) -> torch.Tensor:
@@ -68,21 +97,32 @@ def checked_like_weight(name: str, value: Any, weight: torch.Tensor) -> torch.Te
     )
 
 
+class _Capsule:
+    """Hands NumPy a tensor's DLPack capsule. `Tensor.__dlpack__` takes several times as long."""
+
+    __slots__ = ("tensor",)
+    tensor: torch.Tensor
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return to_dlpack(self.tensor)
+
+
 def as_array(tensor: torch.Tensor) -> Any:
-    """Return a view that is valid for one call. The caller can still resize the tensor later."""
+    """Return a view that is valid until the tensor's memory is resized, which it still can be."""
     if tensor.is_cuda:
         return _on_gpu(tensor)
+    capsule: Any = _Capsule()
+    capsule.tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
     try:
-        return np.from_dlpack(tensor.detach().resolve_neg())
+        if tensor.data_ptr() or not tensor.numel():
+            return np.from_dlpack(capsule)
     except (BufferError, RuntimeError) as error:
         raise RuntimeError(_NO_MEMORY) from error
+    raise RuntimeError(_NO_MEMORY)
 
 
 def as_lasting_array(tensor: torch.Tensor) -> Any:
-    """Return a view that is safe to keep, because torch will refuse to resize its memory.
-
-    It is also quicker to make than `as_array`'s.
-    """
+    """Return a view that is safe to keep, because torch will refuse to resize its memory."""
     if tensor.is_cuda:
         return _on_gpu(tensor)
     try:
