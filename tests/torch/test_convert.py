@@ -207,6 +207,14 @@ def test_a_subclass_keeps_its_methods_and_attributes(make, x):
     assert torch.equal(module(x), expected)
 
 
+def test_a_subclass_resets_its_parameters_as_in_torch():
+    modules = Normed(), rf.torch.convert(Normed())
+    for module in modules:
+        torch.manual_seed(0)
+        module.reset_parameters()
+    assert_close(*(module.state_dict() for module in modules))
+
+
 def test_a_users_attribute_is_never_taken_for_an_option():
     module, plain = rf.torch.convert(Normed()), nn.GRU(5, 7)
     expected = 2 * module(X), plain(X)
@@ -264,6 +272,7 @@ def with_attribute(name, value):
         (lambda: torch.jit.script(nn.GRU(5, 7)), "it is TorchScript"),
         (lambda: nn.GRU(5, 7).half(), "no kernels for torch.float16 on cpu"),
         (lambda: Rewritten(5, 7), "never calls super"),
+        (lambda: type("Own", (nn.GRU,), {"permute_hidden": print})(5, 7), "own permute_hidden"),
         (lambda: nn.RNNCellBase(5, 7, True, 2), "give its step to rnnfast.torch.scan"),
         (lambda: with_attribute("forward", print), "replaced on the object"),
         (lambda: with_attribute("freeze", nn.Identity()), "has its own freeze"),

@@ -73,8 +73,9 @@ def test_a_bad_module(make, error, message):
         make()
 
 
-def test_a_tensor_whose_memory_is_gone_is_refused():
-    x = X.clone()
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_tensor_whose_memory_is_gone_is_refused(first):
+    x = X.clone()[first:]
     x.untyped_storage().resize_(0)
     with pytest.raises(RuntimeError, match="memory of their own"):
         rf.torch.GRU(5, 7)(x)

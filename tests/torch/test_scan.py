@@ -1,6 +1,8 @@
 """`rf.torch.scan`, against each cell's own loop."""
 
 import copy
+import dataclasses
+import random
 import types
 
 import numpy as np
@@ -237,6 +239,8 @@ CHANGES = {
     "parameter": lambda m: setattr(m, "w", nn.Parameter(m.w.detach() * 2)),
     "number": lambda m: setattr(m, "rate", 0.7),
     "nested number": lambda m: setattr(m.config, "gains", [3, 4]),
+    "slot": lambda m: setattr(m.config.inner[0]["schedule"], "gain", 3),
+    "class attribute": lambda m: setattr(m.config.kind, "gain", 3),
     "tensor": lambda m: setattr(m, "shift", torch.ones(8).double()),
     "submodule": lambda m: setattr(m, "act", nn.Sigmoid()),
     "hook": lambda m: m.act.register_forward_hook(lambda _, __, y: -y),
@@ -250,15 +254,42 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_the_next_call_sees_any_change_to_the_cell(change):
+    @dataclasses.dataclass(slots=True)
+    class Schedule:
+        gain: float = 1
+
+        def __call__(self, a):
+            return self.gain * a
+
     def step(m, a, h):
+        a = m.config.inner[0]["schedule"](a) * m.config.kind.gain
         return m.act(a @ m.w * m.rate * m.config.gains[0] + m.shift + m.w[0, 0].item())
 
-    config = types.SimpleNamespace(gains=[1, 2])
+    config = types.SimpleNamespace(
+        gains=[1, 2], inner=[{"schedule": Schedule()}], kind=type("Kind", (), {"gain": 1})
+    )
     cell = Step(step, rate=0.5, config=config, shift=torch.zeros(8).double(), act=nn.Tanh())
     fast = rf.torch.scan(cell)
     before = fast(X, H)[0]
     CHANGES[change](cell)
     assert not torch.allclose(assert_matches(cell, fast=fast)(X, H)[0], before)
+
+
+def test_a_change_to_a_functions_class_is_seen():
+    class Scaled(torch.autograd.Function):
+        scale = 1
+        forward = staticmethod(lambda ctx, a: a.tanh())
+        backward = staticmethod(lambda ctx, gradient: gradient * Scaled.scale)
+
+    fast = assert_matches(cell := Step(lambda m, a, h: Scaled.apply(a)))
+    Scaled.scale = 0.5
+    assert_matches(cell, fast=fast)
+
+
+def test_a_dict_of_states_is_matched_by_its_keys(reading):
+    cell, x, state = reading
+    fast = rf.torch.scan(cell.eval())
+    assert_close(fast(x, dict(reversed(state.items()))), fast(x, state))
 
 
 def test_one_trace_serves_all_lengths_batches_and_weights():
@@ -295,11 +326,17 @@ def remembering(m, a, h):
     return a + last.mean(0)
 
 
+def totalling(m, a, h):
+    m.last = m.last + a.square().sum()
+    return a
+
+
 def hooked(m, a, h):
     a.register_hook(torch.neg)
     return a
 
 
+@pytest.mark.filterwarnings("ignore:the cell's step assigns")
 @pytest.mark.parametrize(
     ("step", "message"),
     [
@@ -317,6 +354,10 @@ def hooked(m, a, h):
         (counting, "changes its own attributes"),
         (remembering, "differs from that of the trace"),
         (hooked, "a gradient hook at"),
+        (totalling, "updates its own last"),
+        (lambda m, a, h: setattr(m.last, "data", a) or a, "an assignment to .data"),
+        (lambda m, a, h: a * (1 + torch.is_grad_enabled()), "whether gradients are on"),
+        (lambda m, a, h: h if random.random() < 1e-9 else a, "Python's or NumPy's random"),
     ],
 )
 def test_what_cannot_be_traced_is_an_error(step, message):
@@ -400,4 +441,5 @@ def test_the_cfc_of_ncps():
 @pytest.mark.parametrize("reset", ["subtract", "zero"])
 def test_the_leaky_neuron_of_snntorch(reset):
     neuron = pytest.importorskip("snntorch").Leaky(0.9, learn_beta=True, reset_mechanism=reset)
-    assert_matches(neuron, 2 * X.float(), torch.zeros(4, 6))
+    with pytest.warns(UserWarning, match="assigns to its own mem, reset"):
+        assert_matches(neuron, 2 * X.float(), torch.zeros(4, 6))

@@ -139,6 +139,7 @@ def attach(
     tensors: Sequence[torch.Tensor],
     replay: Replay,
     check: Callable[[], None] | None,
-) -> Any:
+) -> tuple[Any, Any]:
     """Return (y, state) as tensors that depend on `tensors`. `backward` calls `check` first."""
-    return with_leaves(result.arrays, _NativeCall.apply((result, replay, check), *tensors))
+    y, state = with_leaves(result.arrays, _NativeCall.apply((result, replay, check), *tensors))
+    return y, state

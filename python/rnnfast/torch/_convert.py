@@ -19,6 +19,7 @@ from rnnfast.torch._cells import MODULES
 from rnnfast.torch._classes import DROP_INS, Converted
 from rnnfast.torch._module import RecurrentModule, add_parameters
 from rnnfast.torch._ready_made import READY_MADE, TracedModule
+from rnnfast.torch._scan import Scan
 from rnnfast.torch._tensors import is_on_engine
 from rnnfast.torch._weights import Mirror
 
@@ -117,6 +118,8 @@ def revert(model: _Model) -> _Model:
     True
     """
     for path, module in _named_modules(model):
+        if isinstance(module, Scan):
+            warnings.warn(f"{path} is left as it is: it is a scan", stacklevel=2)
         if not isinstance(module, Converted):
             continue
         if reason := _classes.why_not_revertible(module):
@@ -148,6 +151,8 @@ def _why_not_convertible(module: nn.Module) -> str | None:
     kind = type_before_parametrizations(module)
     if kind.forward is not base.forward and not _calls_inherited_forward(kind, base):
         return "its forward never calls super().forward, which is what rnnfast replaces"
+    if getattr(kind, "permute_hidden", None) is not getattr(base, "permute_hidden", None):
+        return "it has its own permute_hidden, which the engine would not call"
     ours = set(dir(DROP_INS[base])) - set(dir(base))
     if clashes := ours & {*module._modules, *module._parameters, *module._buffers}:
         return f"rnnfast's class has its own {listed(clashes)}"

@@ -133,7 +133,7 @@ class RecurrentModule(Converted):
         (False, True)
         """
         if isinstance(input, torch.fx.Proxy):
-            return self._record_as_leaf(
+            return self._record_as_leaf(  # type: ignore[no-any-return]
                 input,
                 hx,
                 lengths,
@@ -239,6 +239,10 @@ class RecurrentModule(Converted):
         >>> module.weight_hh_l0.equal(before)
         False
         """
+        if hasattr(self, "_rnnfast_original"):  # A subclass relies on torch to draw its own too.
+            nn.RNNBase.reset_parameters(self)
+            self._mirror.invalidate()
+            return
         template = self._mirror.template()
         generator: Any = TorchGenerator(weights_of(self)[0].dtype)
         if template._graphs:  # A cell's own code may call any of a NumPy generator's methods.

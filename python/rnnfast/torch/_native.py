@@ -80,7 +80,7 @@ def call_engine(
 
     def backward(dy: Any, dstate: Any) -> list[Any]:
         gradients = native_backward(dy, dstate)
-        found = [None] * inputs if gradients.x is None else leaves(gradients.x)
+        found: list[Any] = [None] * inputs if gradients.x is None else leaves(gradients.x)
         found += leaves(gradients.state) if first_weight > inputs else []
         found += gradients.params.values()
         return [array if is_wanted else None for array, is_wanted in zip(found, flags, strict=True)]

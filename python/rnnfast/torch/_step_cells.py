@@ -42,6 +42,7 @@ class StepCell(Converted):
 
     _rnnfast_cell: ClassVar[str]
     _mirror: Mirror | None = None
+    _rnnfast_sizes: tuple[Any, ...]  # the arguments that the mirror was made with
 
     def forward(self, input: torch.Tensor, hx: Any = None) -> Any:
         """Compute one step, as torch's cell does.
@@ -86,10 +87,10 @@ def _step_on_engine(cell: StepCell, x: torch.Tensor, hx: Any) -> Any:
         weights = named_tensors(cell, _NAMES)
         if weights[2] is None and weights[3] is None:
             del weights[2:]
-        sizes = weights[0].shape[1], weights[1].shape[1], len(weights) > 2
-        sizes += (cell.nonlinearity if cell._rnnfast_cell == "RNN" else None,)
+        nonlinearity = cell.nonlinearity if cell._rnnfast_cell == "RNN" else None
+        sizes = weights[0].shape[1], weights[1].shape[1], len(weights) > 2, nonlinearity
         mirror = cell._mirror
-        if mirror is None or vars(cell)["_rnnfast_sizes"] != sizes:
+        if mirror is None or cell._rnnfast_sizes != sizes:
             mirror = _new_mirror(cell, *sizes)
         new = short_call(mirror, weights, x, hx if is_pair or hx is None else [hx])[1]
     except REFUSALS:
@@ -102,7 +103,7 @@ def _step_on_engine(cell: StepCell, x: torch.Tensor, hx: Any) -> Any:
 def _new_mirror(cell: StepCell, inputs: int, width: int, bias: bool, nonlinearity: Any) -> Mirror:
     options = {} if nonlinearity is None else {"nonlinearity": nonlinearity}
     mirror = Mirror.of(CELLS[cell._rnnfast_cell](inputs, width, bias=bias, **options))
-    vars(cell).update(_rnnfast_sizes=(inputs, width, bias, nonlinearity), _mirror=mirror)
+    cell._rnnfast_sizes, cell._mirror = (inputs, width, bias, nonlinearity), mirror
     return mirror
 
 

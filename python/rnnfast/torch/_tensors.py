@@ -114,7 +114,8 @@ def as_array(tensor: torch.Tensor) -> Any:
     capsule: Any = _Capsule()
     capsule.tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
     try:
-        if tensor.data_ptr() or not tensor.numel():
+        # Sharded training frees a weight's storage. Its address is then just its offset.
+        if tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize or not tensor.numel():
             return np.from_dlpack(capsule)
     except (BufferError, RuntimeError) as error:
         raise RuntimeError(_NO_MEMORY) from error

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import linecache
+import random
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, fx, nn
 from torch._decomp import core_aten_decompositions, get_decompositions
@@ -28,6 +30,7 @@ from rnnfast.torch._scan._functions import keeping_backwards
 from rnnfast.torch._scan._operators import OPERATORS
 
 aten = torch.ops.aten
+KEEP_IN_STATE = "keep what changes from step to step in the state, or return it as an output"
 _READS = {
     *(Tensor.item, Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.is_nonzero),
     *(Tensor.__bool__, Tensor.__float__, Tensor.__int__, Tensor.__index__),
@@ -45,6 +48,8 @@ class Capture(NamedTuple):
     outputs: list[fx.Node]
     next_states: list[fx.Node]
     reads: list[tuple[fx.Node, str]]  # what Python took the value of, and where
+    stored: list[tuple[str, fx.Node, fx.Node | None]]  # an attribute, its new tensor and its old
+    functions: list[type]  # the custom Functions that the step applied
     values: dict[fx.Node, Any]  # each node's value in the recorded call
     output_tree: Any
 
@@ -94,6 +99,8 @@ class _Watcher(TorchFunctionMode):  # type: ignore[misc]
                 f"cannot trace a gradient hook{place}: the engine would never call it. Use an "
                 "autograd.Function, or put the hook on the result of the scan"
             )
+        if function == Tensor.data.__set__:
+            raise TraceError(f"cannot trace an assignment to .data{place}: {KEEP_IN_STATE}")
         if function in _READS:
             self.reads.append((args[0].detach().clone(), place))
             with disable_proxy_modes_tracing():
@@ -137,6 +144,11 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     }
 
 
+def _python_generators() -> Any:
+    _, numbers, *position = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), np.asarray(numbers).tobytes(), position
+
+
 def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
     """Record a step on these example tensors."""
     for module in cell.modules():
@@ -147,17 +159,24 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
             )
     inputs = [fresh_leaf(part) for part in tensors_in("input", x)]
     states = [fresh_leaf(part) for part in tensors_in("state", state)]
-    watcher, found = _Watcher(), {}
+    watcher, found, before = _Watcher(), {}, contents_of(cell)
+    functions: list[type] = []
+    generators = _python_generators()
 
-    def step(probe: Tensor, _: Any, inputs: Sequence[Tensor], states: Sequence[Tensor]) -> Any:
+    def step(
+        probe: Tensor, weights: Sequence[Tensor], inputs: Sequence[Tensor], states: Sequence[Tensor]
+    ) -> Any:
         # These are copies, because a step may write to its arguments.
         given = [
             shaped_as(tree, [one.clone() for one in parts])
             for tree, parts in ((x, inputs), (state, states))
         ]
-        with watcher, keeping_backwards(probe):
+        with watcher, keeping_backwards(probe, functions):
             found["output"], new = call_cell(cell, *given)
-        reads = [tensor for tensor, _ in watcher.reads]
+        after, old = contents_of(cell), dict(zip(before.names, weights, strict=True))
+        pairs = zip(after.names, after.tensors, strict=True)
+        found["stored"] = {name: one for name, one in pairs if one is not old.get(name)}
+        reads = [*found["stored"].values(), *(tensor for tensor, _ in watcher.reads)]
         return [*tensors_in("the output", found["output"]), *tensors_in("the state", new), *reads]
 
     probe = torch.ones(())
@@ -174,9 +193,12 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
                 f"cannot trace an operator{traceback.format_stack()[0]}: it reads a tensor's value "
                 "into Python. Apply it outside the cell"
             ) from error
-    examples = [
-        one.detach().clone() for one in (probe, *contents_of(cell).tensors, *inputs, *states)
-    ]
+    if _python_generators() != generators:
+        raise TraceError(
+            f"cannot trace {type(cell).__name__}: it draws from Python's or NumPy's random "
+            "numbers, which the trace would draw only once. Use torch.rand_like"
+        )
+    examples = [one.detach().clone() for one in (probe, *before.tensors, *inputs, *states)]
     recorded.graph.set_codegen(fx.graph.CodeGen())
     # Functionalising cannot see through a custom Function, so it is a second pass.
     replay = torch.func.functionalize(
@@ -193,16 +215,19 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
     first_input = 1 + len(weights)
     for node in calls:
         if node.target is aten.copy_.default and node.args[0] in given[1:first_input]:
-            name = contents_of(cell).names[given.index(node.args[0]) - 1]
+            name = before.names[given.index(node.args[0]) - 1]
             raise TraceError(
-                f"cannot trace a step that writes to its own {name}: keep what changes from step "
-                "to step in the state. A batch norm needs eval()"
+                f"cannot trace a step that writes to its own {name}: {KEEP_IN_STATE}. A batch norm "
+                "or a spectral norm needs eval()"
             )
     with torch.no_grad():
         evaluate(calls, values)
     results = list(nodes[-1].args[0])
     first_state = len(tensors_in("the output", found["output"]))
-    first_read = first_state + len(states)
+    first_stored = first_state + len(states)
+    first_read = first_stored + len(found["stored"])
+    old = dict(zip(before.names, given[1:first_input], strict=True))
+    stored = zip(found["stored"], results[first_stored:first_read], strict=True)
     return Capture(
         module,
         given[0],
@@ -210,8 +235,10 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
         given[first_input : first_input + len(inputs)],
         given[first_input + len(inputs) :],
         results[:first_state],
-        results[first_state:first_read],
+        results[first_state:first_stored],
         [(node, read[1]) for node, read in zip(results[first_read:], watcher.reads, strict=True)],
+        [(name, node, old.get(name)) for name, node in stored],
+        functions,
         values,
         pytree.tree_map(lambda _: 0, found["output"]),
     )

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
-import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from rnnfast._base.checks import require_shape
 from rnnfast._tracer import TraceError
+from rnnfast.torch._scan._settings import CACHES, key_of
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-# These attributes belong to nn.Module, or are the caches of a converted cell.
-_BOOKKEEPING = (vars(nn.Module()).keys() - {"training"}) | {"_mirror", "_rnnfast_sizes"}
-_PLAIN = (bool, int, float, str, bytes, type(None))
-_MAX_DEPTH = 3
+_BOOKKEEPING = (vars(nn.Module()).keys() - {"training"}) | CACHES
 
 
 class Contents(NamedTuple):
@@ -37,37 +32,29 @@ class Contents(NamedTuple):
 
 def contents_of(cell: nn.Module) -> Contents:
     names, tensors, holders, differentiable = [], [], [], []
-    settings: list[Hashable] = []
-    for path, module in cell.named_modules():
+    settings: list[Any] = []
+    modules = list(cell.named_modules())
+    seen = {id(module) for _, module in modules}
+    for path, module in modules:
         own = vars(module)
-        settings.append((path, type(module), *(tuple(own[hooks]) for hooks in _HOOKS)))
+        settings.append(
+            (path, key_of(type(module), seen), *(tuple(own[hooks]) for hooks in _HOOKS))
+        )
         for holder in (module._parameters, module._buffers, own):
             for name, value in holder.items():
                 if isinstance(value, Tensor):
+                    if nn.parameter.is_lazy(value):
+                        raise TraceError(
+                            f"the cell's {name} has no shape yet: call the cell once first"
+                        )
                     names.append(f"{path}.{name}" if path else name)
                     tensors.append(value)
                     holders.append((holder, name))
                     differentiable.append(holder is module._parameters or value.requires_grad)
                 elif name not in _BOOKKEEPING:
-                    settings.append((name, _described(value, _MAX_DEPTH)))
+                    settings.append((name, key_of(value, seen)))
     shapes = (*names, *differentiable, *((one.shape, one.dtype, one.device) for one in tensors))
     return Contents(names, tensors, holders, differentiable, shapes, tuple(settings))
-
-
-def _described(value: Any, depth: int) -> Hashable:
-    if isinstance(value, _PLAIN):
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        return value.shape, value.tobytes()
-    if isinstance(value, Tensor | nn.Module | type | types.ModuleType) or depth == 0:
-        return id(value)
-    if isinstance(value, list | tuple | set):
-        return tuple(_described(item, depth - 1) for item in value)
-    if isinstance(value, dict):
-        return tuple((key, _described(item, depth - 1)) for key, item in value.items())
-    if dataclasses.is_dataclass(value) or (hasattr(value, "__dict__") and not callable(value)):
-        return type(value), _described(getattr(value, "__dict__", None), depth)
-    return value if isinstance(value, Hashable) else id(value)
 
 
 @contextmanager
@@ -114,21 +101,32 @@ def _outline(tree: Any) -> Any:
     return tuple(tree.shape) if isinstance(tree, Tensor) else type(tree).__name__
 
 
+def _in_order_of(state: Any, new: Any) -> Any:
+    """Return the new state with its dicts' keys in the order of the old one's."""
+    if isinstance(state, dict):
+        return {key: _in_order_of(item, new[key]) for key, item in state.items()}
+    if isinstance(state, list | tuple):
+        return [_in_order_of(*pair) for pair in zip(state, new, strict=True)]
+    return new
+
+
 def call_cell(cell: nn.Module, x: Any, state: Any, as_none: bool = False) -> tuple[Any, Any]:
     """Return (output, new state) for one step, whichever of the two forms the cell returns."""
     result = cell(x, None if as_none else state)
     if _outline(result) == _outline(state):
-        return tensors_in("the new state", result)[0], result
-    if (
+        y, new = tensors_in("the new state", result)[0], result
+    elif (
         isinstance(result, tuple | list)
         and len(result) == 2
         and _outline(result[1]) == _outline(state)
     ):
-        return result[0], result[1]
-    raise TraceError(
-        f"{type(cell).__name__} must return its new state, or (output, new state). It was given a "
-        f"state of the shapes {_outline(state)}, and returned {_outline(result)}"
-    )
+        y, new = result
+    else:
+        raise TraceError(
+            f"{type(cell).__name__} must return its new state, or (output, new state). It was "
+            f"given a state of the shapes {_outline(state)}, and returned {_outline(result)}"
+        )
+    return y, shaped_as(state, tensors_in("the new state", _in_order_of(state, new)))
 
 
 def zero_state(cell: nn.Module, x: Any) -> Any:

@@ -29,8 +29,8 @@ ROWS = 2 * BATCH_SIZE
 _TOLERANCES = {torch.float32: 1e-3, torch.float64: 1e-6}
 _INFERENCE = Arguments(None, None, False, False, None)
 _CAUSES = (
-    "A step must not mix rows, compute with the batch size or keep anything between calls, and the "
-    "backward of an autograd.Function must use torch's operators on its gradient"
+    "A step must not mix rows, compute with the batch size, ask whether gradients are on or keep "
+    "anything between calls. The backward of an autograd.Function must use torch's operators"
 )
 
 
@@ -49,13 +49,15 @@ def check(cell: nn.Module, program: Program, x: Any, state: Any, from_none: bool
         )
 
     _compare(cell, program, randomised(x), randomised(state), False, is_moved=True)
+    with torch.no_grad():  # The one trace also serves inference.
+        _compare(cell, program, randomised(x), randomised(state), False, is_moved=True)
 
 
 def _compare(
     cell: nn.Module, program: Program, x: Any, state: Any, from_none: bool, is_moved: bool
 ) -> None:
     contents = contents_of(cell)
-    settings = []
+    settings: list[Any] = []
 
     def eager(x_t: Any, state_t: Any) -> tuple[Any, Any]:
         result = call_cell(cell, x_t, state_t, as_none=from_none and not settings)

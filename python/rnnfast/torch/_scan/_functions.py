@@ -31,11 +31,11 @@ with_gradient_of.register_autograd(lambda ctx, gradient: (None, gradient))
 
 
 @contextmanager
-def keeping_backwards(probe: Tensor) -> Iterator[None]:
-    """Rewrite each Function that this thread applies. Their backwards are run on `probe`.
+def keeping_backwards(probe: Tensor, applied: list[type]) -> Iterator[None]:
+    """Rewrite each Function that this thread applies, and list it in `applied`.
 
-    The surrogate of a linear backward does not depend on the probe, so a trace that does has a
-    backward that is not linear.
+    Their backwards are run on `probe`. The surrogate of a linear backward does not depend on that,
+    so a trace that does has a backward that is not linear.
     """
     owner: int | None = threading.get_ident()
 
@@ -46,6 +46,7 @@ def keeping_backwards(probe: Tensor) -> Iterator[None]:
             return original(*args, **options)
         # A Function within another is part of that one's forward or backward.
         thread, owner = owner, None
+        applied.append(function)
         try:
             return _rewritten(function, original, args, options, probe)
         finally:

@@ -19,6 +19,7 @@ from rnnfast.torch._scan import _cell, _check
 from rnnfast.torch._scan._capture import capture
 from rnnfast.torch._scan._cell import shaped_as, tensors_in
 from rnnfast.torch._scan._program import Program
+from rnnfast.torch._scan._settings import key_of
 from rnnfast.torch._tensors import is_transforming
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ _MAX_TRACES = 8
 class _Trace(NamedTuple):
     program: Program
     state: Any  # a state of no rows
+    functions: list[type]  # the custom Functions that the step applies, whose attributes may change
+    functions_key: Any
 
 
 @contextlib.contextmanager
@@ -186,7 +189,7 @@ class Scan(nn.Module):  # type: ignore[misc]
                     "the shapes of x and the state are unknown: call the module first"
                 )
             example = weight.new_zeros(1, 1, width), None
-        trace, values = self._trace_for(*example, None)
+        trace, values = self._trace_for(example[0], example[1], None)
         return trace.program.native(values)
 
     # Tracing needs real tensors, so the compiler breaks its graph here.
@@ -204,7 +207,9 @@ class Scan(nn.Module):  # type: ignore[misc]
         contents = _cell.contents_of(self.cell)
         key = contents.shapes, contents.settings, _layout(x, 2), state is None or _layout(state, 1)
         trace = self._traces.get(key)
-        values = None if trace is None else trace.program.values_once(contents.tensors)
+        values = None
+        if trace is not None and key_of(trace.functions, set()) == trace.functions_key:
+            values = trace.program.values_once(contents.tensors)
         if trace is None or values is None:
             with _plain_autograd(x):
                 trace = self._trace(x, state, lengths)
@@ -234,11 +239,14 @@ class Scan(nn.Module):  # type: ignore[misc]
         program = Program(step, _cell.contents_of(self.cell).names, is_tuple)
         _check.check(self.cell, program, x, start, state is None)
         self._example = x, None if state is None else start
-        return _Trace(program, pytree.tree_map(lambda part: part[:0], start))
+        no_rows = pytree.tree_map(lambda part: part[:0], start)
+        return _Trace(program, no_rows, step.functions, key_of(step.functions, set()))
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
-        return state | {"_traces": {}}
+        # A file gets the example's shapes, but none of the user's data.
+        example = pytree.tree_map_only(Tensor, torch.zeros_like, self._example)
+        return state | {"_traces": {}, "_example": example}
 
 
 def scan(cell: nn.Module, *, batch_first: bool = False) -> Scan:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import enum
 import operator
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from torch import fx
 from torch.utils import _pytree as pytree
 
 from rnnfast._tracer import TraceError
-from rnnfast.torch._scan._capture import Capture, is_random, place_of
+from rnnfast.torch._scan._capture import KEEP_IN_STATE, Capture, is_random, place_of
 from rnnfast.torch._scan._operators import INDEX_ARGUMENTS, OPERATORS
 
 _NO_DTYPE = (torch.float16, torch.bfloat16)
@@ -80,6 +81,7 @@ def partition(step: Capture) -> Partition:
         own = Source.INPUT if is_random(node.target) else sources.get(node, Source.WEIGHTS)
         sources[node] = max([own, *(sources[one] for one in node.all_input_nodes)])
     _refuse_reads_of_data(step, sources)
+    _report_assignments(step, sources)
     if step.probe in (live := _ancestors(results, _all_reads)):
         user = next(node for node in step.probe.users if node in live)
         raise TraceError(
@@ -152,3 +154,16 @@ def _refuse_reads_of_data(step: Capture, sources: dict[fx.Node, Source]) -> None
                 f"cannot trace a Python condition or number{place}: the step is recorded once, so "
                 "it cannot branch on x, the state or random numbers. Use torch.where"
             )
+
+
+def _report_assignments(step: Capture, sources: dict[fx.Node, Source]) -> None:
+    """The engine stores nothing in the cell. A running total would be wrong, and a copy stale."""
+    for name, new, old in step.stored:
+        if old in _ancestors([new], _all_reads):
+            raise TraceError(f"cannot trace a step that updates its own {name}: {KEEP_IN_STATE}")
+    if names := [name for name, new, _ in step.stored if sources[new] > Source.WEIGHTS]:
+        warnings.warn(
+            f"the cell's step assigns to its own {', '.join(names)}, which a scan leaves as it is: "
+            "return what you need as an output",
+            stacklevel=2,
+        )

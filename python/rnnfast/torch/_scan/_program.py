@@ -51,7 +51,9 @@ class Program:
         for node in self._edge:
             if step.values[node].shape[:1] != (BATCH_SIZE,):
                 raise refusal(
-                    node, "what it makes for each step must have the batch as its first axis"
+                    node,
+                    "what it makes for each step must have the batch as its first axis. Drop "
+                    "weights once for the whole call, before the scan",
                 )
         known = dict(zip(step.weights, names, strict=True))
         self._names = [known.get(node, f"computed{k}") for k, node in enumerate(parts.weights)]
