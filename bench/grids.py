@@ -99,8 +99,8 @@ def _traced(*cells: str) -> list[Row]:
 # Each against the same LSTM written with `rf.scan`.
 SCANS = [row for mode in (False, True) for row in _grid(("LSTM",), ("small", "speech", "lm"), mode)]
 # Each for the time that tracing and planning take.
-TRACES = _grid(("UserLSTM", "MinGRU", "CfC"), ("small", "lm"), True)
-TRACES += _grid(("SLSTM",), ("small", "lm"), True, heads=2)
+TRACES = _grid(("UserLSTM", "MinGRU", "CfC"), ("small", "speech", "lm"), True)
+TRACES += _grid(("SLSTM",), ("small", "speech", "lm"), True, heads=2)
 # Each against the same layer without its option.
 OPTION_COSTS = _single_options("small") + _single_options("speech")
 # Each at its own size, and at ten times the steps and ten times the batch.

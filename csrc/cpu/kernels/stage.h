@@ -49,10 +49,9 @@ constexpr auto kInstructionLoops = []<int... kOpcode>(std::integer_sequence<int,
 
 template <class T>
 RNNFAST_INLINE void run_block(const StageArgs<T>& args, Index rows, Index columns) {
-  Matrix<T>* const registers = args.registers;
   for (Index index = 0; index < args.instruction_count; ++index) {
     const StageInstruction& instruction = args.instructions[index];
-    kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, registers, rows,
+    kInstructionLoops<T>[static_cast<int>(instruction.opcode)](instruction, args.registers, rows,
                                                                columns);
   }
 }
