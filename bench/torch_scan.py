@@ -9,6 +9,7 @@ import argparse
 import math
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -193,6 +194,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if not 0 < args.seconds < math.inf:
         parser.error(f"--seconds must be above 0 and finite, got {args.seconds}")
+    warnings.filterwarnings("ignore", "dynamo_pgo force disabled|the cell's step assigns")
     threads = thread_counts()
     print(hardware(max(threads), ("torch",)), "In brackets: each contender's best thread count.")
     if args.only != "packages":

@@ -246,3 +246,12 @@ def test_a_replica_runs_on_the_weights_that_it_is_given():
         setattr(replica, name, 0 * weight)
     assert not replica(x)[0].any()
     assert_close(ours(x), expected)
+
+
+def test_a_pickle_without_the_lists_of_weights_still_opens():
+    ours, x = rf.torch.GRU(5, 7), torch.randn(6, 4, 5)
+    state = copy.deepcopy(ours).__getstate__()
+    del state["_all_weights"], state["_flat_weights_names"]
+    loaded = object.__new__(rf.torch.GRU)
+    loaded.__setstate__(state)
+    assert_close(loaded(x), ours(x))

@@ -240,5 +240,5 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
         [(name, node, old.get(name)) for name, node in stored],
         functions,
         values,
-        pytree.tree_map(lambda _: 0, found["output"]),
+        pytree.tree_map(lambda _: torch.empty(0), found["output"]),
     )

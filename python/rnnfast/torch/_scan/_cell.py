@@ -80,7 +80,16 @@ def fresh_leaf(tensor: Tensor, differentiable: bool = True) -> Tensor:
     return copy.requires_grad_(differentiable and copy.is_floating_point())
 
 
+def is_flat(tree: Any) -> bool:
+    """Whether this is a plain tuple of tensors, which spares a call torch's slow general trees."""
+    return type(tree) is tuple and len(tree) > 0 and all(isinstance(one, Tensor) for one in tree)
+
+
 def tensors_in(name: str, tree: Any) -> list[Tensor]:
+    if isinstance(tree, Tensor):
+        return [tree]
+    if is_flat(tree):
+        return list(tree)
     found: list[Tensor] = pytree.tree_leaves(tree)
     if not found or not all(isinstance(leaf, Tensor) for leaf in found):
         kinds = ", ".join(type(leaf).__name__ for leaf in found if not isinstance(leaf, Tensor))
@@ -89,6 +98,10 @@ def tensors_in(name: str, tree: Any) -> list[Tensor]:
 
 
 def shaped_as(tree: Any, tensors: Sequence[Tensor]) -> Any:
+    if isinstance(tree, Tensor):
+        return tensors[0]
+    if is_flat(tree):
+        return tuple(tensors)
     return pytree.tree_unflatten(tensors, pytree.tree_structure(tree))
 
 

@@ -63,8 +63,9 @@ def _sample(tree: Any, *extents: int) -> Any:
 
 
 def _layout(tree: Any, axes: int) -> Hashable:
-    parts, nesting = pytree.tree_flatten(tree)
-    return nesting, *((part.shape[axes:], part.dtype, part.device) for part in parts)
+    is_plain = isinstance(tree, Tensor) or _cell.is_flat(tree)
+    parts = [(part.shape[axes:], part.dtype, part.device) for part in tensors_in("input", tree)]
+    return isinstance(tree, Tensor) if is_plain else pytree.tree_structure(tree), *parts
 
 
 class Scan(nn.Module):  # type: ignore[misc]

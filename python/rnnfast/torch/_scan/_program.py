@@ -33,6 +33,12 @@ def _width(shape: Sequence[int]) -> int:
     return math.prod(shape[1:])
 
 
+def _conformed(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Reshape and cast, but add nothing to autograd's graph for the usual tensor that fits."""
+    fits = tensor.shape == shape and tensor.dtype is dtype
+    return tensor if fits else tensor.reshape(shape).to(dtype)
+
+
 class Program:
     """Runs a captured step over sequences, with whatever values the cell's tensors then have."""
 
@@ -84,8 +90,10 @@ class Program:
         if self._parts.by_step:
             inputs = self._by_step(values, inputs, arguments.lengths)
         options = self._mirror.options
-        x = tuple(one.reshape(steps, rows, _width(one.shape[1:])).to(self._dtype) for one in inputs)
-        hx = tuple(one.reshape(rows, _width(one.shape)).to(self._dtype) for one in states)
+        x = tuple(
+            _conformed(one, (steps, rows, _width(one.shape[1:])), self._dtype) for one in inputs
+        )
+        hx = tuple(_conformed(one, (rows, _width(one.shape)), self._dtype) for one in states)
         y, final = run(
             self._mirror,
             self._engine_weights(values),
@@ -99,12 +107,12 @@ class Program:
             else y.split([_width(one.shape) for one in self._outputs], -1)
         )
         outputs = [
-            piece.reshape(steps, rows, *like.shape[1:]).to(like.dtype)
+            _conformed(piece, (steps, rows, *like.shape[1:]), like.dtype)
             for piece, like in zip(pieces, self._outputs, strict=True)
         ]
         pairs = zip(final if isinstance(final, tuple) else [final], states, strict=True)
         return shaped_as(self._output_tree, outputs), [
-            new.reshape(old.shape).to(old.dtype) for new, old in pairs
+            _conformed(new, old.shape, old.dtype) for new, old in pairs
         ]
 
     def native(self, values: dict[fx.Node, Any]) -> Recurrent:
@@ -125,7 +133,7 @@ class Program:
         )
 
     def _engine_weights(self, values: dict[fx.Node, Any]) -> list[Tensor]:
-        return [values[node].to(self._dtype) for node in self._parts.weights]
+        return [_conformed(values[n], values[n].shape, self._dtype) for n in self._parts.weights]
 
     def _by_step(self, values: dict[fx.Node, Any], inputs: Sequence[Tensor], lengths: Any) -> Any:
         """Compute the engine's inputs from x, for all steps at once.
