@@ -99,19 +99,19 @@ class GraphStack:
         return {
             f"@{index}{suffix}"
             for level, suffix in self.passes()
-            for index, names in self._sources[level].items()
+            for index, names in self.sources[level].items()
             if any(self.named(name, suffix) in parameters for name in names)
         }
 
     @cached_property
-    def _sources(self) -> list[dict[int, list[str]]]:
+    def sources(self) -> list[dict[int, list[str]]]:
         """For each layer, the parameters behind each array that its rows read."""
 
-        def sources(nodes: Sequence[Node], index: int) -> list[str]:
+        def behind(nodes: Sequence[Node], index: int) -> list[str]:
             found = [nodes[one] for one in ancestors(nodes, [index])]
             return [node.text for node in found if node.op == "parameter"]
 
-        return [{i: sources(graph.weights, i) for i in graph.arrays} for graph in self.graphs]
+        return [{i: behind(graph.weights, i) for i in graph.arrays} for graph in self.graphs]
 
     def gradients(
         self, parameters: Mapping[str, Array], of_arrays: Mapping[str, Array]

@@ -6,6 +6,9 @@ from rnnfast.layers._cell_class import Cell
 from rnnfast.layers._cell_class import SavedCell as SavedCell
 from rnnfast.layers._cells import CELLS as CELLS
 from rnnfast.layers._cells import GRU, LSTM, RHN, RNN, HighwayLSTM, ResidualLSTM
+from rnnfast.layers._compiled import CELLS_ARRAY as CELLS_ARRAY
+from rnnfast.layers._compiled import INPUT_ARRAY as INPUT_ARRAY
+from rnnfast.layers._compiled import OUTPUT_ARRAY as OUTPUT_ARRAY
 from rnnfast.layers._docs import CELL_SECTIONS as CELL_SECTIONS
 from rnnfast.layers._graph_layer import GRAPHS as GRAPHS
 from rnnfast.layers._graph_layer import GraphLayer as GraphLayer

@@ -18,6 +18,9 @@ from rnnfast.layers._initial import initial_weights
 from rnnfast.layers._options import Options
 from rnnfast.layers._state import StateLayout
 
+# These number the sequence arrays in the engine's graphs, as in csrc/plan/stack.h.
+INPUT_ARRAY, OUTPUT_ARRAY, CELLS_ARRAY = 0, 1, 2
+
 
 class CompiledLayer(Options, EngineLayer):
     """What calls and streams need of a layer. `Recurrent` adds the methods that run it."""

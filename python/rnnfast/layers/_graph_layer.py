@@ -15,7 +15,7 @@ from rnnfast._base.module import listed
 from rnnfast._base.types import Array
 from rnnfast._gpu.libraries import Library
 from rnnfast._graph.dropout import INPUT, RECURRENT, with_dropout
-from rnnfast._graph.graph import StepGraph, ancestors
+from rnnfast._graph.graph import StepGraph
 from rnnfast._graph.stack import GraphStack
 from rnnfast._tracer import Step, trace
 from rnnfast.layers._recurrent import Recurrent
@@ -196,12 +196,12 @@ class GraphLayer(Recurrent[Any]):
     def _engine_labels(self) -> list[str]:
         labels = {}
         for level, suffix in self._graphs.passes():
-            graph = self._graphs.graphs[level]
-            for index in graph.arrays:
-                nodes = [graph.weights[one] for one in ancestors(graph.weights, [index])]
-                names = [self._graphs.named(n.text, suffix) for n in nodes if n.op == "parameter"]
-                label = f"f({', '.join(names)})" if names else "a constant"
-                labels[f"@{index}{suffix}"] = names[0] if len(nodes) == len(names) else label
+            nodes = self._graphs.graphs[level].weights
+            for index, sources in self._graphs.sources[level].items():
+                label = ", ".join(self._graphs.named(name, suffix) for name in sources)
+                if nodes[index].op != "parameter":
+                    label = f"f({label})" if sources else "a constant"
+                labels[f"@{index}{suffix}"] = label
         return [labels.get(name, name) for name in vars(self)["_engine_names"]]
 
     def _config(self) -> dict[str, Any]:

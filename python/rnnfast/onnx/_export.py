@@ -14,13 +14,11 @@ from rnnfast._base.inputs import widths_in
 from rnnfast._base.types import PathLike
 from rnnfast._base.version import __version__
 from rnnfast._io.atomic import replacing
-from rnnfast.layers import Recurrent
+from rnnfast.layers import CELLS_ARRAY, INPUT_ARRAY, OUTPUT_ARRAY, Recurrent
 from rnnfast.onnx import _operators
 from rnnfast.onnx._graph import Graph, Value, apply, columns, concat, indices
 from rnnfast.onnx._passes import Masks, PassExporter
 
-# These number the engine's sequence arrays, as in csrc/plan/stack.h.
-_X, _Y, _CELLS = 0, 1, 2
 _OPSET, _IR_VERSION = 17, 8
 _MAX_BYTES = 2_000_000_000  # protobuf's 2 GiB, less room for the nodes
 
@@ -132,7 +130,7 @@ class _GraphBuilder:
             self.states = [apply("Unsqueeze", state, indices(0)) for state in self.states]
         self.lengths = graph.input("lengths", ["N"], np.int64) if lengths else None
         self.masks = self._masks(resets)
-        self.sequences = {(_X, 0): self.x}
+        self.sequences = {(INPUT_ARRAY, 0): self.x}
         self.finals: dict[tuple[int, int, int], Value] = {}
 
     def graph_with_outputs(self, return_cells: bool) -> Any:
@@ -151,14 +149,14 @@ class _GraphBuilder:
             if level and layer.skip:
                 self._add_pass(next(passes))
 
-        y = self._sequence(_Y, 0, layer.output_size)
+        y = self._sequence(OUTPUT_ARRAY, 0, layer.output_size)
         self.graph.output("y", self._swap_if_batch_first(y), self.axes)
         for array, name in enumerate(self._state_names(True)):
             self.graph.output(
                 name, self._final_state(array), self._state_axes(layer._state.shapes[array][0])
             )
         if return_cells:
-            cells = self._sequence(_CELLS, 0, layer._widths[-1] * self.directions)
+            cells = self._sequence(CELLS_ARRAY, 0, layer._widths[-1] * self.directions)
             self.graph.output("cells", self._swap_if_batch_first(cells), self.axes)
         return self.graph.to_proto(layer._cell)
 

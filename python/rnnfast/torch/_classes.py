@@ -84,7 +84,9 @@ def why_not_revertible(module: Converted) -> str | None:
     if _original_class(module) is None:
         return "its class derives from rnnfast's"
     if isinstance(module, nn.RNNBase):
-        options = module._mirror.extras + ["precision"] * bool(module._mirror.options["precision"])
+        options = list(module._mirror.extras)
+        if module._mirror.options["precision"]:
+            options.append("precision")
         if options:
             return f"torch's layer lacks its {', '.join(options)}"
     return None

@@ -20,13 +20,10 @@ from rnnfast import reference
 from rnnfast._base.checks import require_shape
 from rnnfast._base.inputs import JoinedInputs
 from rnnfast._graph.rows import gather_table
-from rnnfast.layers import Recurrent
+from rnnfast.layers import CELLS_ARRAY, INPUT_ARRAY, OUTPUT_ARRAY, Recurrent
 from rnnfast.torch._graph_operations import POINTWISE, arrays_of, strided
 from rnnfast.torch._native import Arguments
 from rnnfast.torch._tensors import leaves
-
-# These number the engine's sequence arrays, as in csrc/plan/stack.h.
-_X, _Y, _CELLS = 0, 1, 2
 
 
 def unrolled(
@@ -62,7 +59,9 @@ def unrolled(
     for graph in layer._stack.graphs(resets is not None, arguments.return_cells, training):
         _Pass(stack, graph, arrays).run()
 
-    results = [stack.sequence(array) for array in (_Y, _CELLS)[: 1 + arguments.return_cells]]
+    results = [
+        stack.sequence(array) for array in (OUTPUT_ARRAY, CELLS_ARRAY)[: 1 + arguments.return_cells]
+    ]
     results = [time_first(y) if is_batched else y[:, 0] for y in results]
     state = layer._state.nest(stack.final_states(), is_batched)
     return tuple(results) if arguments.return_cells else results[0], state
@@ -121,7 +120,7 @@ class _Stack:
             self.valid = (torch.arange(x.shape[0], device=x.device)[:, None] < lengths)[..., None]
         self.x = self.zero_padding(x)
         self.resets = None if resets is None else self.zero_padding(resets[..., None].to(x.dtype))
-        self.sequences = {(_X, 0): self.x}  # The key is the array and the first column.
+        self.sequences = {(INPUT_ARRAY, 0): self.x}  # The key is the array and the first column.
         self.finals: dict[tuple[int, int, int], Tensor] = {}  # by array, slot and first column
         self._seed = seed
         self._masks: dict[tuple[int, int], Tensor] = {}

@@ -93,14 +93,12 @@ def _compare(
     for label, wanted in expected.items():
         if from_none and label.startswith("the gradient of state"):
             continue
+        scale = max(_size(wanted), floor if label.startswith("the gradient") else 0, 1e-6)
         error = (found[label] - wanted).abs().where(wanted.isfinite(), 0)
-        if not (
-            error <= tolerance * max(_size(wanted), floor * label.startswith("the gradient"), 1e-6)
-        ).all():
-            causes = (
-                "If None stands for a state other than zeros, pass that state. " * from_none
-                + _CAUSES
-            )
+        if not (error <= tolerance * scale).all():
+            causes = _CAUSES
+            if from_none:
+                causes = f"If None stands for a state other than zeros, pass that state. {causes}"
             raise TraceError(
                 f"cannot trace {name}: over {STEPS} steps, {label} differs from that of the trace "
                 f"by {float(error.max()):.2g}. {causes}"

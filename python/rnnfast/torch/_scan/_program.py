@@ -50,7 +50,6 @@ class Program:
         self._fixed = {node: step.values[node].clone() for node in parts.fixed}
         self._output_tree = step.output_tree
         self._outputs = [step.values[node][:0].clone() for node in step.outputs]
-        self.is_random = any(is_random(node.target) for node in parts.by_step)
         self._dtype = step.values[step.states[0]].dtype
         # With no work on x in torch, the layer takes x as the cell does, and so can stand alone.
         self._edge = parts.inputs if parts.by_step else step.inputs
@@ -117,7 +116,8 @@ class Program:
 
     def native(self, values: dict[fx.Node, Any]) -> Recurrent:
         if self._parts.by_step:
-            advice = "call eval() first" if self.is_random else "apply it before the cell"
+            draws = any(is_random(node.target) for node in self._parts.by_step)
+            advice = "call eval() first" if draws else "apply it before the cell"
             node = next(
                 (n for n in self._parts.by_step if family_of(n) not in OPERATORS),
                 self._parts.by_step[-1],
