@@ -1,12 +1,16 @@
 cmake_minimum_required(VERSION 3.24)
 project(rnnfast LANGUAGES CXX)
 
-option(RNNFAST_PYTHON "Build the Python extension" ${PROJECT_IS_TOP_LEVEL})
+option(RNNFAST_PYTHON "Build the Python extension" ${SKBUILD})
+option(RNNFAST_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
 option(RNNFAST_CUDA "Also build the CUDA extension" OFF)
-option(RNNFAST_TESTS "Define the targets `emulator` and `stream_gru`, for the checks" OFF)
+option(RNNFAST_TESTS "Define the target `emulator`, for the tests" OFF)
 option(RNNFAST_WERROR "Treat warnings as errors" OFF)
 option(RNNFAST_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -33,10 +37,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 file(GLOB plan_sources CONFIGURE_DEPENDS csrc/plan/*.cpp csrc/cells/*.cpp csrc/graph/*.cpp)
 add_library(rnnfast_plan OBJECT ${plan_sources})
 
-file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
-     csrc/api/*.cpp csrc/cpu/*.cpp csrc/platform/*.cpp)
+add_library(rnnfast_api OBJECT csrc/api/sequences.cpp csrc/api/stream.cpp)
+
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp csrc/platform/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX /kernels/table.cpp$)
-add_library(rnnfast_engine STATIC ${engine_sources} $<TARGET_OBJECTS:rnnfast_plan>)
+add_library(rnnfast_engine STATIC ${engine_sources} $<TARGET_OBJECTS:rnnfast_plan>
+            $<TARGET_OBJECTS:rnnfast_api>)
 add_library(rnnfast::rnnfast ALIAS rnnfast_engine)
 target_include_directories(rnnfast_engine INTERFACE csrc/include)
 target_compile_features(rnnfast_engine INTERFACE cxx_std_20)
@@ -85,6 +91,8 @@ foreach(name ${kernel_targets})
   add_kernels(${name})
 endforeach()
 
+include(cmake/c_library.cmake)
+
 if(NOT RNNFAST_PYTHON)
   return()
 endif()
@@ -110,11 +118,4 @@ if(RNNFAST_CUDA)
 endif()
 if(RNNFAST_TESTS)
   add_subdirectory(tests/gpu/emulator EXCLUDE_FROM_ALL)
-
-  # The example's own project would compile the engine again.
-  find_package(nlohmann_json QUIET)
-  add_executable(stream_gru EXCLUDE_FROM_ALL examples/stream_gru/main.cpp)
-  target_link_libraries(stream_gru PRIVATE rnnfast::rnnfast
-                        $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
-  set_target_properties(stream_gru PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -17,7 +17,7 @@ SANITIZED := build/sanitized
 WHEEL := build/wheel
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # Folders are listed too: removing a source changes its folder's date.
-BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find csrc)
+BUILD_INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake csrc)
 VARIANT := werror-$(WERROR)-cuda-$(WITH_CUDA)
 CMAKE_OPTIONS := -Ccmake.define.RNNFAST_WERROR=$(WERROR) -Ccmake.define.RNNFAST_CUDA=$(WITH_CUDA) \
   -Ccmake.define.RNNFAST_TESTS=ON

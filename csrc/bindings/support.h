@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/checks.h"
+#include "platform/processor.h"
 
 namespace rnnfast {
 
@@ -72,8 +73,13 @@ inline void restore_gil(PyThreadState* state) {
   guard.returned = true;
 }
 
+// The floating-point mode in which this thread last left Python. A call back into Python restores
+// it.
+inline thread_local std::uint64_t python_float_mode = FloatMode::current();
+
 template <class Work>
 auto without_gil(const Work& work) {
+  python_float_mode = FloatMode::current();
   const std::unique_ptr<PyThreadState, decltype(&restore_gil)> released(PyEval_SaveThread(),
                                                                         restore_gil);
   return work();

@@ -31,6 +31,7 @@ struct Batch {
   std::uint64_t seed = 0;               // seeds the dropout and zoneout masks
   // The masks number step 0 as this, so that a segment of a longer call draws the same masks.
   Index first_step = 0;
+  int threads = 0;  // the most that the CPU may use, or 0 for the process's thread count
 
   // Returns whether the state is zeroed before this step. A reset at step t separates t - 1 from t,
   // so a reversed pass applies it on reaching t - 1.

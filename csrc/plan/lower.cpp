@@ -21,7 +21,8 @@ constexpr Index kMaxProductDepth = 1024;
 // Writes the ops of one phase.
 class PhaseWriter {
  public:
-  PhaseWriter(const Graph& graph, const Storage& storage) : graph_(graph), storage_(storage) {}
+  PhaseWriter(const Graph& graph, const Storage& storage, const std::set<Value>& one_hots)
+      : graph_(graph), storage_(storage), one_hots_(one_hots) {}
 
   Phase write(const PhaseGroups& groups) {
     for (const Group& group : groups) {
@@ -71,6 +72,13 @@ class PhaseWriter {
 
   // Completes `op` with the terms. A very deep product is split into several ops.
   void add_products(ProductOp op, const std::vector<Term>& terms) {
+    if (terms.size() == 1 && one_hots_.contains(terms[0].operand)) {
+      const Buffer operand = storage_.of(terms[0].operand, terms[0].operand_columns);
+      op.factors.push_back({operand, terms[0].matrix, 0, operand.width});
+      op.is_lookup = phase_.whole_rows = true;
+      phase_.ops.emplace_back(std::move(op));
+      return;
+    }
     Index depth_so_far = 0;
     for (const Term& term : terms) {
       const Buffer operand = storage_.of(term.operand, term.operand_columns);
@@ -119,8 +127,25 @@ class PhaseWriter {
 
   const Graph& graph_;
   const Storage& storage_;
+  const std::set<Value>& one_hots_;
   Phase phase_;
 };
+
+// Returns the wide results of `equal`, which is how an id becomes a one-hot row.
+std::set<Value> find_one_hots(const Dataflow& flow) {
+  constexpr Index kMinWidth = 128;
+  std::set<Value> found;
+  for (const Section section : {kHoisted, kStep}) {
+    for (const Node& node : flow.sections[section]) {
+      const auto* pointwise = std::get_if<PointwiseNode>(&node);
+      if (pointwise != nullptr && pointwise->opcode == Opcode::kEqual &&
+          flow.graph.widths[pointwise->target] >= kMinWidth) {
+        found.insert(pointwise->target);
+      }
+    }
+  }
+  return found;
+}
 
 void measure_work(const Dataflow& flow, Program& program) {
   for (const Section section : {kHoisted, kStep}) {
@@ -163,10 +188,11 @@ void list_parameter_gradients(const Dataflow& flow, const Storage& storage, Prog
 }
 
 Program write_program(const Dataflow& flow, const Order& order, const Storage& storage) {
+  const std::set<Value> one_hots = find_one_hots(flow);
   const auto phases = [&](Section section) {
     Phases written;
     for (const PhaseGroups& groups : order[section]) {
-      written.push_back(PhaseWriter(flow.graph, storage).write(groups));
+      written.push_back(PhaseWriter(flow.graph, storage, one_hots).write(groups));
     }
     return written;
   };

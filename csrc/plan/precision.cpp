@@ -19,8 +19,11 @@ std::vector<Op> one_operand_each(const std::vector<Op>& ops) {
     std::optional<Buffer> addend = product->addend;
     for (const auto& [operand, matrix, first, depth] : product->factors) {
       if (first > 0) continue;
-      result.emplace_back(ProductOp{
-          product->target, addend, product->columns, {{operand, matrix, 0, operand.width}}});
+      result.emplace_back(ProductOp{product->target,
+                                    addend,
+                                    product->columns,
+                                    {{operand, matrix, 0, operand.width}},
+                                    product->is_lookup});
       addend = product->target;
     }
   }

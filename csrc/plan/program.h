@@ -64,6 +64,9 @@ struct ProductOp {
   std::optional<Buffer> addend;
   Range columns;
   std::vector<Factor> factors;
+  // The one factor's operand is probably one-hot, as in an embedding, so the CPU multiplies only
+  // from the first of a row's columns that is not zero to the last.
+  bool is_lookup = false;
 };
 
 // Within these limits a register's number fits in a byte.
@@ -127,7 +130,7 @@ struct Phase {
   std::vector<Op> ops;
   Index width = 0;  // the width of the widest op
   bool has_products = false;
-  // A phase with a layer norm is not tiled, because each tile would recompute the row statistics.
+  // A phase with a layer norm or a lookup is not tiled, because each tile would read the whole row.
   bool whole_rows = false;
 };
 

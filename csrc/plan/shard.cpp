@@ -34,6 +34,13 @@ void Shard::assign(std::span<const StepRow> ends, Index stride, Index max_block_
   }
 }
 
+void Shard::reserve(Index steps, Index rows) {
+  // The vectors are filled, so that their pages are mapped too.
+  ends_.resize(rows);
+  rows_before_.resize(steps + 1);
+  block_starts_.resize(steps + 1);
+}
+
 void Shard::locate(Index block, bool reverse, StepRow* positions) const {
   for (Index step = steps(block).begin; step < steps(block).end; ++step) {
     const Index rows = active(step);

@@ -17,6 +17,8 @@ class Shard {
  public:
   // Takes every `stride`th entry of the result of `sort_by_length`.
   void assign(std::span<const StepRow> ends, Index stride, Index max_block_rows);
+  // Makes room, so that `assign` allocates nothing for up to this many steps and rows.
+  void reserve(Index steps, Index rows);
 
   [[nodiscard]] Index batch() const { return static_cast<Index>(ends_.size()); }
   [[nodiscard]] Index row(Index index) const { return ends_[index].row; }

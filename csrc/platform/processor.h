@@ -20,21 +20,11 @@ class FloatMode {
   static constexpr std::uint64_t kKernels = 1U << 24;
 #endif
 
-  explicit FloatMode(std::uint64_t mode) : found_(current()) {
-    if (depth_++ == 0) host_ = found_;
-    set(mode);
-  }
-  ~FloatMode() {
-    --depth_;
-    set(found_);
-  }
+  explicit FloatMode(std::uint64_t mode) : found_(current()) { set(mode); }
+  ~FloatMode() { set(found_); }
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
 
-  // Returns the mode that this thread had when it entered the engine.
-  static std::uint64_t host() { return depth_ > 0 ? host_ : current(); }
-
- private:
   static std::uint64_t current() {
     std::uint64_t mode = 0;
 #ifdef __x86_64__
@@ -45,6 +35,7 @@ class FloatMode {
     return mode;
   }
 
+ private:
   static void set([[maybe_unused]] std::uint64_t mode) {
 #ifdef __x86_64__
     _mm_setcsr(static_cast<unsigned>(mode));
@@ -53,8 +44,6 @@ class FloatMode {
 #endif
   }
 
-  static inline thread_local int depth_ = 0;
-  static inline thread_local std::uint64_t host_ = 0;
   std::uint64_t found_;
 };
 

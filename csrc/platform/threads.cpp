@@ -80,11 +80,12 @@ void call_after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handl
 
 void set_poll(Poll poll) { host_poll = poll; }
 
-int threads_for(Index work) {
+int threads_for(Index work, int limit) {
   if (work < 2 * kWorkPerThread) return 1;
-  const int most =
-      chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncontended_threads());
-  return static_cast<int>(std::min<Index>(work / kWorkPerThread, most));
+  if (limit == 0) {
+    limit = chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncontended_threads());
+  }
+  return static_cast<int>(std::min<Index>(work / kWorkPerThread, limit));
 }
 
 void Poller::poll_if_due() {
@@ -96,7 +97,6 @@ void Poller::poll_if_due() {
   if (last_poll_ == Clock::time_point()) last_poll_ = now;
   if (now - last_poll_ < kPollInterval) return;
   last_poll_ = now;
-  const FloatMode mode(FloatMode::host());
   poll();
 }
 

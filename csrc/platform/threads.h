@@ -112,8 +112,9 @@ void parallel(int threads, const Body& body) {
 // starting a region.
 constexpr Index kWorkPerThread = Index{1} << 20;
 
-// Returns how many threads are worth using for this many multiply-adds.
-int threads_for(Index work);
+// Returns how many threads are worth using for this many multiply-adds. A `limit` other than 0
+// replaces the process's thread count.
+int threads_for(Index work, int limit = 0);
 
 // Runs body(task) for each task, split evenly between threads. `work` is the cost of one task, in
 // multiply-adds.

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rnnfast._base import extras
+from rnnfast._base.c_library import get_include, get_library
 from rnnfast._base.lazy import lazy_getattr
 from rnnfast._base.precision import with_precision
 from rnnfast._base.threads import get_num_threads, set_num_threads
@@ -29,6 +30,8 @@ __all__ = [
     "cells",
     "from_keras",
     "from_torch",
+    "get_include",
+    "get_library",
     "get_num_threads",
     "kmeans",
     "lm",

@@ -13,7 +13,15 @@ from rnnfast._base import int8
 from rnnfast._base.module import Module, listed
 from rnnfast._base.types import Array, PathLike
 from rnnfast._base.warning import warn
-from rnnfast._io.models import PACKAGES, WEIGHTS_PREFIX, Fitted, describe, is_own, read_like
+from rnnfast._io.models import (
+    COMPUTED_PREFIX,
+    PACKAGES,
+    WEIGHTS_PREFIX,
+    Fitted,
+    describe,
+    is_own,
+    read_like,
+)
 from rnnfast._io.tensor_file import FileFormatError, open_tensors, write_tensors
 
 if TYPE_CHECKING:
@@ -115,7 +123,8 @@ def _contents(model: object) -> tuple[dict[str, Any], dict[str, Array]]:
             f"save takes one of rnnfast's own layers or models, got {type(model).__name__}: "
             "write its state_dict() with safetensors instead"
         )
-    return header, int8.for_file(model._parameters(), model._int8_names())
+    notes, computed = model._for_c()
+    return header | notes, int8.for_file(model._parameters(), model._int8_names()) | computed
 
 
 def _warn_of_non_finite(path: PathLike, tensors: Mapping[str, Array]) -> None:
@@ -124,7 +133,8 @@ def _warn_of_non_finite(path: PathLike, tensors: Mapping[str, Array]) -> None:
     names = [
         name
         for name, array in tensors.items()
-        if array.dtype.kind == "f"
+        if not name.startswith(COMPUTED_PREFIX)
+        and array.dtype.kind == "f"
         and array.size
         and not np.isfinite([array.min(), array.max()]).all()
     ]

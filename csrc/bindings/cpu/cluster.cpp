@@ -123,7 +123,7 @@ Communicator communicator_of(py::handle ranks) {
   require(0 <= index && index < count && count <= INT32_MAX, "the rank must be among the ranks");
   if (count == 1) return {};
   return {index, count, [ranks](std::span<double> values) {
-            const FloatMode mode(FloatMode::host());
+            const FloatMode mode(python_float_mode);
             const py::gil_scoped_acquire held;
             const py::object total =
                 ranks.attr("sum")(Array<double>(std::ssize(values), values.data()));

@@ -14,6 +14,7 @@ unsigned long main_thread = 0;
 // Lets Ctrl-C interrupt a long call. Python runs signal handlers only on its main thread.
 void check_signals() {
   if (PyThread_get_thread_ident() != main_thread) return;
+  const FloatMode mode(python_float_mode);
   const py::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }

@@ -1,7 +1,7 @@
 // GEMM with bfloat16 operands and float32 accumulation.
 #pragma once
 
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/one_row.h"
 #include "cpu/kernels/pack.h"
 #include "simd/narrow.h"
 
@@ -23,10 +23,12 @@ inline void widened_rows(Matrix<const float> from, Index rows, Index /*width*/, 
   widened_columns({from.data + first, from.stride}, rows, count, to);
 }
 
-constexpr GemmKernels<float> kWidenedBfloat16{.multiply = gemm<FullPrecision<float>>,
-                                              .narrow_left = widened_rows,
-                                              .narrow_right = widened_rows,
-                                              .narrow_columns = widened_columns};
+constexpr GemmKernels<float> kWidenedBfloat16{
+    .multiply = gemm<FullPrecision<float>>,
+    .multiply_strips = kStripProducts<FullPrecision<float>>,
+    .narrow_left = widened_rows,
+    .narrow_right = widened_rows,
+    .narrow_columns = widened_columns};
 
 #ifdef __AVX512F__
 struct Bfloat16Pairs : FullPrecision<float> {
@@ -59,6 +61,7 @@ inline void paired_columns(Matrix<const float> from, Index rows, Index columns, 
 }
 
 constexpr GemmKernels<float> kNativeBfloat16{.multiply = gemm<Bfloat16Pairs>,
+                                             .multiply_strips = kStripProducts<Bfloat16Pairs>,
                                              .per_word = 2,
                                              .narrow_left = paired_rows,
                                              .narrow_right = paired_rows,

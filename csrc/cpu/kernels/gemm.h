@@ -92,9 +92,9 @@ void gemm_microkernel(const GemmArgs<T>& args, Index row, Index panel,
            __attribute__((always_inline)) { running[r][v] = Accumulator::start(row_start(r)); });
   for (int index = 0; index < args.factor_count; ++index) {
     const GemmFactor<T>& factor = args.factors[index];
-    const T* left = factor.left + row * factor.row_stride + Accumulator::kHeader;
-    const T* right =
-        factor.panels.data + panel * factor.panels.stride + Accumulator::kHeader * kPanel<T>;
+    const Index first_word = Accumulator::kHeader + factor.skipped;
+    const T* left = factor.left + row * factor.row_stride + first_word;
+    const T* right = factor.panels.data + panel * factor.panels.stride + first_word * kPanel<T>;
     const T* const end = right + factor.depth * kPanel<T>;
     const Index row_stride = factor.row_stride;
     const Index depth_stride = factor.depth_stride;

@@ -1,7 +1,7 @@
 // GEMM with int8 operands, each row quantized with its own scale. The int32 accumulation is exact.
 #pragma once
 
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/one_row.h"
 #include "cpu/kernels/pack.h"
 #include "plan/precision.h"
 #include "simd/narrow.h"
@@ -80,6 +80,7 @@ struct Int8Quads {
 
 template <Words (*kDot)(Words, Words, Words), int kShift, int kRows>
 constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
+                                       .multiply_strips = kStripProducts<Int8Quads<kDot, kRows>>,
                                        .per_word = 4,
                                        .header = kInt8Header,
                                        .narrow_left = quantize_rows<0, kShift>,

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/kernels/command.h"
 #include "plan/call.h"
 
 namespace rnnfast {
@@ -47,6 +48,7 @@ struct GemmFactor {
   // The next GEMM will read these panels, so this one prefetches them. They are null if the weights
   // stay in cache.
   Matrix<const T> next_panels;
+  Index skipped;  // the words of both operands that precede the `depth` that are multiplied
 };
 
 // out = addend + the sum of the factors' products, where `out` and `addend` are (rows, columns).
@@ -94,6 +96,8 @@ struct GemmKernels {
                               Index count, Matrix<T> to);
 
   void (*multiply)(const GemmArgs<T>&);
+  // These multiply one row, and are indexed by the number of strips, less one.
+  std::array<typename Command<T>::Function, kMaxStrips> multiply_strips;
   Index per_word = 1;
   Index header = 0;  // words before a row's values
   // The conversions are null in full precision. `narrow_left` converts rows of the left operand,
@@ -237,6 +241,7 @@ struct Kernels {
   void (*move_columns)(Matrix<const T> from, Index rows, const Run&, Combine, Matrix<T> to);
   void (*norm_forward)(const NormArgs<T>&);
   void (*norm_backward)(const NormArgs<T>&);
+  CommandKernels<T> commands;
 
   // These copy between the rows of a time block and the sequence, with one StepRow for each row.
   void (*gather)(Sequence<const T> from, const StepRow*, Index rows, Index columns, Matrix<T> to);

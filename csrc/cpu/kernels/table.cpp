@@ -7,6 +7,7 @@
 #include "cpu/kernels/gemm_in_place.h"
 #include "cpu/kernels/int8.h"
 #include "cpu/kernels/norm.h"
+#include "cpu/kernels/one_row.h"
 #include "cpu/kernels/pack.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/stage.h"
@@ -16,7 +17,7 @@ namespace rnnfast::RNNFAST_TARGET {
 
 template <class T>
 constexpr Kernels<T> kTable{
-    .full = {gemm<FullPrecision<T>>},
+    .full = {gemm<FullPrecision<T>>, kStripProducts<FullPrecision<T>>},
     .gemm_in_place = gemm_in_place<T>,
     .spin_multiply_adds = spin_multiply_adds<T>,
     .pack = pack<T>,
@@ -25,6 +26,7 @@ constexpr Kernels<T> kTable{
     .move_columns = move_columns<T>,
     .norm_forward = norm_forward<T>,
     .norm_backward = norm_backward<T>,
+    .commands = kCommandTable<T>,
     .gather = gather<T>,
     .scatter = scatter<T>,
     .sum_rows = sum_rows<T>,

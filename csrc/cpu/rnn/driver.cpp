@@ -1,5 +1,6 @@
 #include "cpu/rnn/driver.h"
 
+#include "cpu/rnn/bound_step.h"
 #include "cpu/rnn/pass.h"
 
 namespace rnnfast {
@@ -48,7 +49,7 @@ void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Works
   const auto tasks =
       static_cast<int>(schedule.is_pipeline() ? pipeline_stages : std::ssize(schedule.shards()));
   const int max_team_size = tasks <= kMaxTeams ? schedule.max_team_size() : 1;
-  const int threads = std::min(threads_for(work), tasks * max_team_size);
+  const int threads = std::min(threads_for(work, schedule.thread_limit()), tasks * max_team_size);
 
   Index scratch_size = 0;
   Index narrow_size = 0;
@@ -116,17 +117,63 @@ T* saved_of(const Plan& plan, const Tape<T>& tape, const Task& task, Index pass)
   return tape.saved[task.shard * plan.passes.size() + pass].get();
 }
 
+constexpr Index kStepsToRepayBinding = 64;
+
+template <class T>
+void forward_bound(const Plan& plan, const Packed<T>& packed, const Batch& batch,
+                   const Arrays<T>& arrays) {
+  BoundStep<T> step(plan, packed);
+  const Sequence<T>& x = arrays.sequences[kInputArray];
+  const Sequence<T>& y = arrays.sequences[kOutputArray];
+  parallel(1, [&](Worker& worker) {
+    for (Index row = 0; row < batch.rows; ++row) {
+      step.load_state(arrays.states, batch.rows, row);
+      for (Index index = 0; index < batch.steps; ++index) {
+        step.run(x.data + index * x.step_stride + row * x.row_stride,
+                 y.data + index * y.step_stride + row * y.row_stride);
+        worker.report_work(kTinyWork);
+      }
+      step.store_state(arrays.states, batch.rows, row);
+    }
+  });
+}
+
 }  // namespace
+
+template <class T>
+void reserve(const Plan& plan, const Packed<T>& packed, const Batch& largest,
+             Workspace<T>& workspace) {
+  const auto map = []<class Element>(ReusableBuffer<Element>& buffer, Index rows, Index columns) {
+    Element* const data = buffer.at_least(rows, columns);
+    std::fill_n(data, rows * columns, Element{});
+  };
+  for (int array = kFirstInnerArray; array < kSequenceArrays; ++array) {
+    if (plan.widths[array] == 0) continue;
+    map(workspace.inner[array], largest.steps * largest.rows,
+        round_up(plan.widths[array], kPanel<T>));
+  }
+  const auto [rows, teams] =
+      workspace.schedule.reserve(plan, sizeof(T) / packed.gemm->per_word, largest);
+  map(workspace.positions, largest.threads, round_up(rows, kPanel<StepRow>));
+  for (const Program& pass : plan.passes) {
+    map(workspace.scratch, teams, pass.scratch.at(rows, largest.rows));
+    map(workspace.narrow, largest.threads, pass.narrow.at(rows, largest.rows));
+  }
+}
 
 template <class T>
 void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Arrays<T> arrays,
              Workspace<T>& workspace, Tape<T>* tape) {
   if (batch.steps == 0 || batch.rows == 0) return;
-  const Packed<T>& packed = weights.packed(Sweep::kForward);
+  const Packed<T>& packed = weights.packed(Sweep::kForward, batch.threads);
+  if (batch.steps >= kStepsToRepayBinding && batch.lengths.empty() && tape == nullptr &&
+      packed.in_place == nullptr && BoundStep<T>::is_faster(plan, batch) && can_bind(plan)) {
+    forward_bound(plan, packed, batch, arrays);
+    return;
+  }
   add_inner_arrays(plan, batch, workspace, arrays);
   Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
-  schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch.steps, batch.rows, batch.lengths,
-                  tape != nullptr);
+  schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch, tape != nullptr);
   if (tape != nullptr) {
     for (const Shard& shard : schedule.shards()) {
       for (const Program& pass : plan.passes) {
@@ -187,6 +234,8 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
   return Gradients<T>::sum(gradients);
 }
 
+template void reserve(const Plan&, const Packed<float>&, const Batch&, Workspace<float>&);
+template void reserve(const Plan&, const Packed<double>&, const Batch&, Workspace<double>&);
 template void forward(const Plan&, const Weights<float>&, const Batch&, Arrays<float>,
                       Workspace<float>&, Tape<float>*);
 template void forward(const Plan&, const Weights<double>&, const Batch&, Arrays<double>,

@@ -13,8 +13,7 @@ struct Tape {
   std::vector<Memory<T>> saved;  // indexed by shard, then pass
 };
 
-// A sweep's temporary memory. Reusing a workspace avoids allocation, unless the call is larger than
-// all before it.
+// A sweep's temporary memory. Reusing a workspace avoids allocation for a call of the same size.
 template <class T>
 struct Workspace {
   Schedule schedule;
@@ -36,6 +35,12 @@ struct Workspace {
     positions = {};
   }
 };
+
+// Allocates and maps all that `forward` needs for inference without lengths, on up to the steps,
+// rows and threads of `largest`.
+template <class T>
+void reserve(const Plan& plan, const Packed<T>& packed, const Batch& largest,
+             Workspace<T>& workspace);
 
 // Reads the input array and writes the output array, and the cells array if the plan has one. The
 // states are updated in place. `tape` must be an empty tape if the plan records, and null

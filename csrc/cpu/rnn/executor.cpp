@@ -1,5 +1,8 @@
 #include "cpu/rnn/executor.h"
 
+#include <bit>
+#include <utility>
+
 namespace rnnfast {
 namespace {
 
@@ -13,6 +16,28 @@ void prefetch_operands(const GemmArgs<T>& args) {
         __builtin_prefetch(factor.left + row * factor.row_stride + word, 0, 2);
       }
     }
+  }
+}
+
+// Multiplies row by row, leaving out the zeros at both ends of the left operand.
+template <class T>
+void look_up(GemmArgs<T> args, const GemmKernels<T>& gemm) {
+  // A narrow word is compared as an integer, because it may look like a subnormal number.
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  const auto is_set = [](const T& word) { return std::bit_cast<Bits>(word) != 0; };
+  GemmFactor<T>& factor = args.factors[0];
+  factor.next_panels = {};
+  const Index depth = factor.depth;
+  for (Index rows = std::exchange(args.rows, 1); rows > 0; --rows) {
+    const std::span words(factor.left + gemm.header, depth);
+    const auto first = std::ranges::find_if(words, is_set);
+    factor.skipped = first - words.begin();
+    factor.depth =
+        std::find_if(words.rbegin(), std::reverse_iterator(first), is_set).base() - first;
+    gemm.multiply(args);
+    factor.left += factor.row_stride;
+    args.out.data += args.out.stride;
+    if (args.addend.data != nullptr) args.addend.data += args.addend.stride;
   }
 }
 
@@ -64,12 +89,6 @@ void Executor<T>::find_next_product(const Phases& phases, const Phase* phase, co
   next_column_ = std::clamp(next.begin, written.begin, written.end) - written.begin;
 }
 
-template <class T>
-Matrix<const T> Executor<T>::panels(const Factor& factor, Index column) const {
-  const auto [data, stride] = packed_.matrices[factor.matrix];
-  return {data + column / kPanel<T> * stride + gemm_.words(factor.first) * kPanel<T>, stride};
-}
-
 // Returns the number of tiles for each thread. A tile is narrow enough for its gates to stay in the
 // L1 cache between the GEMM and the pointwise maths.
 template <class T>
@@ -113,12 +132,17 @@ void Executor<T>::run(const ProductOp& op) {
         window.at(factor.operand, gemm_.words(factor.first)).data,
         factor.operand.stride,
         1,
-        panels(factor, range.begin - op.columns.begin),
+        packed_.panels(factor, range.begin - op.columns.begin),
         gemm_.words(factor.depth),
-        has_next ? panels(next_product_->factors[args.factor_count], next_column_)
+        has_next ? packed_.panels(next_product_->factors[args.factor_count], next_column_)
                  : Matrix<const T>{}};
     ++args.factor_count;
     depth += factor.depth;
+  }
+  if (op.is_lookup) {
+    look_up(args, gemm_);
+    team_.worker.report_work(args.rows * (args.columns + depth));
+    return;
   }
   if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && window.rows <= window.batch) {
     prefetch_operands(args);
@@ -175,21 +199,12 @@ void Executor<T>::run(const GatherOp& op) {
 
 template <class T>
 void Executor<T>::run(const NormOp& op) {
-  NormArgs<T> args;
-  args.part_count = 0;
-  args.rows = window.rows;
-  args.scale = window.at(op.scale);
+  NormArgs<T> args = window.norm_args(op);
   args.write_scale = team_.rank == 0;
-  for (const auto& [input, normalised, gain, addend, output] : op.parts) {
-    const Range range = padded_columns(output.width);
-    args.parts[args.part_count++] = {output.width,
-                                     range.begin,
-                                     range.end,
-                                     window.at(input),
-                                     window.at(normalised),
-                                     window.at(gain).data,
-                                     addend ? window.at(*addend) : Matrix<T>{},
-                                     window.at(output)};
+  for (auto& part : std::span(args.parts).first(args.part_count)) {
+    const Range range = padded_columns(part.width);
+    part.begin = range.begin;
+    part.end = range.end;
   }
   (op.is_gradient ? kernel_.norm_backward : kernel_.norm_forward)(args);
 }

@@ -1,31 +1,12 @@
 // Runs a program's phases on one thread's columns, tile by tile.
 #pragma once
 
+#include "cpu/rnn/row_window.h"
 #include "cpu/rnn/schedule.h"
 #include "cpu/rnn/weights.h"
 #include "platform/threads.h"
 
 namespace rnnfast {
-
-// Resolves a program's buffers to addresses, for the rows being worked on: a whole time block, or
-// one step of it.
-template <class T>
-struct RowWindow {
-  std::array<T*, 4> areas{};  // base addresses, indexed by Area
-  Index block_rows = 0;       // the row capacity that the areas were laid out for
-  Index batch = 0;
-  std::array<Index, 3> first_row{};  // indexed by Rows
-  Index rows = 0;
-
-  [[nodiscard]] Matrix<T> at(const Buffer& buffer, Index column = 0) const {
-    return {areas[static_cast<int>(buffer.area)] + buffer.start.at(block_rows, batch) +
-                first_row[static_cast<int>(buffer.rows)] * buffer.stride + column,
-            buffer.stride};
-  }
-  [[nodiscard]] Matrix<const T> read(const Buffer& buffer, Index column = 0) const {
-    return {at(buffer, column).data, buffer.stride};
-  }
-};
 
 // What the executor needs to generate dropout and reset masks.
 struct MaskSource {
@@ -49,7 +30,6 @@ class Executor {
 
  private:
   void find_next_product(const Phases& phases, const Phase* phase, const Op* op);
-  [[nodiscard]] Matrix<const T> panels(const Factor& factor, Index column) const;
   [[nodiscard]] Index count_tiles(const Phase& phase) const;
   [[nodiscard]] Range columns(Index width) const;
   [[nodiscard]] Range padded_columns(Index width) const;

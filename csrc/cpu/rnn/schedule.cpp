@@ -8,6 +8,9 @@
 namespace rnnfast {
 namespace {
 
+// With fewer rows than this, a shard's GEMM is bound by loading the weights.
+constexpr Index kMinRows = 4;
+
 // Numbers of weights. `recurrent` and `pass` are the largest in any one pass, and `total` covers
 // all passes; for a pass with few weights it counts the cost of the pointwise maths instead.
 struct WeightCounts {
@@ -34,10 +37,8 @@ WeightCounts count_weights(const Plan& plan) {
 // Splits the batch rows whenever each core can keep most of the recurrent weights in its L2 cache,
 // because shards never wait for each other. A recording call ignores the thread count, as the
 // shards fix the order in which gradients are summed.
-Index count_shards(const WeightCounts& weights, Index weight_bytes, Index batch, Index work,
+Index count_shards(const WeightCounts& weights, Index weight_bytes, Index batch, int threads,
                    bool record) {
-  // With fewer rows than kMinRows, a GEMM is bound by loading the weights.
-  constexpr Index kMinRows = 4;
   constexpr Index kGoodRows = 8;
   // With kStreamingRows, a GEMM lasts long enough to prefetch all the next one's weights.
   constexpr Index kStreamingRows = 16;
@@ -52,7 +53,7 @@ Index count_shards(const WeightCounts& weights, Index weight_bytes, Index batch,
       weights.pass * weight_bytes > 4 * l2_bytes()) {
     return 1;
   }
-  if (!record) return std::min<Index>(threads_for(work), batch / min_rows);
+  if (!record) return std::min<Index>(threads, batch / min_rows);
   static const auto cores = static_cast<Index>(std::bit_ceil<std::size_t>(configured_processors()));
   const auto by_rows =
       static_cast<Index>(std::bit_floor<std::size_t>(batch / std::max(min_rows, kGoodRows)));
@@ -76,11 +77,11 @@ bool suits_pipeline(const Plan& plan, const WeightCounts& weights, Index weight_
          std::ranges::none_of(plan.passes, &Program::reverse);
 }
 
-int largest_team(const WeightCounts& weights, Index weight_bytes, Index rows, Index work) {
+int largest_team(const WeightCounts& weights, Index weight_bytes, Index rows, int threads) {
   // A thread's share of a step should take longer than the barrier after it. A single row is bound
   // by loading the weights, so it counts as three.
   constexpr Index kStepWorkPerThread = 60000;
-  if (!weights.has_step_barriers) return threads_for(work);
+  if (!weights.has_step_barriers) return threads;
   return static_cast<int>(std::clamp<Index>(
       weights.recurrent * weight_bytes / 4 * std::max<Index>(rows, 3) / kStepWorkPerThread, 1,
       kMaxThreads));
@@ -90,8 +91,10 @@ int largest_team(const WeightCounts& weights, Index weight_bytes, Index rows, In
 
 bool stays_in_cache(Index bytes, int team_size) { return 2 * bytes < l2_bytes() * team_size; }
 
-void Schedule::assign(const Plan& plan, Index weight_bytes, Index steps, Index batch,
-                      std::span<const Index> lengths, bool record) {
+void Schedule::assign(const Plan& plan, Index weight_bytes, const Batch& call, bool record) {
+  const Index steps = call.steps;
+  const Index batch = call.rows;
+  const std::span<const Index> lengths = call.lengths;
   sort_by_length(steps, batch, lengths, ends_);
   Index rows = 0;
   for (const StepRow& end : ends_) rows += end.step;
@@ -99,17 +102,19 @@ void Schedule::assign(const Plan& plan, Index weight_bytes, Index steps, Index b
   const WeightCounts weights = count_weights(plan);
   work_ = static_cast<Index>(
       std::min(static_cast<double>(rows) * static_cast<double>(weights.total), 0x1p60));
-  const Index count = count_shards(weights, weight_bytes, batch, work_, record);
+  thread_limit_ = call.threads;
+  const int threads = threads_for(work_, thread_limit_);
+  const Index count = count_shards(weights, weight_bytes, batch, threads, record);
   if (count > std::ssize(shards_)) shards_.resize(count);
   count_ = count;
-  max_team_size_ = largest_team(weights, weight_bytes, batch / count, work_);
+  max_team_size_ = largest_team(weights, weight_bytes, batch / count, threads);
 
   // Without lengths, a shard takes consecutive rows, which avoids false sharing. With lengths, the
   // sorted rows are dealt round-robin, which balances the work.
   const std::span<const StepRow> ends = ends_;
   Index block_rows = max_block_rows(weights, weight_bytes);
   is_pipeline_ = count == 1 && suits_pipeline(plan, weights, weight_bytes, steps) &&
-                 (record ? work_ >= 2 * kWorkPerThread : threads_for(work_) > 1);
+                 (record ? work_ >= 2 * kWorkPerThread : threads > 1);
   // Short blocks fill and drain the pipeline sooner. Training uses longer ones, because BPTT
   // updates all the weight gradients once a block.
   if (is_pipeline_) block_rows = std::min(block_rows, std::max<Index>(rows / (record ? 4 : 8), 6));
@@ -122,6 +127,19 @@ void Schedule::assign(const Plan& plan, Index weight_bytes, Index steps, Index b
       shards_[shard].assign(ends.subspan(shard), count, block_rows);
     }
   }
+}
+
+std::pair<Index, Index> Schedule::reserve(const Plan& plan, Index weight_bytes,
+                                          const Batch& largest) {
+  ends_.resize(largest.rows);
+  const Index shards = std::clamp<Index>(largest.rows / kMinRows, 1, largest.threads);
+  if (shards > std::ssize(shards_)) shards_.resize(shards);
+  for (Shard& shard : shards_) shard.reserve(largest.steps, largest.rows);
+  // A block ends with the step that fills it.
+  const Index block_rows = max_block_rows(count_weights(plan), weight_bytes) + largest.rows - 1;
+  const Index tasks = std::max(shards, std::ssize(plan.pipeline_starts) - 1);
+  return {std::min(largest.steps * largest.rows, block_rows),
+          std::min<Index>(tasks, largest.threads)};
 }
 
 }  // namespace rnnfast

@@ -37,11 +37,13 @@ bool stays_in_cache(Index bytes, int team_size);
 // A schedule reuses its memory when assigned again, so that a stream's steps allocate nothing.
 class Schedule {
  public:
-  // `weight_bytes` is the size of one weight. `lengths` is empty when every row has all the steps.
-  // With `record`, the result does not depend on the thread count, because the shards and time
-  // blocks fix the order in which weight gradients are summed.
-  void assign(const Plan& plan, Index weight_bytes, Index steps, Index batch,
-              std::span<const Index> lengths, bool record);
+  // `weight_bytes` is the size of one weight. With `record`, the result does not depend on the
+  // thread count, because the shards and time blocks fix the order in which weight gradients are
+  // summed.
+  void assign(const Plan& plan, Index weight_bytes, const Batch& call, bool record);
+  // Makes room for any inference without lengths that has at most the steps, rows and threads of
+  // `largest`. Returns the most rows that a time block can then have, and the most teams.
+  std::pair<Index, Index> reserve(const Plan& plan, Index weight_bytes, const Batch& largest);
 
   [[nodiscard]] std::span<const Shard> shards() const { return std::span(shards_).first(count_); }
   // Returns whether the pipeline stages run on different teams, each a time block behind the last.
@@ -50,6 +52,8 @@ class Schedule {
   [[nodiscard]] int max_team_size() const { return max_team_size_; }
   // Returns the number of multiply-adds in the forward sweep.
   [[nodiscard]] Index work() const { return work_; }
+  // Returns the batch's limit on threads.
+  [[nodiscard]] int thread_limit() const { return thread_limit_; }
 
  private:
   std::vector<StepRow> ends_;
@@ -58,6 +62,7 @@ class Schedule {
   bool is_pipeline_ = false;
   int max_team_size_ = 1;
   Index work_ = 0;
+  int thread_limit_ = 0;
 };
 
 }  // namespace rnnfast

@@ -87,18 +87,19 @@ Weights<T>::~Weights() {
 }
 
 template <class T>
-const Packed<T>& Weights<T>::packed(Sweep sweep) const {
+const Packed<T>& Weights<T>::packed(Sweep sweep, int threads) const {
   // Racing threads each pack, and one copy wins. A lock is avoided because a fork could leave it
   // held in the child.
   auto& slot = packed_[static_cast<int>(sweep)];
   const Packed<T>* current = slot.load();
   if (current != nullptr) return *current;
-  std::unique_ptr<Packed<T>> fresh = access_ == Access::kInPlace ? leave_in_place() : pack(sweep);
+  std::unique_ptr<Packed<T>> fresh =
+      access_ == Access::kInPlace ? leave_in_place() : pack(sweep, threads);
   return slot.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
 template <class T>
-std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
+std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep, int threads) const {
   const bool forward = sweep == Sweep::kForward;
   const GemmKernels<T>& gemm = gemm_kernels<T>(catalogue_.precision);
   const auto outputs = [&](const Slice& slice) { return forward ? slice.rows : slice.columns; };
@@ -125,7 +126,7 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep) const {
 
   // Each thread packs the rows of each matrix that it will later multiply by, which leaves them in
   // its cache.
-  parallel(threads_for(starts.back() * kElementWork), [&](Worker& worker) {
+  parallel(threads_for(starts.back() * kElementWork, threads), [&](Worker& worker) {
     Packer<T> packer(gemm, forward);
     for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
       const Slice& slice = catalogue_.matrices[index];

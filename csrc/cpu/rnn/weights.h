@@ -17,6 +17,12 @@ struct Packed {
   std::vector<Matrix<const T>> matrices;
   // If this is set, `matrices` point into the parameters themselves, and these are their slices.
   const Slice* in_place = nullptr;
+
+  // Returns the panels of a factor's matrix, from this output column on.
+  [[nodiscard]] Matrix<const T> panels(const Factor& factor, Index column) const {
+    const auto [data, stride] = matrices[factor.matrix];
+    return {data + column / kPanel<T> * stride + gemm->words(factor.first) * kPanel<T>, stride};
+  }
 };
 
 // Says how the products read the matrices. In place is only for inference in full precision.
@@ -37,11 +43,11 @@ class Weights {
   Weights& operator=(const Weights&) = delete;
 
   // Returns the weights packed for one sweep; BPTT multiplies by the transposes. This is
-  // thread-safe, and the result lives as long as this object.
-  const Packed<T>& packed(Sweep sweep) const;
+  // thread-safe, and the result lives as long as this object. `threads` is as in a Batch.
+  const Packed<T>& packed(Sweep sweep, int threads = 0) const;
 
  private:
-  std::unique_ptr<Packed<T>> pack(Sweep sweep) const;
+  std::unique_ptr<Packed<T>> pack(Sweep sweep, int threads) const;
   std::unique_ptr<Packed<T>> leave_in_place() const;
   void sum_vectors(const std::vector<Index>& starts, T* base) const;
 

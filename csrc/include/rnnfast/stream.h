@@ -1,17 +1,19 @@
-// The C++ interface: runs a trained stack a step or a chunk at a time, in float32.
+// Runs a stack of built-in cells from weights that the caller supplies, a step or a chunk at a
+// time. To run a saved file, use rnnfast/model.h.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <span>
 
+#include "rnnfast/export.h"
 #include "rnnfast/spec.h"
 
 namespace rnnfast {
 
 // Holds a stack's weights and the state of `batch_size` independent sequences. Only one thread may
 // use it at a time. Invalid arguments throw std::invalid_argument.
-class Stream {
+class RNNFAST_API Stream {
  public:
   // Returns a weight's values in row-major order, given its name in the Python state dict. It is
   // called only during construction.

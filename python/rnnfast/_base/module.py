@@ -143,6 +143,10 @@ class Module(ABC):
     def _from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
 
+    def _for_c(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return the further entries of a file's header, and tensors, that the C library needs."""
+        return {}, {}
+
     def _portable(self) -> Module:
         """Return the module whose class and config a file stores for this one."""
         return self

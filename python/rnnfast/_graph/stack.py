@@ -94,6 +94,19 @@ class GraphStack:
             arrays |= {f"@{index}{suffix}": values[index] for index in wanted}
         return arrays
 
+    def computed_names(self) -> list[str]:
+        """Return the names of the `arrays` that are neither a parameter nor a view of one."""
+
+        def is_plain(nodes: Sequence[Node], node: Node) -> bool:
+            return (nodes[node.operands[0]] if node.op == "view" else node).op == "parameter"
+
+        return [
+            f"@{index}{suffix}"
+            for level, suffix in self.passes()
+            for index in self._arrays[level]
+            if not is_plain(nodes := self.graphs[level].weights, nodes[index])
+        ]
+
     def arrays_from(self, parameters: set[str]) -> set[str]:
         """Return the names of the `arrays` that depend on any of these parameters."""
         return {

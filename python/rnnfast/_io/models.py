@@ -26,6 +26,8 @@ PACKAGES = {
     "TextClassifier": "rnnfast.text",
 }
 WEIGHTS_PREFIX = "model."  # This marks the weights among a checkpoint's tensors.
+# This marks an array that a step computes from its weights. Only the C library reads it.
+COMPUTED_PREFIX = "@"
 
 
 class Fitted:
@@ -75,6 +77,7 @@ def read_like(model: Module, file: TensorFile, prefix: str) -> dict[str, Array]:
         shape, dtype = layout[name]
         layout |= {name: (shape, np.dtype(np.int8)), name + int8.SCALES: (shape[:1], dtype)}
     names = [name.removeprefix(prefix) for name in file.entries if name.startswith(prefix)]
+    names = [name for name in names if not name.startswith(COMPUTED_PREFIX)]
     require_names("its list of tensors", names, layout)
     tensors = {name: read_tensor(file, prefix + name, *entry) for name, entry in layout.items()}
     return int8.from_file(tensors, model._int8_names())

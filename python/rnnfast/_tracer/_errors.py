@@ -18,7 +18,7 @@ NEEDS_VALUE = (
 )
 INDEXES_BY_DATA = (
     "an index, an axis or a shape cannot depend on data. Select with np.where(mask, a, b), and "
-    "look up embeddings before the layer"
+    "look up rows of a table with rf.ops.embedding"
 )
 # The frames of these modules lie between the user's line and the operation that failed.
 _LIBRARIES = ("numpy.", "scipy.", "contextlib.", "rnnfast._tracer.", "rnnfast.ops.")

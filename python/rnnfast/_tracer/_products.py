@@ -39,10 +39,14 @@ def _rows_times_matrices(rows: Rows, matrices: Any) -> Rows:
     blocks = []
     for layout, matrix in zip(rows.layout, matrices, strict=True):
         arrangement, lines = Rows(recorder, layout).lines()
-        attributes = (matrix.index, matrix.start, *(_layout_of(matrix) or ()))
-        operands = [recorder.gathered(line[:, None]) for line in lines]
-        nodes = [Node("product", matrix.shape[1:], (one,), attributes) for one in operands]
-        columns = [recorder.columns_of(recorder.rows.add(node)) for node in nodes]
+        columns = []
+        for line in lines:
+            # A convolution's padding adds nothing to the sum.
+            kept = recorder.without_zeros(line)
+            part, operand = matrix[kept], recorder.gathered(line[kept, None])
+            attributes = (part.index, part.start, *(_layout_of(matrix) or ()))
+            node = Node("product", matrix.shape[1:], (operand,), attributes)
+            columns.append(recorder.columns_of(recorder.rows.add(node)))
         blocks.append(arrangement.lines_of(np.stack(columns)).layout)
     return Rows(recorder, np.stack(blocks))
 

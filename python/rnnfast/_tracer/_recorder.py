@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from rnnfast._base.types import Array
-from rnnfast._graph.graph import Node
+from rnnfast._graph.graph import MAX_NODES, Node
 from rnnfast._graph.weights import encoded
+from rnnfast._tracer._errors import Untraceable
 from rnnfast._tracer._runs import runs_between
+
+BATCH_SIZE = 3
 
 
 class NodeList:
@@ -19,6 +22,12 @@ class NodeList:
 
     def add(self, node: Node) -> int:
         if node not in self._indices:
+            # Some nodes will be pruned, so the exact limit is checked later.
+            if len(self.nodes) > 2 * MAX_NODES:
+                raise Untraceable(
+                    f"the step has over {MAX_NODES:,} operations, where a convolution takes two "
+                    "for each position. Use a shorter frame, or apply it outside the layer"
+                )
             self._indices[node] = len(self.nodes)
             self.nodes.append(node)
         return self._indices[node]
@@ -60,8 +69,9 @@ class NodeList:
 class Recorder:
     """The two lists of a graph. The columns of all the row nodes are numbered in one sequence."""
 
-    def __init__(self, dtype: np.dtype[Any], keeps_products: bool) -> None:
+    def __init__(self, dtype: np.dtype[Any], keeps_products: bool, batch_size: int) -> None:
         self.dtype = dtype
+        self.batch_size = batch_size
         # Dropout finds its places by the products, so with it even the smallest must stay one.
         self.keeps_products = keeps_products
         self.weights = NodeList()
@@ -73,6 +83,16 @@ class Recorder:
         for node in self.rows.nodes[len(firsts) - 1 :]:
             firsts.append(firsts[-1] + node.shape[0])
         return np.arange(firsts[index], firsts[index + 1])
+
+    def without_zeros(self, columns: Array) -> slice:
+        """Return the part of a line that is left if constant zeros are cut from its ends."""
+        owners = np.searchsorted(self._first_columns, columns, "right") - 1
+        nodes = {owner: self.rows.nodes[owner] for owner in np.unique(owners).tolist()}
+        zeros = [
+            owner for owner, node in nodes.items() if (node.op, node.text) == ("number", "0.0")
+        ]
+        kept = np.flatnonzero(~np.isin(owners, zeros))
+        return slice(kept[0], kept[-1] + 1) if len(kept) else slice(None)
 
     def gathered(self, columns: Array) -> int:
         """Return a row node whose column k is the sum of the columns in `columns[k]`."""

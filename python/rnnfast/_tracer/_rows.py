@@ -10,7 +10,8 @@ the columns 5 and 6, then
          [17, 20]]                      [20, 17]]                   [15, 18]]
 
 The second takes columns 6 and 5 in every row, so it becomes a gather. Adding the third to h would
-add row 2 to row 0, so that is refused.
+add row 2 to row 0, so that is refused. With a batch of one, as for an ONNX graph, every element
+belongs to the one row, so no axis need be the batch.
 """
 
 from __future__ import annotations
@@ -27,9 +28,6 @@ from rnnfast._tracer._recorder import Recorder
 from rnnfast._tracer._traced import Traced, require_static
 from rnnfast._tracer._weight import Weight, constant_array
 
-BATCH_SIZE = 3
-_ROW_NUMBERS = np.arange(BATCH_SIZE)[:, None]
-
 
 def _common(by_row: Array) -> Array:
     """Return what each row has, which must be the same."""
@@ -42,19 +40,24 @@ def _common(by_row: Array) -> Array:
 class Arrangement:
     """Says which elements of an array belong to each row of the batch, given each one's row."""
 
-    def __init__(self, recorder: Recorder, rows: Array) -> None:
+    def __init__(self, recorder: Recorder, rows: Array, columns: Array | None = None) -> None:
+        """A row's elements are taken in the order of `columns`, or else in that of the array."""
         self._recorder = recorder
         self._rows = rows
-        if rows.size % BATCH_SIZE:
+        self._batch = batch = recorder.batch_size
+        if rows.size % batch:
             raise Untraceable(MIXES_ROWS)
-        self._places = np.argsort(rows, axis=None, kind="stable").reshape(BATCH_SIZE, -1)
-        if (rows.ravel()[self._places] != _ROW_NUMBERS).any():
+        self._places = np.argsort(rows, axis=None, kind="stable").reshape(batch, -1)
+        if (rows.ravel()[self._places] != np.arange(batch)[:, None]).any():
             raise Untraceable(MIXES_ROWS)
+        if columns is not None:
+            order = np.argsort(columns.ravel()[self._places[0]], kind="stable")
+            self._places = self._places[:, order]
 
     @classmethod
     def of_batch(cls, recorder: Recorder, shape: Sequence[int]) -> Arrangement:
         """Return that of an array whose first axis is the batch."""
-        if not shape or shape[0] != BATCH_SIZE:
+        if not shape or shape[0] != recorder.batch_size:
             raise Untraceable(MIXES_ROWS)
         return cls(recorder, np.broadcast_to(np.indices(shape, sparse=True)[0], shape))
 
@@ -70,14 +73,14 @@ class Arrangement:
 
     def columns_in(self, lines: Array) -> Array:
         """Take a layout with one more axis, and return the columns of one row's lines."""
-        if (lines % BATCH_SIZE != self._rows[..., None]).any():
+        if (lines % self._batch != self._rows[..., None]).any():
             raise Untraceable(MIXES_ROWS)
-        return _common(lines.reshape(self._rows.size, -1)[self._places] // BATCH_SIZE)
+        return _common(lines.reshape(self._rows.size, -1)[self._places] // self._batch)
 
     def lines_of(self, columns: Array) -> Rows:
         """Undo `columns_in`."""
         layout = np.empty((self._rows.size, columns.shape[1]), np.int64)
-        layout[self._places] = columns * BATCH_SIZE + _ROW_NUMBERS[..., None]
+        layout[self._places] = columns * self._batch + np.arange(self._batch)[:, None, None]
         return Rows(self._recorder, layout.reshape(*self._rows.shape, -1))
 
     def value_of(self, index: int, is_bool: bool = False) -> Rows:
@@ -99,12 +102,15 @@ class Arrangement:
 class Rows(Traced):
     def arrangement(self, shape: tuple[int, ...] | None = None) -> Arrangement:
         """Return that of this value, broadcast to a shape."""
-        rows = self.layout % BATCH_SIZE
-        return Arrangement(self.recorder, rows if shape is None else np.broadcast_to(rows, shape))
+        rows = self.layout % self.recorder.batch_size
+        if shape not in (None, self.shape):
+            return Arrangement(self.recorder, np.broadcast_to(rows, shape))
+        # Pointwise work on a transposed value, as after a convolution, then moves no columns.
+        return Arrangement(self.recorder, rows, self.layout if self.ndim > 2 else None)
 
     def lines(self) -> tuple[Arrangement, Array]:
         """Return the arrangement of the lines along the last axis, and the columns of one row's."""
-        arrangement = Arrangement(self.recorder, self.layout[..., 0] % BATCH_SIZE)
+        arrangement = Arrangement(self.recorder, self.layout[..., 0] % self.recorder.batch_size)
         return arrangement, arrangement.columns_in(self.layout)
 
     def rearranged(self, move: Callable[[Array], Any]) -> Rows:

@@ -15,8 +15,8 @@ from rnnfast._graph.rows import RowInterpreter
 from rnnfast._graph.weights import WeightProgram
 from rnnfast._tracer import _functions  # noqa: F401
 from rnnfast._tracer._errors import TraceError, Untraceable, naming
-from rnnfast._tracer._recorder import Recorder
-from rnnfast._tracer._rows import BATCH_SIZE, Arrangement
+from rnnfast._tracer._recorder import BATCH_SIZE, Recorder
+from rnnfast._tracer._rows import Arrangement
 from rnnfast._tracer._values import as_value
 from rnnfast._tracer._weight import Weight
 
@@ -102,6 +102,20 @@ def _results(returned: Any, state_size: Sizes, rows: int) -> dict[str, Any]:
     return results
 
 
+class _Parameters(dict[str, Weight]):
+    """The stand-ins for the parameters. An importer may add to `arrays` while it is traced."""
+
+    def __init__(self, recorder: Recorder, arrays: Mapping[str, Array]) -> None:
+        self._recorder, self._arrays = recorder, arrays
+        for name in arrays:
+            self.__missing__(name)
+
+    def __missing__(self, name: str) -> Weight:
+        node = Node("parameter", self._arrays[name].shape, text=name)
+        self[name] = Weight(self._recorder, self._recorder.weights.add(node))
+        return self[name]
+
+
 def record(
     step: Step,
     params: Mapping[str, Array],
@@ -110,25 +124,23 @@ def record(
     starts: Sequence[Array],
     dtype: np.dtype[Any],
     keeps_products: bool = False,
+    batch_size: int = BATCH_SIZE,
 ) -> StepGraph:
     """Return the graph, unchecked. What cannot be traced raises Untraceable."""
-    recorder = Recorder(dtype, keeps_products)
+    recorder = Recorder(dtype, keeps_products, batch_size)
 
     def batch(width: int) -> Arrangement:
-        return Arrangement.of_batch(recorder, (BATCH_SIZE, width))
+        return Arrangement.of_batch(recorder, (batch_size, width))
 
     def argument(op: str, width: int, *attributes: int) -> Any:
         return batch(width).value_of(recorder.rows.add(Node(op, (width,), (), attributes)))
 
-    weights = {
-        name: Weight(recorder, recorder.weights.add(Node("parameter", array.shape, text=name)))
-        for name, array in params.items()
-    }
+    weights = _Parameters(recorder, params)
     x = _split(argument("input", sum(widths_in(input_size))), input_size)
     state = [argument("state", width, index) for index, width in enumerate(widths_in(state_size))]
     nodes = []
     returned = step(weights, x, _as_given(state_size, state))
-    for name, value in _results(returned, state_size, BATCH_SIZE).items():
+    for name, value in _results(returned, state_size, batch_size).items():
         with naming(f"the step's {name}"):
             nodes.append(batch(value.shape[1]).node_of(value))
     states = tuple(zip(map(recorder.constant_row, starts), nodes[1:], strict=True))
@@ -153,6 +165,7 @@ def _mismatch(
     # Half of the rows are positive, so that a step with a log or a root has finite results too.
     for array in (x, *state):
         array[::2] = abs(array[::2])
+    x[-1] = 1  # This is a valid id for an embedding.
     # The weights are moved a little, as one that starts at zero would hide all that it multiplies.
     weights = {name: np.array(array, dtype) for name, array in params.items()}
     for array in weights.values():

@@ -22,6 +22,11 @@ def as_value(value: Any) -> Any:
     return value if isinstance(value, Traced) else constant_array(value)
 
 
+def as_operand(name: str, value: Any) -> Any:
+    """Return a traced value as it is, and anything else as an array of floats."""
+    return value if isinstance(value, Traced) else floats(name, value)
+
+
 def is_bool(value: Any) -> bool:
     return bool(as_value(value).dtype == bool)
 

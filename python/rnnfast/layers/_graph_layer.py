@@ -204,6 +204,14 @@ class GraphLayer(Recurrent[Any]):
                 labels[f"@{index}{suffix}"] = label
         return [labels.get(name, name) for name in vars(self)["_engine_names"]]
 
+    def _for_c(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        notes = {}
+        if self.input_dropout or self.recurrent_dropout:
+            notes["steps"] = [graph.to_json() | {"weights": None} for graph in self._graphs.graphs]
+        names = self._graphs.computed_names()
+        arrays = self._graphs.arrays(self._parameters()) if names else {}
+        return notes, {name: arrays[name] for name in names}
+
     def _config(self) -> dict[str, Any]:
         return super()._config() | {GRAPHS: vars(self)["_description"]}
 

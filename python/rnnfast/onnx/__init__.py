@@ -1,4 +1,4 @@
-"""Reads recurrent layers from ONNX files with `load`, and writes them with `export`."""
+"""Reads recurrent layers from ONNX with `load`, or a whole step with `load_step`, and exports."""
 
 from rnnfast._base import extras
 
@@ -6,8 +6,9 @@ extras.require_extra("onnx")
 
 from rnnfast.onnx._export import export  # noqa: E402
 from rnnfast.onnx._load import load  # noqa: E402
+from rnnfast.onnx._load_step import load_step  # noqa: E402
 
-__all__ = ["export", "load"]
+__all__ = ["export", "load", "load_step"]
 
 
 def __dir__() -> list[str]:

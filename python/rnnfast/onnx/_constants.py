@@ -15,7 +15,7 @@ DOMAINS = ("", "ai.onnx")
 # Exporters leave these between a framework's weights and the operator, to reorder the gates.
 _REARRANGING = {"Cast", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
 _REARRANGING |= {"Concat", "Unsqueeze"}
-_MAX_BYTES = 2**31
+MAX_BYTES = 2**31
 
 
 class NotStoredError(ValueError):
@@ -99,14 +99,19 @@ class Constants:
         if node.op_type == "Concat":
             # A few nodes that each join a value to itself could otherwise fill any memory.
             self._bytes += sum(feeds[name].nbytes for name in node.input)
-            if self._bytes > _MAX_BYTES:
-                raise ValueError(f"joining its parts takes over {_MAX_BYTES:,} bytes")
-        subgraph = helper.make_graph(
-            [node],
-            "constant",
-            [helper.make_empty_tensor_value_info(name) for name in feeds],
-            [helper.make_empty_tensor_value_info(name) for name in node.output],
-        )
-        subgraph.node[0].domain = ""
-        results = ReferenceEvaluator(subgraph, opsets={"": self.opset}).run(None, feeds)
-        return [np.asarray(result) for result in results]
+            if self._bytes > MAX_BYTES:
+                raise ValueError(f"joining its parts takes over {MAX_BYTES:,} bytes")
+        return evaluated(node, feeds, self.opset)
+
+
+def evaluated(node: Any, feeds: dict[str, Array], opset: int) -> list[Array]:
+    """Return a node's outputs for these inputs, by onnx's own implementation."""
+    subgraph = helper.make_graph(
+        [node],
+        "constant",
+        [helper.make_empty_tensor_value_info(name) for name in feeds],
+        [helper.make_empty_tensor_value_info(name) for name in node.output],
+    )
+    subgraph.node[0].domain = ""
+    results = ReferenceEvaluator(subgraph, opsets={"": opset}).run(None, feeds)
+    return [np.asarray(result) for result in results]

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-
-import onnx
-from onnx import helper, inliner
 
 from rnnfast._base.types import PathLike
 from rnnfast._importers.weights import GATES, Imported, weight_array
 from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.onnx._constants import DOMAINS, Constants, NotStoredError
-from rnnfast.onnx._external_data import load_external_data
+from rnnfast.onnx._file import attributes_in, reading
 from rnnfast.onnx._operators import layer_of
 
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 
 
-def load(path: PathLike) -> list[Imported]:
+class NamedLayers(list[Imported]):
+    """The list that `rnnfast.onnx.load` returns. `names` has the name of each layer's node."""
+
+    names: list[str]
+
+
+def load(path: PathLike) -> NamedLayers:
     """Read the RNN, GRU and LSTM nodes of an ONNX file as layers.
 
     Nodes in branches, loops and local functions are included. All other nodes are left out, so the
-    transposes and dense layers around the recurrent ones are yours to apply.
+    transposes and dense layers around the recurrent ones are yours to apply. To run a whole graph,
+    use `load_step`.
 
     Parameters
     ----------
@@ -34,7 +37,8 @@ def load(path: PathLike) -> list[Imported]:
     Returns
     -------
     list of RNN, GRU or LSTM
-        One layer for each node, in graph order. A node's `initial_h`, `initial_c` and
+        One layer for each node, in graph order. The list's attribute `names` has the nodes' names,
+        each "" if the file gives none. A node's `initial_h`, `initial_c` and
         `sequence_lens` become the `state` and `lengths` of a call. A node with other activations,
         such as Relu or HardSigmoid, gives a `rnnfast.Cell` with the same weights and state.
 
@@ -52,30 +56,16 @@ def load(path: PathLike) -> list[Imported]:
     >>> rf.onnx.load("gru.onnx")
     [GRU(3, 8), GRU(8, 8)]
     """
-    contents = Path(path).read_bytes()
-    layers = []
-    # Here and below, onnx and protobuf raise errors of many kinds for a damaged file.
-    try:
-        model = onnx.load_model_from_string(contents)
-        opset = next((one.version for one in model.opset_import if one.domain in DOMAINS), None)
-        if opset is None or not model.HasField("graph"):
-            raise ValueError("it has no graph or no operator set")
-        if model.functions:
-            model = inliner.inline_local_functions(model)
-        load_external_data(model.graph, Path(path))
-        found = list(_recurrent_nodes(model.graph, Constants(model.graph, opset)))
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise FileFormatError(
-            f"{path} is cut short, damaged or not an ONNX file ({error})"
-        ) from error
+    with reading(path) as (graph, opset):
+        found = list(_recurrent_nodes(graph, Constants(graph, opset)))
+    layers = NamedLayers()
+    layers.names = [node.name for node, _ in found]
     for number, (node, constants) in enumerate(found):
         try:
             layers.append(_layer(node, constants))
         except MemoryError:
             raise
-        except Exception as error:
+        except Exception as error:  # onnx raises errors of many kinds for a damaged node.
             label = repr(node.name) if node.name else f"number {number}"
             raise FileFormatError(f"{path}: {node.op_type} node {label}: {error}") from error
     if not layers:
@@ -116,8 +106,7 @@ def _layer(node: Any, constants: Constants) -> Imported:
             default = stored.max(initial=0) if role == "sequence_lens" else 0
             if (stored != default).any():
                 raise ValueError(f"the file stores its {role}, which a layer cannot hold")
-    attributes = {one.name: _decoded(helper.get_attribute_value(one)) for one in node.attribute}
-    layer = layer_of(node.op_type, attributes, tensors)
+    layer = layer_of(node.op_type, attributes_in(node), tensors)
     for role, name in zip(_INPUTS, node.input, strict=False):
         width = constants.width(name) if name and role.startswith("initial") else None
         if width not in (None, layer.hidden_size):
@@ -126,9 +115,3 @@ def _layer(node: Any, constants: Constants) -> Imported:
                 "such a node for proj_size, which ONNX lacks: use rnnfast.from_torch instead"
             )
     return layer
-
-
-def _decoded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decoded(item) for item in value]
-    return value.decode() if isinstance(value, bytes) else value

@@ -74,7 +74,7 @@ def layer_of(cell: str, attributes: dict[str, Any], tensors: dict[str, Array]) -
     remaining = {name: value for name, value in attributes.items() if name != "output_sequence"}
     direction = _pop_attribute(remaining, "direction", "forward", "bidirectional")
     directions = 2 if direction == "bidirectional" else 1
-    activations = _pop_activations(cell, remaining, directions)
+    activations = pop_activations(cell, remaining, directions)
     options: dict[str, Any] = {"batch_first": bool(_pop_attribute(remaining, "layout", 0, 1))}
     if cell == "GRU":
         options["reset_after"] = bool(remaining.pop("linear_before_reset", 0))
@@ -104,7 +104,7 @@ def _pop_attribute(attributes: dict[str, Any], name: str, *allowed: object) -> A
     return value
 
 
-def _pop_activations(
+def pop_activations(
     cell: str, attributes: dict[str, Any], directions: int
 ) -> tuple[Activation, ...]:
     """Return one direction's activations. Each takes the next alpha and beta, if it has them."""

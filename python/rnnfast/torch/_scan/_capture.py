@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
-from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp import core_aten_decompositions, decompositions, get_decompositions
 from torch.fx import traceback
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
 from torch.overrides import TorchFunctionMode
@@ -121,13 +121,20 @@ def _like(make: Callable[..., Tensor], *fixed: Any) -> Callable[..., Tensor]:
     return made
 
 
+def _batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, *rates: float
+) -> Any:
+    """Fold stored statistics into one scale and one shift, which depend on the weights alone."""
+    if training:
+        return decompositions.native_batch_norm(x, weight, bias, mean, variance, True, *rates)
+    scale = (variance + rates[-1]).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    by_channel = (-1, *[1] * (x.dim() - 2))
+    return x * scale.reshape(by_channel) + shift.reshape(by_channel), x.new_zeros(0), x.new_zeros(0)
+
+
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    others = [
-        aten.mkldnn_rnn_layer,
-        aten.native_group_norm,
-        aten._native_batch_norm_legit_no_training,
-        aten.native_batch_norm,
-    ]
+    others = [aten.mkldnn_rnn_layer, aten.native_group_norm]
     table = {**core_aten_decompositions(), **get_decompositions(others)}
     kept = {
         op: how
@@ -135,6 +142,10 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         if op.overloadpacket not in OPERATORS and not is_random(op)
     }
     return kept | {
+        aten.native_batch_norm.default: _batch_norm,
+        aten._native_batch_norm_legit_no_training.default: lambda *args: _batch_norm(
+            *args[:5], False, *args[5:]
+        ),
         aten.zeros_like.default: _like(torch.full, 0),
         aten.empty_like.default: _like(torch.full, 0),
         aten.ones_like.default: _like(torch.full, 1),

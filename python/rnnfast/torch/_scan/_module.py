@@ -168,12 +168,12 @@ class Scan(nn.Module):  # type: ignore[misc]
         -------
         layer
             It has a copy of the weights, and is time-first. Each tensor of x, of the state and of
-            the output is flattened to a row, and several outputs are joined.
+            the output is flattened to a row, and several outputs are joined. Ids become floats.
 
         Raises
         ------
         rnnfast.TraceError
-            If part of the work on x stays in torch, as an embedding or dropout does.
+            If part of the work on x must stay in torch, as dropout or a sort does.
 
         Examples
         --------
@@ -190,7 +190,7 @@ class Scan(nn.Module):  # type: ignore[misc]
                     "the shapes of x and the state are unknown: call the module first"
                 )
             example = weight.new_zeros(1, 1, width), None
-        trace, values = self._trace_for(example[0], example[1], None)
+        trace, values = self._trace_for(example[0], example[1], None, is_whole=True)
         return trace.program.native(values)
 
     # Tracing needs real tensors, so the compiler breaks its graph here.
@@ -203,24 +203,27 @@ class Scan(nn.Module):  # type: ignore[misc]
         y, final = trace.program.run(values, inputs, tensors_in("state", state), arguments)
         return y, shaped_as(state, final)
 
-    def _trace_for(self, x: Any, state: Any, lengths: Any) -> tuple[_Trace, dict[Any, Any]]:
+    def _trace_for(
+        self, x: Any, state: Any, lengths: Any, is_whole: bool = False
+    ) -> tuple[_Trace, dict[Any, Any]]:
         """Return a trace that holds for the cell as it now is, and its `values_once`."""
         contents = _cell.contents_of(self.cell)
-        key = contents.shapes, contents.settings, _layout(x, 2), state is None or _layout(state, 1)
+        layouts = _layout(x, 2), state is None or _layout(state, 1)
+        key = contents.shapes, contents.settings, layouts, is_whole
         trace = self._traces.get(key)
         values = None
         if trace is not None and key_of(trace.functions, set()) == trace.functions_key:
             values = trace.program.values_once(contents.tensors)
         if trace is None or values is None:
             with _plain_autograd(x):
-                trace = self._trace(x, state, lengths)
+                trace = self._trace(x, state, lengths, is_whole)
             self._traces = dict([*self._traces.items()][1 - _MAX_TRACES :]) | {key: trace}
             values = trace.program.values_once(contents.tensors)
             if values is None:
                 raise ValueError("the cell reads a NaN of its weights into Python")
         return trace, values
 
-    def _trace(self, x: Any, state: Any, lengths: Any) -> _Trace:
+    def _trace(self, x: Any, state: Any, lengths: Any, is_whole: bool) -> _Trace:
         if lengths is not None and tensors_in("input", x)[0].numel():
             # Padding may hold anything, so the samples come from the longest row.
             row, length = (
@@ -237,7 +240,7 @@ class Scan(nn.Module):  # type: ignore[misc]
             start = _sample(state, _check.ROWS)
         step = capture(self.cell, first, _sample(start, BATCH_SIZE))
         is_tuple = not isinstance(x, Tensor), not isinstance(start, Tensor)
-        program = Program(step, _cell.contents_of(self.cell).names, is_tuple)
+        program = Program(step, _cell.contents_of(self.cell).names, is_tuple, is_whole)
         _check.check(self.cell, program, x, start, state is None)
         self._example = x, None if state is None else start
         no_rows = pytree.tree_map(lambda part: part[:0], start)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from rnnfast import ops
 from rnnfast._tracer import Untraceable
 from rnnfast.torch._scan import _functions  # noqa: F401
+from rnnfast.torch._scan._model_operators import MODEL_OPERATORS
 
 _SAME_NAME = (
     *("abs", "exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "sqrt", "reciprocal", "sign"),
@@ -72,36 +72,12 @@ def _norm(a: Any, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype:
     return np.linalg.norm(a, None if ord == 2 else ord, _axes(dim), keepdim)
 
 
-def _shifted(a: Any, dim: int) -> Any:
-    return a - ops.stop_gradient(a.max(dim, keepdims=True))
-
-
-def _softmax(a: Any, dim: int, _: bool) -> Any:
-    powers = np.exp(_shifted(a, dim))
-    return powers / powers.sum(dim, keepdims=True)
-
-
-def _log_softmax(a: Any, dim: int, _: bool) -> Any:
-    return _shifted(a, dim) - np.log(np.exp(_shifted(a, dim)).sum(dim, keepdims=True))
-
-
 def _layer_norm(a: Any, shape: Sequence[int], gain: Any, bias: Any, epsilon: float) -> Any:
     axes = tuple(range(-len(shape), 0))
     mean = a.mean(axes, keepdims=True)
     scale = 1 / np.sqrt(np.square(a - mean).mean(axes, keepdims=True) + epsilon)
     result = (a - mean) * scale if gain is None else (a - mean) * scale * gain
     return result if bias is None else result + bias, mean, scale
-
-
-def _gelu(a: Any, approximate: str = "none") -> Any:
-    if approximate == "tanh":
-        return 0.5 * a * (1 + np.tanh(math.sqrt(2 / math.pi) * (a + 0.044715 * a**3)))
-    return 0.5 * a * (1 + ops.erf(a * math.sqrt(0.5)))
-
-
-def _elu(a: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
-    below = alpha * np.expm1(_scaled(np.where(a > 0, 0, a), input_scale))
-    return _scaled(np.where(a > 0, a, below), scale)
 
 
 def _along(a: Any, dim: int, key: Any) -> Any:
@@ -176,9 +152,11 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "lerp": lambda a, b, share: a + share * (b - a),
     "clamp": lambda a, min=None, max=None: np.clip(a, min, max),
     "hardtanh": lambda a, low=-1, high=1: np.where(a <= low, low, np.where(a >= high, high, a)),
-    "leaky_relu": lambda a, slope=0.01: np.where(a > 0, a, slope * a),
-    "elu": _elu,
-    "gelu": _gelu,
+    "leaky_relu": ops.leaky_relu,
+    "elu": lambda a, alpha=1, scale=1, input_scale=1: _scaled(
+        ops.elu(a if input_scale == 1 else ops.leaky_relu(a, input_scale), alpha), scale
+    ),
+    "gelu": ops.gelu,
     "softplus": lambda a, beta=1, limit=20: np.where(
         _scaled(a, beta) > limit, a, _scaled(ops.softplus(_scaled(a, beta)), 1 / beta)
     ),
@@ -202,8 +180,8 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     ),
     "linalg_vector_norm": _norm,
     "cumsum": lambda a, dim, dtype=None: np.cumsum(a, dim),
-    "_softmax": _softmax,
-    "_log_softmax": _log_softmax,
+    "_softmax": lambda a, dim, _: ops.softmax(a, dim),
+    "_log_softmax": lambda a, dim, _: ops.log_softmax(a, dim),
     "native_layer_norm": _layer_norm,
     # Making, cutting and joining.
     **dict.fromkeys(("alias", "clone", "lift_fresh", "lift_fresh_copy"), _same),
@@ -234,6 +212,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
 # The key is an operator with all its overloads.
 OPERATORS: dict[Any, Callable[..., Any]] = {
     **{getattr(torch.ops.aten, name): function for name, function in _BY_NAME.items()},
+    **MODEL_OPERATORS,
     torch.ops.rnnfast.with_gradient_of: ops.custom_gradient,
     operator.getitem: _item,
 }

@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 
 from rnnfast._tracer import TraceError
 from rnnfast.torch._scan._capture import KEEP_IN_STATE, Capture, is_random, place_of
+from rnnfast.torch._scan._model_operators import MODEL_OPERATORS, TAKES_IDS
 from rnnfast.torch._scan._operators import INDEX_ARGUMENTS, OPERATORS
 
 _NO_DTYPE = (torch.float16, torch.bfloat16)
@@ -73,7 +74,8 @@ def indices_of(node: fx.Node) -> list[fx.Node]:
     return [one for one in given if isinstance(one, fx.Node)]
 
 
-def partition(step: Capture) -> Partition:
+def partition(step: Capture, is_whole: bool) -> Partition:
+    """With `is_whole`, the engine also takes the convolutions and embeddings of x."""
     nodes = list(step.module.graph.nodes)[:-1]
     results = [*step.outputs, *step.next_states]
     sources = dict.fromkeys(step.inputs, Source.INPUT) | dict.fromkeys(step.states, Source.STATE)
@@ -96,6 +98,11 @@ def partition(step: Capture) -> Partition:
             return False
         if sources[node] == Source.STATE:
             return True
+        if is_whole and sources[node] == Source.INPUT and family_of(node) in TAKES_IDS:
+            return True
+        # Torch runs these for all steps at once, and on frames of any size.
+        if family_of(node) in MODEL_OPERATORS:
+            return is_whole and sources[node] == Source.INPUT
         # The engine has only real numbers, so torch does what it can of integers' maths.
         operands = [node, *(one for one in node.all_input_nodes if one not in indices_of(node))]
         tensors = pytree.tree_leaves([step.values[one] for one in operands])

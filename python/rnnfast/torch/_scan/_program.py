@@ -42,9 +42,14 @@ def _conformed(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Te
 class Program:
     """Runs a captured step over sequences, with whatever values the cell's tensors then have."""
 
-    def __init__(self, step: Capture, names: Sequence[str], is_tuple: tuple[bool, bool]) -> None:
-        """`is_tuple` says whether x and the state are more than a bare tensor."""
-        self._parts = parts = partition(step)
+    def __init__(
+        self, step: Capture, names: Sequence[str], is_tuple: tuple[bool, bool], is_whole: bool
+    ) -> None:
+        """`is_tuple` says whether x and the state are more than a bare tensor.
+
+        With `is_whole`, all that the engine can run is left to it, even where torch is faster.
+        """
+        self._parts = parts = partition(step, is_whole)
         self._weights, self._inputs = step.weights, step.inputs
         self._constants = {n: value for n, value in step.values.items() if n.op == "get_attr"}
         self._fixed = {node: step.values[node].clone() for node in parts.fixed}

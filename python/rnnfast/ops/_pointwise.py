@@ -1,16 +1,10 @@
-"""Functions for a step that NumPy lacks. They also take real arrays, for debugging."""
+"""The pointwise operations of a graph that NumPy lacks."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from rnnfast._tracer import apply as _apply
-
-__all__ = ["custom_gradient", "erf", "relu", "sigmoid", "softplus", "stop_gradient"]
-
-
-def __dir__() -> list[str]:
-    return __all__
+from rnnfast._tracer import apply
 
 
 def sigmoid(x: Any) -> Any:
@@ -32,7 +26,7 @@ def sigmoid(x: Any) -> Any:
     >>> rf.ops.sigmoid([0.0, -1000.0]).tolist()
     [0.5, 0.0]
     """
-    return _apply("sigmoid", x=x)
+    return apply("sigmoid", x=x)
 
 
 def softplus(x: Any) -> Any:
@@ -54,7 +48,7 @@ def softplus(x: Any) -> Any:
     >>> rf.ops.softplus([-1000.0, 1000.0]).tolist()
     [0.0, 1000.0]
     """
-    return _apply("softplus", x=x)
+    return apply("softplus", x=x)
 
 
 def relu(x: Any) -> Any:
@@ -76,11 +70,11 @@ def relu(x: Any) -> Any:
     >>> rf.ops.relu([-2.0, 3.0]).tolist()
     [0.0, 3.0]
     """
-    return _apply("relu", x=x)
+    return apply("relu", x=x)
 
 
 def erf(x: Any) -> Any:
-    """Return the error function. GELU is `x * (1 + erf(x / 2**0.5)) / 2`.
+    """Return the error function.
 
     Parameters
     ----------
@@ -98,7 +92,7 @@ def erf(x: Any) -> Any:
     >>> rf.ops.erf([0.0, 1.0]).round(4).tolist()
     [0.0, 0.8427]
     """
-    return _apply("erf", x=x)
+    return apply("erf", x=x)
 
 
 def stop_gradient(x: Any) -> Any:
@@ -123,7 +117,7 @@ def stop_gradient(x: Any) -> Any:
     >>> y.item(), backward(np.ones_like(y)).x.item()
     (9.0, 3.0)
     """
-    return _apply("stop_gradient", x=x)
+    return apply("stop_gradient", x=x)
 
 
 def custom_gradient(value: Any, x: Any, slope: Any = 1.0) -> Any:
@@ -156,4 +150,4 @@ def custom_gradient(value: Any, x: Any, slope: Any = 1.0) -> Any:
     >>> y.item(), backward(np.ones_like(y)).x.item()
     (1.0, 0.25)
     """
-    return _apply("custom_gradient", value=value, x=x, slope=slope)
+    return apply("custom_gradient", value=value, x=x, slope=slope)
