@@ -4,6 +4,9 @@ WERROR ?= OFF
 WITH_CUDA ?= OFF
 FROM_WHEEL ?= OFF
 WORKERS ?= auto
+CLANG ?= clang++
+FUZZ_SECONDS ?= 1800
+DATA := "$${RNNFAST_DATA:-build/data}"
 
 # Taken as typed and handed over in the environment, so that neither make nor the shell reads it.
 override TEXT := $(value TEXT)
@@ -35,7 +38,7 @@ BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target
 test sanitize: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
-.PHONY: build demo emulator test bench wheel example lint sanitized-build sanitize gpu-check clean
+.PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -54,20 +57,29 @@ bench: build .venv/group-bench
 
 wheel: $(WHEEL)/$(VARIANT)
 
-# The example's own project compiles its one source, which shows that the public headers suffice.
-# The program that runs is linked to the engine that is built already.
-example: build
-	$(BIN)/cmake -S examples/stream_gru -B build/example -G Ninja -DCMAKE_BUILD_TYPE=Release
-	$(BIN)/cmake --build build/example --target CMakeFiles/stream_gru.dir/main.cpp.o
-	$(BIN)/cmake --build $(RELEASE) --target stream_gru
-	$(BIN)/python examples/stream_gru/check.py $(RELEASE)/stream_gru
+# The example finds the library where pip has installed it, as a user's project would.
+example: build .venv/group-test
+	test -d $(DATA)/pretrained || { echo "Set RNNFAST_DATA: see docs/development.md" >&2; exit 1; }
+	rm -rf build/example
+	$(BIN)/cmake -S examples/find_speech -B build/example -G Ninja -DCMAKE_C_FLAGS="-Wall -Wextra -Werror" \
+	  -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import rnnfast; print(rnnfast.get_include())')/.."
+	$(BIN)/cmake --build build/example
+	$(BIN)/python examples/find_speech/check.py build/example/find_speech $(DATA)
+
+fuzz: build
+	$(BIN)/cmake -S tests/c_library/fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) \
+	  -DCMAKE_PREFIX_PATH="$$($(BIN)/python $(SITE_PACKAGES))"
+	$(BIN)/cmake --build build/fuzz
+	PYTHONPATH=tests/helpers $(BIN)/python tests/c_library/fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && ASAN_OPTIONS=allocator_may_return_null=1 ./fuzz_load corpus \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=30 -rss_limit_mb=8192 -print_final_stats=1
 
 # clang-tidy ships no omp.h, so it borrows the compiler's.
 lint: build .venv/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	find csrc examples tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' | \
+	find bench csrc examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' | \
 	  xargs $(BIN)/clang-format --dry-run --Werror
 	bash .ci/check-kernel-symbols $(RELEASE)
 	$(BIN)/python $(BIN)/run-clang-tidy.py -p $(RELEASE) -quiet -hide-progress \
@@ -86,7 +98,7 @@ sanitize: sanitized-build .venv/group-test
 	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
 	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
 	$(SANITIZED_PYTHON) $(PYTEST) --capture=sys -m 'not unsanitized' tests/base tests/gpu \
-	  tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
+	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.
 gpu-check:

@@ -1,9 +1,9 @@
 """Times whole streaming models on one thread, from Python and from C.
 
-Usage: python bench/streaming.py DATA [--only frames|amplifier]
+RNNFAST_DATA=DIR python bench/streaming.py [--only frames|amplifier]
 
-DATA has `pretrained` and `an4`. The amplifier's baseline is the first release, which is built from
-the repository's history into build/first-release.
+The amplifier's baseline is the first release, which is built from the repository's history into
+build/first-release.
 """
 
 from __future__ import annotations
@@ -149,7 +149,7 @@ def time_frames(name: str, model: Model, folder: Path, time_file: Any) -> None:
 
 
 def time_amplifier(folder: Path, time_file: Any) -> None:
-    layer, _ = streaming_models.amplifier()
+    layer = streaming_models.amplifier()
     rf.save(layer, file := folder / "amplifier.safetensors")
     weights = np.concatenate([array.ravel() for array in layer.state_dict().values()])
     x = np.random.default_rng(0).uniform(-1, 1, (512 * 256, 1, 1)).astype(np.float32)
@@ -174,7 +174,6 @@ def time_amplifier(folder: Path, time_file: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=("frames", "amplifier"))
     arguments = parser.parse_args()
     rf.set_num_threads(1)
@@ -184,8 +183,8 @@ def main() -> None:
             folder, "time_file", f"-I{rf.get_include()}", library, f"-Wl,-rpath,{library.parent}"
         )
         if arguments.only != "amplifier":
-            time_frames("dtln", streaming_models.dtln(arguments.data), folder, time_file)
-            silero = streaming_models.silero_vad(arguments.data, folder)
+            time_frames("dtln", streaming_models.dtln(), folder, time_file)
+            silero = streaming_models.silero_vad(folder)
             time_frames("silero_vad", silero, folder, time_file)
         if arguments.only != "frames":
             time_amplifier(folder, time_file)

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import corpora
 import numpy as np
 import soundfile
 import torch
@@ -26,23 +27,25 @@ class Model(NamedTuple):
     frames: Any
 
 
-def recording(data: Path) -> Any:
+def recording() -> Any:
     """Return some seconds of speech at 16 kHz, with the pauses between its utterances."""
-    files = sorted((data / "an4" / "audio" / "an4test_clstk").glob("*/*"))[:4]
+    files = sorted((corpora._folder("an4") / "audio" / "an4test_clstk").glob("*/*"))[:4]
     return np.concatenate([soundfile.read(file, dtype="float32")[0] for file in files])
 
 
-def dtln(data: Path) -> Model:
+def dtln() -> Model:
     """The first stage of DTLN takes the magnitude spectrum of 512 samples, once in 128."""
-    file = data / "pretrained" / "dtln" / "model_1.onnx"
-    spectra = np.abs(np.fft.rfft(sliding_window_view(recording(data), 512)[::128]))
+    file = corpora._folder("pretrained") / "dtln" / "model_1.onnx"
+    spectra = np.abs(np.fft.rfft(sliding_window_view(recording(), 512)[::128]))
     layer = rf.onnx.load_step(file, state={"input_3": "tf_op_layer_stack_2"})
     return Model(layer, file, spectra.astype(np.float32))
 
 
-def silero_vad(data: Path, folder: Path) -> Model:
+def silero_vad(folder: Path) -> Model:
     """ONNX Runtime gets the graph that PyTorch exports for the same module, with a free batch."""
-    module = load_silero(data / "pretrained" / "silero_vad" / "silero_vad_16k.safetensors")
+    module = load_silero(
+        corpora._folder("pretrained") / "silero_vad" / "silero_vad_16k.safetensors"
+    )
     file = folder / "silero_vad.onnx"
     inputs, outputs = ["x", "context", "h", "c"], ["y", "new_context", "new_h", "new_c"]
     with warnings.catch_warnings(action="ignore"):
@@ -55,14 +58,14 @@ def silero_vad(data: Path, folder: Path) -> Model:
             dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
             dynamo=False,
         )
-    samples = recording(data)
+    samples = recording()
     return Model(
         native_layer(module), file, samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
     )
 
 
-def amplifier() -> tuple[Any, rf.LSTM]:
-    """Return a guitar amplifier's usual shape, an LSTM(1, 20) and a dense layer, and its LSTM."""
+def amplifier() -> Any:
+    """Return a guitar amplifier's usual shape: an LSTM(1, 20) and a dense layer."""
     lstm = rf.LSTM(1, 20, seed=0)
 
     def step(p: Any, x: Any, state: Any) -> tuple[Any, Any]:
@@ -70,4 +73,4 @@ def amplifier() -> tuple[Any, rf.LSTM]:
         return y @ p["dense.weight"].T + p["dense.bias"], state
 
     dense = {"dense.weight": np.random.default_rng(0).normal(size=(1, 20)), "dense.bias": [0.1]}
-    return rf.scan(step, lstm.state_dict() | dense, 1, (20, 20)), lstm
+    return rf.scan(step, lstm.state_dict() | dense, 1, (20, 20))

@@ -1,6 +1,5 @@
 #include "api/sequences.h"
 
-#include "platform/processor.h"
 #include "platform/threads.h"
 #include "platform/topology.h"
 
@@ -36,6 +35,7 @@ Sequences<T>::Sequences(std::shared_ptr<const PackedModel<T>> model, Index rows,
     : model_(std::move(model)),
       rows_(checked_rows(model_->plan, rows, sizeof(T))),
       is_bidirectional_(std::ranges::any_of(model_->plan.passes, &Program::reverse)),
+      is_tiny_(is_tiny(model_->plan)),
       states_(model_->plan, rows),
       chosen_states_(model_->plan, rows),
       is_chosen_(rows) {
@@ -67,7 +67,8 @@ void Sequences<T>::reserve(Index steps, int threads) {
 }
 
 template <class T>
-void Sequences<T>::run(const Index* chosen, Index count, const float* x, float* y, Index steps) {
+void Sequences<T>::check_and_run(const Index* chosen, Index count, const float* x, float* y,
+                                 Index steps) {
   require_in_range("steps is", steps, 0, kMaxCount);
   if (chosen != nullptr) {
     require_in_range("count is", count, 0, rows_);
@@ -120,23 +121,20 @@ void Sequences<T>::check_arrays(const float* x, const float* y, Index rows) cons
 
 template <class T>
 void Sequences<T>::advance(const Index* chosen, const Batch& batch, const T* x, T* y) {
-  if (!bound_ || !BoundStep<T>::is_faster(model_->plan, batch)) {
+  if (!bound_ || batch.rows > 1 || !(is_tiny_ || (batch.steps == 1 && threads_ == 1))) {
     drive(chosen, batch, x, y);
     return;
   }
   const Index inputs = model_->input_size();
   const Index outputs = model_->output_size();
   const FloatMode mode(FloatMode::kKernels);
-  for (Index index = 0; index < batch.rows; ++index) {
-    if (const Index row = chosen != nullptr ? chosen[index] : index; row != bound_row_) {
-      release_bound_row();
-      bound_->load_state(states_.data, rows_, row);
-      bound_row_ = row;
-    }
-    for (Index row = index; row < batch.steps * batch.rows; row += batch.rows) {
-      bound_->run(x + row * inputs, y + row * outputs);
-    }
+  if (const Index row = chosen != nullptr ? *chosen : 0; row != bound_row_) {
+    release_bound_row();
+    bound_->load_state(states_.data, rows_, row);
+    bound_row_ = row;
   }
+  for (Index step = 0; step < batch.steps; ++step)
+    bound_->run(x + step * inputs, y + step * outputs);
 }
 
 template <class T>

@@ -5,6 +5,7 @@
 #include "api/packed_model.h"
 #include "cpu/rnn/bound_step.h"
 #include "cpu/rnn/driver.h"
+#include "platform/processor.h"
 
 namespace rnnfast {
 
@@ -22,7 +23,18 @@ class Sequences {
 
   // Advances `count` sequences: the `chosen` ones, or all of them if that is null. On one thread
   // and within the most steps so far, this makes no allocation, lock or system call.
-  void run(const Index* chosen, Index count, const float* x, float* y, Index steps);
+  void run(const Index* chosen, Index count, const float* x, float* y, Index steps) {
+    // A sample at a time through a tiny model, the general checks would take a tenth of the time.
+    if constexpr (std::is_same_v<T, float>) {
+      if (bound_ && bound_row_ == 0 && chosen == nullptr && count == 1 && steps == 1 && is_tiny_ &&
+          x != nullptr && y != nullptr) {
+        const FloatMode mode(FloatMode::kKernels);
+        bound_->run(x, y);
+        return;
+      }
+    }
+    check_and_run(chosen, count, x, y, steps);
+  }
 
   // A row's state is laid out as PackedModel::start.
   void get_state(Index row, float* state);
@@ -37,6 +49,7 @@ class Sequences {
     std::vector<T*> data;
   };
 
+  void check_and_run(const Index* chosen, Index count, const float* x, float* y, Index steps);
   void reserve(Index steps, int threads);
   void check_chosen(std::span<const Index> chosen);
   void check_arrays(const float* x, const float* y, Index rows) const;
@@ -52,6 +65,7 @@ class Sequences {
   Index max_steps_ = 0;
   int threads_ = 1;
   bool is_bidirectional_;
+  bool is_tiny_;
   States states_;
   States chosen_states_;
   std::vector<bool> is_chosen_;

@@ -9,7 +9,6 @@ import subprocess
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rnnfast as rf
-from support import TOLERANCE, assert_same_bits, cases, every_cell, make, normal, run_python
+from support import ROOT, TOLERANCE, assert_same_bits, cases, every_cell, make, normal, run_python
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -124,7 +123,7 @@ def test_a_step_into_out_makes_no_array():
     platform.libc_ver()[0] != "glibc" or not shutil.which("cc"), reason="needs glibc and cc"
 )
 def test_a_step_into_out_never_calls_malloc(tmp_path):
-    counter, source = tmp_path / "counter.so", Path(__file__).with_name("count_allocations.c")
+    counter, source = tmp_path / "counter.so", ROOT / "tests/helpers/count_calls.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
     code = """
         import ctypes, numpy as np, rnnfast as rf

@@ -19,7 +19,7 @@ struct StripProduct {
     std::array<const T*, kMaxStrips> weights;  // each strip's first, in a packed panel
   };
   std::vector<Factor> factors;
-  std::array<const T*, kMaxStrips> addends;  // null for a strip that has none
+  std::array<const T*, kMaxStrips> addends;
   std::array<T*, kMaxStrips> results;
 };
 

@@ -12,6 +12,7 @@ constexpr int kStripsInUse = kPanelVectors == 1 ? 8 : kMaxStrips;
 template <class Accumulator, int kStrips, class T = typename Accumulator::Word>
 void multiply_strips(const Command<T>& command) {
   using V = Vec<T>;
+  constexpr int kWords = 4;  // in each round of the loop
   const auto& product = *static_cast<const StripProduct<T>*>(command.details);
   const auto each = [](auto body) __attribute__((always_inline)) {
 #pragma GCC unroll 12
@@ -21,19 +22,34 @@ void multiply_strips(const Command<T>& command) {
   std::array<typename Accumulator::Sum, kStrips> sums;
   each([&](int strip)
            __attribute__((always_inline)) { sums[strip] = Accumulator::start(first->left); });
-  for (const auto* factor = first; factor != first + product.factors.size(); ++factor) {
-    const Index end = Accumulator::kHeader + factor->depth;
-    for (Index word = Accumulator::kHeader; word < end; ++word) {
+  const auto* const last = &product.factors.back();
+  for (const auto* factor = first; factor <= last; ++factor) {
+    const T* left = factor->left + Accumulator::kHeader;
+    const T* const end = left + factor->depth;
+    std::array<const T*, kStrips> weights;
+    each([&](int strip) __attribute__((always_inline)) {
+      weights[strip] = factor->weights[strip] + Accumulator::kHeader * kPanel<T>;
+    });
+    const auto add_word = [&](Index word) __attribute__((always_inline)) {
       each([&](int strip) __attribute__((always_inline)) {
-        const V weights = V::load(factor->weights[strip] + word * kPanel<T>);
-        sums[strip] = Accumulator::add(sums[strip], factor->left + word, weights);
+        const V right = V::load(weights[strip] + word * kPanel<T>);
+        sums[strip] = Accumulator::add(sums[strip], left + word, right);
+      });
+    };
+    for (; end - left >= kWords; left += kWords) {
+      unroll<kWords>(add_word);
+      each([&](int strip) __attribute__((always_inline)) {
+        weights[strip] += kWords * kPanel<T>;
+        // The compiler would share one index between the strips, and on Intel's cores an indexed
+        // operand makes a multiply-add take two slots.
+        asm("" : "+r"(weights[strip]));
       });
     }
+    for (Index word = 0; word < end - left; ++word) add_word(word);
   }
   each([&](int strip) __attribute__((always_inline)) {
     const V sum = Accumulator::finish(sums[strip], first->left, first->weights[strip]);
-    const T* const addend = product.addends[strip];
-    (addend == nullptr ? sum : sum + V::load(addend)).store(product.results[strip]);
+    (sum + V::load(product.addends[strip])).store(product.results[strip]);
   });
 }
 

@@ -57,39 +57,55 @@ bool can_bind(const Plan& plan) {
   return elements <= kMaxElements && plan.widths[kCellsArray] == 0;
 }
 
+bool is_tiny(const Plan& plan) {
+  Index work = 0;
+  for (const Program& pass : plan.passes) work += pass.hoisted_weights + pass.recurrent_weights;
+  return work <= kTinyWork;
+}
+
 template <class T>
 class BoundStep<T>::Binder {
  public:
   Binder(BoundStep& step, const Packed<T>& packed) : step_(step), packed_(packed) {
     window_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
-    window_.block_rows = window_.batch = window_.rows = 1;
-    window_.first_row[static_cast<int>(Rows::kPrevious)] = -1;
+    window_.block_rows = 2;
+    window_.batch = window_.rows = 1;
   }
 
   void bind(const Program& pass) {
-    window_.areas[static_cast<int>(Area::kScratch)] = new_row(pass.scratch.at(1, 1));
-    window_.areas[static_cast<int>(Area::kNarrow)] = new_row(pass.narrow.at(1, 1));
+    window_.areas[static_cast<int>(Area::kScratch)] = new_row(pass.scratch.at(2, 1));
+    window_.areas[static_cast<int>(Area::kNarrow)] = new_row(pass.narrow.at(2, 1));
+    for (const int turn : {0, 1}) {
+      turn_ = &step_.turns_.at(turn);
+      window_.first_row[static_cast<int>(Rows::kBlock)] = turn;
+      window_.first_row[static_cast<int>(Rows::kPrevious)] = 1 - turn;
+      bind_turn(pass, outputs_.at(turn));
+    }
+  }
+
+ private:
+  // `outputs` has the buffer that last wrote each sequence array.
+  void bind_turn(const Program& pass, std::map<int, const T*>& outputs) {
     for (const auto& [buffer, port, add] : pass.forward.inputs) {
       if (port.array == kInputArray) {
-        step_.inputs_.push_back({at(buffer), buffer.width, port});
+        turn_->inputs.push_back({at(buffer), buffer.width, port});
       } else {
-        copy(outputs_.at(port.array), at(buffer), buffer.width);
+        turn_->commands.push_back(
+            {function_of(Opcode::kCopy), buffer.width, at(buffer), {outputs.at(port.array)}});
       }
     }
     for (const Phase& phase : pass.forward.hoisted) bind(phase);
     for (const Phase& phase : pass.forward.step) bind(phase);
     for (const auto& [buffer, port, add] : pass.forward.outputs) {
-      outputs_[port.array] = at(buffer);
-      if (port.array == kOutputArray) step_.output_ = {at(buffer), buffer.width, port};
+      outputs[port.array] = at(buffer);
+      if (port.array == kOutputArray) turn_->output = {at(buffer), buffer.width, port};
     }
-    for (const auto& [buffer, port, add] : pass.forward.states) {
-      T* const previous = at(buffer) - buffer.stride;
-      copy(at(buffer), previous, buffer.width);
-      step_.states_.push_back({previous, buffer.width, port});
+    for (Transfer state : pass.forward.states) {
+      state.buffer.rows = Rows::kPrevious;
+      turn_->states.push_back({at(state.buffer), state.buffer.width, state.port});
     }
   }
 
- private:
   [[nodiscard]] T* at(const Buffer& buffer, Index column = 0) const {
     return window_.at(buffer, column).data;
   }
@@ -101,10 +117,6 @@ class BoundStep<T>::Binder {
     return row;
   }
 
-  void copy(const T* from, T* to, Index width) {
-    step_.commands_.push_back({function_of(Opcode::kCopy), width, to, {from}});
-  }
-
   [[nodiscard]] auto function_of(Opcode opcode) const {
     return kernel_.commands.pointwise[static_cast<int>(opcode)];
   }
@@ -114,7 +126,7 @@ class BoundStep<T>::Binder {
     const auto run = [](const Command<T>& command) {
       (*static_cast<const std::function<void()>*>(command.details))();
     };
-    step_.commands_.push_back(
+    turn_->commands.push_back(
         {.function = run, .details = &step_.calls_.emplace_back(std::move(function))});
   }
 
@@ -159,7 +171,7 @@ class BoundStep<T>::Binder {
         const auto [op, column] = strips[own.begin + strip];
         set_strip(product, strip, *op, column);
       }
-      step_.commands_.push_back(
+      turn_->commands.push_back(
           {.function = packed_.gemm->multiply_strips[own.size() - 1], .details = &product});
     }
   }
@@ -169,7 +181,7 @@ class BoundStep<T>::Binder {
       product.factors[index].weights[strip] =
           packed_.panels(op.factors[index], column).data + column % kPanel<T>;
     }
-    product.addends[strip] = op.addend ? at(*op.addend, op.columns.begin + column) : nullptr;
+    product.addends[strip] = op.addend ? at(*op.addend, op.columns.begin + column) : no_addend_;
     product.results[strip] = at(op.target, op.columns.begin + column);
   }
 
@@ -192,7 +204,7 @@ class BoundStep<T>::Binder {
       for (int index = 0; index < info(opcode).operands; ++index) {
         command.operands[index] = registers[operands[index]];
       }
-      step_.commands_.push_back(command);
+      turn_->commands.push_back(command);
     }
   }
 
@@ -215,7 +227,9 @@ class BoundStep<T>::Binder {
   const Packed<T>& packed_;
   const Kernels<T>& kernel_ = kernels<T>();
   RowWindow<T> window_;
-  std::map<int, const T*> outputs_;  // the buffer that last wrote each sequence array
+  Turn* turn_ = nullptr;
+  std::array<std::map<int, const T*>, 2> outputs_;
+  const T* no_addend_ = new_row(1, -0.0);  // Adding 0.0 would change the sign of a zero.
   // Stages of one width share these rows.
   std::map<std::pair<std::uint64_t, Index>, T*> constants_;
   std::map<std::pair<int, Index>, T*> temporaries_;
@@ -228,16 +242,6 @@ BoundStep<T>::BoundStep(const Plan& plan, const Packed<T>& packed) : plan_(plan)
 }
 
 template <class T>
-bool BoundStep<T>::is_faster(const Plan& plan, const Batch& batch) {
-  if (batch.rows > 1) return false;
-  Index work = 0;
-  for (const Program& pass : plan.passes) {
-    work += pass.hoisted_weights + pass.recurrent_weights;
-  }
-  return work <= kTinyWork || (batch.steps == 1 && batch.threads == 1);
-}
-
-template <class T>
 T* BoundStep<T>::in_array(const Copy& state, std::span<T* const> states, Index rows,
                           Index row) const {
   const auto [array, column, slot] = state.port;
@@ -246,14 +250,14 @@ T* BoundStep<T>::in_array(const Copy& state, std::span<T* const> states, Index r
 
 template <class T>
 void BoundStep<T>::load_state(std::span<T* const> states, Index rows, Index row) {
-  for (const Copy& state : states_) {
+  for (const Copy& state : turns_[turn_].states) {
     kernel_.copy_to_padded(in_array(state, states, rows, row), state.width, state.buffer);
   }
 }
 
 template <class T>
 void BoundStep<T>::store_state(std::span<T* const> states, Index rows, Index row) const {
-  for (const Copy& state : states_) {
+  for (const Copy& state : turns_[turn_].states) {
     kernel_.copy_from_padded(state.buffer, state.width, in_array(state, states, rows, row));
   }
 }

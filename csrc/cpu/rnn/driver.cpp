@@ -126,15 +126,12 @@ void forward_bound(const Plan& plan, const Packed<T>& packed, const Batch& batch
   const Sequence<T>& x = arrays.sequences[kInputArray];
   const Sequence<T>& y = arrays.sequences[kOutputArray];
   parallel(1, [&](Worker& worker) {
-    for (Index row = 0; row < batch.rows; ++row) {
-      step.load_state(arrays.states, batch.rows, row);
-      for (Index index = 0; index < batch.steps; ++index) {
-        step.run(x.data + index * x.step_stride + row * x.row_stride,
-                 y.data + index * y.step_stride + row * y.row_stride);
-        worker.report_work(kTinyWork);
-      }
-      step.store_state(arrays.states, batch.rows, row);
+    step.load_state(arrays.states, 1, 0);
+    for (Index index = 0; index < batch.steps; ++index) {
+      step.run(x.data + index * x.step_stride, y.data + index * y.step_stride);
+      worker.report_work(kTinyWork);
     }
+    step.store_state(arrays.states, 1, 0);
   });
 }
 
@@ -167,7 +164,7 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   if (batch.steps == 0 || batch.rows == 0) return;
   const Packed<T>& packed = weights.packed(Sweep::kForward, batch.threads);
   if (batch.steps >= kStepsToRepayBinding && batch.lengths.empty() && tape == nullptr &&
-      packed.in_place == nullptr && BoundStep<T>::is_faster(plan, batch) && can_bind(plan)) {
+      packed.in_place == nullptr && batch.rows == 1 && is_tiny(plan) && can_bind(plan)) {
     forward_bound(plan, packed, batch, arrays);
     return;
   }

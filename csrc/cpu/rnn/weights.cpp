@@ -1,6 +1,7 @@
 #include "cpu/rnn/weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "platform/processor.h"
 #include "platform/threads.h"
@@ -79,6 +80,28 @@ class Packer {
   ReusableBuffer<T> rows_;
 };
 
+// Returns, for each matrix, the deepest one that has its rows and all its columns: itself, unless
+// it is part of another, as a convolution's kernel is where it meets the padding.
+std::vector<std::size_t> find_wholes(const std::vector<Slice>& matrices, bool can_share) {
+  constexpr std::size_t kMaxSearched = 512;
+  std::vector<std::size_t> wholes(matrices.size());
+  std::iota(wholes.begin(), wholes.end(), 0);
+  if (!can_share || matrices.size() > kMaxSearched) return wholes;
+  for (std::size_t index = 0; index < matrices.size(); ++index) {
+    const Slice& part = matrices[index];
+    for (std::size_t other = 0; other < matrices.size(); ++other) {
+      const Slice& whole = matrices[other];
+      if (whole.parameter != part.parameter || whole.columns <= matrices[wholes[index]].columns)
+        continue;
+      const Range columns =
+          Range{0, part.columns}.shifted((part.start - whole.start) / whole.column_stride());
+      if (whole.block({0, whole.rows}, columns.within({0, whole.columns})) == part)
+        wholes[index] = other;
+    }
+  }
+  return wholes;
+}
+
 }  // namespace
 
 template <class T>
@@ -110,16 +133,22 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep, int threads) const {
   };
 
   const std::vector<Index> vectors = vector_starts(catalogue_, kPanel<T>);
+  // A part reads its whole's panels, which spares the cache a second copy.
+  const std::vector<Slice>& matrices = catalogue_.matrices;
+  const std::vector<std::size_t> wholes = find_wholes(matrices, forward && gemm.per_word == 1);
   std::vector<Index> starts{vectors.back()};
-  for (const Slice& slice : catalogue_.matrices) {
-    starts.push_back(starts.back() + ceil_div(outputs(slice), kPanel<T>) * stride(slice));
+  for (std::size_t index = 0; index < matrices.size(); ++index) {
+    const Index panels = wholes[index] == index ? ceil_div(outputs(matrices[index]), kPanel<T>) : 0;
+    starts.push_back(starts.back() + panels * stride(matrices[index]));
   }
   auto packed = std::make_unique<Packed<T>>();
   packed->gemm = &gemm;
   packed->memory = allocate<T>(starts.back());
   T* const base = packed->memory.get();
-  for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
-    packed->matrices.push_back({base + starts[index], stride(catalogue_.matrices[index])});
+  for (std::size_t index = 0; index < matrices.size(); ++index) {
+    const Slice& whole = matrices[wholes[index]];
+    const Index skipped = (matrices[index].start - whole.start) / whole.column_stride();
+    packed->matrices.push_back({base + starts[wholes[index]] + skipped * kPanel<T>, stride(whole)});
   }
 
   sum_vectors(vectors, base);
@@ -128,8 +157,9 @@ std::unique_ptr<Packed<T>> Weights<T>::pack(Sweep sweep, int threads) const {
   // its cache.
   parallel(threads_for(starts.back() * kElementWork, threads), [&](Worker& worker) {
     Packer<T> packer(gemm, forward);
-    for (std::size_t index = 0; index < catalogue_.matrices.size(); ++index) {
-      const Slice& slice = catalogue_.matrices[index];
+    for (std::size_t index = 0; index < matrices.size(); ++index) {
+      if (wholes[index] != index) continue;
+      const Slice& slice = matrices[index];
       const Range rows = column_range<T>(slice.rows, worker.rank(), worker.size());
       const std::vector<Index>& shape = catalogue_.parameters[slice.parameter].shape;
       packer.pack(parameters_[slice.parameter], shape.empty() ? 1 : shape.back(), slice, rows,

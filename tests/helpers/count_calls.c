@@ -1,4 +1,6 @@
-// Preloaded into a process, counts its calls to glibc's allocator.
+// Preloaded into a process, counts its calls to glibc's allocator, and the locks that it takes.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -26,4 +28,25 @@ void* aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, 
 int posix_memalign(void** data, size_t alignment, size_t size) {
   *data = memalign(alignment, size);
   return *data == NULL ? ENOMEM : 0;
+}
+
+static atomic_int locks_taken;
+
+int locks(void) { return locks_taken; }
+
+static int take_lock(const char* name, int (**next)(void*), void* lock) {
+  ++locks_taken;
+  if (*next == NULL) *next = (int (*)(void*))dlsym(RTLD_NEXT, name);
+  return (*next)(lock);
+}
+
+int pthread_mutex_lock(void* mutex) {
+  static int (*next)(void*);
+  return take_lock("pthread_mutex_lock", &next, mutex);
+}
+
+// C++ calls this on the first use of a function's static variable.
+int __cxa_guard_acquire(void* guard) {
+  static int (*next)(void*);
+  return take_lock("__cxa_guard_acquire", &next, guard);
 }
