@@ -132,14 +132,17 @@ CASES = [
     ("y = RNN<hidden_size=3>(x, w, r)", {"w": (1, 3, 6), "r": (1, 3, 3)}),
     *(
         (
-            f't = Transpose<perm=[1, 0, 2]>(x)  y = GRU<hidden_size=3, direction="{way}", linear_before_reset={n}>(t, w, r, b)',
+            "t = Transpose<perm=[1, 0, 2]>(x) "
+            f'y = GRU<hidden_size=3, direction="{way}", linear_before_reset={n}>(t, w, r, b)',
             {"w": (n + 1, 9, 6), "r": (n + 1, 9, 3), "b": (n + 1, 18)},
         )
         for n, way in enumerate(("reverse", "bidirectional"))
     ),
     *(
         (
-            f"t = Transpose<perm=[1, 0, 2]>(x)  a, h, c = LSTM<hidden_size=3, {option}>(t, w, r, b, , g, , p)  y = Concat<axis=0>(h, c)",
+            "t = Transpose<perm=[1, 0, 2]>(x) "
+            f"a, h, c = LSTM<hidden_size=3, {option}>(t, w, r, b, , g, , p) "
+            "y = Concat<axis=0>(h, c)",
             {"w": (1, 12, 6), "r": (1, 12, 3), "b": (1, 24), "g": (1, 1, 3), "p": (1, 9)},
         )
         for option in (
@@ -149,12 +152,14 @@ CASES = [
         )
     ),
     (
-        "s = Shape(x)  n = Gather(s, i)  m = Div(n, two)  z = ConstantOfShape(m)  j = Concat<axis=0>(rest, m)  r = Reshape(x, j)  k = CastLike(two, x)  a = Add(r, z)  y = Mul(a, k)",
+        "s = Shape(x)  n = Gather(s, i)  m = Div(n, two)  z = ConstantOfShape(m) "
+        "j = Concat<axis=0>(rest, m)  r = Reshape(x, j)  k = CastLike(two, x) "
+        "a = Add(r, z)  y = Mul(a, k)",
         {"i": [2], "two": 2, "rest": [-1]},
     ),
     (
-        "w = DequantizeLinear(q, s)  y = MatMul(x, w)",
-        {"q": np.arange(12, dtype=np.int8).reshape(6, 2), "s": 0.1},
+        "w = DequantizeLinear(q, s)  y = Mul(x, w)",
+        {"q": np.arange(6, dtype=np.int8), "s": 0.1},
     ),
 ]
 
@@ -185,7 +190,7 @@ MODEL = (
     frame = Unsqueeze(both, zero)
     all, new_h = GRU<hidden_size=3>(frame, w, r, , , h)
     y = Squeeze(new_h, zero)
-    unused = vendor.Mystery(x)
+    unused = Floor(x)
     """,
 )
 STATE = {"past": "new_past", "h": "new_h"}

@@ -131,6 +131,7 @@ void Schedule::assign(const Plan& plan, Index weight_bytes, const Batch& call, b
 
 std::pair<Index, Index> Schedule::reserve(const Plan& plan, Index weight_bytes,
                                           const Batch& largest) {
+  l2_bytes();  // Its first call takes a lock.
   ends_.resize(largest.rows);
   const Index shards = std::clamp<Index>(largest.rows / kMinRows, 1, largest.threads);
   if (shards > std::ssize(shards_)) shards_.resize(shards);

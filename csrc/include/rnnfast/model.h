@@ -2,6 +2,8 @@
 // arrays and throw std::runtime_error.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <stdexcept>

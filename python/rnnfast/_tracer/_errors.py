@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rnnfast._graph.graph import MAX_NODES
+
 MIXES_ROWS = (
     "it mixes the rows of the batch, or treats them differently, but each row is a sequence of its "
     "own. Work along the last axis, as in sum(axis=-1, keepdims=True), and choose with "
@@ -19,6 +21,10 @@ NEEDS_VALUE = (
 INDEXES_BY_DATA = (
     "an index, an axis or a shape cannot depend on data. Select with np.where(mask, a, b), and "
     "look up rows of a table with rf.ops.embedding"
+)
+TOO_MANY_NODES = (
+    f"the step has over {MAX_NODES:,} operations, where a convolution takes two for each position. "
+    "Use a shorter frame, or apply it outside the layer"
 )
 # The frames of these modules lie between the user's line and the operation that failed.
 _LIBRARIES = ("numpy.", "scipy.", "contextlib.", "rnnfast._tracer.", "rnnfast.ops.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._graph.graph import Node
-from rnnfast._tracer._errors import Untraceable
+from rnnfast._graph.graph import MAX_NODES, Node
+from rnnfast._tracer._errors import TOO_MANY_NODES, Untraceable
 from rnnfast._tracer._rows import Rows
 from rnnfast._tracer._traced import Traced
 from rnnfast._tracer._values import as_value, require_elements
@@ -34,6 +34,8 @@ def _layout_of(matrix: Weight) -> tuple[int, int] | None:
 
 def _rows_times_matrices(rows: Rows, matrices: Any) -> Rows:
     recorder = rows.recorder
+    if math.prod(rows.shape[:2]) > MAX_NODES * recorder.batch_size:
+        raise Untraceable(TOO_MANY_NODES)
     if _layout_of(matrices[0]) is None:
         matrices = matrices.mT.contiguous().mT
     blocks = []

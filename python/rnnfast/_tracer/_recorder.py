@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from rnnfast._base.types import Array
 from rnnfast._graph.graph import MAX_NODES, Node
 from rnnfast._graph.weights import encoded
-from rnnfast._tracer._errors import Untraceable
+from rnnfast._tracer._errors import TOO_MANY_NODES, Untraceable
 from rnnfast._tracer._runs import runs_between
 
 BATCH_SIZE = 3
@@ -24,10 +25,7 @@ class NodeList:
         if node not in self._indices:
             # Some nodes will be pruned, so the exact limit is checked later.
             if len(self.nodes) > 2 * MAX_NODES:
-                raise Untraceable(
-                    f"the step has over {MAX_NODES:,} operations, where a convolution takes two "
-                    "for each position. Use a shorter frame, or apply it outside the layer"
-                )
+                raise Untraceable(TOO_MANY_NODES)
             self._indices[node] = len(self.nodes)
             self.nodes.append(node)
         return self._indices[node]
@@ -76,7 +74,7 @@ class Recorder:
         self.keeps_products = keeps_products
         self.weights = NodeList()
         self.rows = NodeList()
-        self._first_columns = [0]
+        self._first_columns = array.array("q", [0])  # NumPy searches this without a copy.
 
     def columns_of(self, index: int) -> Array:
         firsts = self._first_columns

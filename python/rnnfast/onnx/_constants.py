@@ -113,5 +113,7 @@ def evaluated(node: Any, feeds: dict[str, Array], opset: int) -> list[Array]:
         [helper.make_empty_tensor_value_info(name) for name in node.output],
     )
     subgraph.node[0].domain = ""
+    if node.op_type == "DequantizeLinear":
+        opset = max(opset, 19)  # onnx implements no earlier version, and those are subsets.
     results = ReferenceEvaluator(subgraph, opsets={"": opset}).run(None, feeds)
     return [np.asarray(result) for result in results]

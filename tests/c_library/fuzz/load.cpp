@@ -2,6 +2,7 @@
 #include <rnnfast/rnnfast.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <vector>
 

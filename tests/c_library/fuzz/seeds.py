@@ -14,10 +14,14 @@ for name, make in LAYERS.items():
     whole = file.read_bytes()
     length = int.from_bytes(whole[:8], "little")
     table, tensors = json.loads(whole[8 : 8 + length]), whole[8 + length :]
-    # A long header is the last tensor. In the table, the fuzzer can change its length.
+    # A long header is a tensor. In the table, the fuzzer can change its length.
     if header := table.pop("rnnfast.header", None):
-        start = header["data_offsets"][0]
-        table["__metadata__"]["rnnfast"], tensors = tensors[start:].decode(), tensors[:start]
+        start, end = header["data_offsets"]
+        table["__metadata__"]["rnnfast"] = tensors[start:end].decode()
+        tensors = tensors[:start] + tensors[end:]
+        for entry in table.values():
+            if entry.get("data_offsets", [0])[0] >= end:
+                entry["data_offsets"] = [one - (end - start) for one in entry["data_offsets"]]
     (folder / f"{name}.split").write_bytes(
         json.dumps(table, separators=(",", ":")).encode() + b"\0" + tensors
     )

@@ -134,8 +134,7 @@ def _batch_norm(
 
 
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    others = [aten.mkldnn_rnn_layer, aten.native_group_norm]
-    table = {**core_aten_decompositions(), **get_decompositions(others)}
+    table = {**core_aten_decompositions(), **get_decompositions([aten.native_group_norm])}
     kept = {
         op: how
         for op, how in table.items()
@@ -194,6 +193,8 @@ def capture(cell: nn.Module, x: Any, state: Any) -> Capture:
     with (
         with_copies(cell) as weights,
         traceback.preserve_node_meta(),
+        # An LSTM would otherwise be one opaque operator of oneDNN.
+        torch.backends.mkldnn.flags(False, None, None, None),
     ):
         try:
             recorded = make_fx(step)(probe, weights, inputs, states)

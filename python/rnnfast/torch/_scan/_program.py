@@ -130,12 +130,10 @@ class Program:
             raise refusal(
                 node, f"it runs in torch at every step, which a native layer cannot: {advice}"
             )
-        weights = self._engine_weights(values)
-        return (
-            self._mirror.native(weights)
-            if weights
-            else self._mirror.template(numpy_dtype("", self._dtype))
-        )
+        if weights := self._engine_weights(values):
+            return self._mirror.native(weights)
+        layer = self._mirror.template(numpy_dtype("", self._dtype))
+        return layer._twin({})
 
     def _engine_weights(self, values: dict[fx.Node, Any]) -> list[Tensor]:
         return [_conformed(values[n], values[n].shape, self._dtype) for n in self._parts.weights]
