@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <random>
+#include <string>
 #include <vector>
 
 namespace {
@@ -44,4 +46,20 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   load_and_run(file);
   return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
+
+// Most changes to bytes break the JSON. So half of the time, this replaces one of its numbers.
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t most, unsigned seed) {
+  std::mt19937_64 random(seed);
+  std::string text(data, data + size);
+  const char* const digits = "0123456789";
+  const std::size_t first = text.find_first_of(digits, random() % (size + 1));
+  if (random() % 2 == 0 || first == std::string::npos) return LLVMFuzzerMutate(data, size, most);
+  const std::int64_t base = random() % 2 == 0 ? 1 : std::int64_t{1} << random() % 63;
+  const auto offset = static_cast<std::int64_t>(random() % 24) - 4;
+  text.replace(first, text.find_first_not_of(digits, first) - first, std::to_string(base + offset));
+  return text.copy(reinterpret_cast<char*>(data), most);
 }
