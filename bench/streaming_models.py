@@ -72,5 +72,8 @@ def amplifier() -> Any:
         y, state = rf.ops.recurrent(lstm, p, x, state)
         return y @ p["dense.weight"].T + p["dense.bias"], state
 
-    dense = {"dense.weight": np.random.default_rng(0).normal(size=(1, 20)), "dense.bias": [0.1]}
+    dense: dict[str, Any] = {
+        "dense.weight": np.random.default_rng(0).normal(size=(1, 20)),
+        "dense.bias": [0.1],
+    }
     return rf.scan(step, lstm.state_dict() | dense, 1, (20, 20))

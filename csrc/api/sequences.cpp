@@ -41,7 +41,7 @@ Sequences<T>::Sequences(std::shared_ptr<const PackedModel<T>> model, Index rows,
       is_chosen_(rows) {
   require_in_range("max_steps is", max_steps, 1, kMaxCount);
   reserve(max_steps, threads);
-  if (can_bind(model_->plan)) bound_.emplace(model_->plan, model_->packed);
+  if (can_bind(model_->plan)) bound_ = std::make_unique<BoundStep<T>>(model_->plan, model_->packed);
   for (Index row = 0; row < rows; ++row) reset(row);
 }
 
@@ -165,7 +165,7 @@ void Sequences<T>::drive(const Index* chosen, const Batch& batch, const T* x, T*
 
 template <class T>
 void Sequences<T>::release_bound_row() {
-  if (bound_ && bound_row_ >= 0) bound_->store_state(states_.data, rows_, bound_row_);
+  if (bound_row_ >= 0) bound_->store_state(states_.data, rows_, bound_row_);
   bound_row_ = -1;
 }
 

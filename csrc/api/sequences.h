@@ -26,7 +26,7 @@ class Sequences {
   void run(const Index* chosen, Index count, const float* x, float* y, Index steps) {
     // A sample at a time through a tiny model, the general checks would take a tenth of the time.
     if constexpr (std::is_same_v<T, float>) {
-      if (bound_ && bound_row_ == 0 && chosen == nullptr && count == 1 && steps == 1 && is_tiny_ &&
+      if (bound_row_ == 0 && chosen == nullptr && count == 1 && steps == 1 && is_tiny_ &&
           x != nullptr && y != nullptr) {
         const FloatMode mode(FloatMode::kKernels);
         bound_->run(x, y);
@@ -70,8 +70,8 @@ class Sequences {
   States chosen_states_;
   std::vector<bool> is_chosen_;
   Workspace<T> workspace_;
-  std::vector<T> converted_;  // x and then y, unless T is float
-  std::optional<BoundStep<T>> bound_;
+  std::vector<T> converted_;             // x and then y, unless T is float
+  std::unique_ptr<BoundStep<T>> bound_;  // null unless the plan can be bound
   Index bound_row_ = -1;  // the row whose state is in `bound_`, and is stale in `states_`
 };
 

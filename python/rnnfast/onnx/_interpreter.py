@@ -133,7 +133,7 @@ class Interpreter:
         opsets = [helper.make_opsetid("", self._opset)]
         schema = defs.get_schema(node.op_type, self._opset)
         found = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
-        results = {}
+        results: dict[str, Any] = {}
         for name in filter(None, node.output):
             tensor = found[name].tensor_type if name in found else None
             if (

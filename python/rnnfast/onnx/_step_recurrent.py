@@ -95,7 +95,7 @@ def _unrolled(
         biases = (None, None) if b is None else b[index].reshape(2, gates, width)
         peepholes = None if p is None else p[index].reshape(3, width)
         matrices = (one[index].reshape(gates, width, -1) for one in (w, r))
-        own = _Direction(*matrices, *biases, peepholes, activations, clip, **options)  # type: ignore[call-arg, misc]
+        own = _Direction(*matrices, *biases, peepholes, activations, clip, **options)  # type: ignore[call-arg]
         order = slice(None, None, -1 if index or direction == "reverse" else 1)
         states = [tuple(start[index] for start in starts)]
         for frame in x[order]:
