@@ -26,6 +26,7 @@ target_compile_definitions(rnnfast_api PRIVATE RNNFAST_BUILDING_SHARED)
 add_library(rnnfast_shared SHARED $<TARGET_OBJECTS:rnnfast_c> $<TARGET_OBJECTS:rnnfast_api>)
 set_target_properties(rnnfast_shared PROPERTIES OUTPUT_NAME rnnfast EXPORT_NAME rnnfast)
 target_link_libraries(rnnfast_shared PRIVATE rnnfast_engine)
+target_compile_features(rnnfast_shared INTERFACE cxx_std_20)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # Binding a symbol at its first call could take a lock in a real-time thread.
   target_link_options(rnnfast_shared PRIVATE LINKER:-z,now

@@ -60,8 +60,11 @@ void Sequences<T>::reserve(Index steps, int threads) {
   }
   const Batch largest{
       .steps = steps, .rows = rows_, .threads = threads > 0 ? threads : thread_count()};
-  rnnfast::reserve(model_->plan, model_->packed, largest, workspace_);
+  // The old memory stays until the new is complete, so that a failure changes nothing.
+  Workspace<T> larger;
+  rnnfast::reserve(model_->plan, model_->packed, largest, larger);
   if constexpr (!std::is_same_v<T, float>) converted_.resize(steps * rows_ * width);
+  workspace_ = std::move(larger);
   max_steps_ = steps;
   threads_ = threads;
 }
@@ -75,8 +78,8 @@ void Sequences<T>::check_and_run(const Index* chosen, Index count, const float* 
     check_chosen({chosen, static_cast<std::size_t>(count)});
   }
   if (steps == 0 || count == 0) return;
-  if (steps > max_steps_) reserve(steps, threads_);
   check_arrays(x, y, steps * count);
+  if (steps > max_steps_) reserve(steps, threads_);
 
   const Batch batch{.steps = steps, .rows = count, .threads = threads_};
   if constexpr (std::is_same_v<T, float>) {
@@ -106,8 +109,9 @@ void Sequences<T>::check_chosen(std::span<const Index> chosen) {
 }
 
 template <class T>
-void Sequences<T>::check_arrays(const float* x, const float* y, Index rows) const {
+void Sequences<T>::check_arrays(const float* x, const float* y, std::uintptr_t rows) const {
   require(x != nullptr && y != nullptr, "x and y must not be null");
+  if (!refuses_overlap) return;
   const auto from = reinterpret_cast<std::uintptr_t>(x);
   const auto to = reinterpret_cast<std::uintptr_t>(y);
   const Index inputs = model_->input_size();

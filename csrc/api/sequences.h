@@ -41,6 +41,8 @@ class Sequences {
   void set_state(Index row, const float* state);
   void reset(Index row);
 
+  bool refuses_overlap = true;
+
  private:
   // The arrays of a state, as `Arrays` takes them.
   struct States {
@@ -52,7 +54,7 @@ class Sequences {
   void check_and_run(const Index* chosen, Index count, const float* x, float* y, Index steps);
   void reserve(Index steps, int threads);
   void check_chosen(std::span<const Index> chosen);
-  void check_arrays(const float* x, const float* y, Index rows) const;
+  void check_arrays(const float* x, const float* y, std::uintptr_t rows) const;
   void advance(const Index* chosen, const Batch& batch, const T* x, T* y);
   void drive(const Index* chosen, const Batch& batch, const T* x, T* y);
   void release_bound_row();

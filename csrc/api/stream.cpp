@@ -31,6 +31,8 @@ Stream::Stream(const Spec& spec, const WeightSource& weights, Index batch_size) 
   }
   impl_ = std::make_unique<Impl>(
       std::make_shared<PackedModel<float>>(std::move(plan), std::move(data), 0), batch_size, 1, 0);
+  // A program for the first release may rely on overlaps that are harmless, as in a single step.
+  impl_->refuses_overlap = false;
 }
 
 Stream::~Stream() = default;

@@ -15,6 +15,8 @@ int main(int /*count*/, char** arguments) {
                         [](const std::string&) { return std::vector{0.5F}; });
   built.run(x, y);
   std::cout << y[0] << ' ' << y[1] << '\n';
+  std::array<float, 3> shared{};
+  built.run(std::span(shared).last(2), std::span(shared).first(2));  // An overlap is not refused.
   try {
     built.reset(1);
   } catch (const std::invalid_argument& error) {

@@ -30,7 +30,7 @@ def test_files_of_other_kinds(path):
     with pytest.raises(CError, match="is not a safetensors file"):
         CModel(b"\x08\x07\x12\x04onnx, or any other format")
     for kind in ("KMeans", "Checkpoint-lm", "LanguageModel-large"):
-        with pytest.raises(CError, match=f"holds a {kind.partition('-')[0]}, .* only layers"):
+        with pytest.raises(CError, match=f"has the kind {kind.partition('-')[0]}, .* only layers"):
             CModel(SAVED / "v2" / f"{kind}.safetensors")
 
 

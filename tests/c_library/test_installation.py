@@ -17,7 +17,6 @@ pytestmark = [
 PROJECT = """
 cmake_minimum_required(VERSION 3.24)
 project(consumer LANGUAGES CXX)
-set(CMAKE_CXX_STANDARD 20)
 find_package(rnnfast REQUIRED)
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE rnnfast::rnnfast)
@@ -49,7 +48,7 @@ def test_find_package_gives_both_cpp_interfaces(tmp_path):
         outputs,
         "row is 1, but must be from 0 to 0",
         outputs,
-        "x must hold whole steps, and y as many",
+        "x has 2 floats and y 1, but each step takes 1 and gives 1",
     ]
 
 

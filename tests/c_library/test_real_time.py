@@ -52,8 +52,7 @@ def test_runs_of_any_size_make_no_allocation_lock_or_system_call(tmp_path):
         rf.save(make(), file)
 
     host = HOST.format(plugin=plugin, files=files, report=report)
-    # The C++ library is preloaded, so that the counter finds the functions that it wraps.
-    run_python(host, LD_PRELOAD=f"{counter} libstdc++.so.6")
+    run_python(host, LD_PRELOAD=counter)
     offences, results = json.loads(Path(report).read_text())
     can_trap = offences[2] >= 0
     assert offences[:2] == [1, 1], "the counters are blind"

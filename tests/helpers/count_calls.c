@@ -37,6 +37,8 @@ int locks(void) { return locks_taken; }
 static int take_lock(const char* name, int (**next)(void*), void* lock) {
   ++locks_taken;
   if (*next == NULL) *next = (int (*)(void*))dlsym(RTLD_NEXT, name);
+  // Python loads the C++ library privately, where RTLD_NEXT does not look.
+  if (*next == NULL) *next = (int (*)(void*))dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), name);
   return (*next)(lock);
 }
 

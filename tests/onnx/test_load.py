@@ -233,7 +233,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_refusals_name_the_file_the_node_and_the_cause(cause, load, monkeypatch):
-    monkeypatch.setattr("rnnfast.onnx._constants._MAX_BYTES", 2**20)
+    monkeypatch.setattr("rnnfast.onnx._constants.MAX_BYTES", 2**20)
     with pytest.raises(ValueError, match=rf"m\.onnx: \w+ node 'core': .*{cause}"):
         load(REFUSED[cause])
 

@@ -129,6 +129,13 @@ CASES = [
         (f"y = AveragePool<kernel_shape=[3], pads=[1, 2], count_include_pad={n}>(x)", {})
         for n in (0, 1)
     ),
+    ("y = Resize(x, , s)", {"s": [1.0, 1, 2.5]}),
+    ('y = Resize<mode="linear">(x, , , s)', {"s": [1, 4, 13]}),
+    (
+        'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s)',
+        {"s": [1.0, 1, 2]},
+    ),
+    ("a = Add(x, m)  b = ReduceLogSumExp(a)  y = Exp(b)", {"m": [-np.inf]}),
     ("y = RNN<hidden_size=3>(x, w, r)", {"w": (1, 3, 6), "r": (1, 3, 3)}),
     *(
         (
@@ -252,9 +259,25 @@ def test_every_node_that_cannot_run_is_listed(tmp_path):
     path = saved(tmp_path, "(float[1, 1, 4] x) => (float[1, 1, 3] y)", body, two=2)
     with pytest.raises(ValueError, match="cannot run") as raised:
         rf.onnx.load_step(path, {})
-    lines = str(raised.value).splitlines()[1:]
+    _, *lines, last = str(raised.value).splitlines()
+    assert "1 more went unchecked" in last
     names = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"]
     assert [line.split("'")[1] for line in lines] == names
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("b = Cast<to=2>(x)  y = Cast<to=1>(b)", "do not wrap as uint8"),
+        ("c = Sub(u, u)  y = Cast<to=1>(c)", "Sub node .* do not wrap as uint8"),
+        ("y = Gather(table, x)", "table must be finite"),
+        ("a = vendor.Mystery(x)  y = Relu(a)", "1 more went unchecked"),
+    ],
+)
+def test_what_would_be_silently_wrong_or_unsaid(body, message, tmp_path):
+    path = saved(tmp_path, "(int64[1] x, uint8[1] u) => (float[1] y)", body, table=[0, -np.inf])
+    with pytest.raises(ValueError, match=message):
+        rf.onnx.load_step(path, {})
 
 
 @pytest.mark.parametrize("body", ["z = ConstantOfShape(s)  y = Add(x, z)", "y = Expand(x, s)"])

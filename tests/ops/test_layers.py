@@ -71,6 +71,11 @@ def test_a_wrong_id_gives_nan_in_its_own_place(count):
     assert np.isnan(y[:, ::4]).tolist() == [[False, True], [True, False], [True, True]]
 
 
+def test_a_table_that_is_not_finite_is_refused():
+    with pytest.raises(ValueError, match="table must be finite"):
+        embedded([[0, -np.inf], [1, 2]])
+
+
 def test_a_product_with_any_comparison_is_still_a_whole_product():
     weight, x = normal(200, 5), normal(4, 3, 200).round()
     layer = stateless(lambda p, x: (x == 0) @ p["w"], {"w": weight}, 200)

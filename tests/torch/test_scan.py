@@ -211,7 +211,9 @@ def test_work_on_x_alone_may_be_any_operator(reading):
     expected = fast(x, state, [5, 2, 5, 5])
     x[0][2:, 1] = -1
     assert_close(fast(x, state, [5, 2, 5, 5]), expected)
-    with pytest.raises(rf.TraceError, match=r"embedding at .*apply it before the cell"):
+    cell.convolution.register_forward_hook(lambda module, wave, y: y.sort()[0])
+    fast(x, state, [5, 2, 5, 5])
+    with pytest.raises(rf.TraceError, match=r"sort at .*apply it before the cell"):
         fast.to_native()
 
 

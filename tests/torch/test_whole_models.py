@@ -30,7 +30,9 @@ class OneStep(nn.Module):
 
     def forward(self, ids, state):
         parts = tuple(part.transpose(0, 1).contiguous() for part in state)
-        y, new = self.rnn(self.embedding(ids[:, 0])[None], parts if len(parts) > 1 else parts[0])
+        y, new = self.rnn(
+            self.embedding(ids[:, 0].long())[None], parts if len(parts) > 1 else parts[0]
+        )
         return y[0], tuple(part.transpose(0, 1) for part in (new if len(parts) > 1 else [new]))
 
 
@@ -61,6 +63,8 @@ LAYERS = {
         nn.MaxPool2d(2),
         nn.SiLU(),
     ],
+    "circular": lambda: [nn.Conv1d(4, 3, 3, padding=1, padding_mode="circular")],
+    "resizing": lambda: [nn.Upsample(scale_factor=2), nn.AdaptiveAvgPool1d(5)],
     "pooling": lambda: [
         nn.AvgPool1d(3, 1, 1, count_include_pad=False),
         nn.ReLU(),
@@ -97,7 +101,7 @@ def test_layers_over_a_frame(name, reads_state):
 def test_an_embedding_and_a_recurrent_layer(library, kind, parts):
     torch.manual_seed(0)
     cell = OneStep(getattr(library, kind)(3, 5, 2)).eval()
-    ids = torch.tensor([0, 199, 3, 0, 7, 3]).reshape(3, 2, 1)
+    ids = torch.tensor([0, 199, 3, 0, 7, 3], dtype=torch.int16).reshape(3, 2, 1)
     assert_scans_and_converts(cell, ids, (torch.zeros(2, 2, 5),) * parts)
 
 

@@ -191,7 +191,7 @@ AnyModel load_layer(TensorFile& file) {
                         std::ranges::count(kBuiltIn, kind) > 0 ||
                         (has(header, "config") && has(header["config"], "graphs"));
   if (!is_layer) {
-    throw UnsuitableFile("holds a " + kind +
+    throw UnsuitableFile("has the kind " + kind +
                          ", but this library runs only layers: read it with rnnfast.load, and save "
                          "its layer, or the whole of its step as a rnnfast.scan");
   }

@@ -74,7 +74,10 @@ class ModelStream {
     const std::int64_t count = rows == 0 ? 0 : std::ssize(x) / (rows * input_size_);
     if (std::ssize(x) != count * rows * input_size_ ||
         std::ssize(y) != count * rows * output_size_) {
-      throw std::runtime_error("x must hold whole steps, and y as many");
+      throw std::runtime_error("x has " + std::to_string(x.size()) + " floats and y " +
+                               std::to_string(y.size()) + ", but each step takes " +
+                               std::to_string(rows * input_size_) + " and gives " +
+                               std::to_string(rows * output_size_));
     }
     return count;
   }

@@ -23,8 +23,8 @@ INDEXES_BY_DATA = (
     "look up rows of a table with rf.ops.embedding"
 )
 TOO_MANY_NODES = (
-    f"the step has over {MAX_NODES:,} operations, where a convolution takes two for each position. "
-    "Use a shorter frame, or apply it outside the layer"
+    f"the step is too large: it has over {MAX_NODES:,} operations. A convolution takes two for "
+    "each position, so use a shorter frame, or apply it outside the layer"
 )
 # The frames of these modules lie between the user's line and the operation that failed.
 _LIBRARIES = ("numpy.", "scipy.", "contextlib.", "rnnfast._tracer.", "rnnfast.ops.")

@@ -10,11 +10,11 @@ import numpy as np
 
 from rnnfast._base.inputs import Sizes, widths_in
 from rnnfast._base.types import Array
-from rnnfast._graph.graph import Node, StepGraph
+from rnnfast._graph.graph import MAX_NODES, Node, StepGraph
 from rnnfast._graph.rows import RowInterpreter
 from rnnfast._graph.weights import WeightProgram
 from rnnfast._tracer import _functions  # noqa: F401
-from rnnfast._tracer._errors import TraceError, Untraceable, naming
+from rnnfast._tracer._errors import TOO_MANY_NODES, TraceError, Untraceable, naming
 from rnnfast._tracer._recorder import BATCH_SIZE, Recorder
 from rnnfast._tracer._rows import Arrangement
 from rnnfast._tracer._values import as_value
@@ -145,7 +145,10 @@ def record(
             nodes.append(batch(value.shape[1]).node_of(value))
     states = tuple(zip(map(recorder.constant_row, starts), nodes[1:], strict=True))
     graph = StepGraph(tuple(recorder.weights.nodes), tuple(recorder.rows.nodes), states, nodes[0])
-    return graph.pruned()
+    graph = graph.pruned()
+    if len(graph.rows) > MAX_NODES:
+        raise ValueError(TOO_MANY_NODES)
+    return graph
 
 
 def _mismatch(

@@ -23,8 +23,19 @@ _MAX_SHAPE_LENGTH = 64
 _NO_OPERATION = "the engine has no such operation"
 
 
-def is_integer(element_type: int) -> bool:
-    return bool(helper.tensor_dtype_to_np_dtype(element_type).kind in "iu")
+def _dtype(element_type: int) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = helper.tensor_dtype_to_np_dtype(element_type)
+    return dtype
+
+
+def _require_exact(op: str, dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> None:
+    """Raise unless an operator on integers gives the same results on floats, which never wrap."""
+    if op not in EXACT_ON_INTEGERS:
+        raise Untraceable(f"{_NO_OPERATION} on integers")
+    result = _dtype(attributes["to"]) if op == "Cast" else dtype
+    may_wrap = op in ("Add", "Sub", "Mul", "Neg", "Abs") or not np.can_cast(dtype, result)
+    if may_wrap and result.kind in "iu" and result not in (np.int32, np.int64):
+        raise Untraceable(f"the engine's numbers do not wrap as {result} does. Cast to float first")
 
 
 def _names_read(node: Any) -> Iterator[str]:
@@ -48,6 +59,7 @@ class Interpreter:
     ) -> None:
         self.values: dict[str, Any] = {}
         self.refusals: list[str] = []
+        self.unchecked = 0  # the nodes that follow a result of unknown shape
         self._opset = opset
         self._parameters = parameters
         self._stand_ins = stand_ins
@@ -93,6 +105,7 @@ class Interpreter:
                 raise ValueError(f"its input {missing[0]!r} is not defined")
             if op not in (*OPERATORS, *_OF_SHAPES, "If", "CastLike", "ConstantOfShape", "Range"):
                 raise Untraceable(f"{_NO_OPERATION}, unless its inputs turn out to be constant")
+            self.unchecked += 1
             return
         is_constant = all(isinstance(self.values[name], np.ndarray) for name in names)
         if op == "If" and is_constant:
@@ -178,10 +191,9 @@ class Interpreter:
         if op not in OPERATORS:
             raise Untraceable(_NO_OPERATION)
         function = (BEFORE_13 if self._opset < 13 else {}).get(op, OPERATORS[op])
-        if is_integer(self._types[node.input[0]]):
-            if op not in EXACT_ON_INTEGERS:
-                raise Untraceable("the engine has no such operation on integers")
-            if op == "Cast" and is_integer(attributes["to"]):
+        if (dtype := _dtype(self._types[node.input[0]])).kind in "iu":
+            _require_exact(op, dtype, attributes)
+            if op == "Cast" and _dtype(attributes["to"]).kind in "iu":
                 attributes["to"] = TensorProto.FLOAT
         if op == "Split":
             attributes["num_outputs"] = len(node.output)

@@ -96,7 +96,9 @@ def load_step(
     def step(p: Any, x: Any, old: Any) -> tuple[Any, Any]:
         run = Interpreter(opset, parameters, p)
         for name, value in constants.items():
-            run.define(name, np.asarray(value).astype(dtypes[name], casting="same_kind"))
+            if not np.can_cast(np.asarray(value).dtype, dtypes[name], "same_kind"):
+                raise TypeError(f"constants[{name!r}] must be of {dtypes[name]}, got {value!r}")
+            run.define(name, np.asarray(value, dtypes[name]))
         for name, row in zip(fixed, (*x, *old), strict=False):
             value = row != 0 if dtypes[name] == np.bool_ else row
             run.define(name, value.reshape(fixed[name]), inputs[name].elem_type)
@@ -105,7 +107,7 @@ def load_step(
         if run.refusals or not run.values.keys() >= {*results}:
             _refuse(
                 path,
-                run.refusals,
+                run,
                 [n for n in fixed if n not in shapes and _is_open(inputs[n])],
                 fixed,
             )
@@ -170,11 +172,13 @@ def _shape(name: str, tensor: Any, given: Any) -> tuple[int, ...]:
 
 
 def _refuse(
-    path: PathLike, refusals: list[str], guessed: list[str], shapes: Mapping[str, Any]
+    path: PathLike, run: Interpreter, guessed: list[str], shapes: Mapping[str, Any]
 ) -> None:
-    if not refusals:
+    if not run.refusals:
         raise FileFormatError(f"{path} is damaged: no node computes one of its outputs")
-    lines = [f"{path} has nodes that rnnfast cannot run:", *(f"  {line}" for line in refusals)]
+    lines = [f"{path} has nodes that rnnfast cannot run:", *(f"  {line}" for line in run.refusals)]
+    if run.unchecked:
+        lines.append(f"The shapes after these are unknown, so {run.unchecked} more went unchecked.")
     if guessed:
         taken = ", ".join(f"{name!r} as {shapes[name]}" for name in guessed)
         lines.append(f"The file leaves axes open, so it was read with {taken}. `shapes` sets them.")

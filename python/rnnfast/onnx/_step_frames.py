@@ -1,4 +1,4 @@
-"""ONNX's convolutions and poolings, in the form of those in _step_operators.py."""
+"""ONNX's convolutions, poolings and resizing, in the form of those in _step_operators.py."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from rnnfast import ops
 from rnnfast._tracer import Untraceable, windows
+from rnnfast.onnx._constants import evaluated
 
 
 def _halves(totals: Any, auto_pad: str) -> list[list[int]]:
@@ -72,7 +74,7 @@ def _pool_windows(
 ) -> Any:
     """Return (N, channels, *positions, taps)."""
     if ceil_mode:
-        raise Untraceable("it has no ceil_mode. Pad the frame instead")
+        raise Untraceable("the engine cannot pool with ceil_mode. Pad the frame instead")
     found = windows(x, kernel_shape, *_spacing(x, kernel_shape, **spacing), fill)
     return np.moveaxis(found, -1, 1)
 
@@ -82,9 +84,36 @@ def _average_pool(x: Any, count_include_pad: int = 0, **attributes: Any) -> Any:
     return _pool_windows(x, 0, **attributes).sum(-1) / counts
 
 
+def _resize(x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **options: Any) -> Any:
+    """onnx resizes each axis's own indices, which gives the place that each output reads."""
+    axes = options.pop("axes", range(x.ndim))
+    unusual = (
+        options.get("mode") == "cubic",
+        options.get("antialias"),
+        options.get("keep_aspect_ratio_policy", "stretch") != "stretch",
+        options.get("coordinate_transformation_mode") == "tf_crop_and_resize",
+    )
+    if any(unusual) or not (scales or sizes):
+        raise Untraceable("the engine has only plain nearest and linear resizing, from opset 11")
+    inputs = ["indices", "", "target"] if scales else ["indices", "", "", "target"]
+    node = helper.make_node("Resize", inputs, ["places"], **options)
+    for axis, target in zip(axes, scales or sizes, strict=True):
+        feeds = {"indices": np.arange(float(x.shape[axis])), "target": np.array([target])}
+        (places,) = evaluated(node, feeds, 19)
+        below, share = np.divmod(places.round(9), 1)
+        low, high = (np.take(x, one.astype(int), axis) for one in (below, below + (share > 0)))
+        x = (
+            low + (high - low) * share.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+            if share.any()
+            else low
+        )
+    return x
+
+
 FRAME_OPERATORS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "Resize": _resize,
     "AveragePool": _average_pool,
     "MaxPool": lambda x, **attributes: _pool_windows(x, -np.inf, **attributes).max(-1),
     "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True),

@@ -23,7 +23,8 @@ from rnnfast.onnx._step_recurrent import RECURRENT_OPERATORS
 
 # The inputs of these names must be constant, and are passed as Python's numbers and lists.
 STATIC_INPUTS = {"axes", "axis", "constant_value", "ends", "pads", "repeats", "shape", "split"}
-STATIC_INPUTS |= {"ratio", "sequence_lens", "starts", "steps", "training_mode"}
+STATIC_INPUTS |= {"ratio", "roi", "scales", "sequence_lens", "sizes", "starts", "steps"}
+STATIC_INPUTS |= {"training_mode"}
 
 
 def _fixed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +43,7 @@ def _activation(name: str) -> Callable[..., Any]:
 def _cast(a: Any, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
     dtype = helper.tensor_dtype_to_np_dtype(to)
     if dtype.kind not in "fiub":
-        raise Untraceable(f"it has no type {dtype}")
+        raise Untraceable(f"the engine has no type {dtype}")
     return a.astype(dtype)
 
 
@@ -56,6 +57,7 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _log_sum_exp(a: Any, axes: Any, keepdims: bool) -> Any:
     largest = ops.stop_gradient(np.max(a, axes, keepdims=True))
+    largest = np.where(np.isinf(largest), 0, largest)
     total = np.sum(np.exp(a - largest), axes, keepdims=keepdims)
     return np.log(total) + largest.reshape(total.shape)
 
@@ -109,14 +111,14 @@ def _batch_norm(
     training_mode: int = 0,
 ) -> Any:
     if training_mode or not spatial:
-        raise Untraceable("it has only stored statistics for each channel. Export for inference")
+        raise Untraceable("the engine needs stored statistics by channel. Export for inference")
     a, scale, bias, mean, variance = inputs
     return ops.batch_norm(a, mean, variance, scale, bias, epsilon)
 
 
 def _dropout(a: Any, ratio: Any = None, training_mode: Any = False, seed: int = 0) -> Any:
     if training_mode:
-        raise Untraceable("it draws no random numbers. Export for inference")
+        raise Untraceable("the engine draws no random numbers. Export for inference")
     return a
 
 
@@ -189,7 +191,7 @@ _NUMPY_NAMES = {
     **{"LessOrEqual": "less_equal", "GreaterOrEqual": "greater_equal"},
     **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},
 }
-# The engine holds integers as floats, and these give the same results on them.
+# The engine holds integers as floats, and these give the same results unless they would wrap.
 EXACT_ON_INTEGERS: dict[str, Callable[..., Any]] = {
     **{name: _fixed(getattr(np, function)) for name, function in _NUMPY_NAMES.items()},
     "Max": lambda *inputs: functools.reduce(np.maximum, inputs),

@@ -84,7 +84,7 @@ def _unrolled(
     """Return Y, Y_h and, for an LSTM, Y_c."""
     x = x.swapaxes(0, 1) if layout else x
     if sequence_lens is not None and set(sequence_lens) != {len(x)}:
-        raise Untraceable("it has no sequence_lens other than the whole length")
+        raise Untraceable("the engine takes only sequence_lens that are the whole length")
     activations = pop_activations(cell, options, len(w))
     width, gates = r.shape[2], GATES[cell]
     starts = [initial_h, initial_c][: 2 if cell == "LSTM" else 1]

@@ -196,7 +196,10 @@ def causal_conv(
     weight : array_like of shape (out_channels, channels / groups, taps)
         The kernels. The last tap multiplies the newest sample.
     $bias
-    $spacing
+    dilation : int, default 1
+        The number of samples between the kernel's taps.
+    groups : int, default 1
+        As in `conv`.
 
     Returns
     -------

@@ -19,7 +19,7 @@ def embedding(ids: Any, table: Any) -> Any:
     ids : array_like of shape (N, ...)
         Whole numbers from 0 to `len(table) - 1`. A step holds them as floats, like all its values.
     table : array_like of shape (count, width)
-        A row for each id.
+        A row of finite numbers for each id.
 
     Returns
     -------
@@ -39,6 +39,8 @@ def embedding(ids: Any, table: Any) -> Any:
     ids, table = as_operand("ids", ids), as_operand("table", table)
     if table.ndim != 2:
         raise ValueError(f"table has shape {table.shape}, but must be (count, width)")
+    if isinstance(table, np.ndarray) and not np.isfinite(table).all():
+        raise ValueError("table must be finite: in place of -inf, use a large negative number")
     # Every back end can run this as a product. The CPU's planner recognises it, and reads one row.
     with naming("rf.ops.embedding"), np.errstate(invalid="ignore"):
         one_hot = (ids[..., None] == np.arange(len(table))).astype(table.dtype)
@@ -58,7 +60,7 @@ def batch_norm(
     x : array_like of shape (N, channels, ...)
         The values to normalise.
     mean, variance : array_like of shape (channels,)
-        The running statistics. If they are among a scan's `params`, they are trained as weights.
+        The running statistics. For a model that will be trained, keep them out of `params`.
     weight, bias : array_like of shape (channels,), optional
         The scale and the shift that follow the normalisation.
     eps : float, default 1e-5
@@ -95,7 +97,8 @@ def recurrent(
     """Run one step of a recurrent layer, as part of a larger step.
 
     The layer gives only its structure, and acts as in inference. The weights come from `p`, so the
-    larger model trains and saves them.
+    larger model trains and saves them. If the layer has a `start_state`, give it to the larger
+    model too.
 
     Parameters
     ----------

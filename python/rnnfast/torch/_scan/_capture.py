@@ -145,6 +145,10 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         aten._native_batch_norm_legit_no_training.default: lambda *args: _batch_norm(
             *args[:5], False, *args[5:]
         ),
+        # Functionalising writes this operator, which has no derivative.
+        aten.copy.default: lambda like, source, *_: (
+            source.to(like.dtype).expand(like.shape).clone()
+        ),
         aten.zeros_like.default: _like(torch.full, 0),
         aten.empty_like.default: _like(torch.full, 0),
         aten.ones_like.default: _like(torch.full, 1),

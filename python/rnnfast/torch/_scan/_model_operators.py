@@ -35,7 +35,7 @@ def _pool_windows(
 ) -> Any:
     """Return the windows over the last two axes, with their taps along a new last one."""
     if ceil_mode:
-        raise Untraceable("it has no ceil_mode. Pad the frame instead")
+        raise Untraceable("the engine cannot pool with ceil_mode. Pad the frame instead")
     planes = x.reshape(1, -1, *x.shape[-2:])
     pairs = [(one, one) for one in _each(padding, 2)]
     found = windows(
@@ -76,6 +76,16 @@ def _average_pool(
     return total(x, 0) / (divisor or total(np.ones(x.shape[-2:]), counts_padding))
 
 
+def _adaptive_average_pool(x: Any, sizes: Sequence[int]) -> Any:
+    for count in reversed(sizes):
+        length = x.shape[-1]
+        bins = [x[..., k * length // count : -(-(k + 1) * length // count)] for k in range(count)]
+        x = (x if count == length else np.stack([one.mean(-1) for one in bins], -1)).swapaxes(
+            -1, -2
+        )
+    return x
+
+
 def _embedding(
     table: Any,
     ids: Any,
@@ -84,7 +94,7 @@ def _embedding(
     sparse: bool = False,
 ) -> Any:
     if scale_grad_by_freq:
-        raise Untraceable("it has no scale_grad_by_freq")
+        raise Untraceable("the engine has no scale_grad_by_freq")
     if padding_idx >= 0:
         is_padding = np.arange(len(table))[:, None] == padding_idx
         table = np.where(is_padding, ops.stop_gradient(table), table)
@@ -95,10 +105,11 @@ MODEL_OPERATORS: dict[Any, Callable[..., Any]] = {
     aten.convolution: _convolution,
     aten.max_pool2d_with_indices: _max_pool,
     aten.avg_pool2d: _average_pool,
+    aten._adaptive_avg_pool2d: _adaptive_average_pool,
     aten.embedding: _embedding,
 }
 # The engine holds ids as floats, and these give the same results on them.
 TAKES_IDS = {
     *(aten.embedding, aten.alias, aten.clone, aten.view, aten._unsafe_view, aten.permute),
-    *(aten.squeeze, aten.unsqueeze, aten.select, aten.slice),
+    *(aten.squeeze, aten.unsqueeze, aten.select, aten.slice, aten._to_copy),
 }

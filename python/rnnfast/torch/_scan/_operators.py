@@ -190,7 +190,6 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(
         ("empty", "empty_strided", "empty_permuted"), lambda shape, *_, **__: np.zeros(shape)
     ),
-    "copy": lambda a, source, non_blocking=False: np.broadcast_to(_real(source), a.shape),
     **dict.fromkeys(("view", "_unsafe_view"), lambda a, shape: a.reshape(shape)),
     "permute": np.transpose,
     "expand": _expand,

@@ -39,6 +39,12 @@ def _conformed(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Te
     return tensor if fits else tensor.reshape(shape).to(dtype)
 
 
+def _widens_ids(node: fx.Node, examples: dict[fx.Node, Any]) -> bool:
+    """Whether the node casts integers to int64, which changes nothing in the engine's floats."""
+    is_cast = family_of(node) is torch.ops.aten._to_copy and examples[node].dtype is torch.int64
+    return is_cast and not examples[node.args[0]].is_floating_point()
+
+
 class Program:
     """Runs a captured step over sequences, with whatever values the cell's tensors then have."""
 
@@ -194,6 +200,8 @@ class Program:
         for node in self._parts.inside:
             known = values | {index: self._fixed[index].cpu().numpy() for index in indices_of(node)}
             args, options = fx.node.map_arg((node.args, node.kwargs), known.__getitem__)
+            if _widens_ids(node, step.values):
+                options = {}
             try:
                 values[node] = OPERATORS[family_of(node)](*args, **options)
             except Untraceable as error:
