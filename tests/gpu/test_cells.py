@@ -3,6 +3,7 @@
 import pytest
 
 import rnnfast as rf
+from c_library import whole_model
 from gpu_backend import CRAMPED, ROOMY, TINY, on
 from rnnfast._base.host import to_host
 from support import assert_close, map_tree, normal, run, run_reference
@@ -22,6 +23,21 @@ def test_stacks_of_the_ready_made_cells(name):
     layer = getattr(rf.cells, name)(3, 64, 2, seed=0, **options)
     x, arguments = normal(3, 2, 3), {"lengths": [3, 2], "rng": 0}
     assert_close(run(layer, x, **arguments), run_reference(layer, x, **arguments), 2e-4, floor=0.1)
+
+
+@pytest.mark.parametrize("gpu", [ROOMY, TINY], ids=["roomy", "tiny"])
+def test_a_whole_model(gpu):
+    layer, x = whole_model(device=on(gpu)), (normal(3, 2, 8), normal(3, 2, 1))
+    assert_close(run(layer, x), run_reference(layer, x), 2e-4, floor=0.1)
+
+
+def test_a_lookup_that_is_deeper_than_any_other_product():
+    def step(p, x, h):
+        return rf.ops.embedding((x + h)[:, 0], p["table"]), h + 1
+
+    table = normal(1500, 3)
+    y, _ = rf.scan(step, {"table": table}, 1, 1, device=on(ROOMY))([[1400], [0]])
+    assert_close(y, table[[1400, 1]], 0)
 
 
 def test_gpu_arrays_with_several_inputs_a_start_and_a_computed_weight(upload):

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import rnnfast as rf
+from c_library import whole_model
 from random_cells import RandomCell
 from support import assert_close, leaves, normal, random_like
 
@@ -36,6 +37,13 @@ def test_stacks_of_the_ready_made_cells(name, tmp_path):
     arguments = {"x": normal(3, 5, 3), "state": layer.initial_state(3)}
     arguments |= {"lengths": np.array([5, 0, 3]), "resets": normal(3, 5) > 0.5}
     assert_close(run_exported(layer, tmp_path / "a.onnx", **arguments), layer(**arguments), 1e-4)
+
+
+def test_a_whole_model(tmp_path):
+    layer, x = whole_model(), (normal(3, 2, 8), normal(3, 2, 1))
+    assert_close(
+        run_exported(layer, tmp_path / "a.onnx", x, layer.initial_state(2)), layer(x), 1e-4
+    )
 
 
 def test_the_names_of_inputs_and_outputs(tmp_path):
