@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.24)
 project(rnnfast LANGUAGES CXX)
 
-option(RNNFAST_PYTHON "Build the Python extension" ${SKBUILD})
+# scikit-build-core sets SKBUILD to 2, which `option` would take for false.
+if(SKBUILD)
+  set(built_by_pip ON)
+endif()
+option(RNNFAST_PYTHON "Build the Python extension" ${built_by_pip})
 option(RNNFAST_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
 option(RNNFAST_CUDA "Also build the CUDA extension" OFF)
 option(RNNFAST_TESTS "Define the target `emulator`, for the tests" OFF)
