@@ -98,7 +98,8 @@ sanitize: sanitized-build .venv/group-test
 	@$(SANITIZED_PYTHON) -c 'import pathlib, rnnfast._core as core; \
 	  assert b"__asan_init" in pathlib.Path(core.__file__).read_bytes(), f"not sanitized: {core}"'
 	$(SANITIZED_PYTHON) $(PYTEST) --capture=sys -m 'not unsanitized' tests/base tests/gpu \
-	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py $(ARGS)
+	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py \
+	  tests/cluster/test_searches.py $(ARGS)
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.
 gpu-check:

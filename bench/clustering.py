@@ -27,7 +27,7 @@ _STEPS = 20
 Calls = Mapping[str, Callable[[], Any]]
 
 
-def _points(rows: int, columns: int, count: int, clustered: bool = True) -> Array:
+def points(rows: int, columns: int, count: int, clustered: bool = True) -> Array:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, columns), np.float32)
     if clustered:
@@ -37,14 +37,14 @@ def _points(rows: int, columns: int, count: int, clustered: bool = True) -> Arra
     return X
 
 
-def _inertia(X: Array, centres: Array) -> float:
+def inertia(X: Array, centres: Array) -> float:
     """Judged by scikit-learn in float64, whoever found the centres."""
     from sklearn.metrics import pairwise_distances_argmin_min
 
     return float((pairwise_distances_argmin_min(X.astype(float), centres)[1] ** 2).sum())
 
 
-def _in_turn(calls: Calls, rounds: int) -> tuple[dict[str, float], dict[str, Any]]:
+def in_turn(calls: Calls, rounds: int) -> tuple[dict[str, float], dict[str, Any]]:
     """Median seconds and results, on all the cores. The slow reference runs only once."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     results: dict[str, Any] = {}
@@ -102,16 +102,16 @@ def _kernel(X: Array, count: int) -> Calls:
 def _comparison(suite: str, args: argparse.Namespace) -> str:
     lines, ratios = [], []
     for shape in SHAPES:
-        X = _points(*shape, clustered=suite != "unclustered")
+        X = points(*shape, clustered=suite != "unclustered")
         calls = dict({"fit": _fit, "kernel": _kernel}.get(suite, _lloyd)(X, shape[2]))
         if args.no_reference:
             del calls[NUMPY]
-        seconds, results = _in_turn(calls, args.rounds)
+        seconds, results = in_turn(calls, args.rounds)
         ours, theirs = results[RNNFAST], results[SKLEARN]
         if suite == "kernel":
             gap = f"{np.abs(ours - theirs).max():.0e}"
         else:
-            gap = f"{_inertia(X, ours) / _inertia(X, theirs) - 1:+.3%}"
+            gap = f"{inertia(X, ours) / inertia(X, theirs) - 1:+.3%}"
         ratios.append(min(seconds[SKLEARN], seconds.get(FAISS, np.inf)) / seconds[RNNFAST])
         times = [f"{seconds[name]:.3g}" for name in calls]
         lines.append([" × ".join(f"{size:,}" for size in shape), *times, f"{ratios[-1]:.1f}×", gap])
@@ -121,12 +121,12 @@ def _comparison(suite: str, args: argparse.Namespace) -> str:
 
 
 def _usage(rows: int, columns: int, count: int) -> tuple[float, int]:
-    X = _points(rows, columns, count, clustered=False)  # so that no size converges early
+    X = points(rows, columns, count, clustered=False)  # so that no size converges early
     before = status_bytes("VmRSS")
     call = partial(rf.kmeans, X, count, max_iter=_STEPS, tol=0, seed=0)
     call()
     peak = status_bytes("VmHWM") - before
-    return _in_turn({RNNFAST: call}, 1)[0][RNNFAST], peak
+    return in_turn({RNNFAST: call}, 1)[0][RNNFAST], peak
 
 
 def _growth() -> str:

@@ -23,14 +23,14 @@ class Split(NamedTuple):
         )
 
 
-def _folder(corpus: str) -> Path:
+def folder_of(corpus: str) -> Path:
     if "RNNFAST_DATA" not in os.environ:
         raise SystemExit("RNNFAST_DATA must name the folder of the real data sets")
     return Path(os.environ["RNNFAST_DATA"], corpus)
 
 
 def read(corpus: str, split: str) -> Split:
-    folder = _folder(corpus)
+    folder = folder_of(corpus)
     if corpus == "japanese_vowels":
         lines = (folder / f"JapaneseVowels_{split.upper()}.ts").read_text("utf-8").split("@data")[1]
         rows = [line.split(":") for line in lines.split()]

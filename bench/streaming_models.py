@@ -29,13 +29,13 @@ class Model(NamedTuple):
 
 def recording() -> Any:
     """Return some seconds of speech at 16 kHz, with the pauses between its utterances."""
-    files = sorted((corpora._folder("an4") / "audio" / "an4test_clstk").glob("*/*"))[:4]
+    files = sorted((corpora.folder_of("an4") / "audio" / "an4test_clstk").glob("*/*"))[:4]
     return np.concatenate([soundfile.read(file, dtype="float32")[0] for file in files])
 
 
 def dtln() -> Model:
     """The first stage of DTLN takes the magnitude spectrum of 512 samples, once in 128."""
-    file = corpora._folder("pretrained") / "dtln" / "model_1.onnx"
+    file = corpora.folder_of("pretrained") / "dtln" / "model_1.onnx"
     spectra = np.abs(np.fft.rfft(sliding_window_view(recording(), 512)[::128]))
     layer = rf.onnx.load_step(file, state={"input_3": "tf_op_layer_stack_2"})
     return Model(layer, file, spectra.astype(np.float32))
@@ -44,7 +44,7 @@ def dtln() -> Model:
 def silero_vad(folder: Path) -> Model:
     """ONNX Runtime gets the graph that PyTorch exports for the same module, with a free batch."""
     module = load_silero(
-        corpora._folder("pretrained") / "silero_vad" / "silero_vad_16k.safetensors"
+        corpora.folder_of("pretrained") / "silero_vad" / "silero_vad_16k.safetensors"
     )
     file = folder / "silero_vad.onnx"
     inputs, outputs = ["x", "context", "h", "c"], ["y", "new_context", "new_h", "new_c"]

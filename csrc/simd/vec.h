@@ -132,6 +132,23 @@ struct Vec {
     return Raw(a.raw == b.raw ? x.raw : y.raw);
   }
 
+  // Returns a bit for each lane in which a <= b.
+  RNNFAST_INLINE friend unsigned lanes_at_most(Vec a, Vec b) {
+#ifdef __AVX512F__
+    if constexpr (kSingle) return _mm512_cmp_ps_mask(a.raw, b.raw, _CMP_LE_OQ);
+    if constexpr (!kSingle) return _mm512_cmp_pd_mask(a.raw, b.raw, _CMP_LE_OQ);
+#elif defined(RNNFAST_X86)
+    if constexpr (kSingle) return RNNFAST_X86(movemask_ps)(__builtin_bit_cast(Raw, a.raw <= b.raw));
+    if constexpr (!kSingle)
+      return RNNFAST_X86(movemask_pd)(__builtin_bit_cast(Raw, a.raw <= b.raw));
+#else
+    unsigned lanes = 0;
+    for (int lane = 0; lane < kLanes; ++lane)
+      lanes |= (a.raw[lane] <= b.raw[lane] ? 1U : 0U) << lane;
+    return lanes;
+#endif
+  }
+
   [[nodiscard]] RNNFAST_INLINE Bits bits() const { return __builtin_bit_cast(Bits, raw); }
   RNNFAST_INLINE static Vec from_bits(Bits bits) { return __builtin_bit_cast(Raw, bits); }
   RNNFAST_INLINE friend Vec magnitude(Vec x) { return from_bits(x.bits() & ~Vec(T(-0.0)).bits()); }

@@ -120,6 +120,8 @@ def lloyd(
     spherical: bool,
     prune: bool,
     ranks: Any,
+    basis: _Array | None,  # orthonormal rows, on which centres are ruled out
+    pairs: _Array | None,  # for each row, the k for which it chooses between centres 2k and 2k + 1
     /,
 ) -> tuple[_Array, _Array, _Array, _Array, int]: ...
 def choose_seeds(

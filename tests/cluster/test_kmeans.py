@@ -139,7 +139,8 @@ def test_weights_equal_repeated_rows_in_any_order():
 
 def test_restarts_keep_the_best_run():
     X = blobs(500, 4, 30, spread=0.1)
-    inertias = [rf.kmeans(X, 30, init="random", n_init=runs, seed=0)[2] for runs in (1, 3, 30)]
+    options = {"init": "random", "refine": False, "seed": 0}
+    inertias = [rf.kmeans(X, 30, n_init=runs, **options)[2] for runs in (1, 3, 30)]
     assert inertias[0] >= inertias[1] > inertias[2]
 
 
@@ -235,8 +236,8 @@ def test_a_sparse_index_outside_the_matrix_is_refused(index):
     ("count", "call"),
     [
         (20_000, "choose_seeds(points, weights, count, 8, 0)"),
-        (20_000, "lloyd(points, X[:count], weights, np.zeros(count), 100, 0, False, True, ALONE)"),
-        (64, "lloyd(points, X[:count], weights, np.zeros(count), 10**6, 0, False, False, ALONE)"),
+        (20_000, "lloyd(points, X[:count], weights, np.zeros(count), 100, 0, False, True, *rest)"),
+        (64, "lloyd(points, X[:count], weights, np.zeros(count), 10**6, 0, False, False, *rest)"),
     ],
     ids=["seeding", "long steps", "many short steps"],
 )
@@ -250,6 +251,7 @@ def test_ctrl_c_stops_a_long_fit(count, call):
 
     X = np.random.default_rng(0).random((200_000, 32), np.float32)
     points, weights, count = Points.of(X), np.ones(len(X)), {count}
+    rest = ALONE, None, None
     print(is_interrupted(lambda: _core.{call}))
     """
     assert run_python(IS_INTERRUPTED + code) == "True"

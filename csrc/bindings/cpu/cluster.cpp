@@ -4,7 +4,9 @@
 #include "bindings/kmeans.h"
 #include "cpu/cluster/assignment.h"
 #include "cpu/cluster/lloyd.h"
+#include "cpu/cluster/narrow_search.h"
 #include "cpu/cluster/pairwise.h"
+#include "cpu/cluster/projected_search.h"
 #include "cpu/cluster/seeding.h"
 #include "platform/processor.h"
 
@@ -21,7 +23,18 @@ class CheckedPoints {
     points.columns = checked_columns(columns);
     if (starts.is_none()) {
       points.rows = values.ndim() > 0 ? values.shape(0) : 0;
-      points.values = as_array<T>(values, "X", {points.rows, columns}).data();
+      if (values.itemsize() > 2) {
+        points.values = as_array<T>(values, "X", {points.rows, columns}).data();
+      } else if (values.itemsize() == 1) {
+        points.compact = Compact::kUint8;
+        points.compact_values = as_array<std::uint8_t>(values, "X", {points.rows, columns}).data();
+      } else {
+        require(values.dtype().equal(py::dtype("float16")), "X must be uint8 or floats");
+        points.compact = Compact::kFloat16;
+        points.compact_values =
+            as_array<std::uint16_t>(py::array(values).view("uint16"), "X", {points.rows, columns})
+                .data();
+      }
       return;
     }
     starts_ = copy_of<Index>(starts, "X.indptr");
@@ -132,9 +145,28 @@ Communicator communicator_of(py::handle ranks) {
           }};
 }
 
+// Gives each point the first centre of its pair.
+void start_in_pairs(py::handle pairs, Index rows, Index centres, std::int32_t* labels) {
+  const std::vector<std::int32_t> given = copy_of<std::int32_t>(pairs, "pairs");
+  require(std::ssize(given) == rows, "each row needs a pair");
+  for (const std::int32_t pair : given) {
+    require_in_range("a pair is", pair, 0, centres / 2 - 1);
+    *labels++ = 2 * pair;
+  }
+}
+
+template <class T>
+Matrix<const T> checked_basis(const py::object& basis, const Points<T>& points) {
+  if (basis.is_none()) return {};
+  require(!points.is_sparse(), "only dense points can be projected");
+  const auto rank = static_cast<Index>(py::len(basis));
+  return {as_array<T>(basis, "basis", {rank, points.columns}).data(), points.columns};
+}
+
 py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::handle point_weights,
                      py::handle earlier_masses, Index max_steps, double tolerance, bool spherical,
-                     bool prune, py::handle ranks) {
+                     bool prune, py::handle ranks, const py::object& basis,
+                     const py::object& pairs) {
   return with_type_of(given, [&]<class T>(T) -> py::object {
     Problem<T> problem(arrays, given);
     const Points<T>& points = problem.points;
@@ -147,10 +179,23 @@ py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::hand
     auto distances = new_array<double>({points.rows});
     const LloydArrays results{weights.data(), masses.mutable_data(), labels.mutable_data(),
                               distances.mutable_data()};
+    if (!pairs.is_none()) start_in_pairs(pairs, points.rows, problem.count, results.labels);
+    const Matrix<const T> directions = checked_basis(basis, points);
+    const Index rank = basis.is_none() ? 0 : static_cast<Index>(py::len(basis));
+    const auto search_of =
+        [&, in_pairs = !pairs.is_none()](const Centres<T>& centres) -> std::unique_ptr<Search<T>> {
+      if (in_pairs) return std::make_unique<PairSearch<T>>(centres, results.labels);
+      if (rank > 0)
+        return std::make_unique<ProjectedSearch<T>>(centres, results.labels, directions, rank);
+      if (prune && NarrowSearch<T>::suits(points))
+        return std::make_unique<NarrowSearch<T>>(centres, results.labels);
+      return std::make_unique<Assignment<T>>(centres, results.labels, prune);
+    };
     Index steps = 0;
     problem.solve(
         [&, to = moved.mutable_data()](auto& centres) {
-          steps = lloyd(centres, {max_steps, tolerance, spherical, prune}, results, comm);
+          steps = lloyd(centres, *search_of(centres), {max_steps, tolerance, spherical, prune},
+                        results, comm);
           std::transform(centres.row(0), centres.row(problem.count), to,
                          [inverse = 1 / points.scale](T value) { return value * inverse; });
           problem.unscale(results.distances);
@@ -162,7 +207,7 @@ py::object run_lloyd(const PointArrays& arrays, const py::array& given, py::hand
 
 std::vector<Index> seeds(const PointArrays& arrays, py::handle point_weights, Index count,
                          Index trials, std::uint64_t seed) {
-  return with_type_of(std::get<0>(arrays), [&]<class T>(T) {
+  const auto choose = [&]<class T>(T) {
     CheckedPoints<T> checked(arrays);
     Points<T>& points = checked.points;
     const std::vector<double> weights = checked_weights(point_weights, points.rows);
@@ -172,7 +217,8 @@ std::vector<Index> seeds(const PointArrays& arrays, py::handle point_weights, In
       points.scale = scale_for(largest_magnitude(points, "X"));
       return choose_seeds(points, weights.data(), count, trials, seed);
     });
-  });
+  };
+  return std::get<0>(arrays).itemsize() == sizeof(float) ? choose(float{}) : choose(double{});
 }
 
 }  // namespace

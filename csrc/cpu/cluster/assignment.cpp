@@ -1,7 +1,9 @@
 #include "cpu/cluster/assignment.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 namespace rnnfast {
 namespace {
@@ -27,7 +29,7 @@ template <class T>
 class Assignment<T>::Chunk {
  public:
   Chunk(const Assignment& owner, Index rows, std::span<const T> drifts,
-        std::span<const T> group_drifts)
+        std::span<const T> group_drifts, const Centres<T>* moved)
       : owner_(owner),
         drifts_(drifts),
         group_drifts_(group_drifts),
@@ -36,7 +38,11 @@ class Assignment<T>::Chunk {
         listed_(rows),
         rankings_(rows),
         nearest_(rows),
-        seconds_(rows * groups_) {}
+        seconds_(rows * groups_) {
+    if (moved == nullptr) return;
+    moved_width_ = moved->padded_count();
+    moved_scorer_.emplace(*moved, rows, moved_width_);
+  }
 
   void operator()(Index first, Index end) {
     const bool bounded = owner_.bounds_ && !drifts_.empty();
@@ -49,6 +55,8 @@ class Assignment<T>::Chunk {
         owner_.points_.prefetch(listed_[index + kPrefetchDistance]);
       candidate_groups_[listed_[index] - first] = tighten_upper_bound(listed_[index]);
     }
+    if (moved_scorer_) rule_out_moved(*moved_scorer_, first, end);
+    if (bounded && groups_ > 1) widen_common_groups(first, end);
     std::ranges::fill(nearest_, Nearest{});
     for (Index group = 0; group < groups_; ++group) {
       if (groups_ > 1) count = list_points(first, end, GroupSet{1} << group);
@@ -107,6 +115,46 @@ class Assignment<T>::Chunk {
                ? 0
                : candidates | GroupSet{1}
                                   << (label / static_cast<std::int32_t>(owner_.group_width_));
+  }
+
+  // If a point's centre stood still, only one that moved can have overtaken it. This settles the
+  // points for which none has, where that takes fewer distances than their groups would.
+  void rule_out_moved(Scorer<T>& scorer, Index first, Index end) {
+    Index count = 0;
+    for (Index point = first; point < end; ++point) {
+      const Index width = std::popcount(candidate_groups_[point - first]) * owner_.group_width_;
+      if (width > moved_width_ && drifts_[owner_.labels_[point]] == 0 && *bounds(point) > 0)
+        listed_[count++] = point;
+    }
+    if (count == 0) return;
+    scorer.load(std::span(listed_).first(count));
+    kernel_.distance.rank_rows(scorer.scores(0, moved_width_), count, moved_width_,
+                               rankings_.data());
+    for (Index index = 0; index < count; ++index) {
+      T* const lower = bounds(listed_[index]) + 1;
+      const T to_moved =
+          lower_bound(rankings_[index].least + scorer.norm(index), scorer.norm(index));
+      if (to_moved <= *bounds(listed_[index])) continue;
+      candidate_groups_[listed_[index] - first] = 0;
+      for (Index group = 0; group < groups_; ++group) {
+        // The bound from before the drift still holds for the centres that stood still.
+        const T before =
+            (lower[group] + group_drifts_[group] * (1 - 4 * kEpsilon)) * (1 - kEpsilon);
+        lower[group] = std::max(lower[group], std::min(before, to_moved));
+      }
+    }
+  }
+
+  // A group that nearly all the unsettled points need is given to all of them. The rows are then
+  // loaded once for every such group, and the bounds get tighter.
+  void widen_common_groups(Index first, Index end) {
+    const Index unsettled = list_points(first, end, ~GroupSet{0});
+    GroupSet common = 0;
+    for (Index group = 0; group < groups_; ++group) {
+      if (5 * list_points(first, end, GroupSet{1} << group) > 4 * unsettled)
+        common |= GroupSet{1} << group;
+    }
+    for (GroupSet& candidates : candidate_groups_) candidates |= candidates != 0 ? common : 0;
   }
 
   // Lists the points that have a candidate among `groups`, and returns how many there are.
@@ -188,6 +236,8 @@ class Assignment<T>::Chunk {
   std::span<const T> drifts_;
   std::span<const T> group_drifts_;
   Scorer<T> scorer_;
+  std::optional<Scorer<T>> moved_scorer_;
+  Index moved_width_ = 0;
   std::vector<GroupSet> candidate_groups_;
   std::vector<Index> listed_;
   std::vector<Ranking<T>> rankings_;
@@ -197,8 +247,7 @@ class Assignment<T>::Chunk {
 
 template <class T>
 Assignment<T>::Assignment(const Centres<T>& centres, std::int32_t* labels, bool prune)
-    : centres_(centres),
-      labels_(labels),
+    : Search<T>(centres, labels),
       group_width_(group_width(centres, prune)),
       groups_(ceil_div(centres.count(), group_width_)) {
   if (prune) bounds_ = allocate<T>(points_.rows, groups_ + 1);
@@ -211,20 +260,23 @@ void Assignment<T>::update(std::span<const T> drifts) {
     T& most = group_drifts[centre / group_width_];
     most = std::max(most, drifts[centre]);
   }
+  const Index count = std::ssize(drifts) - std::ranges::count(drifts, 0);
+  std::unique_ptr<Centres<T>> moved;
+  if (groups_ > 1 && !points_.is_sparse() && count > 0 && 2 * count <= centres_.count()) {
+    moved = std::make_unique<Centres<T>>(points_, count);
+    for (Index centre = 0, to = 0; centre < centres_.count(); ++centre) {
+      if (drifts[centre] != 0) std::copy_n(centres_.row(centre), points_.columns, moved->row(to++));
+    }
+    moved->prepare();
+  }
   const Index rows = Scorer<T>::chunk_rows(points_, group_width_);
   for_each_chunk(points_.rows, rows, centres_.padded_count() * (points_.depth() + kElementWork),
-                 [&] { return Chunk(*this, rows, drifts, group_drifts); });
+                 [&] { return Chunk(*this, rows, drifts, group_drifts, moved.get()); });
 }
 
 template <class T>
-void Assignment<T>::invalidate_bounds(Index point) {
+void Assignment<T>::forget(Index point) {
   if (bounds_) std::fill_n(bounds_.get() + point * (groups_ + 1), groups_ + 1, T{0});
-}
-
-template <class T>
-void Assignment<T>::squared_distances(double* distances) const {
-  parallel_for(points_.rows, points_.depth() * kElementWork,
-               [&](Index point) { distances[point] = centres_.distance(point, labels_[point]); });
 }
 
 template class Assignment<float>;

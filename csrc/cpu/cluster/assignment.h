@@ -23,31 +23,25 @@
 // pruning never changes a label.
 #pragma once
 
-#include "cpu/cluster/centres.h"
+#include "cpu/cluster/search.h"
 
 namespace rnnfast {
 
 template <class T>
-class Assignment {
+class Assignment : public Search<T> {
  public:
-  // `labels` is (points), and is written by `update`. It and `centres` must outlive this object.
   // Without `prune`, no bounds are kept.
   Assignment(const Centres<T>& centres, std::int32_t* labels, bool prune);
 
-  // Assigns every point. `drifts` bounds how far each centre has moved since the last call, and is
-  // empty on the first call. A tie goes to the centre with the lowest index.
-  void update(std::span<const T> drifts);
-  // Call this after changing a point's label, so that the next update scores all its groups.
-  void invalidate_bounds(Index point);
-  // Writes each point's squared distance to its centre into `distances`, which is (points).
-  void squared_distances(double* distances) const;
+  void update(std::span<const T> drifts) override;
+  void forget(Index point) override;
 
  private:
   class Chunk;
 
-  const Centres<T>& centres_;
-  const Points<T>& points_ = centres_.points();
-  std::int32_t* labels_;
+  using Search<T>::centres_;
+  using Search<T>::points_;
+  using Search<T>::labels_;
   Index group_width_;
   Index groups_;
   Memory<T> bounds_;  // (points, 1 + groups): the upper bound, then the lower bounds

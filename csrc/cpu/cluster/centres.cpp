@@ -27,12 +27,13 @@ Centres<T>::Centres(const Points<T>& points, Index count, const T* given) : Cent
 
 template <class T>
 void Centres<T>::prepare() {
-  if (!points_.is_sparse()) {
-    std::vector<double> mean(points_.columns);
-    for (Index centre = 0; centre < count_; ++centre) {
-      kernel_.distance.add_in_double(row(centre), 1.0 / count_, points_.columns, mean.data());
-    }
-    std::ranges::transform(mean, origin_.begin(), [](double x) { return static_cast<T>(x); });
+  // A far centre would drag a mean away from all the others. The median of a few is near enough.
+  std::array<T, 15> few;
+  const Index size = std::min(count_, std::ssize(few));
+  for (Index column = 0; column < points_.columns && !points_.is_sparse(); ++column) {
+    for (Index index = 0; index < size; ++index) few[index] = row(index * count_ / size)[column];
+    std::nth_element(few.begin(), few.begin() + size / 2, few.begin() + size);
+    origin_[column] = few[size / 2];
   }
   repack(std::vector<double>(count_, 1));
 }
@@ -109,9 +110,7 @@ void Scorer<T>::load(std::span<const Index> rows) {
   if (std::ranges::equal(rows, rows_)) return;
   rows_.assign(rows.begin(), rows.end());
   if (!points_.is_sparse()) {
-    kernel_.distance.centre_rows({points_.values, points_.columns}, rows.data(), std::ssize(rows),
-                                 points_.columns, points_.scale, centres_.origin_.data(),
-                                 {centred_.get(), centred_stride_}, norms_.data());
+    points_.centre_rows(rows, centres_.origin(), {centred_.get(), centred_stride_}, norms_.data());
     return;
   }
   std::ranges::transform(rows, norms_.begin(), [&](Index index) {

@@ -1,7 +1,7 @@
 // The centres, packed for GEMM, and the distances from points to them.
 //
 // The expansion |x - c|^2 = |x|^2 - 2 x.c + |c|^2 is fast but suffers from cancellation. Dense data
-// is therefore first translated so that the origin is the centres' mean, and any result that
+// is therefore first translated so that the origin is amid the centres, and any result that
 // rounding could still affect is recomputed from the differences.
 #pragma once
 
@@ -23,6 +23,9 @@ class Centres {
   [[nodiscard]] Index count() const { return count_; }
   [[nodiscard]] Index padded_count() const { return round_up(count_, kPanel<T>); }
   [[nodiscard]] T* row(Index centre) const { return values_.get() + centre * points_.columns; }
+  [[nodiscard]] const T* origin() const { return origin_.data(); }
+  [[nodiscard]] Matrix<const T> packed() const { return {packed_.get(), panel_stride_}; }
+  [[nodiscard]] const T* norms() const { return norms_.data(); }
 
   // Sets the origin and packs all the centres.
   void prepare();

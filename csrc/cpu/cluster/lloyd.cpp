@@ -4,8 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/cluster/assignment.h"
-
 namespace rnnfast {
 namespace {
 
@@ -14,13 +12,13 @@ namespace {
 template <class T>
 class Lloyd {
  public:
-  Lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
-        const Communicator& comm)
+  Lloyd(Centres<T>& centres, Search<T>& search, const LloydSettings& settings,
+        const LloydArrays& arrays, const Communicator& comm)
       : centres_(centres),
         settings_(settings),
         arrays_(arrays),
         comm_(comm),
-        assignment_(centres, arrays.labels, settings.prune),
+        search_(search),
         local_(count_, columns_),
         reduced_(comm.size > 1 ? count_ : 0, columns_),
         summed_labels_(points_.rows, -1),
@@ -42,10 +40,11 @@ class Lloyd {
     while (steps < settings_.max_steps) {
       poller.poll_if_due();
       ++steps;
-      assignment_.update(drifts);
+      search_.update(drifts);
       update_sums();
       reduce_over_ranks();
-      if (std::ranges::count(global_.cluster_stats, 0, &ClusterStats::members) > 0)
+      if (search_.allows_relocation() &&
+          std::ranges::count(global_.cluster_stats, 0, &ClusterStats::members) > 0)
         relocate_empty_clusters();
       converged = std::ranges::none_of(global_.cluster_stats, &ClusterStats::changed);
       if (converged) break;
@@ -53,8 +52,8 @@ class Lloyd {
         shift_threshold = settings_.tolerance * mean_variance();
       if (move_centres(drifts) <= shift_threshold) break;
     }
-    if (!converged) assignment_.update(drifts);
-    assignment_.squared_distances(arrays_.distances);
+    if (!converged) search_.update(drifts);
+    search_.squared_distances(arrays_.distances);
     std::ranges::transform(global_.cluster_stats, arrays_.masses, &ClusterStats::mass);
     return steps;
   }
@@ -147,7 +146,7 @@ class Lloyd {
   // Moves far points into the empty clusters. Each cluster withholds at most one point, its last,
   // so a rank need offer only as many candidates as there are clusters.
   void relocate_empty_clusters() {
-    assignment_.squared_distances(arrays_.distances);
+    search_.squared_distances(arrays_.distances);
     std::vector<double> lengths(count_);
     std::vector<Index> members(count_);
     for (Index centre = 0; centre < count_; ++centre) {
@@ -176,7 +175,7 @@ class Lloyd {
           add(point, summed_labels_[point], -1);
           add(point, centre, 1);
           summed_labels_[point] = arrays_.labels[point] = centre;
-          assignment_.invalidate_bounds(point);
+          search_.forget(point);
         });
     reduce_over_ranks();
   }
@@ -237,7 +236,7 @@ class Lloyd {
   const LloydSettings& settings_;
   const LloydArrays& arrays_;
   const Communicator& comm_;
-  Assignment<T> assignment_;
+  Search<T>& search_;
   ClusterSums local_;
   ClusterSums reduced_;
   const ClusterSums& global_ = comm_.size > 1 ? reduced_ : local_;
@@ -248,14 +247,14 @@ class Lloyd {
 }  // namespace
 
 template <class T>
-Index lloyd(Centres<T>& centres, const LloydSettings& settings, const LloydArrays& arrays,
-            const Communicator& comm) {
-  return Lloyd<T>(centres, settings, arrays, comm).run();
+Index lloyd(Centres<T>& centres, Search<T>& search, const LloydSettings& settings,
+            const LloydArrays& arrays, const Communicator& comm) {
+  return Lloyd<T>(centres, search, settings, arrays, comm).run();
 }
 
-template Index lloyd(Centres<float>&, const LloydSettings&, const LloydArrays&,
+template Index lloyd(Centres<float>&, Search<float>&, const LloydSettings&, const LloydArrays&,
                      const Communicator&);
-template Index lloyd(Centres<double>&, const LloydSettings&, const LloydArrays&,
+template Index lloyd(Centres<double>&, Search<double>&, const LloydSettings&, const LloydArrays&,
                      const Communicator&);
 
 }  // namespace rnnfast

@@ -11,6 +11,9 @@
 
 namespace rnnfast {
 
+// The types in which dense points may be stored, besides the one that is computed in.
+enum class Compact : std::uint8_t { kNone, kUint8, kFloat16 };
+
 template <class T>
 struct Points {
   Index rows = 0;
@@ -23,20 +26,26 @@ struct Points {
   // Every value is multiplied by this power of two as it is read, so that no square overflows or
   // underflows. Centres and distances are in these scaled units.
   T scale = 1;
+  // Unless this is kNone, the values are in `compact_values`, and are widened as they are read.
+  Compact compact = Compact::kNone;
+  const void* compact_values = nullptr;
 
   [[nodiscard]] bool is_sparse() const { return starts != nullptr; }
   // Returns the number of stored values in an average row.
   [[nodiscard]] Index depth() const {
     return is_sparse() ? starts[rows] / std::max<Index>(rows, 1) + 1 : columns;
   }
-  // For dense points, the result's `columns` is null.
+  // For dense points, the result's `columns` is null. A compact row is valid until the thread reads
+  // another.
   [[nodiscard]] SparseRow<T> row(Index index) const {
+    if (compact != Compact::kNone) return {widened(index), nullptr, columns};
     if (!is_sparse()) return {values + index * columns, nullptr, columns};
     return {values + starts[index], indices + starts[index], starts[index + 1] - starts[index]};
   }
   // Pruning reads rows in an order that the hardware prefetcher cannot predict.
   void prefetch(Index index) const {
     constexpr Index kMaxLines = 16;
+    if (compact != Compact::kNone) return;
     const auto [from, at, size] = row(index);
     for (Index entry = 0; entry < std::min(size, kMaxLines * kPanel<T>); entry += kPanel<T>) {
       __builtin_prefetch(from + entry);
@@ -46,6 +55,9 @@ struct Points {
   void copy_row(Index index, T* to) const;
   // sums += weight * the scaled row
   void add_row(Index index, double weight, double* sums) const;
+  // Writes the scaled rows less `origin`, and their squared norms. The points must be dense.
+  void centre_rows(std::span<const Index> chosen, const T* origin, Matrix<T> to, T* norms) const;
+  [[nodiscard]] const T* widened(Index index) const;
 };
 
 // Returns the largest absolute value. Throws std::invalid_argument, naming the array and the row,

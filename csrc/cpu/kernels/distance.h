@@ -49,6 +49,37 @@ void centre_rows(Matrix<const T> from, const Index* rows, Index count, Index col
   }
 }
 
+template <class T>
+void widen_uint8(const std::uint8_t* from, Index count, T* to) {
+  for (Index index = 0; index < count; ++index) to[index] = from[index];
+}
+
+// The cases are selected by masks, so that the loop vectorises.
+template <class T>
+void widen_float16(const std::uint16_t* bits, Index count, T* to) {
+  for (Index index = 0; index < count; ++index) {
+    const std::int32_t magnitude = bits[index] & 0x7FFF;
+    const std::int32_t is_special = -static_cast<std::int32_t>(magnitude >= 0x7C00);
+    const std::int32_t is_subnormal = -static_cast<std::int32_t>(magnitude < 0x400);
+    const std::int32_t normal = ((magnitude << 13) + (112 << 23)) | (is_special & 0x7F800000);
+    const auto small = __builtin_bit_cast(std::int32_t, static_cast<float>(magnitude) * 0x1p-24F);
+    const std::int32_t sign = (bits[index] & 0x8000) << 16;
+    to[index] = __builtin_bit_cast(float, (small & is_subnormal) | (normal & ~is_subnormal) | sign);
+  }
+}
+
+template <class T>
+Index list_at_most(const T* values, Index count, T limit, std::int32_t* indices) {
+  Index found = 0;
+  for (Index first = 0; first < count; first += Vec<T>::kLanes) {
+    for (unsigned lanes = lanes_at_most(Vec<T>::load(values + first), limit); lanes != 0;
+         lanes &= lanes - 1) {
+      indices[found++] = static_cast<std::int32_t>(first + __builtin_ctz(lanes));
+    }
+  }
+  return found;
+}
+
 template <int kPanels, class T>
 RNNFAST_INLINE void sparse_tile(SparseRow<T> row, T scale, Matrix<const T> panels, const T* addend,
                                 T* out) {
@@ -109,11 +140,84 @@ void rank_rows(Matrix<const T> scores, Index rows, Index columns, Ranking<T>* ra
   }
 }
 
+// A vector of points, with the two least scores that each has seen.
+template <class T>
+struct LaneRanking {
+  Vec<T> least = std::numeric_limits<T>::infinity();
+  Vec<T> second = std::numeric_limits<T>::infinity();
+  Vec<T> index = 0;
+
+  RNNFAST_INLINE void add(Vec<T> score, Vec<T> centre) {
+    index.raw = score.raw < least.raw ? centre.raw : index.raw;
+    second = at_most(second, at_least(score, least));
+    least = at_most(least, score);
+  }
+};
+
+template <class T>
+void nearest_of_lanes(const T* points, Index columns, T scale, const T* origin,
+                      Matrix<const T> panels, const T* norms, Index count, T* found) {
+  using V = Vec<T>;
+  constexpr int kCentres = 4;
+  constexpr Index kRows = kNarrowRows<T>;
+  const T rounding = 2 * std::numeric_limits<T>::epsilon() * static_cast<T>(columns + 16);
+  for (Index lane = 0; lane < kRows; lane += 2 * V::kLanes) {
+    std::array<std::array<V, 2>, kMaxNarrowColumns> centred;
+    std::array<V, 2> norm{0, 0};
+    for (Index column = 0; column < columns; ++column) {
+      unroll<2>([&](auto half) __attribute__((always_inline)) {
+        const V x =
+            V::load(points + column * kRows + lane + half * V::kLanes) * scale - origin[column];
+        centred[column][half] = x;
+        norm[half] = multiply_add(x, x, norm[half]);
+      });
+    }
+    std::array<LaneRanking<T>, 2> ranking;
+    // The padding's norms are infinite, so the last group may run past `count`.
+    for (Index first = 0; first < count; first += kCentres) {
+      const T* const packed = panels.data + first / kPanel<T> * panels.stride + first % kPanel<T>;
+      std::array<V, 2 * kCentres> scores;
+      unroll<2 * kCentres>(
+          [&](auto i) __attribute__((always_inline)) { scores[i] = norms[first + i / 2]; });
+      for (Index column = 0; column < columns; ++column) {
+        unroll<2 * kCentres>([&](auto i) __attribute__((always_inline)) {
+          scores[i] = multiply_add(centred[column][i % 2], V(packed[column * kPanel<T> + i / 2]),
+                                   scores[i]);
+        });
+      }
+      const V base = static_cast<T>(first);
+      unroll<2 * kCentres>([&](auto i) __attribute__((always_inline)) {
+        constexpr int kOffset = i / 2;
+        ranking[i % 2].add(scores[i], base + static_cast<T>(kOffset));
+      });
+    }
+    unroll<2>([&](auto half) __attribute__((always_inline)) {
+      const V least = ranking[half].least + norm[half];
+      const V second = ranking[half].second + norm[half];
+      T* const to = found + lane + half * V::kLanes;
+      ranking[half].index.store(to);
+      square_root(relu(least + (norm[half] + magnitude(least)) * rounding)).store(to + kRows);
+      square_root(relu(second * (1 - rounding) - norm[half] * rounding)).store(to + 2 * kRows);
+    });
+  }
+}
+
 template <class T>
 T squared_distance(const T* point, T scale, const T* centre, Index count) {
-  Vec<T> sum = 0;
+  using V = Vec<T>;
+  // Four sums hide the latency of the multiply-adds.
+  std::array<V, 4> sums{0, 0, 0, 0};
+  for (; count >= 4 * V::kLanes; count -= 4 * V::kLanes) {
+    unroll<4>([&](auto i) __attribute__((always_inline)) {
+      const V difference = V::load(point) * scale - V::load(centre);
+      sums[i] = multiply_add(difference, difference, sums[i]);
+      point += V::kLanes;
+      centre += V::kLanes;
+    });
+  }
+  V sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
   for_each_vector<T>(count, [&](auto load, auto) {
-    const Vec<T> difference = load(point) * scale - load(centre);
+    const V difference = load(point) * scale - load(centre);
     sum = multiply_add(difference, difference, sum);
   });
   return sum_of_lanes(sum);
@@ -163,8 +267,12 @@ template <class T>
 constexpr DistanceKernels<T> kDistanceTable{
     .largest_magnitude = largest_magnitude<T>,
     .centre_rows = centre_rows<T>,
+    .widen_uint8 = widen_uint8<T>,
+    .widen_float16 = widen_float16<T>,
+    .list_at_most = list_at_most<T>,
     .sparse_gemv = sparse_gemv<T>,
     .rank_rows = rank_rows<T>,
+    .nearest_of_lanes = nearest_of_lanes<T>,
     .squared_distance = squared_distance<T>,
     .add_in_double = add_in_double<T>,
     .shift_row = shift_row<T>,

@@ -198,6 +198,11 @@ struct Ranking {
   std::int32_t index;
 };
 
+// The shape of the block of points that `nearest_of_lanes` takes.
+template <class T>
+constexpr Index kNarrowRows = 2 * kPanel<T>;
+constexpr Index kMaxNarrowColumns = 15;
+
 template <class T>
 struct DistanceKernels {
   // The result is NaN or infinite if any value is.
@@ -206,11 +211,21 @@ struct DistanceKernels {
   // squared_norms[i], for `count` rows.
   void (*centre_rows)(Matrix<const T> from, const Index* rows, Index count, Index columns, T scale,
                       const T* origin, Matrix<T> to, T* squared_norms);
+  void (*widen_uint8)(const std::uint8_t* from, Index count, T* to);
+  void (*widen_float16)(const std::uint16_t* bits, Index count, T* to);
+  // Lists the indices of the values that are at most `limit`, and returns how many there are.
+  // `count` must be a whole number of panels.
+  Index (*list_at_most)(const T* values, Index count, T limit, std::int32_t* indices);
   // out = addend + (row * scale) × the first `count` panels
   void (*sparse_gemv)(SparseRow<T> row, T scale, Matrix<const T> panels, Index count,
                       const T* addend, T* out);
   // `columns` must be a whole number of panels, here and in `shift_row`.
   void (*rank_rows)(Matrix<const T> scores, Index rows, Index columns, Ranking<T>* rankings);
+  // `points` is (columns, kNarrowRows), and the centres are packed as in `Centres`. The three rows
+  // of `found` get the nearest centre's index, an upper bound on the distance to it, and a lower
+  // bound on the distance to any other.
+  void (*nearest_of_lanes)(const T* points, Index columns, T scale, const T* origin,
+                           Matrix<const T> panels, const T* norms, Index count, T* found);
   // Returns |point * scale - centre|^2.
   T (*squared_distance)(const T* point, T scale, const T* centre, Index count);
   // sums += factor * values

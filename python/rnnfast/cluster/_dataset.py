@@ -17,10 +17,12 @@ from rnnfast._distributed import ALONE, Ranks
 from rnnfast._gpu.extension import checked_device
 from rnnfast.cluster._gpu_points import AnyPoints, points_on
 from rnnfast.cluster._points import Points
+from rnnfast.cluster._projection import basis_for
 
 # Several ranks choose their first centres from a sample that they pool.
 _MIN_POOLED_ROWS = 20_000
 _POOLED_ROWS_PER_CENTRE = 32
+_HALVING_STEPS = 3
 
 
 class Clustering(NamedTuple):
@@ -31,6 +33,7 @@ class Clustering(NamedTuple):
     inertia: float
     masses: Array  # the total weight of each cluster's points
     steps: int
+    distances: Array  # each point's squared distance to its centre
 
 
 class WeightedPoints:
@@ -63,7 +66,7 @@ class WeightedPoints:
             if checked_device(device) != "cpu":
                 raise ValueError("K-means over several ranks needs device='cpu'")
             points = Points.of(X)
-            points.nearest(np.zeros((1, points.columns), points.values.dtype))
+            points.require_finite()
         ranks.require_same({"the form of X": points.form})
         return cls(points, sample_weight, spherical, ranks)
 
@@ -91,12 +94,46 @@ class WeightedPoints:
         """
         arguments = self._weights, masses / self._max_weight, steps, tol, self.spherical, prune
         if isinstance(self.points, Points):
-            result = self.points.lloyd(centres, *arguments, self._ranks)
-        else:
-            result = self.points.lloyd(centres, *arguments)  # a GPU is for a lone process only
-        centres, labels, distances, masses, steps = result
-        inertia = float(self._ranks.sum((distances * self._weights).sum()) * self._max_weight)
-        return Clustering(centres, labels, inertia, masses * self._max_weight, steps)
+            basis = basis_for(self.points, centres) if prune else None
+            return self._result(self.points.lloyd(centres, *arguments, self._ranks, basis, None))
+        return self._result(self.points.lloyd(centres, *arguments))  # A GPU has no other ranks.
+
+    def halved(self, result: Clustering, errors: Array, rng: np.random.Generator) -> Clustering:
+        """Cut each cluster k into two, 2k and 2k + 1, by K-means within it from a random plane."""
+        count, columns = result.centres.shape
+        radii = np.sqrt(errors / np.where(result.masses > 0, result.masses, 1))
+        offsets = radii[:, None, None] * [[1], [-1]] * rng.normal(0, 0.5 / columns**0.5, columns)
+        start = (
+            (result.centres[:, None] + offsets).reshape(-1, columns).astype(result.centres.dtype)
+        )
+        arguments = self._weights, np.zeros(2 * count), _HALVING_STEPS, 0, self.spherical, False
+        return self._result(
+            self.points.on_host().lloyd(start, *arguments, self._ranks, None, result.labels)
+        )
+
+    def far_rows(self, distances: Array, count: int, seed: int) -> Array:
+        """Return rows that are far from each other, and from the centres at these distances."""
+        odds = self._weights * distances
+        return self.points.dense_rows(self.points.choose_seeds(odds / odds.max(), count, 2, seed))
+
+    def on_sphere(self, centres: Array) -> Array:
+        """Return the centres at unit length if the clustering is spherical."""
+        return Points.of(centres).normalised().values if self.spherical else centres
+
+    def total(self, distances: Array) -> float:
+        """Return the inertia, given each point's squared distance."""
+        return float(self._ranks.sum((distances * self._weights).sum()) * self._max_weight)
+
+    def errors(self, result: Clustering) -> Array:
+        """Return each cluster's part of the inertia."""
+        own = np.bincount(result.labels, result.distances * self._weights, len(result.centres))
+        errors: Array = self._ranks.sum(own.astype(float)) * self._max_weight
+        return errors
+
+    def _result(self, returned: Any) -> Clustering:
+        centres, labels, distances, masses, steps = returned
+        inertia = self.total(distances)
+        return Clustering(centres, labels, inertia, masses * self._max_weight, steps, distances)
 
     def count_occupied(self, result: Clustering) -> int:
         """Return the number of clusters that have at least one point."""

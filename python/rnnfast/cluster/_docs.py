@@ -2,19 +2,24 @@
 
 DATA = """
 X : array-like or sparse matrix of shape (n_samples, n_features)
-    One point in each row. float32 stays float32, and any other type becomes float64. With a
-    CUDA device, X must be dense, and may be a CuPy array or a CUDA tensor.
+    One point in each row. float32 stays float32, and any other type is computed in float64;
+    uint8 and float16 are not copied for that. With a CUDA device, X must be dense, and may be a
+    CuPy array or a CUDA tensor.
 """
 
 STOPPING = """
 n_init : int or "auto", default "auto"
     The number of runs from different starts, of which the one with the least inertia is kept.
-    "auto" is 1 for "k-means++" and otherwise 10. Given centres are run only once.
+    "auto" is 1 for "k-means++" and "hierarchical", and otherwise 10. Given centres are run only
+    once.
 max_iter : int, default 300
-    The maximum number of Lloyd steps in a run.
+    The maximum number of Lloyd steps in a run, those after refining included.
 tol : float, default 1e-4
     A run stops when no label changes, or when the squared shifts of the centres sum to at most
     `tol` times the mean weighted variance of the columns.
+refine : bool, default True
+    Leave local optima, by merging two clusters and splitting another wherever that lowers the
+    inertia. Centres that are given, or come from a function, are never refined.
 """
 
 SPHERICAL = """

@@ -18,7 +18,8 @@ from rnnfast.cluster import _docs
 from rnnfast.cluster._dataset import Clustering, WeightedPoints, row_weights
 from rnnfast.cluster._gpu_points import AnyPoints, points_on
 from rnnfast.cluster._kmeans import solve, warn_of_empty_clusters
-from rnnfast.cluster._points import common_dtype
+from rnnfast.cluster._moves import reseeded_step
+from rnnfast.cluster._points import COMPACT_DTYPES, common_dtype
 
 # isort: split
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -50,10 +51,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     ----------
     n_clusters : int, default 8
         The number of clusters, at most the number of rows.
-    init : {"k-means++", "random"}, array-like or callable, default "k-means++"
-        The first centres: chosen by greedy k-means++, drawn from the rows by weight, given as an
-        array of shape (n_clusters, n_features), or returned by ``init(X, n_clusters,
-        random_state=...)``.
+    init : {"k-means++", "random", "hierarchical"}, array-like or callable, default "k-means++"
+        The first centres: chosen by greedy k-means++, drawn from the rows by weight, found by two
+        levels of K-means on a sample, given as an array of shape (n_clusters, n_features), or
+        returned by ``init(X, n_clusters, random_state=...)``. For thousands of centres,
+        "hierarchical" with a `max_iter` of about 3 is far quicker.
     $stopping
     verbose : int, default 0
         If not 0, print the inertia and the number of steps after each fit.
@@ -93,6 +95,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     True
     """
 
+    refine = True  # A pickle from the first release lacks it.
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -101,6 +105,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
+        refine: bool = True,
         verbose: int = 0,
         random_state: RandomState = None,
         copy_x: bool = True,
@@ -113,6 +118,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.refine = refine
         self.verbose = verbose
         self.random_state = random_state
         self.copy_x = copy_x
@@ -184,7 +190,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """Take one mini-batch step: move each centre to the mean of all its points so far.
 
         On an unfitted estimator, the batch also chooses the first centres, so it needs at least
-        `n_clusters` rows. Afterwards `labels_` and `inertia_` describe the latest batch.
+        `n_clusters` rows. Afterwards `labels_` and `inertia_` describe the latest batch. With
+        `refine`, a batch that holds new clusters gives them the centres that the earlier points
+        need least, so the batches may come in any order.
 
         Parameters
         ----------
@@ -212,7 +220,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             centres = self.cluster_centers_
             points = points_on(self.device, self._validated(X, reset=False), centres.dtype)
             data = WeightedPoints(points, sample_weight, self.spherical)
-            result = data.lloyd(centres, self._masses, 1, prune=False)
+            if checks.flag("refine", self.refine) and isinstance(self.init, str):
+                result = reseeded_step(data, centres, self._masses, self.n_iter_)
+            else:
+                result = data.lloyd(centres, self._masses, 1, prune=False)
             result = result._replace(steps=self.n_iter_ + 1)
         self._store(result)
         self._report()
@@ -328,9 +339,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         points, centres = self._points_and_centres(X)
         return -float((points.nearest(centres)[1] * row_weights(sample_weight, points.rows)).sum())
 
-    def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+    def _validated(
+        self, X: Any, *y: Any, reset: bool, kept_dtypes: Any = (), **options: Any
+    ) -> Any:
         if not gpu_library_name(X):
-            return super()._validated(X, reset=reset)
+            return super()._validated(X, reset=reset, kept_dtypes=COMPACT_DTYPES)
         if not reset:
             check_is_fitted(self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
@@ -347,12 +360,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
         def call_init(rng: np.random.Generator) -> Any:
             random_state = np.random.RandomState(rng.integers(2**32))
-            return init(X, self.n_clusters, random_state=random_state)
+            rows = X.astype(float) if isinstance(X, np.ndarray) and X.dtype in COMPACT_DTYPES else X
+            return init(rows, self.n_clusters, random_state=random_state)
 
         data = WeightedPoints.of(X, sample_weight, self.spherical, self.device, ranks)
         start = call_init if callable(init) else init
         seed = seed_of(self.random_state)
-        return data, solve(data, self.n_clusters, start, self.n_init, steps, self.tol, seed)
+        return data, solve(
+            data, self.n_clusters, start, self.n_init, steps, self.tol, seed, self.refine
+        )
 
     def _store(self, result: Clustering) -> None:
         self.cluster_centers_: Array = result.centres
@@ -388,4 +404,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         checks.require_shape("centers", centres, (count, self.n_features_in_))
         checks.require_shape("masses", masses, (count,))
         steps = checks.integer("steps", fitted["steps"], 1)
-        self._store(Clustering(centres, tensors["labels"], float(fitted["inertia"]), masses, steps))
+        self._store(
+            Clustering(
+                centres, tensors["labels"], float(fitted["inertia"]), masses, steps, np.empty(0)
+            )
+        )

@@ -47,6 +47,10 @@ class GpuPoints:
     def like_input(self, array: Array) -> Any:
         return self._library.from_host(array)
 
+    def on_host(self) -> Points:
+        with self._library.scope():
+            return Points.of(to_host(self._values), self._dtype)
+
     def nearest(self, centres: Array) -> Any:
         return extension().nearest(*self._kernel_arguments(), centres)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -14,26 +13,13 @@ from rnnfast._base.types import Array, Communicator, Matrix, Seed
 from rnnfast._distributed import joined
 from rnnfast.cluster import _docs
 from rnnfast.cluster._dataset import Clustering, WeightedPoints
-from rnnfast.cluster._points import Points
+from rnnfast.cluster._moves import refined
+from rnnfast.cluster._seeding import first_centres
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 MAX_CLUSTERS = 2**22
-
-
-def _first_centres(data: WeightedPoints, count: int, init: Any, rng: np.random.Generator) -> Array:
-    if not isinstance(init, str):
-        centres = data.compute_once(lambda: init(rng) if callable(init) else init)
-        given = Points.of(data.points.checked_centres("init", centres))
-        checks.require_shape("init", given.values, (count, data.points.columns))
-        return (given.normalised() if data.spherical else given).values
-    points, weights = data.for_seeding(count, rng)
-    if checks.choice("init", init, ("k-means++", "random")) == "random":
-        replace = bool(np.count_nonzero(weights) < count)
-        return points.dense_rows(rng.choice(points.rows, count, replace, weights / weights.sum()))
-    trials = 2 + int(math.log(count))
-    return points.dense_rows(points.choose_seeds(weights, count, trials, checks.draw_seed(rng)))
 
 
 def solve(
@@ -44,6 +30,7 @@ def solve(
     max_iter: int,
     tol: float,
     seed: Seed,
+    refine: bool = False,
 ) -> Clustering:
     """Check the options, and return the run with the least inertia.
 
@@ -53,9 +40,10 @@ def solve(
     if count > data.rows:
         raise ValueError(f"n_clusters is {count}, but X has only n_samples={data.rows}")
     steps, tol = checks.integer("max_iter", max_iter, 1), checks.number("tol", tol, 0)
+    refine = checks.flag("refine", refine) and isinstance(init, str)
     is_fixed = not (isinstance(init, str) or callable(init))
     if n_init == "auto":
-        n_init = 1 if is_fixed or init == "k-means++" else 10
+        n_init = 1 if is_fixed or init in ("k-means++", "hierarchical") else 10
     runs = checks.integer("n_init", n_init, 1)
     if isinstance(init, str):
         init_kind = init
@@ -64,12 +52,13 @@ def solve(
     else:
         init_kind = "a function"
     options = {"n_clusters": count, "init": init_kind, "n_init": runs, "max_iter": steps}
-    data.require_same(options | {"tol": tol, "spherical": data.spherical})
+    data.require_same(options | {"tol": tol, "spherical": data.spherical, "refine": refine})
     own_seed = checks.draw_seed(seed)
     rng = np.random.default_rng(data.compute_once(lambda: own_seed))
-    starts = (_first_centres(data, count, init, rng) for _ in range(1 if is_fixed else runs))
+    starts = (first_centres(data, count, init, rng) for _ in range(1 if is_fixed else runs))
     results = (data.lloyd(start, np.zeros(count), steps, tol) for start in starts)
-    return min(results, key=lambda result: result.inertia)
+    best = min(results, key=lambda result: result.inertia)
+    return refined(data, best, steps, tol, rng) if refine else best
 
 
 def warn_of_empty_clusters(data: WeightedPoints, result: Clustering, kind: type[Warning]) -> None:
@@ -96,6 +85,7 @@ def kmeans(
     n_init: int | str = "auto",
     max_iter: int = 300,
     tol: float = 1e-4,
+    refine: bool = True,
     spherical: bool = False,
     seed: Seed = None,
     device: str = "cpu",
@@ -112,9 +102,10 @@ def kmeans(
     n_clusters : int
         The number of clusters, at most the number of rows.
     $sample_weight
-    init : {"k-means++", "random"} or array-like, default "k-means++"
-        The first centres: chosen by greedy k-means++, drawn from the rows by weight, or given as an
-        array of shape (n_clusters, n_features).
+    init : {"k-means++", "random", "hierarchical"} or array-like, default "k-means++"
+        The first centres: chosen by greedy k-means++, drawn from the rows by weight, found by two
+        levels of K-means on a sample, or given as an array of shape (n_clusters, n_features). For
+        thousands of centres, "hierarchical" with a `max_iter` of about 3 is far quicker.
     $stopping
     $spherical
     seed : int or numpy.random.Generator, optional
@@ -153,7 +144,7 @@ def kmeans(
     """
     with joined(comm) as ranks:
         data = WeightedPoints.of(X, sample_weight, spherical, device, ranks)
-        result = solve(data, n_clusters, init, n_init, max_iter, tol, seed)
+        result = solve(data, n_clusters, init, n_init, max_iter, tol, seed, refine)
         warn_of_empty_clusters(data, result, RuntimeWarning)
     like_input = data.points.like_input
     return like_input(result.centres), like_input(result.labels), result.inertia

@@ -11,6 +11,9 @@ from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.types import Array
 
+# The kernels widen dense rows of these types to float64 as they read them.
+COMPACT_DTYPES = (np.dtype(np.uint8), np.dtype(np.float16))
+
 
 def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
@@ -61,7 +64,10 @@ class Points(NamedTuple):
     def of(cls, X: Any, dtype: np.dtype[Any] | None = None) -> Points:
         dtype = common_dtype(X) if dtype is None else dtype
         if not is_sparse(X):
-            values = dense_matrix("X", X, dtype)
+            is_compact = (
+                isinstance(X, np.ndarray) and X.dtype in COMPACT_DTYPES and dtype == np.float64
+            )
+            values = dense_matrix("X", X, X.dtype if is_compact else dtype)
             return cls(values, None, None, values.shape[1])
         require_matrix("X", X.shape)
         X = X.tocsr()
@@ -82,39 +88,50 @@ class Points(NamedTuple):
         return len(self.values) if self.starts is None else len(self.starts) - 1
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that is computed in."""
+        return np.dtype(np.float64) if self.values.dtype in COMPACT_DTYPES else self.values.dtype
+
+    @property
     def form(self) -> str:
         """The storage, dtype and width, which two matrices must share to be stacked."""
         kind = "dense" if self.starts is None else "sparse"
-        return f"{kind} {self.values.dtype}, {self.columns} columns"
+        return f"{kind} {self.dtype}, {self.columns} columns"
 
     def dense_rows(self, rows: Any) -> Array:
         """Return these rows as a dense array."""
         if self.starts is None or self.indices is None:
-            return np.asarray(self.values[rows])
+            return np.asarray(self.values[rows], self.dtype)
         taken = np.zeros((len(rows), self.columns), self.values.dtype)
         for to, row in zip(taken, rows, strict=True):
             entries = slice(*self.starts[row : row + 2])
             to[self.indices[entries]] = self.values[entries]
         return taken
 
-    def subset(self, rows: Array, join: Callable[[Array], Array]) -> Points:
+    def subset(self, rows: Array, join: Callable[[Array], Array] = np.asarray) -> Points:
         """Return these rows, with each of their arrays passed through `join`.
 
         `join` may concatenate the array with those of other matrices, which stacks the matrices.
         """
         if self.starts is None or self.indices is None:
-            return self._replace(values=join(self.values[rows]))
+            return self._replace(values=join(self.dense_rows(rows)))
         sizes = np.diff(self.starts)[rows]
         entries = np.repeat(self.starts[rows + 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
         values, indices, sizes = map(join, (self.values[entries], self.indices[entries], sizes))
         return Points(values, np.insert(sizes.cumsum(), 0, 0), indices, self.columns)
 
     def checked_centres(self, name: str, centres: Any) -> Array:
-        return conform_centres(name, centres, self.values.dtype, self.columns)
+        return conform_centres(name, centres, self.dtype, self.columns)
 
     def like_input(self, array: Array) -> Any:
         """Return a result as the kind of array that the caller gave, which here is NumPy's."""
         return array
+
+    def on_host(self) -> Points:
+        return self
+
+    def require_finite(self) -> None:
+        self.nearest(np.zeros((1, self.columns), self.dtype))
 
     def nearest(self, centres: Array) -> Any:
         """Return the index of each row's nearest centre, and the squared distance to it."""
@@ -133,7 +150,7 @@ class Points(NamedTuple):
 
     def normalised(self) -> Points:
         """Return the points scaled to unit length. A row of zeros stays zero."""
-        values = self.values
+        values = self.values.astype(self.dtype, copy=False)
         # Each row is first divided by its largest magnitude, so that no square overflows. A NaN
         # stays in its row, where the kernels report it.
         with np.errstate(invalid="ignore"):
