@@ -1,4 +1,4 @@
-"""The RBF networks against scikit-learn's RBF-kernel SVC and SVR, all with default arguments."""
+"""The RBF networks against scikit-learn's RBF-kernel SVC and SVR. `letter` needs RNNFAST_DATA."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sklearn import datasets, metrics, model_selection, svm
+import numpy as np
+from corpora import folder_of
+from sklearn import base, datasets, metrics, model_selection, preprocessing, svm
 from tables import table
 
 import rnnfast as rf
@@ -22,6 +24,13 @@ TEST_ROWS = 5000
 def digits(rows: int) -> Any:
     X, y = datasets.load_digits(return_X_y=True)
     return model_selection.train_test_split(X, y, stratify=y, random_state=0)
+
+
+def letter(rows: int) -> Any:
+    fields = np.loadtxt(folder_of("letter") / "letter.csv", str, delimiter=",")
+    X, y = fields[:, :-1].astype(float), fields[:, -1]
+    X = preprocessing.StandardScaler().fit(X[:rows]).transform(X)
+    return X[:rows], X[rows:], y[:rows], y[rows:]
 
 
 def friedman(rows: int) -> Any:
@@ -39,14 +48,19 @@ def clusters(rows: int) -> Any:
 
 PROBLEMS: dict[str, tuple[Callable[[int], Any], int]] = {
     "digits": (digits, 0),
+    "letter": (letter, 16_000),
     "friedman": (friedman, 5000),
     "clusters-50000": (clusters, 50_000),
     "friedman-50000": (friedman, 50_000),
 }
 
 
-def measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> tuple[float, float, float]:
+def measure(
+    model: Any, seed: int, X: Any, X_test: Any, y: Any, y_test: Any
+) -> tuple[float, float, float]:
     """The accuracy or R², and the seconds to fit and to predict."""
+    model = base.clone(model)
+    model.random_state = seed
     time.sleep(0.3)  # lets the other contender's threads go idle
     start = time.perf_counter()
     model.fit(X, y)
@@ -60,18 +74,22 @@ def measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> tuple[float
 def compare(name: str, repeats: int) -> list[list[str]]:
     make, rows = PROBLEMS[name]
     X, X_test, y, y_test = make(rows)
-    ours, peer = (rf.RBFRegressor, svm.SVR) if y.dtype.kind == "f" else (rf.RBFClassifier, svm.SVC)
-    for kind in ours, peer:
-        kind().fit(X[:100], y[:100])
+    models = [rf.RBFClassifier(), svm.SVC()]
+    if y.dtype.kind == "f":
+        models = [rf.RBFRegressor(), svm.SVR()]
+    elif name == "letter":
+        models[1:] = [rf.RBFClassifier(tune=False), rf.RBFClassifier(200)]
+        models += [rf.RBFClassifier(200, tune=False), svm.SVC(), svm.SVC(C=10, gamma=0.25)]
+    for model in models:
+        base.clone(model).fit(X[:300], y[:300])
     runs = [
-        [measure(model, X, X_test, y, y_test) for model in (ours(random_state=seed), peer())]
-        for seed in range(repeats)
+        [measure(model, seed, X, X_test, y, y_test) for model in models] for seed in range(repeats)
     ]
     lines = []
-    for kind, results in zip((ours, peer), zip(*runs, strict=True), strict=True):
+    for model, results in zip(models, zip(*runs, strict=True), strict=True):
         score, fit, predict = map(statistics.median, zip(*results, strict=True))
-        title = f"{name}, {kind.__name__}"
-        lines.append([title, f"{len(y):,}", f"{score:.4f}", f"{fit:.2f}", f"{predict:.3f}"])
+        figures = f"{len(y):,}", f"{score:.4f}", f"{fit:.2f}", f"{predict:.3f}"
+        lines.append([f"{name}, `{model}`", *figures])
     return lines
 
 

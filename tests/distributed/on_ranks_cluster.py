@@ -5,7 +5,7 @@ from scipy import sparse
 
 import rnnfast as rf
 from mpi_support import uneven
-from rnnfast._rbf import _fitting
+from rnnfast._rbf import _search
 from rnnfast.cluster import _dataset
 from support import assert_close, assert_same_bits, normal
 
@@ -108,6 +108,7 @@ def test_rows_that_several_ranks_have_give_one_centre(comm, kind, options):
         (X, {"centers": "random", "width": "nearest"}),
         (X, {"centers": "all", "width": 2.0, "alpha": 0.1}),
         (X, {"n_centers": ROWS - 1}),
+        (X, {"centers": X[:9], "tune": True, "tune_steps": 5, "width": 2.0, "alpha": 0.1}),
         (WIDE, {"spherical": True, "direct": True}),
     ],
 )
@@ -123,10 +124,19 @@ def test_a_classifier_matches_one_process(comm, data, options):
 
 
 def test_a_regressors_output_layer_takes_in_rows_that_no_trial_saw(comm, monkeypatch):
-    monkeypatch.setattr(_fitting, "_MAX_TRIAL_ROWS", 60)
+    monkeypatch.setattr(_search, "_MAX_TRIAL_ROWS", 60)
     own, y = uneven(ROWS, comm), np.sin(X[:, :2])
     ours = rf.RBFRegressor(15, random_state=0).fit(X[own], y[own], comm=comm)
     units = rf.reference.rbf_kernel(X, ours.centers_, ours.widths_)
     units -= units.mean(0)
     weights = np.linalg.solve(units.T @ units + ours.alpha_ * np.eye(15), units.T @ y)
     assert_close(ours.predict(X), units @ weights + y.mean(0), 1e-6)
+
+
+def test_refining_finds_clusters_that_lie_on_different_ranks(comm):
+    means = np.stack(np.meshgrid(np.arange(6), np.arange(6)), -1).reshape(-1, 1, 2)
+    clusters = means + np.random.default_rng(0).normal(0, 0.05, (36, 20, 2))
+    own = np.array_split(clusters.reshape(-1, 2), comm.size)[comm.rank]
+    centres, _, inertia = rf.kmeans(own, 36, init="random", n_init=1, seed=0, comm=comm)
+    assert inertia == pytest.approx(np.square(clusters - clusters.mean(1, keepdims=True)).sum())
+    assert_same_bits(centres, comm.bcast(centres))

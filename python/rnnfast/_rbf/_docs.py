@@ -2,8 +2,9 @@
 
 MODEL = """
 Unit j computes φ_j(x) = exp(-|x - t_j|² / (2 σ_j²)) from its centre t_j and width σ_j. Output k
-is b_k + Σ_j w_jk φ_j(x), plus v_k · x with `direct`. Distances treat all columns alike, so
-scale columns that have different units. `rnnfast.save` writes a fitted network.
+is b_k + Σ_j w_jk φ_j(x), plus v_k · x with `direct`. A tuned network may measure |(x - t_j) A|
+instead, with a learnt matrix A. Distances start by treating all columns alike, so scale columns
+that have different units. `rnnfast.save` writes a fitted network.
 """
 
 N_CENTERS = """
@@ -30,6 +31,17 @@ direct : bool, default False
     Add weights v from the inputs straight to the outputs.
 """
 
+TUNING = """
+tune : "auto", bool or collection of {"centers", "widths", "metric"}, default DEFAULT
+    What gradient descent tunes along with the weights: all three for True, and none for False.
+    "auto" tunes all three if that is clearly better on held-out rows. It tries only with K-means
+    centres, an automatic `width` and `alpha`, no `spherical`, at least 2,500 distinct rows, and at
+    most 128 columns and 64 outputs.
+tune_steps : int or "auto", default "auto"
+    The steps of gradient descent, of 256 rows each. "auto" is 8 passes over the rows, within 1,000
+    to 5,000 steps, or from 200 with tune="auto".
+"""
+
 COMPUTATION = """
 spherical : bool, default False
     Scale the rows and centres to unit length, so that only their cosines count.
@@ -44,6 +56,8 @@ centers_ : ndarray or sparse matrix of shape (n_units, n_features)
     The centres. They are sparse if X is sparse and has more than 512 columns.
 widths_ : ndarray of shape (n_units,)
     Each unit's σ.
+metric_ : ndarray of shape (n_features, n_features) or None
+    The matrix A, if it was learnt.
 alpha_ : float
     The ridge penalty that was used.
 coef_ : ndarray of shape (n_outputs, n_units)

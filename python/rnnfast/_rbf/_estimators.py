@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ _with_shared_docs = filled(
     model=_docs.MODEL,
     n_centers=_docs.N_CENTERS,
     width_and_alpha=_docs.WIDTH_AND_ALPHA,
+    automatic_tuning=_docs.TUNING.replace("DEFAULT", '"auto"'),
+    no_tuning=_docs.TUNING.replace("DEFAULT", "False"),
     computation=_docs.COMPUTATION,
     attributes=_docs.ATTRIBUTES,
     rows=_docs.ROWS,
@@ -56,17 +58,23 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
 
     $model
 
-    Each class has an output, fitted by ridge regression to +1 on its rows and -1 on the rest. Two
-    classes share one output, which is the second one's.
+    Each class has an output, fitted to +1 on its rows and -1 on the rest. Two classes share one
+    output, which is the second one's.
 
     Parameters
     ----------
     $n_centers
-    centers : {"per_class", "kmeans", "random", "all"}, default "per_class"
+    centers : {"per_class", "kmeans", "random", "all"} or array-like, default "per_class"
         Where the centres come from: K-means within each class, K-means on all the rows, distinct
         rows drawn by weight, or all the distinct rows. "per_class" divides the centres by the
-        classes' sizes, with at least one each. "all" overrides any `n_centers` but 0.
+        classes' sizes, with at least one each. "all" overrides any `n_centers` but 0, and so does
+        an array of your own centres, of shape (n_units, n_features).
     $width_and_alpha
+    $automatic_tuning
+    loss : {"auto", "squared", "hinge"}, default "auto"
+        "squared" is ridge regression, which is solved exactly. "hinge" is the squared hinge loss,
+        in which a score beyond its target costs nothing; `tune_steps` of gradient descent reduce
+        it. "auto" is "hinge" for a tuned network, and otherwise "squared".
     class_weight : dict or "balanced", optional
         A factor for the weights of each class's rows, as {label: factor}. "balanced" gives every
         class the same total weight.
@@ -94,16 +102,20 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
     """
 
     _CENTRE_CHOICES = ("per_class", *RBFNetwork._CENTRE_CHOICES)
+    loss = "auto"  # A pickle from the first release lacks it.
 
     def __init__(
         self,
         n_centers: int | str = "auto",
         *,
-        centers: str = "per_class",
+        centers: str | Matrix = "per_class",
         width: str | float = "auto",
         width_scale: float = 1.0,
         alpha: str | float = "auto",
         direct: bool = False,
+        tune: str | bool | Collection[str] = "auto",
+        tune_steps: int | str = "auto",
+        loss: str = "auto",
         class_weight: str | Mapping[Any, float] | None = None,
         spherical: bool = False,
         random_state: RandomState = None,
@@ -115,6 +127,9 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         self.width_scale = width_scale
         self.alpha = alpha
         self.direct = direct
+        self.tune = tune
+        self.tune_steps = tune_steps
+        self.loss = loss
         self.class_weight = class_weight
         self.spherical = spherical
         self.random_state = random_state
@@ -137,15 +152,18 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         output_classes = [1] if len(labels) == 2 else np.arange(len(labels))
         targets = np.where(classes[:, None] == output_classes, np.int8(1), np.int8(-1))
         samples = data.samples(targets, classes, weights, by_class)
-        search = self._fit(samples, needs_held_out_scores=True)
+        search = self._fit(samples, checks.choice("loss", self.loss, ("auto", "squared", "hinge")))
         assert search is not None
         self.classes_: Array = labels
-        self.temperature_ = fit_temperature(search.scores, search.classes, search.sample_weights)
+        held_out = search.held_out
+        self.temperature_ = fit_temperature(
+            search.scores, held_out.classes, held_out.sample_weights
+        )
         return self
 
     @_with_shared_docs
     def decision_function(self, X: Matrix) -> Array:
-        """Compute the network's outputs, which are near +1 for a row's class and -1 for others.
+        """Compute the network's outputs, which aim at +1 for a row's class and -1 for others.
 
         Parameters
         ----------
@@ -247,10 +265,12 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
     Parameters
     ----------
     $n_centers
-    centers : {"kmeans", "random", "all"}, default "kmeans"
+    centers : {"kmeans", "random", "all"} or array-like, default "kmeans"
         Where the centres come from: K-means, distinct rows drawn by weight, or all the distinct
-        rows. "all" overrides any `n_centers` but 0.
+        rows. "all" overrides any `n_centers` but 0, and so does an array of your own centres, of
+        shape (n_units, n_features).
     $width_and_alpha
+    $no_tuning
     $computation
 
     Attributes
@@ -271,11 +291,13 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
         self,
         n_centers: int | str = "auto",
         *,
-        centers: str = "kmeans",
+        centers: str | Matrix = "kmeans",
         width: str | float = "auto",
         width_scale: float = 1.0,
         alpha: str | float = "auto",
         direct: bool = False,
+        tune: str | bool | Collection[str] = False,
+        tune_steps: int | str = "auto",
         spherical: bool = False,
         random_state: RandomState = None,
         device: str = "cpu",
@@ -286,6 +308,8 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
         self.width_scale = width_scale
         self.alpha = alpha
         self.direct = direct
+        self.tune = tune
+        self.tune_steps = tune_steps
         self.spherical = spherical
         self.random_state = random_state
         self.device = device
@@ -302,7 +326,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
         y = data.y
         classes = np.zeros(len(y), int)
         samples = data.samples(y.reshape(len(y), -1), classes, data.weights(), np.ones(1))
-        self._fit(samples, needs_held_out_scores=False)
+        self._fit(samples, loss=None)
         self._is_flat = y.ndim == 1
         return self
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from rnnfast._base import checks
@@ -16,26 +17,18 @@ from rnnfast._base.types import Array, Communicator, Matrix, RandomState
 from rnnfast._distributed import joined
 from rnnfast._gpu.extension import checked_device
 from rnnfast._rbf._blas import one_blas_thread
-from rnnfast._rbf._centres import automatic_count
-from rnnfast._rbf._fitting import Hyperparameters, NetworkFitter, SearchResult
+from rnnfast._rbf._fitting import Choices, NetworkFitter
 from rnnfast._rbf._matrices import checked_csr, checked_rows
+from rnnfast._rbf._options import hyperparameters
 from rnnfast._rbf._ridge import OutputLayer
 from rnnfast._rbf._samples import Samples, TrainingSet
-from rnnfast._rbf._units import activations
-from rnnfast._rbf._widths import WIDTH_RULES
+from rnnfast._rbf._search import Search, SearchResult
+from rnnfast._rbf._units import Units
 from rnnfast._sklearn.estimator import Estimator, require_on_host, seed_of
-from rnnfast.cluster import MAX_CLUSTERS, is_sparse, require_dense
+from rnnfast.cluster import is_sparse, require_dense
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-_MAX_CENTRES = 20_000  # their Gram matrix takes 3.2 GB
-
-
-def _choice_or_positive(name: str, value: Any, words: tuple[str, ...]) -> str | float:
-    if isinstance(value, str):
-        return checks.choice(name, value, words)
-    return checks.positive(name, value)
 
 
 def _finite_tensor(tensors: dict[str, Array], name: str, shape: tuple[int, ...]) -> Array:
@@ -44,12 +37,12 @@ def _finite_tensor(tensors: dict[str, Array], name: str, shape: tuple[int, ...])
     return array
 
 
-class RBFNetwork(Estimator):
-    """Gaussian units and a ridge output layer. A subclass turns y into the targets."""
+class RBFNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    """Gaussian units and a linear output layer. A subclass turns y into the targets."""
 
     _CENTRE_CHOICES: tuple[str, ...] = ("kmeans", "random", "all")
     n_centers: int | str
-    centers: str
+    centers: str | Matrix
     width: str | float
     width_scale: float
     alpha: str | float
@@ -57,6 +50,15 @@ class RBFNetwork(Estimator):
     spherical: bool
     random_state: RandomState
     device: str
+    # A pickle from the first release lacks these.
+    tune: str | bool | Collection[str] = False
+    tune_steps: int | str = "auto"
+    metric_: Array | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -112,14 +114,41 @@ class RBFNetwork(Estimator):
         ((8, 1), (2, 8))
         """
         with joined(comm) as ranks, self._all_or_nothing(), one_blas_thread():
-            # The seed is taken from the first rank, so it may differ.
-            ranks.require_same(self.get_params() | {"random_state": None})
+            # The seed and any given centres are taken from the first rank, so they may differ.
+            method = self.centers if isinstance(self.centers, str) else "given"
+            ranks.require_same(self.get_params() | {"random_state": None, "centers": method})
             with ranks.failing_together():
                 require_on_host(self, y)
                 X, checked_y = self._checked_data(X, y)
                 X = self._checked_rows(X)
             ranks.require_same(self._column_names())
             return self._learn(TrainingSet(X, checked_y, sample_weight, ranks))
+
+    def transform(self, X: Matrix) -> Array:
+        """Compute the units' values, as features for another model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_units)
+            Each row's value in each unit, from 0 to 1.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.RBFRegressor(centers=[[0.0], [2.0]], width=1.0).fit([[0], [2]], [1, 5])
+        >>> model.transform([[0]]).round(3).tolist()
+        [[1.0, 0.135]]
+        """
+        return np.vstack([hidden for hidden, _ in self._hidden_chunks(X)])
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.widths_)
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         """Return X and y as scikit-learn's checks convert them."""
@@ -133,48 +162,22 @@ class RBFNetwork(Estimator):
         require_dense(X, checked_device(self.device))
         return checked_rows(X, checks.flag("spherical", self.spherical))
 
-    def _unit_count(self, samples: Samples) -> int:
-        if isinstance(self.n_centers, str):
-            checks.choice("n_centers", self.n_centers, ("auto",))
-            count = automatic_count(samples, checks.flag("direct", self.direct))
-        else:
-            count = checks.integer("n_centers", self.n_centers, 0, MAX_CLUSTERS)
-        if count and self.centers == "all":
-            count = len(samples.unique(samples.hashes))
-        if min(count, samples.total_rows) > _MAX_CENTRES:
-            raise ValueError(
-                f"n_centers={self.n_centers!r} with centers={self.centers!r} asks for {count:,} "
-                f"centres, but the limit is {_MAX_CENTRES:,}: take fewer, from K-means"
-            )
-        return count
+    def _fit(self, samples: Samples, loss: str | None) -> SearchResult | None:
+        """Fit and store the network. Return the search's result, or None if it needed none.
 
-    def _hyperparameters(self, samples: Samples) -> Hyperparameters:
-        alpha = _choice_or_positive("alpha", self.alpha, ("auto",))
-        options = Hyperparameters(
-            checks.choice("centers", self.centers, self._CENTRE_CHOICES),
-            self._unit_count(samples),
-            _choice_or_positive("width", self.width, ("auto", *WIDTH_RULES)),
-            checks.positive("width_scale", self.width_scale),
-            None if isinstance(alpha, str) else alpha,
-            checks.flag("direct", self.direct),
-            self.spherical,
-            self.device,
-        )
-        if options.units == 0 and not options.direct:
-            raise ValueError("n_centers=0 needs direct=True, or the network has no inputs")
-        if options.width not in WIDTH_RULES:
-            return options._replace(width_scale=1.0)
-        return options
-
-    def _fit(self, samples: Samples, needs_held_out_scores: bool) -> SearchResult | None:
-        """Fit and store the network. Return the search's result, or None if it needed none."""
-        options = self._hyperparameters(samples)
-        fitter = NetworkFitter(samples, options, samples.agreed(seed_of(self.random_state)))
+        A classifier passes its `loss`, and always gets held-out scores.
+        """
+        options = hyperparameters(self, samples, loss)
+        fitter, seed = NetworkFitter(samples, options), samples.agreed(seed_of(self.random_state))
+        # With separate generators, the final centres do not depend on whether there was a search.
+        trial_rng, final_rng = np.random.default_rng(seed).spawn(2)
         width, alpha, search = options.width, options.alpha, None
-        if needs_held_out_scores or alpha is None or (width == "auto" and options.units):
-            search = fitter.search()
-            width, alpha = search.width, search.alpha
-        self._store(*fitter.fit_final(width, alpha), alpha)
+        if loss or alpha is None or (width == "auto" and options.units):
+            search = Search(fitter, trial_rng).run()
+            choices = search.choices
+        else:
+            choices = Choices(width, alpha, options.tuned, alpha)
+        self._store(*fitter.fit_final(choices, final_rng), choices.alpha)
         if self.n_centers != "auto" and len(self.widths_) < options.units:
             message = (
                 f"n_centers is {options.units}, but X has distinct rows for only "
@@ -184,8 +187,9 @@ class RBFNetwork(Estimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return search
 
-    def _store(self, centres: Any, widths: Array, layer: OutputLayer, alpha: float) -> None:
-        self.centers_, self.widths_, self.alpha_ = centres, widths, float(alpha)
+    def _store(self, units: Units, layer: OutputLayer, alpha: float) -> None:
+        self.centers_, self.widths_, self.metric_ = units
+        self.alpha_ = float(alpha)
         self.coef_, self.direct_coef_ = layer.unit_weights.T, layer.direct_weights.T
         self.intercept_ = layer.bias
 
@@ -194,16 +198,29 @@ class RBFNetwork(Estimator):
         return np.vstack(list(self._score_chunks(X)))
 
     def _score_chunks(self, X: Any) -> Iterator[Array]:
-        """Yield the outputs for one chunk of rows at a time, which bounds the memory."""
+        for hidden, rows in self._hidden_chunks(X):
+            layer = OutputLayer(self.coef_.T, self.direct_coef_.T, self.intercept_)
+            yield layer.scores(hidden, rows)
+
+    def _hidden_chunks(self, X: Any) -> Iterator[tuple[Array, Any]]:
+        """Yield the units' values and the rows, a chunk at a time, which bounds the memory."""
         X = self._checked_rows(self._validated(X, reset=False))
-        layer = OutputLayer(self.coef_.T, self.direct_coef_.T, self.intercept_)
-        width = len(self.widths_) + (0 if is_sparse(X) else X.shape[1])
+        is_made_dense = not is_sparse(X) or self.metric_ is not None
+        width = len(self.widths_) + (self.centers_.shape[1] if is_made_dense else 0)
         parts = (X[part] for part in chunks(X.shape[0], max(width, len(self.intercept_))))
         if is_sparse(self.centers_) and checked_device(self.device) != "cpu":
             raise ValueError("the centres are sparse, so device must be 'cpu'")
-        units = self.centers_, self.widths_, self.device
+        units = Units(self.centers_, self.widths_, self.metric_)
         with one_blas_thread():
-            yield from (layer.scores(activations(part, *units), part) for part in parts)
+            yield from ((units.values(part, self.device), part) for part in parts)
+
+    def _parameters_for_file(self) -> dict[str, Any]:
+        parameters = super()._parameters_for_file()
+        if not isinstance(self.centers, str) and not is_sparse(self.centers):
+            parameters["centers"] = np.asarray(self.centers, float)
+        if not isinstance(self.tune, str | bool | np.bool_):
+            parameters["tune"] = sorted(self.tune)
+        return parameters
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         centres = self.centers_
@@ -216,12 +233,15 @@ class RBFNetwork(Estimator):
         }
         if is_sparse(centres):
             tensors |= {"center_columns": centres.indices, "center_starts": centres.indptr}
+        if self.metric_ is not None:
+            tensors["metric"] = self.metric_
         return {"alpha": self.alpha_}, tensors
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         count, columns, outputs = tensors["widths"].size, self.n_features_in_, tensors["bias"].size
         checks.integer("the number of outputs", outputs, 1)
         checks.flag("spherical", self.spherical)
+        metric = None
         if "center_starts" in tensors:
             at, starts = tensors["center_columns"], tensors["center_starts"]
             if at.dtype.kind != "i" or starts.dtype.kind != "i":
@@ -230,6 +250,9 @@ class RBFNetwork(Estimator):
             centres = checked_csr("centers", arrays, (count, columns))
         else:
             centres = _finite_tensor(tensors, "centers", (count, columns))
+            if "metric" in tensors:
+                checks.integer("the number of units", count, 1)
+                metric = _finite_tensor(tensors, "metric", (columns, columns))
         widths = _finite_tensor(tensors, "widths", (count,))
         checks.positive("widths", widths.min(initial=1))
         direct_rows = columns if tensors["direct_weights"].size else 0
@@ -238,4 +261,6 @@ class RBFNetwork(Estimator):
             _finite_tensor(tensors, "direct_weights", (direct_rows, outputs)),
             _finite_tensor(tensors, "bias", (outputs,)),
         )
-        self._store(centres, widths, layer, checks.positive("alpha", fitted["alpha"]))
+        self._store(
+            Units(centres, widths, metric), layer, checks.positive("alpha", fitted["alpha"])
+        )

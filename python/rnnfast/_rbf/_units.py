@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from rnnfast._base.types import Array
+from rnnfast._rbf._matrices import dense
 from rnnfast.cluster import common_dtype, is_sparse, points_on, rbf_kernel
 
 # If more than this fraction of the centres use a column, the dense kernel handles it faster.
@@ -60,3 +61,27 @@ def activations(X: Any, centres: Any, widths: Array, device: str) -> Array:
     if is_sparse(centres) or len(centres) == 0:
         return gaussians(distances(X, centres), widths)
     return rbf_kernel(X, centres, widths, device=device)
+
+
+class Units(NamedTuple):
+    """A hidden layer. With a metric, a unit's distance is the length of (x - centre) @ metric."""
+
+    centres: Any
+    widths: Array
+    metric: Array | None = None
+
+    def values(self, X: Any, device: str) -> Array:
+        """Return each row's value in each unit."""
+        return activations(*self._mapped(X), self.widths, device)
+
+    def distances(self, X: Any, device: str) -> Array:
+        return distances(*self._mapped(X), device)
+
+    def _mapped(self, X: Any) -> tuple[Any, Any]:
+        """Return the rows and the centres in the metric."""
+        if self.metric is None:
+            return X, self.centres
+        # Data that is far from 0 would lose its differences in the product.
+        origin = np.median(self.centres[:15], 0)
+        metric = self.metric.astype(common_dtype(X, self.centres))
+        return (dense(X) - origin) @ metric, (self.centres - origin) @ metric
