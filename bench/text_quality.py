@@ -16,8 +16,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import rjieba
-from corpora import read
+from corpora import read, splits, spread
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
@@ -25,6 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from rnnfast.text import TextClassifier
+from rnnfast.text._encoders import encode
 from rnnfast.text._folding import fold
 from rnnfast.text._stop_words import FILTERS, remover, stop_list
 from rnnfast.text._words import Segmenter
@@ -35,6 +37,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "RBF units alone": {"direct": False},
     "direct weights alone": {"n_centers": 0},
 }
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+FEW_HEADLINES = 2000
 FILTERED_DOCUMENTS = 40  # the list scan would take minutes over them all
 
 
@@ -74,6 +78,33 @@ def quality(arguments: argparse.Namespace) -> None:
         print_row(corpus, f"{len(variants[0].vocabulary_):,}", *cells)
 
 
+def encoder_gain(arguments: argparse.Namespace) -> None:
+    """Test accuracy from a few training headlines, over three draws of them."""
+    (texts, labels), (test_texts, truth) = splits("thucnews", arguments.held_out)
+    rng = np.random.default_rng(0)
+    draws = [rng.choice(len(texts), FEW_HEADLINES, replace=False) for _ in range(3)]
+    if arguments.held_out:
+        test_texts, truth = test_texts[:3000], truth[:3000]
+    needed = [*test_texts, *(texts[row] for row in np.concatenate(draws))]
+    vectors = dict(zip(needed, encode(ENCODER, needed), strict=True))
+
+    def encoder(batch: list[str]) -> list[Any]:
+        return [vectors[text] for text in batch]
+
+    print_header(f"{FEW_HEADLINES:,} headlines of thucnews", "Accuracy, %")
+    forms: dict[str, dict[str, Any]] = {
+        "terms alone": {},
+        "with the encoder (the default)": {"encoder": encoder},
+        "with the encoder, linear: `n_centers=0`": {"encoder": encoder, "n_centers": 0},
+    }
+    for name, options in forms.items():
+        models = (
+            TextClassifier(**options).fit([texts[i] for i in rows], [labels[i] for i in rows])
+            for rows in draws
+        )
+        print_row(name, spread([model.score(test_texts, truth) for model in models]))
+
+
 def median_seconds(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
@@ -108,7 +139,12 @@ def filter_times(arguments: argparse.Namespace) -> None:
         print_row(kind, f"{seconds / len(words) * 1e9:,.0f}")
 
 
-PARTS = {"quality": quality, "time": training_time, "filters": filter_times}
+PARTS = {
+    "quality": quality,
+    "encoder": encoder_gain,
+    "time": training_time,
+    "filters": filter_times,
+}
 
 
 def main() -> None:
@@ -116,6 +152,9 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--corpus", action="append", choices=CORPORA, help="for quality")
     parser.add_argument("--rounds", type=int, default=3, help="of each timing")
+    parser.add_argument(
+        "--held-out", action="store_true", help="for encoder: no test data, to tune"
+    )
     arguments = parser.parse_args()
     if "RNNFAST_DATA" not in os.environ:
         parser.error("RNNFAST_DATA must name the folder of the real data sets")

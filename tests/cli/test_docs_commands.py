@@ -48,6 +48,9 @@ def files(shell):
     soundfile.write("new/clip.wav", 0.1 * normal(4000), 8000)
     for name in ("clips", "train", "test"):
         write(f"{name}.csv", "path,text\n" + "new/clip.wav,GO ON\n" * 4)
+    table = rng.integers(18, 70, (30, 3))
+    write("customers.csv", "id,age,income\n" + "".join(f"{a},{b},{c}\n" for a, b, c in table))
+    np.save("vectors.npy", rng.normal(size=(60, 4)))
     write("lexicon.txt", "GO\nON\n")
 
 

@@ -47,12 +47,13 @@ def add_encoding(parser: argparse._ActionsContainer) -> None:
 def add_columns(parser: argparse._ActionsContainer, roles: Sequence[str]) -> None:
     for role in roles:
         joining = "; repeat it to join columns" if role == "text" else ""
+        default = "copied to the output" if role == "id" else f"default: {role}, or a model's own"
         parser.add_argument(
             f"--{role}-column",
-            type=_name_or_number,
+            type=name_or_number,
             action="append" if role == "text" else Store,
             metavar="C",
-            help=f"a name, or a number from 1{joining} (default: {role}, or a model's own)",
+            help=f"a name, or a number from 1{joining} ({default})",
         )
     parser.add_argument(
         "--header",
@@ -64,7 +65,7 @@ def add_columns(parser: argparse._ActionsContainer, roles: Sequence[str]) -> Non
     )
 
 
-def _name_or_number(given: str) -> str | int:
+def name_or_number(given: str) -> str | int:
     return int(given) if given.isdecimal() else given
 
 

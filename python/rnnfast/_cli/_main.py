@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from rnnfast import __version__
 from rnnfast._base.extras import MissingExtraError
 from rnnfast._base.interrupts import Terminated, sigterm_as_interrupt
-from rnnfast._cli import add, convert, demo, info, lm, speech, text
+from rnnfast._cli import add, cluster, convert, demo, info, lm, speech, text
 from rnnfast._cli._flags import flag_of
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._cli._repeats import Store
@@ -42,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
     parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    for command in (demo, info, add, bench, lm, text, speech, convert):
+    for command in (demo, info, add, bench, lm, text, speech, cluster, convert):
         command.register(commands)
     return parser
 

@@ -108,14 +108,22 @@ def _texts_in_folder(
 
 
 def read_unlabelled(paths: list[str], options: ReadOptions) -> Documents:
-    """Read files, folders and tables. Every label is empty.
+    """Read files, folders and tables. Each label is the field of `options.id_column`, or empty.
 
     An empty row, or an empty file that is named in `paths`, is kept, so that it gets a prediction.
     """
     documents = Documents([], [], [])
     for path in paths:
-        for source, text in _texts_at(path, options):
-            _append(documents, source, text)
+        if options.id_column is None:
+            for source, text in _texts_at(path, options):
+                _append(documents, source, text)
+            continue
+        if options.format not in (None, *TABLE_FORMATS) or Path(path).is_dir():
+            option = options.spelling.columns("id")
+            raise ValueError(f"{option} needs a table, and {name_of(path)} is not read as one")
+        for line, (text, identifier) in read_table(path, options, ("text", "id")).rows:
+            _append(documents, f"{name_of(path)}:{line}", text)
+            documents.labels[-1] = identifier  # It must match the input's, so it is not normalised.
     return documents
 
 

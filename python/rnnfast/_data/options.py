@@ -30,6 +30,7 @@ class ReadOptions:
     path_column: str | int | None = None
     text_column: Sequence[str | int] | None = None
     label_column: str | int | None = None
+    id_column: str | int | None = None
     alignments: tuple[str, ...] = ()  # files that replace a Kaldi directory's ali.*
     scp: str | None = None  # one of SCP_FILES
     # By role, these are the columns that a model was trained on. They come before the defaults.
@@ -37,10 +38,10 @@ class ReadOptions:
     spelling: Spelling = field(default_factory=Spelling)
 
     def columns(self, role: str) -> tuple[str | int, ...]:
-        """Return the columns that the caller gave for "path", "text" or "label", if any."""
+        """Return the columns that the caller gave for "path", "text", "label" or "id", if any."""
         if role == "text":
             return tuple(self.text_column or ())
-        given = self.path_column if role == "path" else self.label_column
+        given: str | int | None = getattr(self, f"{role}_column")
         return () if given is None else (given,)
 
     def given_columns(self) -> dict[str, tuple[str | int, ...]]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,7 +17,10 @@ from rnnfast._base import checks
 from rnnfast._base.types import Array, RandomState
 from rnnfast._io.models import under
 from rnnfast._rbf import RBFClassifier
+from rnnfast._rbf._calibration import class_scores
 from rnnfast._sklearn.estimator import Estimator
+from rnnfast.cluster import row_weights
+from rnnfast.text import _encoders
 from rnnfast.text._features import SELECTIONS
 from rnnfast.text._folding import strings
 from rnnfast.text._terms import choose_recipe
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from scipy.sparse import csr_matrix
 
-_NETWORK_PREFIX = "network."  # marks the RBF network's tensors in a file
+_NETWORK_PREFIX, _VECTORS_PREFIX = "network.", "vector_network."  # of their tensors in a file
 
 
 def _either(name: str, value: Any, alias: str, aliased: Any) -> Any:
@@ -87,6 +91,11 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     preset : "paper", optional
         Filter as Lu Manli (2014) does, which keeps only Chinese words. "auto" then means "words"
         for `tokens`, "zh" for `stop_words` and "bloom" for `stop_filter`.
+    encoder : callable, str or path, optional
+        Adds a second network, on a dense vector for each text, and moves the RBF units to it.
+        It is a function from a list of strings to an array with a row for each, or the name or
+        folder of a sentence-transformers model, which needs the `embeddings` extra. A model file
+        records a name. After loading one that was trained with a function, set `encoder` again.
     n_centers : int or "auto", default "auto"
         The number of RBF units. "auto" grows with the number of texts, as in `RBFClassifier`. 0
         leaves only the direct weights.
@@ -110,7 +119,9 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     vocabulary_ : dict of str to int
         Each selected term's column in the result of `transform`.
     network_ : RBFClassifier
-        The fitted network.
+        The fitted network on the terms.
+    vector_network_ : RBFClassifier or None
+        The network on the encoder's vectors, which is linear if `n_centers` is 0.
 
     Examples
     --------
@@ -120,6 +131,11 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     >>> model.predict(["The bank raises its rates."]).tolist()
     ['money']
     """
+
+    # A pickle from the first release lacks these.
+    encoder: _encoders.Encoder | None = None
+    vector_network_: RBFClassifier | None = None
+    _encoder_sample: Array = np.empty(0, np.float32)
 
     def __init__(
         self,
@@ -132,6 +148,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         n_features: int | str | None = "auto",
         selection: str = "weighted",
         preset: str | None = None,
+        encoder: _encoders.Encoder | None = None,
         n_centers: int | str = "auto",
         centers: str = "per_class",
         direct: bool = True,
@@ -147,6 +164,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.n_features = n_features
         self.selection = selection
         self.preset = preset
+        self.encoder = encoder
         self.n_centers = n_centers
         self.centers = centers
         self.direct = direct
@@ -177,6 +195,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self,
         texts: Iterable[str] | None = None,
         labels: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
         X: Iterable[str] | None = None,
         y: ArrayLike | None = None,
@@ -191,6 +210,9 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             The training documents.
         labels : array-like of shape (n_texts,)
             A string or number for each text, of at least two classes.
+        sample_weight : array-like of shape (n_texts,), optional
+            How much each text counts in fitting the network. In selecting the terms all count
+            alike, but a text with a weight of 0 is left out altogether.
         X, y
             scikit-learn's names for `texts` and `labels`.
 
@@ -211,13 +233,26 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         >>> sorted(model.vocabulary_)
         ['a', 'bank', 'fails', 'team', 'wins']
         """
-        vocabulary, rows, labels = self._learn(
-            _either("texts", texts, "X", X), _either("labels", labels, "y", y)
+        texts = strings("texts", _either("texts", texts, "X", X))
+        labels = _checked_labels(_either("labels", labels, "y", y), len(texts))
+        weights = row_weights(sample_weight, len(texts))
+        texts, labels = list(itertools.compress(texts, weights)), labels[weights > 0]
+        sample = (
+            np.empty(0, np.float32)
+            if self.encoder is None
+            else _encoders.sample_vector(self.encoder)
         )
-        network = self._network().fit(rows, labels)
+        vocabulary, rows, labels = self._learn(texts, labels)
+        network, on_vectors, weights = self._network(), None, weights[weights > 0]
+        if self.encoder is not None:
+            on_vectors = self._network().set_params(direct=self.n_centers == 0)
+            on_vectors.fit(_encoders.encode(self.encoder, texts), labels, weights)
+            network.n_centers = 0 if self.direct else self.n_centers
+        network.fit(rows, labels, weights)
         # The attributes are set last, so that a fit that fails leaves the earlier model unchanged.
         self._vocabulary: Vocabulary = vocabulary
         self.network_: RBFClassifier = network
+        self.vector_network_, self._encoder_sample = on_vectors, sample
         self._class_sizes: Array = np.unique(labels, return_counts=True)[1]
         return self
 
@@ -301,12 +336,62 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         >>> model.predict_proba(["unheard words"]).tolist()
         [[0.5, 0.5]]
         """
-        check_is_fitted(self)
-        rows, known = self._vocabulary.vectors("texts", _either("texts", texts, "X", X))
-        probabilities = np.tile(self._class_sizes / self._class_sizes.sum(), (rows.shape[0], 1))
-        if known.any():
-            probabilities[known] = self.network_.predict_proba(rows[known])
-        return probabilities
+        return np.asarray(special.softmax(self._logits(_either("texts", texts, "X", X)), axis=1))
+
+    def predict_top(self, texts: Iterable[str], n: int = 3) -> tuple[Array, Array]:
+        """Predict the most probable classes of each text.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The documents.
+        n : int, default 3
+            The number of classes for each text, if there are that many.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_texts, min(n, n_classes))
+            Labels from `classes_`, with the most probable first.
+        probabilities : ndarray of the same shape
+            Their probabilities.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["team wins", "bank fails"], ["sport", "money"])
+        >>> model.predict_top(["our team wins"], 2)[0].tolist()
+        [['sport', 'money']]
+        """
+        n, probabilities = checks.integer("n", n, 1), self.predict_proba(texts)
+        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :n]
+        return self.classes_[best], np.take_along_axis(probabilities, best, axis=1)
+
+    def decision_function(
+        self, texts: Iterable[str] | None = None, *, X: Iterable[str] | None = None
+    ) -> Array:
+        """Compute the network's scores, which rank the classes as `predict_proba` does.
+
+        Parameters
+        ----------
+        texts : iterable of str
+            The documents.
+        X : iterable of str
+            scikit-learn's name for `texts`.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_classes) or (n_texts,)
+            A score for each of `classes_`. With two classes, only that of `classes_[1]`.
+
+        Examples
+        --------
+        >>> import rnnfast as rf
+        >>> model = rf.text.TextClassifier().fit(["team wins", "bank fails"], ["sport", "money"])
+        >>> (model.decision_function(["our team", "our bank"]) > 0).tolist()
+        [True, False]
+        """
+        scores = self._logits(_either("texts", texts, "X", X)) * self.network_.temperature_
+        return np.asarray((scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores)
 
     def top_terms(self, n: int = 10) -> dict[Any, list[str]]:
         """List the terms that are most typical of each class.
@@ -371,6 +456,28 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._vocabulary.nearest(texts, documents, checks.integer("n", n, 1))
 
+    def _logits(self, texts: Any) -> Array:
+        """Return the logs of the classes' probabilities, but for a constant in each row."""
+
+        def of(network: RBFClassifier, rows: Any) -> Array:
+            return class_scores(network._scores(rows)) / network.temperature_
+
+        check_is_fitted(self)
+        texts = strings("texts", texts)
+        rows, known = self._vocabulary.vectors("texts", texts)
+        logits = np.tile(np.log(self._class_sizes / self._class_sizes.sum()), (len(texts), 1))
+        if known.any():
+            logits[known] = of(self.network_, rows[known])
+        written = [index for index, text in enumerate(texts) if text.strip()]
+        if self.vector_network_ is not None and written:
+            size, sample = self.vector_network_.n_features_in_, self._encoder_sample
+            vectors = _encoders.encode_as_trained(
+                self.encoder, [texts[i] for i in written], size, sample
+            )
+            # In one network, the terms would fit the training texts and leave the vectors little.
+            logits[written] = (logits[written] + of(self.vector_network_, vectors)) / 2
+        return logits
+
     def _learn(self, texts: Any, labels: Any) -> tuple[Vocabulary, Any, Array]:
         """Select the terms. Return the vocabulary, the texts' vectors and the checked labels."""
         texts = strings("texts", texts)
@@ -400,6 +507,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             centers=self.centers,
             alpha=self.alpha,
             direct=self.direct,
+            tune=False,
             class_weight=self.class_weight,
             spherical=True,
             random_state=self.random_state,
@@ -414,6 +522,12 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         for name in ("user_words", "stop_words"):
             if not isinstance(parameters[name], str | None):
                 parameters[name] = config["recipe"][name]
+        if self.encoder is not None:
+            parameters["encoder"] = _encoders.name_of(self.encoder)
+        if self.vector_network_ is not None:
+            config["vector_network"], own = self.vector_network_._to_file()
+            tensors |= {_VECTORS_PREFIX + name: tensor for name, tensor in own.items()}
+            tensors["encoder_sample"] = self._encoder_sample
         if not isinstance(self.ngrams, str | None):
             parameters["ngrams"] = config["recipe"]["ngrams"]
         tensors |= {_NETWORK_PREFIX + name: tensor for name, tensor in network_tensors.items()}
@@ -432,5 +546,14 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         model._vocabulary = Vocabulary.from_file(config, tensors, len(sizes))
         if len(model.vocabulary_) != network.n_features_in_:
             raise ValueError("its terms do not match its network's inputs")
+        if "vector_network" in config:
+            other = RBFClassifier._from_file(
+                config["vector_network"], under(_VECTORS_PREFIX, tensors)
+            )
+            if not np.array_equal(other.classes_, network.classes_):
+                raise ValueError("its two networks have different classes")
+            sample = checks.floats("encoder_sample", tensors["encoder_sample"])
+            checks.require_shape("encoder_sample", sample, (sample.size and other.n_features_in_,))
+            model.vector_network_, model._encoder_sample = other, sample
         model.network_ = network
         return model

@@ -63,12 +63,12 @@ def _suitable_tokens(texts: list[str]) -> str:
 
 def choose_recipe(
     texts: list[str],
-    tokens: Any,
-    ngrams: Any,
-    user_words: Any,
-    stop_words: Any,
-    stop_filter: str,
-    preset: str | None,
+    tokens: Any = "auto",
+    ngrams: Any = "auto",
+    user_words: Any = None,
+    stop_words: Any = "auto",
+    stop_filter: str = "auto",
+    preset: str | None = None,
 ) -> Recipe:
     """Check `TextClassifier`'s tokenising arguments, and resolve each "auto" for these texts."""
     is_paper = checks.choice("preset", preset, (None, "paper")) == "paper"

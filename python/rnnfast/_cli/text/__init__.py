@@ -1,4 +1,4 @@
-"""`rnnfast text`: text classification.
+"""`rnnfast text`: classifies and clusters text.
 
 `rnnfast.text` needs an extra and is slow to load, so each subcommand imports it only when it runs.
 """
@@ -10,20 +10,21 @@ from typing import Any
 
 from rnnfast._base.extras import require
 from rnnfast._cli._subcommands import Run, add_command_group
-from rnnfast._cli.text import compare, evaluate, nearest, predict, terms, train
+from rnnfast._cli.text import cluster, compare, evaluate, nearest, predict, terms, train
 
 
 def register(commands: Any) -> None:
     add_command_group(
         commands,
         "text",
-        "classify Chinese or English text",
+        "classify or cluster Chinese or English text",
         {
             "train": ("train a classifier on labelled documents", train),
             "eval": ("score a classifier on labelled documents", evaluate),
             "predict": ("classify documents", predict),
             "terms": ("list each class's top terms", terms),
             "nearest": ("find the documents most like a text", nearest),
+            "cluster": ("group documents that have no labels", cluster),
             "compare": ("compare RBF networks, an MLP and a linear SVM", compare),
         },
         _run,

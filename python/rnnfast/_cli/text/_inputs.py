@@ -10,7 +10,9 @@ from rnnfast._data.options import TABLE_FORMATS
 DATA_HELP = "folders with a folder for each class, or CSV, TSV or JSON files"
 
 
-def add_input_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
+def add_input_flags(
+    parser: argparse.ArgumentParser, *, labelled: bool, with_id: bool = False
+) -> None:
     group = parser.add_argument_group("input")
     if labelled:
         formats, roles, default = [*TABLE_FORMATS], ["text", "label"], "by its suffix"
@@ -18,5 +20,5 @@ def add_input_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
         formats, roles = [*TABLE_FORMATS, "lines", "document"], ["text"]
         default = "by its suffix; else one document, and stdin one a line"
     group.add_argument("--format", choices=formats, help=f"what a file holds (default: {default})")
-    add_columns(group, roles)
+    add_columns(group, [*roles, "id"] if with_id else roles)
     add_encoding(group)

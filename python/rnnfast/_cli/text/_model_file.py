@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import base64
 from typing import TYPE_CHECKING
 
@@ -25,10 +26,19 @@ def save_model(
     save_with_notes(model, path, notes | {_KEY: packed})
 
 
-def load_model(path: str) -> TextClassifier:
+def add_encoder_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoder", metavar="NAME", help="where the model's encoder is now")
+
+
+def load_model(path: str, encoder: str | None = None) -> TextClassifier:
     from rnnfast.text import TextClassifier
 
-    return load_as(path, TextClassifier, "a text classifier", "text")
+    model = load_as(path, TextClassifier, "a text classifier", "text")
+    if encoder is not None:
+        if model.vector_network_ is None:
+            raise ValueError(f"--encoder does not apply to {path}, which was trained without one")
+        model.encoder = encoder
+    return model
 
 
 def load_fingerprints(path: str) -> list[bytes]:

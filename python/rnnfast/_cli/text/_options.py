@@ -14,9 +14,10 @@ from rnnfast._data.word_lists import read_dictionary, read_words
 if TYPE_CHECKING:
     from rnnfast.text import TextClassifier
 
+ENCODER_HELP = "a sentence-transformers model's name or folder, for dense vectors"
 # A flag that is not given stays None, so the library's default applies.
-_PASSED_ON = ("tokens", "ngrams", "stop_filter", "selection", "preset")
-_PASSED_ON_TO_THE_NETWORK = ("n_centers", "centers", "direct", "alpha")
+_PASSED_ON = ("selection", "n_centers", "centers", "direct", "alpha")
+_TERMS_PASSED_ON = ("tokens", "ngrams", "stop_filter", "preset")
 
 
 def _count_or_all(given: str) -> int | str:
@@ -25,10 +26,8 @@ def _count_or_all(given: str) -> int | str:
     return given if given == "all" else int(given)
 
 
-def add_options(
-    parser: argparse.ArgumentParser,
-    with_centers: tuple[str, ...] = ("per_class", "kmeans", "random", "all"),
-) -> None:
+def add_term_options(parser: argparse.ArgumentParser) -> Any:
+    """Add the flags that say what the terms are, and return the function that adds another."""
     add = parser.add_argument_group("terms (the defaults suit the corpus)").add_argument
     add("--preset", choices=("paper",), help="filter the words as the paper does")
     add("--tokens", choices=("words", "chars", "both"), help="what a document is cut into")
@@ -46,6 +45,14 @@ def add_options(
         metavar="NAME",
         help="of --user-words and --stop-words (default: utf-8)",
     )
+    return add
+
+
+def add_options(
+    parser: argparse.ArgumentParser,
+    with_centers: tuple[str, ...] = ("per_class", "kmeans", "random", "all"),
+) -> None:
+    add = add_term_options(parser)
     add("--n-features", type=_count_or_all, metavar="N", help="the terms to keep, or all")
     add("--selection", choices=("weighted", "pointwise"), help="the mutual-information score")
 
@@ -74,21 +81,31 @@ def _check_numbers(args: argparse.Namespace) -> None:
         raise ValueError("--n-centers 0 needs --direct, or the network has no inputs")
 
 
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def classifier(args: argparse.Namespace) -> TextClassifier:
     """Return the unfitted classifier that the flags describe."""
     from rnnfast.text import TextClassifier
 
     _check_numbers(args)
-    given = {name: getattr(args, name) for name in (*_PASSED_ON, *_PASSED_ON_TO_THE_NETWORK)}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if args.ngrams:
-        low, high = options["ngrams"] = tuple(args.ngrams)
-        if not 1 <= low <= high:
-            raise ValueError(f"--ngrams must have 1 <= LOW <= HIGH, got {low} {high}")
+    options = _given(args, _PASSED_ON) | term_options(args)
     if args.n_features is not None:
         options["n_features"] = None if args.n_features == "all" else args.n_features
     if args.class_weight:
         options["class_weight"] = None if args.class_weight == "none" else args.class_weight
+    # The seed is limited to 32 bits, because `text compare` passes it to scikit-learn.
+    return TextClassifier(random_state=checks.integer("seed", args.seed, 0, 2**32 - 1), **options)
+
+
+def term_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments that the flags of `add_term_options` give."""
+    options = _given(args, _TERMS_PASSED_ON)
+    if args.ngrams:
+        low, high = options["ngrams"] = tuple(args.ngrams)
+        if not 1 <= low <= high:
+            raise ValueError(f"--ngrams must have 1 <= LOW <= HIGH, got {low} {high}")
     if args.user_words:
         options["user_words"] = read_dictionary(args.user_words, read_options(args))
     if args.stop_words:
@@ -100,5 +117,4 @@ def classifier(args: argparse.Namespace) -> TextClassifier:
         options["stop_words"] = checks.choice("stop_language", args.stop_language, languages)
     elif args.no_stop_words:
         options["stop_words"] = None
-    # The seed is limited to 32 bits, because `text compare` passes it to scikit-learn.
-    return TextClassifier(random_state=checks.integer("seed", args.seed, 0, 2**32 - 1), **options)
+    return options

@@ -14,7 +14,7 @@ from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text import _confusion
 from rnnfast._cli.text._duplicates import warn_of_overlap
 from rnnfast._cli.text._inputs import DATA_HELP, add_input_flags
-from rnnfast._cli.text._model_file import load_fingerprints, load_model
+from rnnfast._cli.text._model_file import add_encoder_flag, load_fingerprints, load_model
 from rnnfast._data.documents import read_labelled
 from rnnfast._data.labels import check_known_classes
 
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="FILE", help="draw the confusion matrix, as .png, .svg or .pdf"
     )
+    add_encoder_flag(parser)
     add_input_flags(parser, labelled=True)
 
 
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     require_outputs({"the plot": args.plot}, {"the model": [args.model], "the data": args.data})
     if args.plot is not None:
         _plot.require_plottable(args.plot)
-    model = load_model(args.model)
+    model = load_model(args.model, args.encoder)
     # A model that was trained from Python may have numbers as its classes.
     classes = list(map(str, model.classes_))
     documents = read_labelled(args.data, read_options_of_model(args))

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import csv
-import re
-import sys
+import itertools
 import time
 import warnings
-from typing import Any, TextIO
+from typing import Any
 
+from rnnfast._base import checks
+from rnnfast._cli._csv import print_csv, require_csv_name, save_csv
 from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._outputs import require_not_among, require_outputs
-from rnnfast._cli._printing import one_line, print_json, shortened
+from rnnfast._cli._printing import print_json, shortened
 from rnnfast._cli.text._inputs import add_input_flags
-from rnnfast._cli.text._model_file import load_model
+from rnnfast._cli.text._model_file import add_encoder_flag, load_model
 from rnnfast._data.documents import read_unlabelled
-from rnnfast._data.tables import WORKBOOKS
 from rnnfast._data.text_files import STDIN
-from rnnfast._io.atomic import replacing
 
 _EXCERPT_CHARACTERS = 100
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")  # such as the label -1, which is not a formula
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,29 +27,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a model file")
     add("files", nargs="*", metavar="FILE", help="documents, folders or tables (default: stdin)")
     add("-o", "--output", metavar="CSV", help="write the table there, for a spreadsheet")
-    add_input_flags(parser, labelled=False)
+    add("--top", type=int, default=1, metavar="N", help="the best N labels (default: 1)")
+    add_encoder_flag(parser)
+    add_input_flags(parser, labelled=False, with_id=True)
 
 
 def run(args: argparse.Namespace) -> None:
     paths = args.files or [STDIN]
     require_outputs({"the output": args.output}, {"an input": [args.model, *paths]})
-    if args.output is not None and args.output.lower().endswith(WORKBOOKS):
-        raise ValueError(f"{args.output} would hold CSV, not a workbook: end its name in .csv")
-    model = load_model(args.model)
+    require_csv_name(args.output)
+    count = checks.integer("top", args.top, 1)
+    model = load_model(args.model, args.encoder)
     documents = read_unlabelled(paths, read_options_of_model(args))
     require_not_among({"the output": args.output}, documents.sources)
+    ranks = ["", *(f"_{rank}" for rank in range(2, min(count, len(model.classes_)) + 1))]
+    header = [
+        "source",
+        *(name + rank for rank in ranks for name in ("label", "probability")),
+        "text",
+    ]
+    header = header if args.id_column is None else ["id", *header]
     started = time.perf_counter()
     probabilities: Any = model.predict_proba(documents.texts) if documents.texts else []
     labels = model.classes_.tolist()
-    predictions = [
-        {
-            "source": source,
-            "label": labels[row.argmax()],
-            "probability": float(row.max()),
-            "text": shortened(text, _EXCERPT_CHARACTERS),
-        }
-        for source, text, row in zip(documents.sources, documents.texts, probabilities, strict=True)
-    ]
+    predictions = []
+    for source, identifier, text, row in zip(
+        documents.sources, documents.labels, documents.texts, probabilities, strict=True
+    ):
+        ranked = (-row).argsort(kind="stable")[:count]
+        best = [(labels[index], float(row[index])) for index in ranked]
+        fields = [source, *itertools.chain(*best), shortened(text, _EXCERPT_CHARACTERS)]
+        fields = fields if args.id_column is None else [identifier, *fields]
+        predictions.append(dict(zip(header, fields, strict=True)))
     seconds = time.perf_counter() - started
     # A text with no known term gets the empty text's probabilities, so none is tokenised again.
     priors = model.predict_proba([""])[0]
@@ -68,31 +73,13 @@ def run(args: argparse.Namespace) -> None:
             f"{unknown[0]}: they get the commonest class",
             stacklevel=1,
         )
+    rows = [
+        [f"{value:.4f}" if key.startswith("probability") else value for key, value in row.items()]
+        for row in predictions
+    ]
     if args.output is not None:
-        # Excel reads UTF-8 only after a byte-order mark. A file's name may be undecodable.
-        with (
-            replacing(args.output) as partial,
-            partial.open("w", encoding="utf-8-sig", errors="backslashreplace") as file,
-        ):
-            _write_csv(predictions, file)
+        save_csv(header, rows, args.output)
     if args.json:
         print_json({"predictions": predictions, "unknown": len(unknown), "seconds": seconds})
     elif args.output is None:
-        _write_csv(predictions, sys.stdout)
-
-
-def _write_csv(predictions: list[dict[str, Any]], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(("source", "label", "probability", "text"))
-    for row in predictions:
-        source, label, text = (_escaped(row[key]) for key in ("source", "label", "text"))
-        writer.writerow((source, label, f"{row['probability']:.4f}", text))
-
-
-def _escaped(value: object) -> str:
-    """Put an apostrophe before a value that a spreadsheet would run as a formula."""
-    cell = str(value)
-    if not cell.isprintable():
-        cell = one_line(cell)
-    is_formula = cell.lstrip().startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell)
-    return "'" + cell if is_formula else cell
+        print_csv(header, rows)

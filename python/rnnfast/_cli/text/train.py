@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
     )
+    parser.add_argument("--encoder", metavar="NAME", help=_options.ENCODER_HELP)
     add_quiet(parser)
     add_input_flags(parser, labelled=True)
     _options.add_options(parser)
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     inputs = [*args.data, *_options.word_files(args)]
     require_outputs({"the model": args.output}, {"an input": inputs})
-    model = _options.classifier(args)
+    model = _options.classifier(args).set_params(encoder=args.encoder)
     documents = read_labelled(args.data, read_options(args))
     require_classes(documents.labels, documents.sources, args.data, "document")
     require_not_among({"the model": args.output}, documents.sources)

@@ -41,7 +41,7 @@ def read_table(
     The fields of an `optional` column are empty if the table has none of that name.
     """
     name, suffix, spelling = name_of(path), Path(path).suffix.lower(), options.spelling
-    text = _text_of(path, options)
+    text = text_of(path, options)
     is_json = _is_json(text, suffix, options)
     samples = {} if is_json else _samples(text, suffix, options.separator)
     headers = [first_keys(text, name)] if is_json else _possible_headers(samples)
@@ -60,7 +60,7 @@ def read_table(
     else:
         separator = _detect_separator(samples, name, spelling)
         header = _header_for_positions(samples[separator], columns, options.header)
-    width = _trimmed_width(header) if header else usual_width(samples[separator])[0]
+    width = trimmed_width(header) if header else usual_width(samples[separator])[0]
     # A title above the header need not parse. Its lines are blanked, which keeps the numbering.
     title_lines = header.line - 1 if header else 0
     rows = records("\n" * title_lines + text.split("\n", title_lines)[-1], separator, name)
@@ -72,7 +72,7 @@ def read_table(
 
 def names_in_header(path: str, options: ReadOptions, role: str, names: Sequence[str]) -> list[str]:
     """Return those of `names` that are in the header, which is found by the column of `role`."""
-    text, suffix = _text_of(path, options), Path(path).suffix.lower()
+    text, suffix = text_of(path, options), Path(path).suffix.lower()
     if _is_json(text, suffix, options):
         headers = [first_keys(text, name_of(path))]
     else:
@@ -88,7 +88,7 @@ def named_columns(path: str, options: ReadOptions) -> dict[str, tuple[str | int,
     given, suffix = options.given_columns(), Path(path).suffix.lower()
     if not (given and options.header and Path(path).is_file()):
         return given
-    samples = _samples(_text_of(path, options), suffix, options.separator)
+    samples = _samples(text_of(path, options), suffix, options.separator)
     rows = samples[_detect_separator(samples, path, options.spelling)]
     _, names = _header_for_positions(rows, [], has_header=True) or (0, [])
     unique = {
@@ -125,7 +125,7 @@ def _joined(rows: Iterator[Record], columns: Columns) -> list[Record]:
     return joined
 
 
-def _text_of(path: str, options: ReadOptions) -> str:
+def text_of(path: str, options: ReadOptions) -> str:
     if Path(path).suffix.lower() in WORKBOOKS:
         raise ValueError(f"{name_of(path)} is a workbook: save the sheet as CSV")
     # Files that were concatenated have byte-order marks in the middle.
@@ -189,14 +189,14 @@ def _header_for_positions(
     it counts as a header only if it holds each role's name at a position of that role.
     """
     width = usual_width(rows)[0]
-    first = next((row for row in rows if _trimmed_width(row) >= min(width, 2)), None)
+    first = next((row for row in rows if trimmed_width(row) >= min(width, 2)), None)
     if first is None or has_header is not None:
         return first if has_header else None
     named = {role for role, at in columns if matches(role, first.fields[int(at) : int(at) + 1])}
     return first if named == set(roles_of(columns)) else None
 
 
-def _trimmed_width(row: Record) -> int:
+def trimmed_width(row: Record) -> int:
     """Count the fields, without the empty ones at the end."""
     return max(index for index, field in enumerate(row.fields, 1) if field)
 

@@ -1,0 +1,52 @@
+"""What clustering documents needs besides K-means: their vectors, and each cluster's terms."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import normalize
+
+from rnnfast._base.types import Array
+from rnnfast.text import _features
+from rnnfast.text._terms import Analyser, Recipe
+
+_MAX_TERMS = 100_000
+_DIMENSIONS = 100
+
+
+class Corpus:
+    """The counts of the terms that at least two documents share."""
+
+    def __init__(self, recipe: Recipe, texts: list[str]) -> None:
+        self._analyser = analyser = Analyser(recipe)
+        counts, terms = _features.count_all(map(analyser.candidates, texts), analyser.terms_among)
+        uses = counts.getnnz(axis=0)
+        shared = np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses > 1), _MAX_TERMS)]
+        self._counts: Any = counts[:, shared]
+        self._terms = [terms[column] for column in shared]
+
+    def vectors(self, seed: int) -> Array:
+        """Return each document's latent semantic vector: of unit length, or 0 if it has no term.
+
+        Short documents on one topic share few terms, so K-means does badly on TF-IDF rows.
+        """
+        if not self._terms:
+            raise ValueError("no two documents share a term, so they cannot be clustered")
+        rows = _features.tf_idf(self._counts, _features.inverse_frequencies(self._counts))
+        if rows.shape[1] <= _DIMENSIONS:
+            return np.asarray(rows.toarray())
+        with np.errstate(invalid="ignore", divide="ignore"):  # Equal documents have no variance.
+            reduced = TruncatedSVD(_DIMENSIONS, random_state=seed).fit_transform(rows)
+        return np.asarray(normalize(reduced), np.float32)
+
+    def top_terms(self, labels: Array, count: int) -> list[list[str]]:
+        """Return the terms that are most typical of each cluster. A label of -1 is in none."""
+        if not self._terms:
+            return [[] for _ in range(labels.max() + 1)]
+        ranked = _features.rankings(self._counts, self._terms, labels, "weighted")
+        is_listed = self._analyser.is_punctuation_free
+        terms = (filter(is_listed, (self._terms[c] for c in ranking.typical)) for ranking in ranked)
+        return [list(itertools.islice(listed, count)) for listed in terms]
