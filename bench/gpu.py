@@ -116,7 +116,7 @@ def torch_kernel(X: Any, centres: Any, sigma: float) -> Any:
 
 def _points(shape: tuple[int, int, int], device: str) -> tuple[str, Any, Any]:
     """The row's name, X and the first centres."""
-    X = torch.tensor(clustering._points(*shape), device=device)
+    X = torch.tensor(clustering.points(*shape), device=device)
     return " × ".join(f"{size:,}" for size in shape), X, X[: shape[2]].clone()
 
 

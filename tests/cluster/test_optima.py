@@ -67,6 +67,16 @@ def test_a_hierarchical_start_takes_few_or_equal_rows(count):
     assert inertia == pytest.approx({1: 56, 2: 2}.get(count, 0))
 
 
+def test_a_hierarchical_start_sees_a_few_heavy_rows():
+    rows, weights = np.random.default_rng(0).normal(size=(20_000, 2)), np.ones(20_000)
+    rows[:20], weights[:20] = rows[:20] + 50, 1e5
+    inertias = [
+        rf.kmeans(rows, 10, sample_weight=weights, init=init, max_iter=3, seed=0)[2]
+        for init in ("hierarchical", "k-means++")
+    ]
+    assert inertias[0] < 2 * inertias[1]
+
+
 def test_batches_in_the_order_of_their_clusters():
     inertias = {}
     for refine in (False, True):

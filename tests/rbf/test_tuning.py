@@ -165,8 +165,8 @@ def test_a_released_file_with_a_metric():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"tune": "centres"}, "tune must be one of"),
-        ({"tune": 1}, "tune must be a list"),
+        ({"tune": "centres"}, "tune must be 'auto'"),
+        ({"tune": 1}, "tune must be 'auto'"),
         ({"tune_steps": 0}, "tune_steps"),
         ({"loss": "log"}, "loss must be one of"),
         ({"centers": X[:3, :2]}, "centers has shape"),

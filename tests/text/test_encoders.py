@@ -100,7 +100,7 @@ def test_weights_settle_a_conflict_and_zero_leaves_a_text_out():
     texts, labels = ["tie", "tie", "goal", "rate", "gone"], [*"sfsfx"]
     for weights, winner in ([9, 1, 1, 1, 0], "s"), ([1, 9, 1, 1, 0], "f"):
         model = TextClassifier(alpha=0.1, class_weight=None).fit(texts, labels, weights)
-        assert model.predict(["tie"]) == [winner]
+        assert model.predict(["tie", "unknown"]).tolist() == [winner] * 2
         assert model.classes_.tolist() == ["f", "s"] and "gone" not in model.vocabulary_
     with pytest.raises(ValueError, match="sample_weight"):
         model.fit(texts, labels, [1, 2])

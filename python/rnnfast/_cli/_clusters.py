@@ -140,26 +140,28 @@ def save_plot(X: Array, fit: Fit, seed: int, path: str) -> None:
         0
     ]
     sample = _sample(len(X), seed)
-    rows, centres, titles = X[sample].astype(float), fit.centres, ["first column", "second column"]
+    rows, centres, titles = (
+        X[sample].astype(float),
+        fit.centres,
+        ["first column used", "second column used"],
+    )
     if X.shape[1] == 1:
-        rows = np.column_stack([rows, fit.labels[sample] + 1])
-        centres, titles = (
-            np.column_stack([centres, np.arange(len(centres)) + 1]),
-            ["value", "cluster"],
-        )
+        rows, titles = np.column_stack([rows, fit.labels[sample] + 1]), ["value", "cluster"]
+        scatter.locator_params("y", integer=True)
     elif X.shape[1] > 2:
         # The centres' own leading directions show the clusters farthest apart.
         spanning = centres if len(centres) > 2 else np.vstack([rows, centres])
         components = require("sklearn.decomposition", "sklearn").PCA(2, random_state=seed)
         with np.errstate(invalid="ignore"):
             components.fit(spanning)
-        rows, centres = components.transform(rows), components.transform(centres)
+        rows = components.transform(rows)
         titles = ["first principal component", "second principal component"]
     palette = "tab10" if len(centres) <= 10 else "tab20"
     colours = require("matplotlib", "plot").colormaps[palette]
     scatter.scatter(*rows.T, c=colours(fit.labels[sample] % colours.N), s=8, linewidths=0)
-    for number, centre in enumerate(centres[:_MAX_NUMBERED], 1):
-        scatter.text(*centre, number, ha="center", va="center", weight="bold")
+    for label in np.unique(fit.labels[sample])[:_MAX_NUMBERED]:
+        middle = rows[fit.labels[sample] == label].mean(0)
+        scatter.text(*middle, label + 1, ha="center", va="center", weight="bold")
     scatter.set(title=f"{len(centres)} clusters", xlabel=titles[0], ylabel=titles[1])
     for axes, score in zip(curves, ("silhouette", "inertia"), strict=False):
         axes.plot([tried["k"] for tried in fit.tries], [tried[score] for tried in fit.tries], "o-")

@@ -52,15 +52,13 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     set_num_threads(args.threads)
     _clusters.checked_outputs(args, [args.data])
-    if Path(args.data).suffix.lower() == ".npy":
+    if Path(args.data).suffix.lower() in (".npy", ".npz"):
         table = _read_array(args)
     else:
         table = read_numbers(args.data, read_options(args), args.columns or ())
     X, origin, scale = table.values, np.zeros(1), np.ones(1)
     if args.standardize:
-        origin, scale = X.mean(0, float), X.std(0, float)
-        scale[np.ptp(X, 0) == 0] = 1
-        X = (X - origin) / scale
+        X, origin, scale = _standardized(X)
     else:
         _warn_of_a_dominant_column(X, table.names)
     fit = _clusters.best_fit(X, args)
@@ -91,6 +89,20 @@ def run(args: argparse.Namespace) -> None:
         for number, (size, centre) in enumerate(zip(fit.sizes, centres, strict=True), 1)
     ]
     print_columns([["cluster", "size", *shown], *rows], ">" * (2 + len(shown)))
+    if len(shown) < len(table.names):
+        print("--json has the centres' other columns.")
+
+
+def _standardized(X: Array) -> tuple[Array, Array, Array]:
+    """Return the columns with a mean of 0 and a variance of 1, and their means and deviations."""
+    least, most = X.min(0).astype(float), X.max(0).astype(float)
+    # The columns are first scaled to at most 1, so that no square overflows.
+    size = np.where(least == most, 1, np.maximum(-least, most))
+    X = X / size
+    mean, deviation = X.mean(0), np.where(least == most, 1, X.std(0))
+    X -= mean
+    X /= deviation
+    return X, mean * size, deviation * size
 
 
 def _read_array(args: argparse.Namespace) -> Numbers:
@@ -106,12 +118,13 @@ def _read_array(args: argparse.Namespace) -> Numbers:
     numbers = range(1, X.shape[1] + 1)
     if wrong := [column for column in args.columns or () if column not in numbers]:
         raise ValueError(f"--columns must be from 1 to {len(numbers)}, got {wrong[0]!r}")
-    points = Points.of(X[:, np.subtract(args.columns, 1)] if args.columns else X)
+    chosen = list(dict.fromkeys(args.columns or numbers))
+    points = Points.of(X[:, np.subtract(chosen, 1)] if args.columns else X)
     try:
         points.require_finite()
     except ValueError as error:
         raise ValueError(f"{args.data}: {error}, counting from 0") from error
-    return Numbers(points.values, [f"column {number}" for number in args.columns or numbers], None)
+    return Numbers(points.values, [f"column {number}" for number in chosen], None)
 
 
 def _warn_of_a_dominant_column(X: Array, names: list[str]) -> None:

@@ -102,9 +102,10 @@ def _with_tuning(options: Hyperparameters, tune: Any, samples: Samples) -> Hyper
     if isinstance(tune, bool | np.bool_):
         names = list(TUNABLE) if tune else []
     else:
-        names = [tune] if isinstance(tune, str) else list(checks.sequence("tune", tune))
-    tuned = frozenset(checks.choice("tune", name, TUNABLE) for name in names)
-    tuned = tuned if options.units else frozenset()
+        names = list(tune) if isinstance(tune, list | tuple | set | frozenset) else [tune]
+    if not all(isinstance(name, str) and name in TUNABLE for name in names):
+        raise ValueError(f"tune must be 'auto', True, False or some of {TUNABLE}, got {tune!r}")
+    tuned = frozenset(names if options.units else ())
     if (tuned or options.loss == "hinge") and (
         is_wide_and_sparse(X) or needs_iteration(X, options.direct)
     ):

@@ -53,9 +53,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
-    def _validated(
-        self, X: Any, *y: Any, reset: bool, kept_dtypes: Any = (), **options: Any
-    ) -> Any:
+    def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         """Return X, or (X, y), as scikit-learn's checks convert them.
 
         NaN is let through here, because the kernels find it themselves and can name its row.
@@ -69,7 +67,7 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
             *y,
             reset=reset,
             accept_sparse="csr",
-            dtype=[np.float64, np.float32, *kept_dtypes],
+            dtype=options.pop("dtype", [np.float64, np.float32]),
             order="C",
             ensure_all_finite=False,
             **options,

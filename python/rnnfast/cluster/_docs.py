@@ -13,13 +13,14 @@ n_init : int or "auto", default "auto"
     "auto" is 1 for "k-means++" and "hierarchical", and otherwise 10. Given centres are run only
     once.
 max_iter : int, default 300
-    The maximum number of Lloyd steps in a run, those after refining included.
+    The maximum number of Lloyd steps in a run, with those that follow each refining move.
 tol : float, default 1e-4
     A run stops when no label changes, or when the squared shifts of the centres sum to at most
     `tol` times the mean weighted variance of the columns.
 refine : bool, default True
     Leave local optima, by merging two clusters and splitting another wherever that lowers the
-    inertia. Centres that are given, or come from a function, are never refined.
+    inertia. Only the best of several runs is refined.
+    Centres that are given, or come from a function, are never refined.
 """
 
 SPHERICAL = """

@@ -95,7 +95,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     True
     """
 
-    refine = True  # A pickle from the first release lacks it.
+    refine = False  # A pickle from the first release lacks it, and goes on as it did.
 
     def __init__(
         self,
@@ -192,7 +192,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         On an unfitted estimator, the batch also chooses the first centres, so it needs at least
         `n_clusters` rows. Afterwards `labels_` and `inertia_` describe the latest batch. With
         `refine`, a batch that holds new clusters gives them the centres that the earlier points
-        need least, so the batches may come in any order.
+        need least, so batches of at least `n_clusters` rows may come in any order.
 
         Parameters
         ----------
@@ -339,11 +339,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         points, centres = self._points_and_centres(X)
         return -float((points.nearest(centres)[1] * row_weights(sample_weight, points.rows)).sum())
 
-    def _validated(
-        self, X: Any, *y: Any, reset: bool, kept_dtypes: Any = (), **options: Any
-    ) -> Any:
+    def _validated(self, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
         if not gpu_library_name(X):
-            return super()._validated(X, reset=reset, kept_dtypes=COMPACT_DTYPES)
+            return super()._validated(
+                X, reset=reset, dtype=[np.float64, np.float32, *COMPACT_DTYPES]
+            )
         if not reset:
             check_is_fitted(self)
         return validate_data(self, X, reset=reset, skip_check_array=True)

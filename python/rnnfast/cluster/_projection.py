@@ -43,11 +43,11 @@ def basis_for(points: Points, centres: Array) -> Array | None:
     ranks = [rank for rank in _RANKS if rank < _MAX_SHARE * columns]
     directions = _leading_directions(c, ranks[-1])
     # The second nearest stands in for the nearest, as a first centre may be the row itself.
-    nearest = np.partition(_squared_distances(x, c), 1, axis=1)[:, 1:2]
+    reach = np.partition(_squared_distances(x, c), 1, axis=1)[:, 1:2]
     shares = {}
     for rank in ranks:
         bounds = _squared_distances(*(_projected(rows, directions[:rank]) for rows in (x, c)))
-        shares[rank] = (rank + 1) / columns + _LONE_DISTANCE_COST * (bounds <= nearest).mean()
+        shares[rank] = (rank + 1) / columns + _LONE_DISTANCE_COST * (bounds <= reach).mean()
     best = min(shares, key=shares.__getitem__)
     return directions[:best].astype(centres.dtype, order="C") if shares[best] < _MAX_SHARE else None
 

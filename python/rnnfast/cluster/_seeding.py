@@ -46,9 +46,10 @@ def _hierarchical(points: Points, weights: Array, count: int, rng: np.random.Gen
         return part, part.lloyd(start, np.zeros(count), _STEPS_PER_LEVEL, prune=False)
 
     points.require_finite()  # A sample would number its rows differently in the error.
+    if np.count_nonzero(weights) > (size := _SAMPLED_ROWS_PER_CENTRE * count):
+        # Each row's new weight is how often it is drawn.
+        weights = rng.multinomial(size, weights / weights.sum()).astype(float)
     rows = np.flatnonzero(weights)
-    if len(rows) > (size := _SAMPLED_ROWS_PER_CENTRE * count):
-        rows = np.sort(rng.choice(rows, size, replace=False))
     sample, coarse = clustered(rows, math.isqrt(count))
     groups = np.unique(coarse.labels)
     # In many dimensions, the best number of centres grows about as a cluster's error does.

@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from rnnfast._base import checks
 from rnnfast._base.types import Array, RandomState
 from rnnfast._io.models import under
-from rnnfast._rbf import RBFClassifier
-from rnnfast._rbf._calibration import class_scores
+from rnnfast._rbf import RBFClassifier, class_scores
 from rnnfast._sklearn.estimator import Estimator
 from rnnfast.cluster import row_weights
 from rnnfast.text import _encoders
@@ -38,6 +37,16 @@ def _either(name: str, value: Any, alias: str, aliased: Any) -> Any:
     if value is not None and aliased is not None:
         raise TypeError(f"{name} and {alias} are the same argument: give only one")
     return aliased if value is None else value
+
+
+def _class_sizes(labels: Array, weights: Array) -> Array:
+    """Return each class's total weight as a whole number, which is what a model file holds."""
+    totals = np.bincount(np.unique(labels, return_inverse=True)[1], weights / weights.max())
+    return (
+        np.ceil(totals if (weights == weights[0]).all() else 2**30 * totals / totals.max())
+        .astype(np.int64)
+        .clip(1)
+    )
 
 
 def _checked_labels(labels: Any, count: int) -> Array:
@@ -253,7 +262,7 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._vocabulary: Vocabulary = vocabulary
         self.network_: RBFClassifier = network
         self.vector_network_, self._encoder_sample = on_vectors, sample
-        self._class_sizes: Array = np.unique(labels, return_counts=True)[1]
+        self._class_sizes: Array = _class_sizes(labels, weights)
         return self
 
     def transform(
@@ -507,7 +516,6 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             centers=self.centers,
             alpha=self.alpha,
             direct=self.direct,
-            tune=False,
             class_weight=self.class_weight,
             spherical=True,
             random_state=self.random_state,

@@ -6,18 +6,38 @@ import itertools
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import normalize
 
 from rnnfast._base.types import Array
 from rnnfast.text import _features
-from rnnfast.text._terms import Analyser, Recipe
+from rnnfast.text._encoders import encode
+from rnnfast.text._terms import Analyser, Recipe, choose_recipe
 
 _MAX_TERMS = 100_000
 _DIMENSIONS = 100
 
 
-class Corpus:
+class UnlabelledTexts:
+    """Documents to cluster. `options` are those of `choose_recipe`."""
+
+    def __init__(self, texts: list[str], options: dict[str, Any]) -> None:
+        self._texts, self._recipe = texts, choose_recipe(texts, **options)
+        # Character n-grams help to group short texts, but words describe the groups better.
+        words = choose_recipe(texts, **options | {"tokens": "words", "ngrams": "auto"})
+        self._listed = _SharedTerms(words if self._recipe.tokens == "both" else self._recipe, texts)
+        self.top_terms = self._listed.top_terms
+
+    def vectors(self, encoder: str | None, seed: int) -> Array:
+        """Return a row of unit length for each document, or of zeros if it cannot be placed."""
+        if encoder is not None:
+            is_written = np.array([[bool(text)] for text in self._texts])
+            return np.asarray(encode(encoder, self._texts) * is_written)
+        if self._recipe.tokens == "both":
+            return _SharedTerms(self._recipe, self._texts).vectors(seed)
+        return self._listed.vectors(seed)
+
+
+class _SharedTerms:
     """The counts of the terms that at least two documents share."""
 
     def __init__(self, recipe: Recipe, texts: list[str]) -> None:
@@ -33,6 +53,8 @@ class Corpus:
 
         Short documents on one topic share few terms, so K-means does badly on TF-IDF rows.
         """
+        from sklearn.decomposition import TruncatedSVD  # Only this command pays to import it.
+
         if not self._terms:
             raise ValueError("no two documents share a term, so they cannot be clustered")
         rows = _features.tf_idf(self._counts, _features.inverse_frequencies(self._counts))

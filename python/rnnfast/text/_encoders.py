@@ -70,7 +70,7 @@ def encode_as_trained(encoder: Encoder | None, texts: list[str], size: int, samp
     if encoder is None:
         raise ValueError(
             "the model was trained with an encoder, and a file cannot hold a function: "
-            "set model.encoder to the same one"
+            "in Python, set model.encoder to the same one"
         )
     vectors = encode(encoder, texts)
     is_same = vectors.shape[1] == size

@@ -35,9 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.text._clustering import Corpus
-    from rnnfast.text._encoders import encode
-    from rnnfast.text._terms import choose_recipe
+    from rnnfast.text import UnlabelledTexts
 
     outputs = _clusters.checked_outputs(args, [*args.files, *_options.word_files(args)])
     top, typical = checks.integer("top", args.top, 0), checks.integer("typical", args.typical, 0)
@@ -48,21 +46,13 @@ def run(args: argparse.Namespace) -> None:
     if sum(map(bool, texts)) < 2:
         raise ValueError("there are fewer than two documents: for one a line, give --format lines")
     with showing_elapsed_time(f"reading {len(texts):,} documents", args.quiet):
-        recipe = choose_recipe(texts, **options)
-        # Character n-grams help to group short texts, but words describe the groups better.
-        words = choose_recipe(texts, **options | {"tokens": "words", "ngrams": "auto"})
-        corpus = Corpus(words if recipe.tokens == "both" else recipe, texts)
-        if args.encoder is not None:
-            vectors = encode(args.encoder, texts) * np.array([[bool(text)] for text in texts])
-        else:
-            vectors = (Corpus(recipe, texts) if recipe.tokens == "both" else corpus).vectors(
-                args.seed
-            )
+        corpus = UnlabelledTexts(texts, options)
+        vectors = corpus.vectors(args.encoder, args.seed)
     used = np.flatnonzero(vectors.any(1))
     if unplaced := len(texts) - len(used):
         warnings.warn(
-            f"{unplaced:,} of the {len(texts):,} documents share no term with another, and are "
-            "in no cluster",
+            f"{unplaced:,} of the {len(texts):,} documents are empty or share no term, "
+            "and are in no cluster",
             stacklevel=1,
         )
     fit = _clusters.best_fit(vectors[used], args, spherical=True)
