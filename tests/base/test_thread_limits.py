@@ -77,6 +77,7 @@ def test_importing_loads_only_numpy_and_the_extension():
 @pytest.mark.parametrize("order", ["rnnfast, torch, sklearn", "sklearn, torch, rnnfast"])
 def test_it_works_beside_torch_and_scikit_learn_in_either_order(order):
     pytest.importorskip("torch"), pytest.importorskip("sklearn")
+    # About once in 200 processes, PyTorch's first threaded call differs from its next by 3e-5.
     code = f"""
         import {order}, sklearn.cluster
         theirs, ours = torch.nn.GRU(32, 128), rnnfast.GRU(32, 128)
@@ -84,7 +85,7 @@ def test_it_works_beside_torch_and_scikit_learn_in_either_order(order):
         x = torch.randn(20, 64, 32)
         for _ in range(2):
             sklearn.cluster.KMeans(4, max_iter=2).fit(x.flatten(0, 1).numpy())
-            print(abs(ours(x.numpy())[0] - theirs(x)[0].detach().numpy()).max() < 1e-5)
+            print(abs(ours(x.numpy())[0] - theirs(x)[0].detach().numpy()).max() < 1e-4)
     """
     assert run_python(code, OMP_NUM_THREADS="2").split() == ["True"] * 2
 

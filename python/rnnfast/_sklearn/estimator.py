@@ -116,7 +116,9 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _from_file(cls, config: dict[str, Any], tensors: dict[str, Array]) -> Self:
-        model = cls(**config["parameters"], **under(_PARAMETER_PREFIX, tensors))
+        # An argument that is newer than the file takes its class's value, as it does in a pickle.
+        newer = {name: getattr(cls, name) for name in cls._get_param_names() if hasattr(cls, name)}
+        model = cls(**newer | config["parameters"], **under(_PARAMETER_PREFIX, tensors))
         features = config["features"]
         if isinstance(features, list):
             model.feature_names_in_, features = np.array(features, object), len(features)
