@@ -17,7 +17,7 @@ import kaldi_native_fbank
 import numpy as np
 import soundfile
 import tables
-from clustering import SHAPES, in_turn, inertia, points
+from clustering import SHAPES, Calls, in_turn, inertia, points
 from corpora import folder_of
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from threadpoolctl import threadpool_limits
@@ -26,6 +26,7 @@ import rnnfast as rf
 from rnnfast._base.types import Array
 
 _SEEDS = 10
+_OURS: dict[str, Any] = {"rnnfast": rf.KMeans, "`refine=False`": partial(rf.KMeans, refine=False)}
 _CENTRES, _STEPS, _BINS, _SPLICED = 1024, 10, 40, 11
 
 
@@ -38,8 +39,7 @@ def _sipu(name: str) -> tuple[Array, int, float]:
 
 def optima(args: argparse.Namespace) -> str:
     """Default fits, with ten seeds."""
-    models = {"rnnfast": rf.KMeans, "`refine=False`": partial(rf.KMeans, refine=False)}
-    models["scikit-learn"] = KMeans
+    models = _OURS | {"scikit-learn": KMeans}
     lines = []
     for name in ("s1", "a3", "birch2"):
         X, count, best = _sipu(name)
@@ -91,7 +91,7 @@ def frames(args: argparse.Namespace) -> str:
         return SuperKMeans(_CENTRES, X.shape[1], n_threads=1, **options).train(X)
 
     every_row = {"sampling_fraction": 1.0, "early_termination": False}
-    calls = {
+    calls: Calls = {
         "rnnfast, 10 steps from random rows": partial(
             ours, init="random", n_init=1, max_iter=_STEPS, tol=0
         ),
@@ -130,8 +130,7 @@ def far_value(args: argparse.Namespace) -> str:
 
 def batches(args: argparse.Namespace) -> str:
     """The median inertia beyond the true means', after one pass of `partial_fit` in file order."""
-    models = {"rnnfast": rf.KMeans, "`refine=False`": partial(rf.KMeans, refine=False)}
-    models["MiniBatchKMeans"] = MiniBatchKMeans
+    models = _OURS | {"MiniBatchKMeans": MiniBatchKMeans}
     lines = []
     for name in ("s1", "a3", "birch2"):
         X, count, best = _sipu(name)

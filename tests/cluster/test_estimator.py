@@ -74,7 +74,7 @@ def test_a_saved_model_goes_on_as_the_original(tmp_path, options):
 
 def test_a_file_of_format_1_opens_whole():
     model = rf.load(Path(__file__).parents[1] / "files/saved/v1/KMeans.safetensors")
-    assert model.get_params() == rf.KMeans(2, tol=0.5, random_state=4).get_params()
+    assert model.get_params() == rf.KMeans(2, tol=0.5, refine=False, random_state=4).get_params()
     np.testing.assert_array_equal(model.cluster_centers_[model.labels_], [[1, 0], [1, 0], [9, 9]])
     assert model.inertia_ == 2
     assert [2, 0] in model.partial_fit([[4, 0]]).cluster_centers_.tolist()
