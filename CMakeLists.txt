@@ -1,5 +1,18 @@
 cmake_minimum_required(VERSION 3.24)
+
+string(CONCAT clang_advice "On Windows, rnnfast needs clang++, as MSVC lacks vector types and MinGW's GCC "
+       "misaligns AVX registers. Install it with `winget install LLVM.LLVM`, beside Visual Studio's "
+       "C++ Build Tools, and build with Ninja.")
+if(CMAKE_HOST_WIN32 AND NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER clang++ PATHS "$ENV{ProgramFiles}/LLVM/bin")
+  if(NOT CMAKE_CXX_COMPILER)
+    message(FATAL_ERROR "${clang_advice}")
+  endif()
+endif()
 project(rnnfast LANGUAGES CXX)
+if(WIN32 AND (MSVC OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang))
+  message(FATAL_ERROR "${clang_advice}")
+endif()
 
 # scikit-build-core sets SKBUILD to 2, which `option` would take for false.
 if(SKBUILD)
@@ -7,6 +20,9 @@ if(SKBUILD)
 endif()
 option(RNNFAST_PYTHON "Build the Python extension" ${built_by_pip})
 option(RNNFAST_SHARED "Build and install the shared library" ${PROJECT_IS_TOP_LEVEL})
+# Elsewhere, PyTorch brings an OpenMP runtime of its own, and two in one process can abort it.
+string(COMPARE EQUAL ${CMAKE_SYSTEM_NAME} Linux is_linux)
+option(RNNFAST_OPENMP "Take threads from OpenMP, not from rnnfast's own pool" ${is_linux})
 option(RNNFAST_CUDA "Also build the CUDA extension" OFF)
 option(RNNFAST_TESTS "Define the target `emulator`, for the tests" OFF)
 option(RNNFAST_WERROR "Treat warnings as errors" OFF)
@@ -22,7 +38,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(OpenMP COMPONENTS CXX)
+find_package(Threads REQUIRED)
+if(RNNFAST_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
 
 include_directories(csrc csrc/include)
 # Multiply-adds are fused only where the code says so: a row must round alike in every loop.
@@ -50,6 +69,7 @@ add_library(rnnfast_engine STATIC ${engine_sources} $<TARGET_OBJECTS:rnnfast_pla
 add_library(rnnfast::rnnfast ALIAS rnnfast_engine)
 target_include_directories(rnnfast_engine INTERFACE csrc/include)
 target_compile_features(rnnfast_engine INTERFACE cxx_std_20)
+target_link_libraries(rnnfast_engine PRIVATE Threads::Threads)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(rnnfast_engine PRIVATE OpenMP::OpenMP_CXX)
 endif()
@@ -75,7 +95,11 @@ endfunction()
 set(avx2_flags -mavx2 -mfma)
 set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprefer-vector-width=512)
 set(kernel_targets baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+endif()
+if(processor MATCHES "^(x86_64|AMD64)$")
   list(APPEND kernel_targets avx2 avx512)
   # Sanitized kernels compile slowly, so keep only the best target that this processor runs.
   if(RNNFAST_SANITIZE)
@@ -83,7 +107,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR}/csrc)
     set(kernel_targets baseline)
     foreach(name avx2 avx512)
-      check_cxx_source_runs("#include \"platform/features.h\"
+      check_cxx_source_runs("#include \"platform/features.cpp\"
                              int main() { return !rnnfast::has_${name}(); }" runs_${name})
       if(runs_${name})
         set(kernel_targets ${name})

@@ -24,7 +24,7 @@ endif()
 target_compile_definitions(rnnfast_c PRIVATE RNNFAST_BUILDING_SHARED)
 target_compile_definitions(rnnfast_api PRIVATE RNNFAST_BUILDING_SHARED)
 add_library(rnnfast_shared SHARED $<TARGET_OBJECTS:rnnfast_c> $<TARGET_OBJECTS:rnnfast_api>)
-set_target_properties(rnnfast_shared PROPERTIES OUTPUT_NAME rnnfast EXPORT_NAME rnnfast)
+set_target_properties(rnnfast_shared PROPERTIES OUTPUT_NAME rnnfast EXPORT_NAME rnnfast PREFIX lib)
 target_link_libraries(rnnfast_shared PRIVATE rnnfast_engine)
 target_compile_features(rnnfast_shared INTERFACE cxx_std_20)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
@@ -44,6 +44,7 @@ else()
 endif()
 install(DIRECTORY csrc/include/ DESTINATION ${include_folder})
 install(TARGETS rnnfast_shared EXPORT rnnfast LIBRARY DESTINATION ${library_folder}
+        ARCHIVE DESTINATION ${library_folder} RUNTIME DESTINATION ${library_folder}
         INCLUDES DESTINATION ${include_folder})
 install(EXPORT rnnfast NAMESPACE rnnfast:: FILE rnnfastConfig.cmake
         DESTINATION ${library_folder}/cmake/rnnfast)

@@ -22,6 +22,11 @@ settings.register_profile("brief", settings.get_profile("seeded"), phases=[Phase
 settings.load_profile("brief" if os.environ.get("RNNFAST_GPU") == "1" else "seeded")
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
+
+
 def pytest_collection_finish():
     # Otherwise every full collection visits the million objects that importing PyTorch leaves.
     gc.freeze()

@@ -1,20 +1,16 @@
 #include "platform/memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <mutex>
 #include <vector>
 
+#include "platform/system.h"
 #include "platform/topology.h"
 
 namespace rnnfast {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kMaxIdleBytes = std::size_t{1} << 30;
 #ifdef RNNFAST_SANITIZE
 // Sanitized builds use exact sizes and never reuse a block, so that AddressSanitizer sees every
@@ -34,24 +30,11 @@ std::size_t size_class(std::size_t bytes, Use use) {
   return (bytes + unit - 1) / unit * unit;
 }
 
-// Large blocks use mmap, because malloc might keep their pages after the pool has freed them.
+// Large blocks are mapped, because malloc might keep their pages after the pool has freed them.
 bool is_mapped(std::size_t bytes) { return kMaxIdleBlocks > 0 && bytes >= kHugePage; }
 
 void* allocate_from_system(std::size_t bytes) {
-  void* data = nullptr;
-  if (!is_mapped(bytes)) return posix_memalign(&data, kLineBytes, bytes) == 0 ? data : nullptr;
-
-  std::size_t space = bytes + kHugePage;
-  void* mapped = mmap(nullptr, space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  data = mapped;
-  std::align(kHugePage, bytes, data, space);
-  if (data != mapped) munmap(mapped, bytes + kHugePage - space);
-  munmap(static_cast<char*>(data) + bytes, space - bytes);
-#ifdef MADV_HUGEPAGE
-  madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  return data;
+  return is_mapped(bytes) ? map_pages(bytes) : allocate_aligned(bytes);
 }
 
 class Pool {
@@ -111,14 +94,14 @@ class Pool {
     // Reserving here keeps `release`, which runs in destructors, from throwing.
     idle_.reserve(kMaxIdleBlocks + 1);
     const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+    at_fork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
   // Frees the oldest idle blocks until the rest are within these limits.
   void shrink(std::size_t max_blocks, std::size_t max_bytes) {
     while (idle_.size() > max_blocks || idle_bytes_ > max_bytes) {
       const Block oldest = idle_.front();
-      is_mapped(oldest.bytes) ? void(munmap(oldest.data, oldest.bytes)) : std::free(oldest.data);
+      is_mapped(oldest.bytes) ? unmap_pages(oldest.data, oldest.bytes) : free_aligned(oldest.data);
       idle_bytes_ -= oldest.bytes;
       idle_.erase(idle_.begin());
     }

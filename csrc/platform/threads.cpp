@@ -1,15 +1,16 @@
 #include "platform/threads.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <exception>
 #include <stdexcept>
+#include <string>
 #include <thread>
 
 #include "platform/processor.h"
+#include "platform/system.h"
+#include "platform/thread_pool.h"
 #include "platform/topology.h"
 
 #ifdef _OPENMP
@@ -25,19 +26,49 @@ std::atomic<Poll> host_poll{nullptr};
 // This is thrown in the other threads of a region to unwind them, once one thread has failed.
 struct Stopped : std::exception {};
 
-#ifdef _OPENMP
-// libgomp's threads do not survive a fork, and the child would wait for them for ever. So they are
-// shut down before each fork.
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+// Returns OMP_NUM_THREADS, or 0 if it is not set.
+int named_threads() noexcept {
+  const char* const named = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
+  const Index count = named != nullptr ? std::strtol(named, nullptr, 10) : 0;
+  return static_cast<int>(std::clamp<Index>(count, 0, kMaxThreads));
+}
 
 // OMP_NUM_THREADS overrides the cgroup quota.
 int quota_threads() noexcept {
-  const char* const named = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  if (named != nullptr && std::strtol(named, nullptr, 10) > 0) return kMaxThreads;
+  if (named_threads() > 0) return kMaxThreads;
   return static_cast<int>(std::clamp<double>(std::round(cpu_quota()), 1, kMaxThreads));
 }
 const int kQuotaThreads = quota_threads();  // 0 before static initialisation
+
+#ifdef _OPENMP
+// libgomp's threads do not survive a fork, and the child would wait for them for ever. So they are
+// shut down before each fork.
+[[maybe_unused]] const bool kHasForkHandler = []() noexcept {
+  at_fork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  return true;
+}();
+
+int default_threads() { return omp_get_max_threads(); }
+
+template <class Task>
+void run_on_threads(int threads, const Task& task) {
+#pragma omp parallel num_threads(threads)
+  task(omp_get_thread_num(), omp_get_num_threads());
+}
+#else
+int default_threads() {
+  static const int count =
+      named_threads() > 0 ? named_threads() : static_cast<int>(usable_processors());
+  return count;
+}
+
+template <class Task>
+void run_on_threads(int threads, const Task& task) {
+  const auto call = [](const void* context, int rank, int size) noexcept {
+    (*static_cast<const Task*>(context))(rank, size);
+  };
+  run_on_pool(threads, call, &task);
+}
 #endif
 
 }  // namespace
@@ -58,12 +89,8 @@ void set_thread_count(int count) {
 }
 
 int thread_count() {
-#ifdef _OPENMP
   const int chosen = chosen_threads;
-  return chosen > 0 ? chosen : std::clamp(omp_get_max_threads(), 1, std::max(kQuotaThreads, 1));
-#else
-  return 1;
-#endif
+  return chosen > 0 ? chosen : std::clamp(default_threads(), 1, std::max(kQuotaThreads, 1));
 }
 
 bool is_thread_count_set() { return chosen_threads > 0; }
@@ -75,8 +102,6 @@ bool has_openmp() {
   return false;
 #endif
 }
-
-void call_after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 void set_poll(Poll poll) { host_poll = poll; }
 
@@ -138,21 +163,18 @@ void run_region(int threads, void (*body)(const void*, Worker&), const void* con
     }
     return worker.waited();
   };
-  if (threads <= 1 || !has_openmp()) {
+  if (threads <= 1) {
     work(0, 1);
   } else {
-#ifdef _OPENMP
     const Clock::time_point start = Clock::now();
     Clock::duration working{};
-#pragma omp parallel num_threads(threads)
-    {
+    run_on_threads(threads, [&](int rank, int size) {
       const Clock::time_point begun = Clock::now();
-      const Clock::duration waited = work(omp_get_thread_num(), omp_get_num_threads());
-      if (omp_get_thread_num() == 0) working = Clock::now() - begun - waited;
-    }
+      const Clock::duration waited = work(rank, size);
+      if (rank == 0) working = Clock::now() - begun - waited;
+    });
     const Clock::duration took = Clock::now() - start;
     if (chosen_threads == 0) report_region(thread_count(), took, took - working);
-#endif
   }
   if (region.failure) std::rethrow_exception(region.failure);
 }

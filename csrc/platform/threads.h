@@ -11,15 +11,12 @@ namespace rnnfast {
 
 constexpr int kMaxThreads = 1024;
 
-// A count of 0 restores the default: OpenMP's count, which follows the affinity mask and
-// OMP_NUM_THREADS, capped by any cgroup quota. Only the default backs off under contention.
+// A count of 0 restores the default, which follows the affinity mask and OMP_NUM_THREADS,
+// capped by any cgroup quota. Only the default backs off under contention.
 void set_thread_count(int count);
 int thread_count();
 bool is_thread_count_set();
 bool has_openmp();
-
-// Has `handler` run in the child after every fork.
-void call_after_fork(void (*handler)());
 
 // A callback that runs periodically on the calling thread during long work. It may throw to stop
 // the work.

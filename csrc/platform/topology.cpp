@@ -1,10 +1,10 @@
 #include "platform/topology.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 #include <limits>
+
+#include "platform/system.h"
 
 namespace rnnfast {
 namespace {
@@ -61,17 +61,12 @@ double least_limit(const std::string& root, const std::string& controller,
 
 Index l2_bytes() {
   constexpr Index kUsual = Index{1} << 20;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (reported > 0) return reported;
-#endif
-  return kUsual;
+  static const Index reported = reported_l2_bytes();
+  return reported > 0 ? reported : kUsual;
 }
 
-Index configured_processors() { return sysconf(_SC_NPROCESSORS_CONF); }
-
 Index memory_limit_bytes(const std::string& root) {
-  const auto physical = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const auto physical = static_cast<double>(physical_memory_bytes());
   return static_cast<Index>(std::min(physical, least_limit(root, "memory", memory_limit_of)));
 }
 

@@ -10,9 +10,6 @@ namespace rnnfast {
 // Returns the size of one core's L2 cache, or 1 MiB if the system does not report it.
 Index l2_bytes();
 
-// Counts every processor of the machine, whatever this process's affinity mask.
-Index configured_processors();
-
 // Returns the physical memory, or the cgroup's limit if that is less. `root` is prepended to /proc
 // and /sys, for tests.
 Index memory_limit_bytes(const std::string& root = "");

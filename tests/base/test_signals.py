@@ -37,6 +37,7 @@ def terminated(code, folder):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.posix
 def test_a_terminated_command_resumes_to_the_same_bits(tmp_path):
     code = """
         open("text", "w").write(text)
@@ -49,12 +50,14 @@ def test_a_terminated_command_resumes_to_the_same_bits(tmp_path):
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
+@pytest.mark.posix
 def test_a_terminated_program_saves_and_then_ends(tmp_path):
     result = terminated("rf.lm.train(text, checkpoint='run', **options)", tmp_path)
     assert (result.returncode, result.stderr) == (-signal.SIGTERM, "")
     assert isinstance(rf.load(tmp_path / "run"), rf.lm.LanguageModel)
 
 
+@pytest.mark.posix
 def test_a_programs_own_handler_is_kept(tmp_path):
     code = """
         signal.signal(signal.SIGTERM, lambda *_: print("mine"))
@@ -64,6 +67,7 @@ def test_a_programs_own_handler_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("call", ["step(x[0])", "run(x)", "run(x[:, :1], rows=[1])"])
+@pytest.mark.posix
 def test_an_interrupted_stream_call_leaves_the_state(call):
     code = f"""
         import signal, traceback, numpy as np, rnnfast as rf
@@ -101,6 +105,7 @@ def test_a_log_gets_a_line_for_each_epoch_and_each_minute(capsys, monkeypatch):
     assert capsys.readouterr().err.count("\n") == steps + 1
 
 
+@pytest.mark.posix
 def test_a_forked_worker_ends_at_sigterm_as_usual(tmp_path):
     code = """
         steps += [None] * 3

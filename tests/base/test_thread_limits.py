@@ -13,7 +13,6 @@ from rnnfast import _core
 from support import assert_same_bits, every_cell, make, normal, run_python
 
 V1 = "5:cpuset:/other\n4:cpu,cpuacct:/pod/box\n0::/"
-needs_threads = pytest.mark.skipif(not _core.has_openmp(), reason="built without OpenMP")
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_the_tightest_cgroup_quota_is_found(tmp_path, groups, files, cores):
     assert _core.cpu_quota(str(tmp_path)) == cores
 
 
-@needs_threads
+@pytest.mark.skipif(not _core.has_openmp(), reason="threadpoolctl cannot see the pool")
 def test_threadpoolctl_limits_the_default():
     pytest.importorskip("threadpoolctl")
     code = """
@@ -99,6 +98,7 @@ def test_a_pickled_layer_gives_the_same_bits(cell):
 @pytest.mark.unsanitized
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn", "joblib"])
+@pytest.mark.posix
 def test_worker_processes_give_the_parents_results(method):
     rf.set_num_threads(2)
     layer, inputs = rf.LSTM(32, 64, seed=0), [normal(20, 32, 32, seed=seed) for seed in range(3)]

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast import _core
 from rnnfast._cli import _adder, _demo_training
 
 
@@ -13,7 +12,7 @@ def test_info_reports_the_current_state(shell, target):
     rf.set_num_threads(3)
     info = shell.json("info")
     assert (info["version"], info["cpu_target"]) == (rf.__version__, target)
-    assert info["threads"] == (3 if _core.has_openmp() else 1)
+    assert info["threads"] == 3
     assert re.search(f"CPU target +{target}", shell.output("info"))
 
 
@@ -84,5 +83,6 @@ def test_version(shell):
         ("demo 'no\nsuch'", "no such: No such file"),
     ],
 )
+@pytest.mark.posix
 def test_a_mistake_is_one_line(shell, command, message):
     assert message in shell.error(command)

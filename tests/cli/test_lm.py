@@ -104,6 +104,7 @@ def test_unseen_tokens_are_reported(shell, model):
         ("--plot curve.txt", "--plot must end in .png"),
     ],
 )
+@pytest.mark.posix
 def test_a_mistake_is_found_before_training(shell, monkeypatch, flags, message):
     monkeypatch.setattr("rnnfast.lm._training.fit", lambda *_, **__: pytest.fail("it trained"))
     Path("model").write_text("an earlier model")

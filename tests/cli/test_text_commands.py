@@ -171,6 +171,7 @@ def test_the_papers_networks_have_no_direct_weights(shell, trained, monkeypatch,
 
 
 @pytest.mark.parametrize("command", ["train d", "predict model d"])
+@pytest.mark.posix
 def test_an_output_never_replaces_a_document_in_a_folder(shell, trained, command):
     for path in map(Path, ("d/a/1", "d/a/2", "d/b/1", "d/b/2")):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -31,6 +31,7 @@ def flags(given="", labelled=True):
     return read_options(parser.parse_args(given.split()))
 
 
+@pytest.mark.posix
 def test_class_folders_skip_what_is_no_document_and_count_it():
     write({"d/体育/b.txt": "\ufeff足球\r\n比赛\r\n", "d/体育/a/deep": "篮球", "d/e\u0301/1": "x"})
     junk = ["体育/.DS_Store", "体育/Thumbs.db", "体育/b.txt~", "__MACOSX/a", ".git/a", "README"]
@@ -62,6 +63,7 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
         ({"d": "".join(f"a\ttext {n}\n" for n in range(20))}, NUMBERS, "20 different labels"),
     ],
 )
+@pytest.mark.posix
 def test_data_that_cannot_be_used_is_named(files, given, message):
     write(files)
     with pytest.raises(ValueError, match=message):

@@ -99,10 +99,26 @@ def rows_of(tree, rows):
 
 # A start for `run_python`'s code: `is_interrupted(call)` presses Ctrl-C inside the call.
 IS_INTERRUPTED = """
-    import itertools, signal, sys
+    import itertools, signal, sys, threading
 
     # A shell starts its background jobs with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def start_alarms(handler):
+        # It returns the function that stops them. Windows has no timer that sends a signal.
+        if sys.platform != "win32":
+            signal.signal(signal.SIGALRM, handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+            return lambda: signal.setitimer(signal.ITIMER_REAL, 0)
+
+        def ring():
+            while not stopped.wait(0.02):
+                signal.raise_signal(signal.SIGBREAK)
+
+        stopped = threading.Event()
+        signal.signal(signal.SIGBREAK, handler)
+        threading.Thread(target=ring, daemon=True).start()
+        return stopped.set
 
     def is_interrupted(call):
         # Alarms that wait for a call to end count as one: the second must be handled inside it.
@@ -113,13 +129,12 @@ IS_INTERRUPTED = """
             if next(alarms) == 2:
                 signal.raise_signal(signal.SIGINT)
 
-        signal.signal(signal.SIGALRM, on_alarm)
+        stop = start_alarms(on_alarm)
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
             call()
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            stop()
         except KeyboardInterrupt:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            stop()
             return True
         return False
 """

@@ -81,6 +81,7 @@ def test_weights_that_are_not_finite_are_reported(tmp_path, value):
         ("LanguageModel-word", {"hidden_size": 2**22, "num_layers": 1024}),
     ],
 )
+@pytest.mark.posix
 def test_a_header_that_claims_huge_sizes(tmp_path, kind, sizes):
     rf.save(rf.load(SAVED / f"v1/{kind}.safetensors"), path := tmp_path / "model")
     rewrite(path, lambda header, _: header["config"].update(sizes))

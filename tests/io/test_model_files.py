@@ -63,6 +63,7 @@ def test_a_file_cut_short_anywhere(path):
             rf.load(path)
 
 
+@pytest.mark.posix
 def test_files_of_other_kinds(path):
     save_file({"weight": np.zeros(1)}, path)
     with pytest.raises(ValueError, match="not saved by rnnfast"):
@@ -76,6 +77,7 @@ def test_files_of_other_kinds(path):
         rf.load(path.parent / "absent")
 
 
+@pytest.mark.posix
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     def full_disk(_):
         raise OSError(errno.ENOSPC, "no space left")
@@ -112,12 +114,14 @@ def test_a_process_killed_while_saving(path):
 
 
 @pytest.mark.parametrize("points_to", ["link", "absent/model"])
+@pytest.mark.posix
 def test_a_link_that_leads_nowhere(tmp_path, points_to):
     (tmp_path / "link").symlink_to(points_to)
     with pytest.raises(OSError, match="link"):
         rf.save(rf.GRU(1, 1), tmp_path / "link")
 
 
+@pytest.mark.posix
 def test_saving_again_keeps_a_link_and_the_permissions(path):
     path.chmod(0o600)
     link = path.with_name("link")

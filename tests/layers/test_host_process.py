@@ -128,6 +128,7 @@ FORK = """
     ],
     ids=["idle", "in a kernel", "packing weights", "drawing weights"],
 )
+@pytest.mark.posix
 def test_a_child_works_whatever_another_thread_did_at_the_fork(activity):
     assert run_python(FORK.format(activity=activity)) == "0 True"
 

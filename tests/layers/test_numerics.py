@@ -112,6 +112,7 @@ def test_the_caller_keeps_its_subnormal_numbers(threads):
     assert subnormal * 4 == 2**-126
 
 
+@pytest.mark.posix
 def test_the_callers_rounding_mode_is_kept_and_changes_nothing():
     upward = {"x86_64": 0x800, "aarch64": 0x400000, "arm64": 0x400000}[platform.machine()]
     library = ctypes.CDLL(None)

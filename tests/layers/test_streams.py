@@ -198,6 +198,7 @@ def test_threads_that_share_a_stream_take_turns():
     assert_same_bits((y, stream.state), layer(x))
 
 
+@pytest.mark.posix
 def test_a_call_that_is_interrupted_or_entered_again_leaves_the_state():
     stream = make("LSTM", 1, [1000, 1]).stream()
     x = np.ones((100_000, 1, 1), "float32")
@@ -214,6 +215,7 @@ def test_a_call_that_is_interrupted_or_entered_again_leaves_the_state():
 
 
 @pytest.mark.unsanitized
+@pytest.mark.posix
 def test_a_forked_child_can_use_a_stream_that_another_thread_held():
     stream, held, release = make("GRU").stream(), threading.Event(), threading.Event()
 

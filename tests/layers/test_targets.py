@@ -33,7 +33,6 @@ def test_an_unknown_target_is_an_error_that_lists_the_known():
     assert all(word in message for word in ["RNNFAST_ISA", "'sse9'", *_core.available_targets()])
 
 
-@pytest.mark.skipif(not _core.has_openmp(), reason="built without OpenMP")
 def test_the_thread_count_starts_at_omp_num_threads_and_returns_to_it():
     code = """
         import rnnfast as rf

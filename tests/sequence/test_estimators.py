@@ -126,6 +126,7 @@ def test_patience_stops_on_the_held_out_loss_and_keeps_the_best_epoch():
 
 
 def test_fine_tuning_starts_from_the_given_layer_and_leaves_it_alone():
+    pytest.importorskip("torch")
     import torch
 
     layer = rf.from_torch(torch.nn.GRU(2, 5, 2).state_dict(), batch_first=True)

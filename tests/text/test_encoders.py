@@ -76,6 +76,7 @@ def save_tiny_encoder(folder, seed):
 
 
 def test_a_folder_is_recorded_checked_and_never_run(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate(("encoder", "other")):
         save_tiny_encoder(tmp_path / name, seed)

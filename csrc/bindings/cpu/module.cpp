@@ -3,6 +3,7 @@
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/peak.h"
 #include "plan/precision.h"
+#include "platform/system.h"
 #include "platform/threads.h"
 #include "platform/topology.h"
 
@@ -22,7 +23,7 @@ void check_signals() {
 void poll_for_signals() {
   main_thread =
       py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
-  call_after_fork([] { main_thread = PyThread_get_thread_ident(); });
+  at_fork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   set_poll(check_signals);
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "platform/system.h"
 #include "platform/threads.h"
 #include "platform/topology.h"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 from rnnfast import _core
@@ -40,4 +41,5 @@ def get_library() -> str:
     >>> hasattr(ctypes.CDLL(rf.get_library()), "rnnfast_run")
     True
     """
-    return str(next(Path(_core.__file__).with_name("lib").glob("librnnfast.*")))
+    suffix = {"win32": "dll", "darwin": "dylib"}.get(sys.platform, "so")
+    return str(Path(_core.__file__).with_name("lib") / f"librnnfast.{suffix}")

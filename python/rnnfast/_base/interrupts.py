@@ -26,7 +26,8 @@ def _restore_default_in_child() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-os.register_at_fork(after_in_child=_restore_default_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restore_default_in_child)
 
 
 @contextlib.contextmanager

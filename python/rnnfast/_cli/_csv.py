@@ -26,7 +26,7 @@ def save_csv(header: Sequence[str], rows: Rows, path: str) -> None:
     # Excel reads UTF-8 only after a byte-order mark. A file's name may be undecodable.
     with (
         replacing(path) as partial,
-        partial.open("w", encoding="utf-8-sig", errors="backslashreplace") as file,
+        partial.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         print_csv(header, rows, file)
 

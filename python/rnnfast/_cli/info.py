@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
             "CPU target": f"{target} (available: {', '.join(targets)})",
             "native precisions": ", ".join(native) or "none",
             "threads": get_num_threads(),
-            "OpenMP": "yes" if _core.has_openmp() else "not built",
+            "OpenMP": "yes" if _core.has_openmp() else "no, a pool of its own",
             "CUDA": about_cuda,
         }
     )

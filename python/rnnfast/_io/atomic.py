@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from rnnfast._base.types import PathLike
+
+_PAUSES = (0.01, 0.1, 0.4, 1.5, 0.0)  # in seconds
 
 
 def require_writable(path: PathLike) -> None:
@@ -43,6 +47,20 @@ def remove_partials(path: PathLike) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _rename(partial: Path, target: Path) -> None:
+    """Windows cannot replace a file that is open, as a virus scanner briefly keeps each new one."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        try:
+            partial.replace(target)
+        except PermissionError as error:
+            if pause == _PAUSES[-1]:
+                raise PermissionError(error.errno, "another program has it open") from error
+            time.sleep(pause)
+        else:
+            return
+    partial.replace(target)
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path to write to, then sync that file and rename it to `path`."""
@@ -51,11 +69,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
     partial = target.with_name(_partial_name(target, os.urandom(4).hex()))
     try:
         yield partial
-        with partial.open("rb") as file:
+        with partial.open("r+b") as file:  # Windows syncs only a file that is open for writing.
             os.fsync(file.fileno())
         if target.exists():
             partial.chmod(target.stat().st_mode)
-        partial.replace(target)
+        _rename(partial, target)
     except OSError as error:
         if error.errno is None:
             raise

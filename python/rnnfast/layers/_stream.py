@@ -227,4 +227,5 @@ def _restart_streams() -> None:
         stream._start()
 
 
-os.register_at_fork(after_in_child=_restart_streams)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_streams)

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -58,7 +59,7 @@ class FeatureCache(Sequence[Array]):
     """
 
     def __init__(self, file: BinaryIO, count: int, bins: int) -> None:
-        self._file, self._bins = file, bins
+        self._file, self._bins, self._lock = file, bins, threading.Lock()
         frame_bytes = os.fstat(file.fileno()).st_size - 8 * count - _DIGEST_BYTES
         if frame_bytes < 0:
             raise FileFormatError(f"the feature cache {file.name} is cut short")
@@ -67,7 +68,9 @@ class FeatureCache(Sequence[Array]):
         self._offsets = 4 * bins * np.concatenate([[0], self.lengths.cumsum()])
         if (self.lengths < 1).any() or self._offsets[-1] != frame_bytes:
             raise FileFormatError(f"the feature cache {file.name} is damaged")
-        self.digest = os.pread(file.fileno(), _DIGEST_BYTES, frame_bytes + 8 * count).hex()
+        self.digest = self._read(
+            np.empty(_DIGEST_BYTES, np.uint8), frame_bytes + 8 * count
+        ).data.hex()
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -85,7 +88,13 @@ class FeatureCache(Sequence[Array]):
 
     def _read(self, array: Array, offset: int) -> Array:
         # The file is not mapped, as every page that was touched would count as process memory.
-        if os.preadv(self._file.fileno(), [array.data], offset) != array.nbytes:
+        if hasattr(os, "preadv"):  # Forked workers share the file's position, and this ignores it.
+            count = os.preadv(self._file.fileno(), [array.data], offset)
+        else:
+            with self._lock:
+                self._file.seek(offset)
+                count = self._file.readinto(array.data)  # type: ignore[attr-defined]
+        if count != array.nbytes:
             raise FileFormatError(f"the feature cache {self._file.name} is cut short")
         return array
 

@@ -68,7 +68,7 @@ def test_slow_calls_get_the_min_rounds(clock):
 
 def test_thread_counts_include_one_and_all():
     rf.set_num_threads(6)
-    assert thread_counts() == ([1, 2, 4, 6] if rf._core.has_openmp() else [1])
+    assert thread_counts() == [1, 2, 4, 6]
 
 
 def test_the_ratio_is_against_the_fastest_peer_and_not_the_reference():

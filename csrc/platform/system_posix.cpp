@@ -1,0 +1,95 @@
+#ifndef _WIN32
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+#include "platform/system.h"
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
+
+namespace rnnfast {
+
+void* allocate_aligned(std::size_t bytes) {
+  void* data = nullptr;
+  return posix_memalign(&data, kLineBytes, bytes) == 0 ? data : nullptr;
+}
+
+void free_aligned(void* data) { std::free(data); }
+
+void* map_pages(std::size_t bytes) {
+  std::size_t space = bytes + kHugePage;
+  void* mapped = mmap(nullptr, space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  void* data = mapped;
+  std::align(kHugePage, bytes, data, space);
+  if (data != mapped) munmap(mapped, bytes + kHugePage - space);
+  munmap(static_cast<char*>(data) + bytes, space - bytes);
+#ifdef MADV_HUGEPAGE
+  madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+void unmap_pages(void* data, std::size_t bytes) { munmap(data, bytes); }
+
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
+Index configured_processors() { return sysconf(_SC_NPROCESSORS_CONF); }
+
+#ifdef __APPLE__
+namespace {
+
+// Returns 0 if there is no such value. One of 32 bits fills the result's low half.
+Index system_value(const char* name) {
+  std::int64_t value = 0;
+  std::size_t size = sizeof(value);
+  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
+}
+
+}  // namespace
+
+// Performance level 0 is the fastest kind of core, and several of them share an L2 cache.
+Index reported_l2_bytes() {
+  const Index sharers = system_value("hw.perflevel0.cpusperl2");
+  const Index threads_per_core = std::max<Index>(
+      system_value("hw.logicalcpu") / std::max<Index>(system_value("hw.physicalcpu"), 1), 1);
+  return sharers > 0 ? system_value("hw.perflevel0.l2cachesize") * threads_per_core / sharers
+                     : system_value("hw.l2cachesize");
+}
+
+Index physical_memory_bytes() { return system_value("hw.memsize"); }
+
+Index usable_processors() {
+  const Index fastest = system_value("hw.perflevel0.logicalcpu");
+  return fastest > 0 ? fastest : sysconf(_SC_NPROCESSORS_ONLN);
+}
+#else
+Index reported_l2_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  return sysconf(_SC_LEVEL2_CACHE_SIZE);
+#else
+  return 0;
+#endif
+}
+
+Index physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+Index usable_processors() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+}
+#endif
+
+}  // namespace rnnfast
+#endif
