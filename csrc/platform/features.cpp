@@ -26,7 +26,7 @@ struct Features {
     const Cpuid extended(7, 0);
     const Cpuid newer(7, 1);
     // Registers can be used only if the operating system saves them.
-    unsigned saved = 0;
+    unsigned saved = 0;  // NOLINT(misc-const-correctness): the assembly writes it
     if (has_all(basic.c, bit_OSXSAVE)) asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
     constexpr unsigned kYmmState = 0x06;
     constexpr unsigned kZmmState = 0xE6;

@@ -25,7 +25,7 @@ class FloatMode {
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
 
-  static std::uint64_t current() {
+  static std::uint64_t current() noexcept {
     std::uint64_t mode = 0;
 #ifdef __x86_64__
     mode = _mm_getcsr();

@@ -99,16 +99,13 @@ class alignas(2 * kLineBytes) PoolThread {
 struct IdleThreads {
   // The list is never destroyed, because a region may run while the process exits.
   static IdleThreads& instance() {
-    static IdleThreads* const idle = [] {
-      // A forked child has none of its parent's threads.
-      at_fork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
-              [] {
-                instance().first = nullptr;
-                instance().mutex.unlock();
-              });
-      return new IdleThreads();
-    }();
+    static IdleThreads* const idle = new IdleThreads();
     return *idle;
+  }
+  // A forked child has none of its parent's threads.
+  static void forget_in_child() {
+    instance().first = nullptr;
+    instance().mutex.unlock();
   }
 
   std::mutex mutex;
@@ -118,7 +115,15 @@ struct IdleThreads {
 }  // namespace
 
 void run_on_pool(int threads, PoolTask task, const void* context) {
-  if (is_in_task) return task(context, 0, 1);
+  if (is_in_task) {
+    task(context, 0, 1);
+    return;
+  }
+  [[maybe_unused]] static const bool has_fork_handlers = [] {
+    at_fork([] { IdleThreads::instance().mutex.lock(); },
+            [] { IdleThreads::instance().mutex.unlock(); }, IdleThreads::forget_in_child);
+    return true;
+  }();
   // Threads are taken and returned in one order, so each keeps its rank, and its cache's contents.
   IdleThreads& idle = IdleThreads::instance();
   PoolThread* taken = nullptr;

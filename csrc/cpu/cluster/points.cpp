@@ -15,7 +15,7 @@ template <class T>
 void Points<T>::add_row(Index index, double weight, double* sums) const {
   const auto [from, at, size] = row(index);
   const double factor = weight * scale;
-  if (!is_sparse()) {
+  if (at == nullptr) {
     kernels<T>().distance.add_in_double(from, factor, size, sums);
     return;
   }

@@ -176,7 +176,7 @@ void nearest_of_lanes(const T* points, Index columns, T scale, const T* origin,
     // The padding's norms are infinite, so the last group may run past `count`.
     for (Index first = 0; first < count; first += kCentres) {
       const T* const packed = panels.data + first / kPanel<T> * panels.stride + first % kPanel<T>;
-      std::array<V, 2 * kCentres> scores;
+      std::array<V, std::size_t{2} * kCentres> scores;
       unroll<2 * kCentres>(
           [&](auto i) __attribute__((always_inline)) { scores[i] = norms[first + i / 2]; });
       for (Index column = 0; column < columns; ++column) {
