@@ -57,7 +57,8 @@ int main(int count, char** arguments) {
   rnnfast_stream* stream = rnnfast_stream_new(model, 1, 1);
   rnnfast_model_free(model);
   if (stream == NULL) return fail(rnnfast_error());
-  const int status = fits ? read_recording(stream, arguments[2]) : fail("the model is not Silero VAD");
+  const int status =
+      fits ? read_recording(stream, arguments[2]) : fail("the model is not Silero VAD");
   rnnfast_stream_free(stream);
   return status;
 }
