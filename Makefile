@@ -38,7 +38,8 @@ BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target
 test sanitize: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
-.PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check clean
+.PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check \
+  check-windows check-macos clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -100,6 +101,12 @@ sanitize: sanitized-build .venv/group-test
 	$(SANITIZED_PYTHON) $(PYTEST) --capture=sys -m 'not unsanitized' tests/base tests/gpu \
 	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py \
 	  tests/cluster/test_searches.py $(ARGS)
+
+check-windows:
+	.ci/cross/check-windows $(ARGS)
+
+check-macos:
+	.ci/cross/check-macos $(ARGS)
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.
 gpu-check:

@@ -89,7 +89,7 @@ std::vector<FarPoint> movable_points(const LloydArrays& arrays, Index points,
       found.emplace_back(arrays.distances[point], point);
     }
   }
-  const auto kept = found.end() - std::min(most, std::ssize(found));
+  const auto kept = found.end() - std::min<Index>(most, std::ssize(found));
   std::ranges::nth_element(found, kept);
   std::sort(kept, found.end());
   return {kept, found.end()};

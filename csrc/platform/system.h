@@ -19,7 +19,7 @@ void* map_pages(std::size_t bytes);
 void unmap_pages(void* data, std::size_t bytes);
 
 // Has the handlers, of which any may be null, run around every fork. Windows has no fork.
-void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept;
 
 // Returns one performance core's share of its L2 cache, or at most 0 if the system does not say.
 Index reported_l2_bytes();

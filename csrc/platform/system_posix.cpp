@@ -40,7 +40,7 @@ void* map_pages(std::size_t bytes) {
 
 void unmap_pages(void* data, std::size_t bytes) { munmap(data, bytes); }
 
-void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept {
   pthread_atfork(before, in_parent, in_child);
 }
 

@@ -54,7 +54,7 @@ void* map_pages(std::size_t bytes) {
 
 void unmap_pages(void* data, std::size_t /*bytes*/) { VirtualFree(data, 0, MEM_RELEASE); }
 
-void at_fork(void (* /*before*/)(), void (* /*in_parent*/)(), void (* /*in_child*/)()) {}
+void at_fork(void (* /*before*/)(), void (* /*in_parent*/)(), void (* /*in_child*/)()) noexcept {}
 
 Index reported_l2_bytes() {
   const std::vector<GROUP_AFFINITY> cores = fastest_cores();

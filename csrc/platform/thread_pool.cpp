@@ -99,7 +99,7 @@ class alignas(2 * kLineBytes) PoolThread {
 struct IdleThreads {
   // The list is never destroyed, because a region may run while the process exits.
   static IdleThreads& instance() {
-    static IdleThreads* const idle = new IdleThreads();
+    static auto* const idle = new IdleThreads();
     return *idle;
   }
   // A forked child has none of its parent's threads.

@@ -29,7 +29,7 @@ template <class T>
 void Centres<T>::prepare() {
   // A far centre would drag a mean away from all the others. The median of a few is near enough.
   std::array<T, 15> few;
-  const Index size = std::min(count_, std::ssize(few));
+  const Index size = std::min<Index>(count_, std::ssize(few));
   for (Index column = 0; column < points_.columns && !points_.is_sparse(); ++column) {
     for (Index index = 0; index < size; ++index) few[index] = row(index * count_ / size)[column];
     std::nth_element(few.begin(), few.begin() + size / 2, few.begin() + size);

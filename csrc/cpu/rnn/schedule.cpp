@@ -139,7 +139,7 @@ std::pair<Index, Index> Schedule::reserve(const Plan& plan, Index weight_bytes,
   for (Shard& shard : shards_) shard.reserve(largest.steps, largest.rows);
   // A block ends with the step that fills it.
   const Index block_rows = max_block_rows(count_weights(plan), weight_bytes) + largest.rows - 1;
-  const Index tasks = std::max(shards, std::ssize(plan.pipeline_starts) - 1);
+  const Index tasks = std::max<Index>(shards, std::ssize(plan.pipeline_starts) - 1);
   return {std::min(largest.steps * largest.rows, block_rows),
           std::min<Index>(tasks, largest.threads)};
 }
