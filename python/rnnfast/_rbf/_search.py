@@ -113,12 +113,11 @@ class Search:
         For tuned units, `width` multiplies their own. Direct weights that need the iterative solver
         are left out unless `iterative` is true.
         """
-        widths, alphas = (
-            self._fitter.widths(width, trial.units.centres, trial.train),
-            self._alphas(iterative),
-        )
         if len(trial.units.widths):
             widths = float(width) * trial.units.widths
+        else:
+            widths = self._fitter.widths(width, trial.units.centres, trial.train)
+        alphas = self._alphas(iterative)
 
         def hidden(rows: slice) -> Array:
             return gaussians(trial.train_distances[rows], widths)

@@ -220,10 +220,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             centres = self.cluster_centers_
             points = points_on(self.device, self._validated(X, reset=False), centres.dtype)
             data = WeightedPoints(points, sample_weight, self.spherical)
+            reseeded = None
             if checks.flag("refine", self.refine) and isinstance(self.init, str):
-                result = reseeded_step(data, centres, self._masses, self.n_iter_)
-            else:
-                result = data.lloyd(centres, self._masses, 1, prune=False)
+                reseeded = reseeded_step(data, centres, self._masses, self.n_iter_)
+            result = reseeded or data.lloyd(centres, self._masses, 1, prune=False)
             result = result._replace(steps=self.n_iter_ + 1)
         self._store(result)
         self._report()

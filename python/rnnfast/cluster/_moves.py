@@ -88,30 +88,31 @@ def _after_moves(
     return data.on_sphere(centres) if total > _MIN_GAIN * result.inertia else None
 
 
-def reseeded_step(data: WeightedPoints, centres: Array, masses: Array, seed: int) -> Clustering:
-    """Take a mini-batch step, in which the batch's new clusters may take over redundant centres."""
+def reseeded_step(
+    data: WeightedPoints, centres: Array, masses: Array, seed: int
+) -> Clustering | None:
+    """Take a mini-batch step in which new clusters take over redundant centres, if any do."""
     count = len(centres)
-    plain = data.lloyd(centres, masses, 1, prune=False)
     costs = np.cumsum([cost for cost, _, _ in cheapest_merges(centres, masses)])
     distances = data.points.nearest(centres)[1]
     # No move can gain more than the batch's whole error, which soon rules out all of them.
     spare = int(np.searchsorted(costs, data.total(distances)))
     if spare == 0:
-        return plain
+        return None
     extra = data.far_rows(distances, spare, seed)
     wider = data.lloyd(np.concatenate([centres, extra]), np.pad(masses, (0, spare)), 1, prune=False)
     centres, masses, alive = wider.centres.copy(), wider.masses.copy(), np.arange(count + spare)
     while len(alive) > count:
         merges = list(cheapest_merges(centres[alive], masses[alive]))
         if not merges:
-            return plain
+            return None
         # Merging changes the costs nearby, so each round makes only the cheapest few.
         merges = merges[: -(-(len(alive) - count) // 4)]
         for _, kept, freed in merges:
             _merge(centres, masses, alive[kept], alive[freed])
         alive = np.delete(alive, [freed for _, _, freed in merges])
     if alive[-1] < count:
-        return plain
+        return None
     # The old centres keep their indices, and the new ones take those that were freed.
     order = np.arange(count)
     order[np.setdiff1d(order, alive)] = alive[alive >= count]

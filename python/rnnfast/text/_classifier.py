@@ -477,8 +477,9 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         logits = np.tile(np.log(self._class_sizes / self._class_sizes.sum()), (len(texts), 1))
         if known.any():
             logits[known] = of(self.network_, rows[known])
-        written = [index for index, text in enumerate(texts) if text.strip()]
-        if self.vector_network_ is not None and written:
+        if self.vector_network_ is None:
+            return logits
+        if written := [index for index, text in enumerate(texts) if text.strip()]:
             size, sample = self.vector_network_.n_features_in_, self._encoder_sample
             vectors = _encoders.encode_as_trained(
                 self.encoder, [texts[i] for i in written], size, sample

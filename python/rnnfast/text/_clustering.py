@@ -22,9 +22,11 @@ class UnlabelledTexts:
 
     def __init__(self, texts: list[str], options: dict[str, Any]) -> None:
         self._texts, self._recipe = texts, choose_recipe(texts, **options)
-        # Character n-grams help to group short texts, but words describe the groups better.
-        words = choose_recipe(texts, **options | {"tokens": "words", "ngrams": "auto"})
-        self._listed = _SharedTerms(words if self._recipe.tokens == "both" else self._recipe, texts)
+        listed = self._recipe
+        if listed.tokens == "both":
+            # Character n-grams help to group short texts, but words describe the groups better.
+            listed = choose_recipe(texts, **options | {"tokens": "words", "ngrams": "auto"})
+        self._listed = _SharedTerms(listed, texts)
         self.top_terms = self._listed.top_terms
 
     def vectors(self, encoder: str | None, seed: int) -> Array:

@@ -6,7 +6,6 @@ import argparse
 import itertools
 import time
 import warnings
-from typing import Any
 
 from rnnfast._base import checks
 from rnnfast._cli._csv import print_csv, require_csv_name, save_csv
@@ -48,25 +47,21 @@ def run(args: argparse.Namespace) -> None:
     ]
     header = header if args.id_column is None else ["id", *header]
     started = time.perf_counter()
-    probabilities: Any = model.predict_proba(documents.texts) if documents.texts else []
-    labels = model.classes_.tolist()
+    # Every class is ranked, because all the probabilities are compared with the priors below.
+    labels, probabilities = model.predict_top(documents.texts, len(model.classes_))
     predictions = []
-    for source, identifier, text, row in zip(
-        documents.sources, documents.labels, documents.texts, probabilities, strict=True
-    ):
-        ranked = (-row).argsort(kind="stable")[:count]
-        best = [(labels[index], float(row[index])) for index in ranked]
+    for index, (source, text) in enumerate(zip(documents.sources, documents.texts, strict=True)):
+        best = zip(
+            labels[index, :count].tolist(), probabilities[index, :count].tolist(), strict=True
+        )
         fields = [source, *itertools.chain(*best), shortened(text, _EXCERPT_CHARACTERS)]
-        fields = fields if args.id_column is None else [identifier, *fields]
+        fields = fields if args.id_column is None else [documents.labels[index], *fields]
         predictions.append(dict(zip(header, fields, strict=True)))
     seconds = time.perf_counter() - started
     # A text with no known term gets the empty text's probabilities, so none is tokenised again.
-    priors = model.predict_proba([""])[0]
-    unknown = [
-        source
-        for source, row in zip(documents.sources, probabilities, strict=True)
-        if (row == priors).all()
-    ]
+    prior_labels, priors = model.predict_top([""], len(model.classes_))
+    is_unknown = ((labels == prior_labels) & (probabilities == priors)).all(1)
+    unknown = list(itertools.compress(documents.sources, is_unknown))
     if unknown:
         warnings.warn(
             f"no known term in {len(unknown):,} of the {len(predictions):,} documents, such as "

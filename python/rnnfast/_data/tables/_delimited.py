@@ -32,6 +32,18 @@ def records(text: str, separator: str, name: str, strict: bool = True) -> Iterat
             yield Record(line, stripped)
 
 
+def without_title(text: str, first_line: int) -> str:
+    """Blank the lines above `first_line`, which need not parse. That keeps the numbering."""
+    return "\n" * (first_line - 1) + text.split("\n", first_line - 1)[-1]
+
+
+def too_many_fields(row: Record, width: int, name: str) -> ValueError:
+    return ValueError(
+        f"{name}, line {row.line} has {len(row.fields)} fields, but the table has {width}: "
+        "put a field that holds the separator in quotes"
+    )
+
+
 def usual_width(rows: Sequence[Record]) -> tuple[int, float]:
     """Return the most common number of fields, and the share of the rows that have it."""
     counts = Counter(len(row.fields) for row in rows)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from rnnfast._base.warning import warn
 from rnnfast._data.options import SEPARATORS, ReadOptions
-from rnnfast._data.tables._delimited import Record, records, usual_width
+from rnnfast._data.tables._delimited import Record, records, usual_width, without_title
 from rnnfast._data.tables._table import trimmed_width
 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
@@ -83,9 +83,7 @@ def header_and_rows(
     separator = _separator(text, options.separator)
     sample = list(itertools.islice(_records(text, separator, "", strict=False), _SAMPLE_ROWS))
     header, first_line = _layout(sample, separator, name, options)
-    # A title need not parse. Its lines are blanked, which keeps the numbering.
-    rest = "\n" * (first_line - 1) + text.split("\n", first_line - 1)[-1]
-    rows = list(_records(rest, separator, name))
+    rows = list(_records(without_title(text, first_line), separator, name))
     if header is not None:
         # Files that were concatenated repeat the header.
         rows = [

@@ -12,7 +12,7 @@ from rnnfast._base.types import Array
 from rnnfast._base.warning import warn
 from rnnfast._data.options import ReadOptions
 from rnnfast._data.tables._columns import position
-from rnnfast._data.tables._delimited import Record, usual_width
+from rnnfast._data.tables._delimited import Record, too_many_fields, usual_width
 from rnnfast._data.tables._number_layout import NUMBER, header_and_rows, holds_numbers, plain
 from rnnfast._data.tables._table import text_of, trimmed_width
 from rnnfast._data.text_files import name_of
@@ -35,13 +35,10 @@ def read_numbers(path: str, options: ReadOptions, columns: Sequence[str | int] =
     width = max(trimmed_width(row) for row in [*rows[:1], header or rows[0]])
     width = max(width, usual_width(rows)[0]) if header is None else width
     names = (header.fields if header else []) + [""] * width
-    for line, fields in rows:
-        if any(fields[width:]):
-            raise ValueError(
-                f"{name}, line {line} has {len(fields)} fields, but the table has {width}: "
-                "put a field that holds the separator in quotes"
-            )
-        fields += [""] * (width - len(fields))
+    for row in rows:
+        if any(row.fields[width:]):
+            raise too_many_fields(row, width, name)
+        row.fields.extend([""] * (width - len(row.fields)))
     first = options.spelling.first_column
     titles = [names[index] or f"column {index + first}" for index in range(width)]
 

@@ -12,7 +12,13 @@ from rnnfast._base.warning import warn
 from rnnfast._data.messages import Spelling
 from rnnfast._data.options import SEPARATORS, ReadOptions
 from rnnfast._data.tables._columns import Columns, columns_for, has_all, matches, position, roles_of
-from rnnfast._data.tables._delimited import Record, records, usual_width
+from rnnfast._data.tables._delimited import (
+    Record,
+    records,
+    too_many_fields,
+    usual_width,
+    without_title,
+)
 from rnnfast._data.tables._json_records import first_keys, json_rows
 from rnnfast._data.text_files import name_of, read_text
 
@@ -61,9 +67,7 @@ def read_table(
         separator = _detect_separator(samples, name, spelling)
         header = _header_for_positions(samples[separator], columns, options.header)
     width = trimmed_width(header) if header else usual_width(samples[separator])[0]
-    # A title above the header need not parse. Its lines are blanked, which keeps the numbering.
-    title_lines = header.line - 1 if header else 0
-    rows = records("\n" * title_lines + text.split("\n", title_lines)[-1], separator, name)
+    rows = records(without_title(text, header.line if header else 1), separator, name)
     return Table(
         _joined(_selected(rows, header, width, columns, optional, name, spelling), columns),
         may_begin_with_header=header is None and options.header is None,
@@ -229,10 +233,7 @@ def _selected(
             continue
         # A row that is as wide as the header fills its unnamed columns, and has no stray separator.
         if any(fields[width:]) and len(fields) != len(names):
-            raise ValueError(
-                f"{name}, line {line} has {len(fields)} fields, but the table has {width}: "
-                "put a field that holds the separator in quotes"
-            )
+            raise too_many_fields(Record(line, fields), width, name)
         if len(fields) == len(names) and any(fields[index] for index in unread):
             spilling.append((line, {fields[index] for index in unread}))
         else:
