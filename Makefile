@@ -17,6 +17,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 BIN := .venv/bin
 SANITIZED := build/sanitized
+THREAD_SANITIZED := build/thread-sanitized
 WHEEL := build/wheel
 INSTALL := -m pip install --quiet --disable-pip-version-check
 # Folders are listed too: removing a source changes its folder's date.
@@ -39,7 +40,7 @@ test sanitize: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 .PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check \
-  check-windows check-macos clean
+  sanitize-threads portable-wheel check-windows check-macos check-arm cross-compile clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -102,11 +103,21 @@ sanitize: sanitized-build .venv/group-test
 	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py \
 	  tests/cluster/test_searches.py $(ARGS)
 
-check-windows:
-	.ci/cross/check-windows $(ARGS)
+# ThreadSanitizer does not understand OpenMP's synchronisation, so this build uses the pool.
+sanitize-threads: $(THREAD_SANITIZED)/extension .venv/group-test
+	LD_PRELOAD="$$($(CXX) -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
+	  OPENBLAS_NUM_THREADS=1 $(THREAD_SANITIZED)/venv/bin/python $(PYTEST) --capture=sys \
+	  -m 'not unsanitized and not posix' @tests/threads.txt $(ARGS)
 
+portable-wheel check-windows check-arm:
+	.ci/cross/$@ $(ARGS)
+
+MACOS := aarch64-macos.13.0 x86_64-macos.13.0
 check-macos:
-	.ci/cross/check-macos $(ARGS)
+	.ci/cross/compile $(MACOS)
+
+cross-compile:
+	BUILD_TYPE=Debug .ci/cross/compile $(MACOS) x86_64-windows-gnu
 
 # It installs nothing and needs no network, so it uses PYTHON's own packages instead of .venv.
 gpu-check:
@@ -157,10 +168,12 @@ $(WHEEL)/$(VARIANT): $(BUILD_INPUTS) README.md $(shell find python ! -path '*__p
 
 # An environment of its own holds the sanitized extension, and borrows all else from .venv.
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
-$(SANITIZED)/extension: $(BUILD_INPUTS) .venv/group-build
-	$(BIN)/python -m venv --without-pip $(SANITIZED)/venv
-	$(BIN)/python $(SITE_PACKAGES) > "$$($(SANITIZED)/venv/bin/python $(SITE_PACKAGES))/shared.pth"
-	$(SANITIZED)/venv/bin/python $(INSTALL) --no-build-isolation --no-deps --editable . \
-	  -Cbuild-dir=$(SANITIZED)/cmake -Ccmake.define.RNNFAST_SANITIZE=ON -Cinstall.strip=false \
-	  -Ccmake.define.RNNFAST_TESTS=ON
+$(SANITIZED)/extension: OPTIONS := -Ccmake.define.RNNFAST_SANITIZE=ON -Ccmake.define.RNNFAST_TESTS=ON
+$(THREAD_SANITIZED)/extension: OPTIONS := -Ccmake.define.RNNFAST_SANITIZE_THREADS=ON \
+  -Ccmake.define.RNNFAST_OPENMP=OFF
+$(SANITIZED)/extension $(THREAD_SANITIZED)/extension: $(BUILD_INPUTS) .venv/group-build
+	$(BIN)/python -m venv --without-pip $(@D)/venv
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(@D)/venv/bin/python $(SITE_PACKAGES))/shared.pth"
+	$(@D)/venv/bin/python $(INSTALL) --no-build-isolation --no-deps --editable . \
+	  -Cbuild-dir=$(@D)/cmake -Cinstall.strip=false $(OPTIONS)
 	@touch $@

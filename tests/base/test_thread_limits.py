@@ -97,8 +97,9 @@ def test_a_pickled_layer_gives_the_same_bits(cell):
 
 @pytest.mark.unsanitized
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fork", "spawn", "joblib"])
-@pytest.mark.posix
+@pytest.mark.parametrize(
+    "method", [pytest.param("fork", marks=pytest.mark.posix), "spawn", "joblib"]
+)
 def test_worker_processes_give_the_parents_results(method):
     rf.set_num_threads(2)
     layer, inputs = rf.LSTM(32, 64, seed=0), [normal(20, 32, 32, seed=seed) for seed in range(3)]

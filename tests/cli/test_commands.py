@@ -80,9 +80,8 @@ def test_version(shell):
         ("lm train text.txt -o m --epoch 2", "unrecognized arguments: --epoch"),
         ("add --seed -1", "--seed must be at least 0"),
         ("demo --threads 0", "--threads must be at least 1"),
-        ("demo 'no\nsuch'", "no such: No such file"),
+        pytest.param("demo 'no\nsuch'", "no such: No such file", marks=pytest.mark.posix),
     ],
 )
-@pytest.mark.posix
 def test_a_mistake_is_one_line(shell, command, message):
     assert message in shell.error(command)

@@ -90,13 +90,9 @@ def test_unseen_tokens_are_reported(shell, model):
         ("--valid absent.txt", "absent.txt: No such file"),
         ("--resume", "no run to resume"),
         ("-o text.txt", "text.txt is both the model and the text"),
-        ("-o link.txt", "link.txt is both the model and the text"),
         ("--valid model", "model is both the model and the validation text"),
         ("-o m.png --plot ./m.png", "is both the plot and the model"),
         ("-o absent/model", "the folder absent does not exist"),
-        ("-o dangling", "absent does not exist"),
-        ("-o loop", "loop: Too many levels"),
-        ("--valid loop", "loop: Too many levels"),
         ("--skip-uncoupled", "--skip-uncoupled does not apply without a highway skip"),
         ("-o absent/", "must be a file's name"),
         ("-o .", "is a folder"),
@@ -104,10 +100,24 @@ def test_unseen_tokens_are_reported(shell, model):
         ("--plot curve.txt", "--plot must end in .png"),
     ],
 )
-@pytest.mark.posix
 def test_a_mistake_is_found_before_training(shell, monkeypatch, flags, message):
     monkeypatch.setattr("rnnfast.lm._training.fit", lambda *_, **__: pytest.fail("it trained"))
     Path("model").write_text("an earlier model")
+    assert message in shell.error(f"{shell.train} text.txt -o model {flags}")
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-o link.txt", "link.txt is both the model and the text"),
+        ("-o dangling", "absent does not exist"),
+        ("-o loop", "loop: Too many levels"),
+        ("--valid loop", "loop: Too many levels"),
+    ],
+)
+def test_a_bad_link_is_found_before_training(shell, monkeypatch, flags, message):
+    monkeypatch.setattr("rnnfast.lm._training.fit", lambda *_, **__: pytest.fail("it trained"))
     Path("link.txt").hardlink_to("text.txt")
     Path("dangling").symlink_to("absent/model")
     Path("loop").symlink_to("loop")

@@ -55,7 +55,7 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
         ({"d/a/1": "", "d/b/1": ""}, "", "d holds no documents"),
         ({"d/a/1.PDF": "x"}, "--encoding-errors replace", "no documents .skipped 1 not plain text"),
         ({"d/train/a/1": "x", "d/test/a/1": "y"}, "", "splits, not classes: .* d/train"),
-        ({"d/\udcd6\udcd0/1": "x"}, "", "in another encoding"),
+        pytest.param({"d/\udcd6\udcd0/1": "x"}, "", "in another encoding", marks=pytest.mark.posix),
         ({"d/a/1": "中文".encode("gbk")}, "", "d/a/1 is not utf-8 text .*--encoding"),
         ({"d": "text,label\n"}, "", "d holds no documents"),
         ({"d": "text,label\nx,a\ny,\n"}, "", "d, line 3 has no label"),
@@ -63,7 +63,6 @@ def test_class_folders_skip_what_is_no_document_and_count_it():
         ({"d": "".join(f"a\ttext {n}\n" for n in range(20))}, NUMBERS, "20 different labels"),
     ],
 )
-@pytest.mark.posix
 def test_data_that_cannot_be_used_is_named(files, given, message):
     write(files)
     with pytest.raises(ValueError, match=message):

@@ -2,6 +2,7 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -63,7 +64,6 @@ def test_a_file_cut_short_anywhere(path):
             rf.load(path)
 
 
-@pytest.mark.posix
 def test_files_of_other_kinds(path):
     save_file({"weight": np.zeros(1)}, path)
     with pytest.raises(ValueError, match="not saved by rnnfast"):
@@ -77,7 +77,6 @@ def test_files_of_other_kinds(path):
         rf.load(path.parent / "absent")
 
 
-@pytest.mark.posix
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     def full_disk(_):
         raise OSError(errno.ENOSPC, "no space left")
@@ -88,10 +87,34 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     with pytest.raises(TypeError, match="the model first"):
         rf.save(path, rf.GRU(1, 1))
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match=r"no space.*/model'"):
+    with pytest.raises(OSError, match=r"no space.*[/\\]model'"):
         rf.save(rf.GRU(1, 1), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_is_replaced_once_another_program_closes_it(path):
+    with path.open("rb") as held:
+        closer = threading.Timer(0.3, held.close)
+        closer.start()
+        rf.save(rf.GRU(1, 1), path)
+        closer.join()
+    assert isinstance(rf.load(path), rf.GRU)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="other systems replace an open file")
+def test_a_file_that_stays_open_is_kept(path):
+    with path.open("rb"), pytest.raises(PermissionError, match=r"has it open.*model'"):
+        rf.save(rf.GRU(1, 1), path)
+    assert isinstance(rf.load(path), rf.LSTM)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_loaded_model_does_not_hold_its_file(path):
+    loaded = rf.load(path)
+    rf.save(loaded, path)
+    path.unlink()
+    assert not list(path.parent.iterdir())
 
 
 def test_a_read_only_file_is_not_replaced(path, monkeypatch):

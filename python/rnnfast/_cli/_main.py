@@ -54,9 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None, signals: contextlib.ExitStack) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A sample may hold characters that the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _configure_output()
     args = argparse.Namespace()
     try:
         try:
@@ -81,6 +79,15 @@ def _run(argv: Sequence[str] | None, signals: contextlib.ExitStack) -> int:
         print_notice(" ".join(["error:", _describe(error, args), *getattr(error, "__notes__", ())]))
         return USER_ERROR_STATUS
     return 0
+
+
+def _configure_output() -> None:
+    # Windows gives pipes and files a legacy code page, but the commands read UTF-8.
+    is_legacy = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A sample may hold characters that the terminal's encoding lacks.
+            stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
 
 
 def _flush_stdout() -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rnnfast._base.types import PathLike
 
-_PAUSES = (0.01, 0.1, 0.4, 1.5, 0.0)  # in seconds
+_SECONDS_TO_WAIT_FOR_A_FILE = 2
 
 
 def require_writable(path: PathLike) -> None:
@@ -49,16 +49,17 @@ def remove_partials(path: PathLike) -> None:
 
 def _rename(partial: Path, target: Path) -> None:
     """Windows cannot replace a file that is open, as a virus scanner briefly keeps each new one."""
-    for pause in _PAUSES if sys.platform == "win32" else ():
+    deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_FILE
+    while True:
         try:
             partial.replace(target)
-        except PermissionError as error:
-            if pause == _PAUSES[-1]:
-                raise PermissionError(error.errno, "another program has it open") from error
-            time.sleep(pause)
-        else:
             return
-    partial.replace(target)
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if time.monotonic() > deadline:
+                raise PermissionError(error.errno, "another program has it open") from error
+            time.sleep(0.02)
 
 
 @contextlib.contextmanager

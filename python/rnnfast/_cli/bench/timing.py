@@ -79,7 +79,7 @@ def wait_until_idle() -> None:
             return
 
 
-def _time_calls(variant: Variant, seconds: float, warm_up: bool) -> list[float]:
+def time_calls(variant: Variant, seconds: float, warm_up: bool) -> list[float]:
     """Call the variant for about `seconds`, and at least once, and return each call's time."""
     wait_until_idle()
     step, clock = variant.step, time.perf_counter
@@ -130,7 +130,7 @@ def race(contenders: Contenders, seconds: float, threads: int, min_rounds: int =
         share = max(left, 0) / (_ROUNDS - done) / (len(order) + 1)
         peaks.append(_peak(threads))
         for variant in order[:: -1 if done % 2 else 1]:
-            calls = _time_calls(variant, share, fastest.get(variant, 0) < _LONG_CALL_SECONDS)
+            calls = time_calls(variant, share, fastest.get(variant, 0) < _LONG_CALL_SECONDS)
             medians.setdefault(variant, []).append(median(calls))
             every_call.setdefault(variant, []).extend(calls)
             fastest[variant] = min(*calls, fastest.get(variant, calls[0]))
