@@ -20,6 +20,8 @@ settings.register_profile(
 # Time on a GPU is short, and shrinking a failure could take all of it.
 settings.register_profile("brief", settings.get_profile("seeded"), phases=[Phase.generate])
 settings.load_profile("brief" if os.environ.get("RNNFAST_GPU") == "1" else "seeded")
+# Its quota keeps the default at this machine's own number of threads.
+ROOMY_MACHINE = (64, 64, 64, 64, _core.machine()[4], rf.get_num_threads())
 
 
 def pytest_runtest_setup(item):
@@ -49,8 +51,11 @@ def one_blas_thread():
 
 @pytest.fixture(autouse=True)
 def default_threads():
+    # A call uses no more threads than there are processors, and many tests ask for more.
+    _core.use_machine(ROOMY_MACHINE)
     yield
     rf.set_num_threads(None)
+    _core.force_division(None)
 
 
 @pytest.fixture

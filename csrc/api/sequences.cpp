@@ -1,7 +1,7 @@
 #include "api/sequences.h"
 
 #include "platform/threads.h"
-#include "platform/topology.h"
+#include "platform/limits.h"
 
 namespace rnnfast {
 namespace {

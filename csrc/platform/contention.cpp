@@ -32,15 +32,15 @@ void back_off(int threads, Clock::duration lost) {
 
 }  // namespace
 
-void report_region(int threads, Clock::duration took, Clock::duration waited) {
-  thread_local Clock::duration total{};
-  thread_local Clock::duration lost{};
-  total += took;
-  lost += waited;
-  if (total < kWindow) return;
+void report_region(int threads, RegionTimes times) {
+  thread_local RegionTimes total{};
+  total = {total.took + times.took, total.waited + times.waited, total.preempted + times.preempted};
+  if (total.took < kWindow) return;
   // Threads that wait more than half the time do less than half as many threads would.
-  if (lost * 100 > total * 55) back_off(threads, lost);
-  total = lost = {};
+  if (total.waited * 100 > total.took * 55 && total.preempted * 5 > total.took) {
+    back_off(threads, total.waited);
+  }
+  total = {};
 }
 
 int uncontended_threads() {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "platform/system.h"
-#include "platform/topology.h"
+#include "platform/limits.h"
 
 namespace rnnfast {
 namespace {

@@ -2,9 +2,10 @@
 // and system_windows.cpp those of Windows.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 
-#include "base/index.h"
+#include "platform/machine.h"
 
 namespace rnnfast {
 
@@ -24,10 +25,13 @@ void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept
 // Returns one performance core's share of its L2 cache, or at most 0 if the system does not say.
 Index reported_l2_bytes();
 Index physical_memory_bytes();
-// Counts every processor of the machine, whatever this process's affinity mask.
-Index configured_processors();
+// Fills in the counts of the processors and cores that this process may run on.
+Machine count_cores();
 // Counts the processors that this process may run on. On macOS and Windows, efficiency cores are
 // left out, because a team runs at the pace of its slowest thread.
 Index usable_processors();
+
+// Returns the processor time that the calling thread has used.
+std::chrono::nanoseconds thread_time();
 
 }  // namespace rnnfast

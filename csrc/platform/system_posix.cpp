@@ -7,12 +7,16 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
+#include <vector>
 
 #include "platform/system.h"
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
+#elif defined(_OPENMP)
+#include <omp.h>
 #endif
 
 namespace rnnfast {
@@ -44,7 +48,11 @@ void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept
   pthread_atfork(before, in_parent, in_child);
 }
 
-Index configured_processors() { return sysconf(_SC_NPROCESSORS_CONF); }
+std::chrono::nanoseconds thread_time() {
+  timespec used{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
 
 #ifdef __APPLE__
 namespace {
@@ -69,6 +77,12 @@ Index reported_l2_bytes() {
 
 Index physical_memory_bytes() { return system_value("hw.memsize"); }
 
+Machine count_cores() {
+  const Index cores = std::max<Index>(system_value("hw.physicalcpu"), 1);
+  const Index fastest = system_value("hw.perflevel0.physicalcpu");
+  return {std::max(system_value("hw.logicalcpu"), cores), cores, fastest > 0 ? fastest : cores, cores};
+}
+
 Index usable_processors() {
   const Index fastest = system_value("hw.perflevel0.logicalcpu");
   return fastest > 0 ? fastest : sysconf(_SC_NPROCESSORS_ONLN);
@@ -84,11 +98,22 @@ Index reported_l2_bytes() {
 
 Index physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
-Index usable_processors() {
+Machine count_cores() {
   cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+  bool has_mask = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+#ifdef _OPENMP
+  // With OMP_PROC_BIND, OpenMP has already bound this thread to one place.
+  has_mask = has_mask && CPU_COUNT(&allowed) >= omp_get_num_procs();
+#endif
+  std::vector<Index> processors;
+  const Index count = has_mask ? CPU_SETSIZE : sysconf(_SC_NPROCESSORS_ONLN);
+  for (Index id = 0; id < count; ++id) {
+    if (!has_mask || CPU_ISSET(id, &allowed)) processors.push_back(id);
+  }
+  return read_linux_cores(processors);
 }
+
+Index usable_processors() { return machine().processors; }
 #endif
 
 }  // namespace rnnfast

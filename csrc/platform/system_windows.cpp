@@ -6,6 +6,7 @@
 #include <windows.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 #include <vector>
@@ -75,14 +76,26 @@ Index physical_memory_bytes() {
   return static_cast<Index>(status.ullTotalPhys);
 }
 
-Index configured_processors() { return GetActiveProcessorCount(ALL_PROCESSOR_GROUPS); }
+Machine count_cores() {
+  Index cores = 0;
+  for_each(RelationProcessorCore, [&](const Description& /*core*/) { ++cores; });
+  cores = std::max<Index>(cores, 1);
+  return {std::max<Index>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), cores), cores,
+          std::max<Index>(std::ssize(fastest_cores()), 1), cores};
+}
+
+std::chrono::nanoseconds thread_time() {
+  std::array<FILETIME, 4> times{};  // of its start, of its end, in the kernel and in the program
+  GetThreadTimes(GetCurrentThread(), &times[0], &times[1], &times[2], &times[3]);
+  return std::chrono::nanoseconds(100) * (std::bit_cast<Index>(times[2]) + std::bit_cast<Index>(times[3]));
+}
 
 // A process starts in one group of at most 64 processors, so only one group is counted.
 Index usable_processors() {
   DWORD_PTR allowed = 0;
   DWORD_PTR existing = 0;
   if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &existing) == 0 || allowed == 0)
-    return std::min<Index>(configured_processors(), 64);
+    return std::min<Index>(machine().processors, 64);
   DWORD_PTR fastest = 0;
   for (const GROUP_AFFINITY& core : fastest_cores()) fastest |= core.Mask;
   return std::popcount((allowed & fastest) != 0 ? allowed & fastest : allowed);

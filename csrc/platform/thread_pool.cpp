@@ -105,16 +105,18 @@ struct IdleThreads {
   // A forked child has none of its parent's threads.
   static void forget_in_child() {
     instance().first = nullptr;
+    instance().started = 0;
     instance().mutex.unlock();
   }
 
   std::mutex mutex;
   PoolThread* first = nullptr;
+  int started = 0;  // counts the busy threads too
 };
 
 }  // namespace
 
-void run_on_pool(int threads, PoolTask task, const void* context) {
+void run_on_pool(int threads, int limit, PoolTask task, const void* context) {
   if (is_in_task) {
     task(context, 0, 1);
     return;
@@ -132,7 +134,11 @@ void run_on_pool(int threads, PoolTask task, const void* context) {
   {
     const std::scoped_lock lock(idle.mutex);
     for (; size < threads; ++size) {
-      PoolThread* const thread = idle.first != nullptr ? idle.first : PoolThread::start();
+      if (idle.first == nullptr && idle.started + 1 < limit) {
+        idle.first = PoolThread::start();
+        idle.started += idle.first != nullptr ? 1 : 0;
+      }
+      PoolThread* const thread = idle.first;
       if (thread == nullptr) break;
       idle.first = thread->next;
       *end = thread;

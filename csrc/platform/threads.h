@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "base/index.h"
@@ -16,7 +17,6 @@ constexpr int kMaxThreads = 1024;
 void set_thread_count(int count);
 int thread_count();
 bool is_thread_count_set();
-bool has_openmp();
 
 // A callback that runs periodically on the calling thread during long work. It may throw to stop
 // the work.
@@ -33,12 +33,18 @@ class Poller {
   Clock::time_point last_poll_;
 };
 
+// A counter with two cache lines to itself, because processors prefetch lines in pairs.
+struct PaddedCounter {
+  std::atomic<Index> value{0};
+  std::array<char, 2 * kLineBytes - sizeof(Index)> padding;
+};
+
+class CriticalPath;
+
 // One thread's view of a parallel region.
 class Worker {
  public:
-  struct Region;
-
-  Worker(Region& region, int rank, int size) : region_(region), rank_(rank), size_(size) {}
+  static void run_region(int threads, void (*body)(const void*, Worker&), const void* context);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -50,38 +56,48 @@ class Worker {
     work_ += work;
     if (work_ > kWorkBetweenChecks) check();
   }
-  // Spins, then yields, until `counter` reaches `value`. Throws if the region is stopping.
-  void wait_for(const std::atomic<Index>& counter, Index value);
-  // Returns the time spent in waits that went on after spinning.
-  [[nodiscard]] Clock::duration waited() const { return waited_; }
+  // Deals the region's tasks to whoever is free, so that a slow core takes fewer. Each of the
+  // `takers` starts with the task of its own number, and has just finished `last`.
+  Index next_task(Index last, Index takers);
+  // Adds one to the counter, for which other threads may be waiting to reach `goal`.
+  void arrive(PaddedCounter& counter, Index goal);
+  // Spins, then yields, then sleeps, until the counter reaches `goal`. Throws if the region is
+  // stopping.
+  void wait_for(const PaddedCounter& counter, Index goal);
 
  private:
+  struct Region;
+
+  Worker(Region& region, int rank, int size);
+  void run(void (*body)(const void*, Worker&), const void* context);
   void check();
+  void yield_until(const PaddedCounter& counter, Index goal);
 
   Region& region_;
   int rank_;
   int size_;
   Index work_ = 0;
-  Clock::duration waited_{};
+  Clock::duration waited_{};  // after spinning
+  Clock::duration slept_{};
+  // These are used only while the critical path is measured.
+  CriticalPath* path_ = nullptr;
+  Clock::duration clock_{};
+  Clock::duration resumed_{};  // the thread's processor time when it last went back to work
 };
 
-// A counter with two cache lines to itself, because processors prefetch lines in pairs.
-struct alignas(2 * kLineBytes) PaddedCounter {
-  std::atomic<Index> value{0};
-};
-
-// A group of threads that split one task's columns, with a barrier of their own. OpenMP's barrier
-// could not be interrupted, and would stall every thread of the region.
+// A group of threads that share one task, with a barrier of their own. OpenMP's barrier could not
+// be interrupted, and would stall every thread of the region.
 class Team {
  public:
   Team(Worker& worker, PaddedCounter& arrivals, int rank, int size)
-      : worker(worker), rank(rank), size(size), arrivals_(arrivals.value) {}
+      : worker(worker), rank(rank), size(size), arrivals_(arrivals) {}
 
   // Waits until every thread of the team has arrived.
   void barrier() {
     if (size == 1) return;
     expected_ += size;
-    if (arrivals_.fetch_add(1) + 1 < expected_) worker.wait_for(arrivals_, expected_);
+    worker.arrive(arrivals_, expected_);
+    worker.wait_for(arrivals_, expected_);
   }
 
   Worker& worker;
@@ -89,17 +105,20 @@ class Team {
   const int size;
 
  private:
-  std::atomic<Index>& arrivals_;
+  PaddedCounter& arrivals_;
   Index expected_ = 0;
 };
 
-void run_region(int threads, void (*body)(const void*, Worker&), const void* context);
+// Returns the `part`th of `parts` nearly equal pieces of [0, count).
+constexpr Range even_share(Index count, Index part, Index parts) {
+  return parts == 1 ? Range{0, count} : Range{count * part / parts, count * (part + 1) / parts};
+}
 
 // Runs body(worker) on up to `threads` threads, in the kernels' floating-point mode. The first
 // exception stops them all, and is rethrown here.
 template <class Body>
 void parallel(int threads, const Body& body) {
-  run_region(
+  Worker::run_region(
       threads,
       [](const void* context, Worker& worker) { (*static_cast<const Body*>(context))(worker); },
       &body);
@@ -113,16 +132,21 @@ constexpr Index kWorkPerThread = Index{1} << 20;
 // replaces the process's thread count.
 int threads_for(Index work, int limit = 0);
 
-// Runs body(task) for each task, split evenly between threads. `work` is the cost of one task, in
-// multiply-adds.
+// Runs body(task) for each task. `work` is the cost of one task, in multiply-adds. A short loop
+// gives each thread the same run of tasks every time, which keeps their data in its cache. A long
+// one deals several runs for each thread.
 template <class Body>
 void parallel_for(Index tasks, Index work, const Body& body) {
   const auto threads = static_cast<int>(std::min<Index>(tasks, threads_for(tasks * work)));
   parallel(threads, [&](Worker& worker) {
-    const Index end = tasks * (worker.rank() + 1) / worker.size();
-    for (Index task = tasks * worker.rank() / worker.size(); task < end; ++task) {
-      body(task);
-      worker.report_work(work);
+    const Index size = worker.size();
+    const Index runs = size * std::clamp<Index>(tasks * work / (size * 16 * kWorkPerThread), 1, 8);
+    for (Index run = worker.rank(); run < runs; run = worker.next_task(run, size)) {
+      const Range range = even_share(tasks, run, runs);
+      for (Index task = range.begin; task < range.end; ++task) {
+        body(task);
+        worker.report_work(work);
+      }
     }
   });
 }

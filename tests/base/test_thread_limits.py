@@ -37,6 +37,19 @@ def test_the_tightest_cgroup_quota_is_found(tmp_path, groups, files, cores):
     assert _core.cpu_quota(str(tmp_path)) == cores
 
 
+def test_siblings_efficiency_cores_and_clusters_are_counted(tmp_path):
+    files = {"cpu_atom/cpus": "4-5,7", "system/cpu/cpu0/cache/index3/shared_cpu_list": "0-4"}
+    for number, siblings in enumerate(["0-1", "0-1", "2,3", "2,3", "4", "5", "6", "7"]):
+        files[f"system/cpu/cpu{number}/topology/thread_siblings_list"] = siblings
+    files["system/cpu/cpu6/cpu_capacity"] = "446"
+    for name, text in files.items():
+        (tmp_path / "sys/devices" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "sys/devices" / name).write_text(text + "\n")
+    assert _core.read_linux_cores(range(8), str(tmp_path))[:4] == (8, 6, 2, 3)
+    assert _core.read_linux_cores([0, 2], str(tmp_path))[:4] == (2, 2, 2, 2)
+    assert _core.read_linux_cores(range(3), str(tmp_path / "absent"))[:4] == (3, 3, 3, 3)
+
+
 @pytest.mark.skipif(not _core.has_openmp(), reason="threadpoolctl cannot see the pool")
 def test_threadpoolctl_limits_the_default():
     pytest.importorskip("threadpoolctl")

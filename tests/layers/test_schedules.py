@@ -16,7 +16,8 @@ from support import (
 
 
 def is_pipeline(layer, x):
-    return layer._version.bound.forward(x, None, None, None, False, True, None)[3].is_pipeline()
+    rf.set_num_threads(2)
+    return layer._stack.division(*x.shape[:2], True)[2] > 1
 
 
 def check_on_any_threads(layer, x, counts, **arguments):

@@ -11,6 +11,7 @@ void bind_cluster(py::module_& module);
 void bind_ctc(py::module_& module);
 void bind_stack(py::module_& module);
 void bind_stream(py::module_& module);
+void bind_threads(py::module_& module);
 void bind_training(py::module_& module);
 
 // Marks an object as busy for a scope. A call that releases the GIL needs this to refuse a second

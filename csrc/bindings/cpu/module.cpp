@@ -4,8 +4,8 @@
 #include "cpu/kernels/peak.h"
 #include "plan/precision.h"
 #include "platform/system.h"
+#include "platform/limits.h"
 #include "platform/threads.h"
-#include "platform/topology.h"
 
 namespace rnnfast {
 namespace {
@@ -45,11 +45,6 @@ PYBIND11_MODULE(_core, module) {
     }
   });
 
-  module.attr("MAX_THREADS") = kMaxThreads;
-  module.def("set_thread_count", set_thread_count);
-  module.def("thread_count", thread_count);
-  module.def("is_thread_count_set", is_thread_count_set);
-  module.def("has_openmp", has_openmp);
   module.def("current_target", current_target);
   module.def("available_targets", available_targets);
   module.def("is_native", [](const std::string& precision) {
@@ -57,8 +52,7 @@ PYBIND11_MODULE(_core, module) {
   });
   module.def("multiply_add_peak", [] { return without_gil(multiply_add_peak); });
   module.def("memory_limit", memory_limit_bytes);
-  // Only the tests call these three.
-  module.def("cpu_quota", cpu_quota);
+  // Only the tests call these two.
   module.def("use_target", use_target);
   module.def("use_native", use_native);
 
@@ -66,5 +60,6 @@ PYBIND11_MODULE(_core, module) {
   bind_ctc(module);
   bind_stack(module);
   bind_stream(module);
+  bind_threads(module);
   bind_training(module);
 }

@@ -102,6 +102,65 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
                         record ? py::cast(std::move(recording)) : py::none());
 }
 
+template <class T>
+bool is_plain(py::handle object, Index first, Index second, Index third) {
+  if (!Py_IS_TYPE(object.ptr(), py::detail::npy_api::get().PyArray_Type_) || !Array<T>::check_(object)) {
+    return false;
+  }
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  const auto fits = [&](int axis, Index size) { return size < 0 || array.shape()[axis] == size; };
+  return array.ndim() == 3 && is_aligned(array) && fits(0, first) && fits(1, second) && fits(2, third);
+}
+
+// Runs inference and returns (y, state), if the arguments need no conversion. Otherwise it returns
+// None, and Python converts them or says what is wrong. A state is None, a tuple if `is_tuple`, or
+// else one array.
+template <class T>
+py::object run_plain(const BoundWeights<T>& bound, py::handle x, py::handle state, bool is_tuple) {
+  const Plan& plan = bound.stack->plan({});
+  const Index count = std::ssize(plan.states);
+  if (bound.is_borrowed || count > 2 || (!is_tuple && count != 1) ||
+      !is_plain<T>(x, -1, -1, plan.widths[kInputArray]) ||
+      (is_tuple && !state.is_none() &&
+       (!PyTuple_CheckExact(state.ptr()) || PyTuple_GET_SIZE(state.ptr()) != count))) {
+    return py::none();
+  }
+  const auto input = py::reinterpret_borrow<Array<T>>(x);
+  const bool batch_first = bound.stack->batch_first;
+  const SequenceLayout layout{batch_first, input.shape(batch_first ? 1 : 0),
+                              input.shape(batch_first ? 0 : 1)};
+  const py::tuple finals(count);
+  std::array<T*, 2> state_data{};
+  for (Index index = 0; index < count; ++index) {
+    const auto [slots, width] = plan.states[index];
+    const py::handle given =
+        is_tuple && !state.is_none() ? py::handle(PyTuple_GET_ITEM(state.ptr(), index)) : state;
+    if (!state.is_none() && !is_plain<T>(given, slots, layout.rows, width)) return py::none();
+    Array<T> working = new_array<T>({slots, layout.rows, width});
+    T* const data = state_data.at(index) = working.mutable_data();
+    if (state.is_none()) {
+      std::fill_n(data, working.size(), T{0});
+    } else {
+      std::copy_n(py::reinterpret_borrow<Array<T>>(given).data(), working.size(), data);
+    }
+    PyTuple_SET_ITEM(finals.ptr(), index, working.release().ptr());
+  }
+  Array<T> y = new_array<T>(layout.shape(plan.widths[kOutputArray]));
+  const Arrays<T> arrays{{layout.view(const_cast<T*>(input.data()), plan.widths[kInputArray]),
+                          layout.view(y.mutable_data(), plan.widths[kOutputArray])},
+                         std::span(state_data).first(count)};
+  without_gil([&] {
+    // A signal's handler may make another call, which then finds no workspace to share.
+    thread_local std::unique_ptr<Workspace<T>> idle;
+    auto workspace = idle ? std::move(idle) : std::make_unique<Workspace<T>>();
+    forward<T>(plan, *bound.weights, {.steps = layout.steps, .rows = layout.rows}, arrays,
+               *workspace, nullptr);
+    if (workspace->buffer_bytes() > kMaxIdleBytes) workspace->release_buffers();
+    if (layout.steps == 1) idle = std::move(workspace);
+  });
+  return py::make_tuple(y, is_tuple ? py::object(finals) : py::object(finals[0]));
+}
+
 // Returns the gradients of (x, the states, the parameters). Those of x and of a parameter are None
 // if they were not wanted, and the states' then mean nothing.
 template <class T>
@@ -143,14 +202,12 @@ py::tuple run_backward(const Recording<T>& recording, const py::object& d_y,
 template <class T>
 void bind_sweeps(py::module_& module, const std::string& bits) {
   sealed_class<BoundWeights<T>, std::shared_ptr<BoundWeights<T>>>(module, "Weights" + bits)
+      .def("plain", run_plain<T>, py::pos_only())
       .def("forward", run_forward<T>, py::arg("x").noconvert(), py::arg("states"),
            py::arg("lengths"), py::arg("resets"), py::arg("cells"), py::arg("record"),
            py::arg("seed"), py::arg("first_step") = 0, py::arg("wanted") = py::none());
   sealed_class<Recording<T>>(module, "Recording" + bits)
-      .def("backward", run_backward<T>, py::pos_only())
-      .def(
-          "is_pipeline", [](const Recording<T>& self) { return self.tape->schedule.is_pipeline(); },
-          py::pos_only());
+      .def("backward", run_backward<T>, py::pos_only());
 }
 
 template <bool kIsBorrowed>
@@ -175,6 +232,16 @@ py::list state_shapes(const Stack& stack) {
   return shapes;
 }
 
+// Returns the fields of the Division that a call in full precision would have.
+py::tuple describe_division(Stack& stack, Index steps, Index rows, bool record) {
+  require_in_range("steps is", steps, 1, 1 << 24);
+  require_in_range("rows is", rows, 1, 1 << 24);
+  const Division found = Schedule().assign(stack.plan({record}), stack.element_bytes,
+                                           {.steps = steps, .rows = rows}, record, false);
+  return py::make_tuple(found.shards, found.shards_at_once, found.lanes, found.row_groups,
+                        found.column_parts);
+}
+
 }  // namespace
 
 void bind_stack(py::module_& module) {
@@ -188,6 +255,7 @@ void bind_stack(py::module_& module) {
           py::pos_only())
       .def("graphs", declared_graphs, py::pos_only())
       .def("programs", inference_programs, py::pos_only())
+      .def("division", describe_division, py::pos_only())
       .def("stepper", make_stepper, py::pos_only())
       .def("bind", bind_any_weights<false>, py::pos_only())
       .def("borrow", bind_any_weights<true>, py::pos_only());

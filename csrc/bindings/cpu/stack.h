@@ -7,6 +7,10 @@
 
 namespace rnnfast {
 
+// A step that needs no more than this keeps its buffers. For a larger one, taking them from the
+// pool costs nothing beside the arithmetic.
+constexpr std::size_t kMaxIdleBytes = std::size_t{8} << 10;
+
 // A stack's weights, with references to the NumPy arrays that own their memory.
 template <class T>
 struct BoundWeights {

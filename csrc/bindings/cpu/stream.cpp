@@ -6,10 +6,6 @@
 namespace rnnfast {
 namespace {
 
-// A step that needs no more than this keeps its buffers. For a larger one, taking them from the
-// pool costs nothing beside the arithmetic.
-constexpr std::size_t kMaxIdleBytes = std::size_t{8} << 10;
-
 template <class T>
 class Stepper {
  public:

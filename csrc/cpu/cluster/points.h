@@ -69,12 +69,12 @@ T largest_magnitude(const Points<T>& points, const char* name, T largest_centre 
 // `prepare` once to make its own body. `work` is the cost of one row, in multiply-adds.
 template <class Prepare>
 void for_each_chunk(Index rows, Index chunk_rows, Index work, const Prepare& prepare) {
-  std::atomic<Index> next{0};
   const Index threads = std::min<Index>(threads_for(rows * work), ceil_div(rows, chunk_rows));
   parallel(static_cast<int>(threads), [&](Worker& worker) {
     auto body = prepare();
-    for (Index first = 0; (first = next.fetch_add(chunk_rows)) < rows;) {
-      body(first, std::min(first + chunk_rows, rows));
+    for (Index chunk = worker.rank(); chunk * chunk_rows < rows;
+         chunk = worker.next_task(chunk, worker.size())) {
+      body(chunk * chunk_rows, std::min((chunk + 1) * chunk_rows, rows));
       worker.report_work(chunk_rows * work);
     }
   });

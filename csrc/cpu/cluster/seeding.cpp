@@ -9,36 +9,39 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/random.h"
 #include "cpu/cluster/centres.h"
+#include "platform/sort.h"
 
 namespace rnnfast {
 namespace {
 
-constexpr Index kItemsBetweenPolls = Index{1} << 16;
+template <class T>
+struct Ranked {
+  T key;
+  Index point;
+
+  auto operator<=>(const Ranked&) const = default;
+};
 
 // Sorts the points by their distance to a fixed pseudo-random point. Sampling in this order makes
 // the seeds independent of the order of the rows, and a weight of 2 equivalent to a repeated row.
 template <class T>
-std::vector<std::pair<T, Index>> order_by_value(const Points<T>& points) {
+Memory<Ranked<T>> order_by_value(const Points<T>& points) {
   Centres<T> reference(points, 1);
   for (Index column = 0; column < points.columns; ++column) {
     reference.row(0)[column] = static_cast<T>(static_cast<std::int32_t>(fold_in(0, column)));
   }
   reference.prepare();
-  std::vector<std::pair<T, Index>> order(points.rows);
+  const Memory<Ranked<T>> unsorted = allocate<Ranked<T>>(points.rows);
   parallel_for(points.rows, points.depth() * kElementWork, [&](Index point) {
     const auto distance = static_cast<T>(reference.distance(point, 0));
-    order[point] = {std::isnan(distance) ? 0 : distance, point};
+    unsorted.get()[point] = {std::isnan(distance) ? 0 : distance, point};
   });
-  // Sorting millions of points takes seconds.
-  Poller poller;
-  Index comparisons = 0;
-  std::ranges::stable_sort(order, [&](const auto& left, const auto& right) {
-    if (++comparisons % kItemsBetweenPolls == 0) poller.poll_if_due();
-    return left.first < right.first;
-  });
+  Memory<Ranked<T>> order = allocate<Ranked<T>>(points.rows);
+  parallel_sort<Ranked<T>>({unsorted.get(), unsorted.get() + points.rows}, order.get());
   return order;
 }
 
@@ -56,7 +59,7 @@ class Seeder {
         table_(allocate<T>(panels_ * kPanel<T>, pool_.count())),
         weights_(panels_ * kPanel<T>),
         closest_(panels_ * kPanel<T>),
-        cumulative_(points.rows) {
+        cumulative_(ceil_div(points.rows, kRunRows) + 1) {
     std::transform(weights, weights + points.rows, weights_.begin(),
                    [](double weight) { return static_cast<T>(weight); });
   }
@@ -90,6 +93,7 @@ class Seeder {
     T distance;  // squared, to the nearest seed, when the candidate was drawn
   };
   static constexpr Index kTaskPanels = 64;
+  static constexpr Index kRunRows = 128;
 
   double uniform() { return unit_interval(fold_in(seed_, draws_++)); }
 
@@ -97,19 +101,42 @@ class Seeder {
     return table_.get() + (panel * pool_.count() + slot) * kPanel<T>;
   }
 
+  // Calls body(point, its chance of being drawn) for a run of the sorted points.
+  template <class Body>
+  void for_each_chance(Index run, const Body& body) const {
+    const Index end = std::min((run + 1) * kRunRows, points_.rows);
+    for (Index index = run * kRunRows; index < end; ++index) {
+      const Index point = order_.get()[index].point;
+      body(point, double{weights_[point]} * closest_[point]);
+    }
+  }
+
+  // Returns the first point at which the sum of the chances reaches `target`.
+  [[nodiscard]] Index point_at(double target) const {
+    const Index run = std::lower_bound(cumulative_.begin() + 1, cumulative_.end(), target) -
+                      cumulative_.begin() - 1;
+    double sum = cumulative_[run];
+    Index found = order_.get()[run * kRunRows].point;
+    for_each_chance(run, [&](Index point, double chance) {
+      if (sum < target && chance > 0) found = point;
+      sum += chance;
+    });
+    return found;
+  }
+
   // Draws a new pool of candidates. Returns false if no point is left to draw.
   bool draw_pool() {
-    double total = 0;
-    for (Index index = 0; index < points_.rows; ++index) {
-      if (index % kItemsBetweenPolls == 0) poller_.poll_if_due();
-      const Index point = order_[index].second;
-      cumulative_[index] = total += double{weights_[point]} * closest_[point];
-    }
+    parallel_for(std::ssize(cumulative_) - 1, kRunRows * 8 * kElementWork, [&](Index run) {
+      double sum = 0;
+      for_each_chance(run, [&](Index /*point*/, double chance) { sum += chance; });
+      cumulative_[run + 1] = sum;
+    });
+    std::partial_sum(cumulative_.begin(), cumulative_.end(), cumulative_.begin());
+    const double total = cumulative_.back();
     if (!(total > 0)) return false;
     candidates_.clear();
     for (Index slot = 0; slot < pool_.count(); ++slot) {
-      const auto found = std::ranges::lower_bound(cumulative_, (1 - uniform()) * total);
-      const Index point = order_[found - cumulative_.begin()].second;
+      const Index point = point_at((1 - uniform()) * total);
       candidates_.push_back({point, closest_[point]});
       points_.copy_row(point, pool_.row(slot));
     }
@@ -173,7 +200,7 @@ class Seeder {
 
   const Points<T>& points_;
   Poller poller_;
-  std::vector<std::pair<T, Index>> order_;
+  Memory<Ranked<T>> order_;
   Index trials_;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
@@ -184,7 +211,7 @@ class Seeder {
   Memory<T> table_;  // squared distances: (panels of points, candidates, kPanel)
   std::vector<T> weights_;
   std::vector<T> closest_;  // each point's squared distance to its nearest seed
-  std::vector<double> cumulative_;
+  std::vector<double> cumulative_;  // the sum of the chances before each run
 };
 
 }  // namespace

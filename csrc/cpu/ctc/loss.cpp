@@ -237,10 +237,9 @@ std::vector<double> ctc_losses(const CtcBatch<T>& batch) {
   }
   std::vector<double> losses(rows);
   // Rows differ in cost, so each thread takes the next one when it is free.
-  std::atomic<Index> next = 0;
   const auto threads = static_cast<int>(std::min<Index>(rows, threads_for(cells * kCellWork)));
   parallel(threads, [&](Worker& worker) {
-    for (Index row = next++; row < rows; row = next++) {
+    for (Index row = worker.rank(); row < rows; row = worker.next_task(row, worker.size())) {
       losses[row] = Lattice<T>(batch, row, worker).solve();
     }
   });

@@ -1,7 +1,6 @@
 #include "cpu/rnn/driver.h"
 
 #include "cpu/rnn/bound_step.h"
-#include "cpu/rnn/pass.h"
 
 namespace rnnfast {
 namespace {
@@ -30,86 +29,25 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
   }
 }
 
-// One team's unit of work: a range of pipeline stages over one shard.
-struct Task {
-  Index shard;
-  Range pipeline_stages;  // counted in the sweep's order
-  // These count the time blocks finished by the previous pipeline stage and by this one. Both are
-  // null unless the schedule is a pipeline.
-  std::atomic<Index>* upstream_progress;
-  std::atomic<Index>* own_progress;
-};
-
-// Calls body(task, thread context) for every task, on every thread of the task's team. A team takes
-// its tasks in order, so a pipeline cannot deadlock even on one thread.
-template <class T, class Body>
-void for_each_task(const Plan& plan, const Schedule& schedule, Index work, Workspace<T>& workspace,
-                   const Body& body) {
-  const Index pipeline_stages = std::ssize(plan.pipeline_starts) - 1;
-  const auto tasks =
-      static_cast<int>(schedule.is_pipeline() ? pipeline_stages : std::ssize(schedule.shards()));
-  const int max_team_size = tasks <= kMaxTeams ? schedule.max_team_size() : 1;
-  const int threads = std::min(threads_for(work, schedule.thread_limit()), tasks * max_team_size);
-
-  Index scratch_size = 0;
-  Index narrow_size = 0;
-  Index block_rows = 0;
-  for (const Shard& shard : schedule.shards()) {
-    block_rows = std::max(block_rows, round_up(shard.block_rows(), kPanel<StepRow>));
-    for (const Program& pass : plan.passes) {
-      scratch_size = std::max(scratch_size, pass.scratch.at(shard.block_rows(), shard.batch()));
-      narrow_size = std::max(narrow_size, pass.narrow.at(shard.block_rows(), shard.batch()));
+// The two directions of a layer both add to its input's gradient. When they run at once, the second
+// writes its terms to these arrays, and adds them afterwards, so the sums keep their order.
+template <class T>
+std::vector<Sequence<T>> allocate_deferred(const Plan& plan, const Batch& batch, Memory<T>& memory) {
+  Index count = 0;
+  Index stride = 0;
+  for (const Program& pass : plan.passes) {
+    count = std::max<Index>(count, std::ranges::count(pass.backward.inputs, true, &Transfer::add));
+    for (const Transfer& input : pass.backward.inputs) {
+      if (input.add) stride = std::max(stride, round_up(input.buffer.width, kPanel<T>));
     }
   }
-  T* const narrow = narrow_size > 0 ? workspace.narrow.at_least(threads, narrow_size) : nullptr;
-  T* const scratch = workspace.scratch.at_least(std::min(tasks, threads), scratch_size);
-  StepRow* const positions = workspace.positions.at_least(threads, block_rows);
-  std::array<PaddedCounter, kMaxTeams> barriers;
-  std::array<PaddedCounter, kMaxTeams> progress;
-  const auto task_at = [&](int index) -> Task {
-    if (!schedule.is_pipeline()) return {index, {0, pipeline_stages}, nullptr, nullptr};
-    return {0,
-            {index, index + 1},
-            index > 0 ? &progress[index - 1].value : nullptr,
-            &progress[index].value};
-  };
-
-  parallel(threads, [&](Worker& worker) {
-    const int teams = std::min(tasks, worker.size());
-    const int team_size = worker.size() / teams;
-    const int number = worker.rank() / team_size;
-    if (number >= teams) return;
-    // Above kMaxTeams, every team has one thread and never touches its barrier's counter.
-    Team team(worker, barriers[number % kMaxTeams], worker.rank() % team_size, team_size);
-    for (int index = number; index < tasks; index += teams) {
-      body(task_at(index), ThreadContext<T>{team, scratch + number * scratch_size,
-                                            positions + worker.rank() * block_rows,
-                                            narrow + worker.rank() * narrow_size});
-    }
-  });
-}
-
-// Calls body(pass, block) in the order of the sweep.
-template <class Body>
-void for_each_block(const Plan& plan, const Task& task, Index blocks, Sweep sweep, Team& team,
-                    const Body& body) {
-  const auto nth = [&](Index index, Index count) {
-    return sweep == Sweep::kForward ? index : count - 1 - index;
-  };
-  for (Index index = task.pipeline_stages.begin; index < task.pipeline_stages.end; ++index) {
-    const Index pipeline_stage = nth(index, std::ssize(plan.pipeline_starts) - 1);
-    const Range passes{plan.pipeline_starts[pipeline_stage],
-                       plan.pipeline_starts[pipeline_stage + 1]};
-    for (Index done = 0; done < blocks; ++done) {
-      if (task.upstream_progress != nullptr)
-        team.worker.wait_for(*task.upstream_progress, done + 1);
-      for (Index pass = 0; pass < passes.size(); ++pass) {
-        body(passes.begin + nth(pass, passes.size()), nth(done, blocks));
-      }
-      // A pass ends with a barrier, so one thread can report the block as done for the whole team.
-      if (task.own_progress != nullptr && team.rank == 0) task.own_progress->store(done + 1);
-    }
+  memory = allocate<T>(count * batch.steps * batch.rows, stride);
+  std::vector<Sequence<T>> arrays;
+  for (Index index = 0; index < count; ++index) {
+    arrays.push_back(
+        {memory.get() + index * batch.steps * batch.rows * stride, batch.rows * stride, stride});
   }
+  return arrays;
 }
 
 template <class T>
@@ -149,12 +87,16 @@ void reserve(const Plan& plan, const Packed<T>& packed, const Batch& largest,
     map(workspace.inner[array], largest.steps * largest.rows,
         round_up(plan.widths[array], kPanel<T>));
   }
-  const auto [rows, teams] =
+  const auto [rows, shards] =
       workspace.schedule.reserve(plan, sizeof(T) / packed.gemm->per_word, largest);
-  map(workspace.positions, largest.threads, round_up(rows, kPanel<StepRow>));
+  const Index threads = largest.threads;
+  const Index tasks = shards * (std::ssize(plan.pipeline_starts) - 1);
+  ThreadBuffers<T>& buffers = workspace.threads;
+  map(buffers.positions, threads, round_up(rows, kPanel<StepRow>));
+  if (threads > 1) buffers.counters.at_least(kCountersPerThread * threads + tasks, 1);
   for (const Program& pass : plan.passes) {
-    map(workspace.scratch, teams, pass.scratch.at(rows, largest.rows));
-    map(workspace.narrow, largest.threads, pass.narrow.at(rows, largest.rows));
+    map(buffers.scratch, std::min(tasks, threads), pass.scratch.at(rows, largest.rows));
+    map(buffers.narrow, threads + threads / 2, pass.narrow.at(rows, largest.rows));
   }
 }
 
@@ -170,7 +112,7 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   }
   add_inner_arrays(plan, batch, workspace, arrays);
   Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
-  schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch, tape != nullptr);
+  const Division division = schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch, tape != nullptr, packed.in_place != nullptr);
   if (tape != nullptr) {
     for (const Shard& shard : schedule.shards()) {
       for (const Program& pass : plan.passes) {
@@ -183,21 +125,16 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   const auto run = [&](const Task& task, const ThreadContext<T>& thread) {
     const Shard& shard = schedule.shards()[task.shard];
     PassRunner<T> runner(plan, packed, batch, arrays, shard, thread);
-    for_each_block(plan, task, shard.blocks(), Sweep::kForward, thread.team,
-                   [&](Index pass, Index block) {
-                     runner.forward(plan.passes[pass], block,
-                                    tape != nullptr ? saved_of(plan, *tape, task, pass) : nullptr);
-                   });
-    if (task.pipeline_stages.begin > 0) return;
+    task.for_each_block([&](Index pass, Index block) {
+      runner.forward(plan.passes[pass], block,
+                     tape != nullptr ? saved_of(plan, *tape, task, pass) : nullptr);
+    });
+    if (!task.has_first_stage()) return;
     for (const int array : {kOutputArray, kCellsArray}) {
       clear_padding(arrays.sequences[array], plan.widths[array], batch, shard, thread.team);
     }
   };
-  // Transposing a weight in place costs about as much as multiplying this many rows by it.
-  constexpr Index kTransposeRows = 8;
-  const Index transposes =
-      packed.in_place != nullptr ? schedule.work() / batch.rows * kTransposeRows : 0;
-  for_each_task<T>(plan, schedule, schedule.work() + transposes, workspace, run);
+  for_each_task(plan, Sweep::kForward, schedule.shards(), division, workspace.threads, run);
 }
 
 template <class T>
@@ -214,20 +151,31 @@ Memory<T> backward(const Plan& plan, const Weights<T>& weights, const Batch& bat
   const Packed<T>& packed = weights.packed(Sweep::kBackward);
   Workspace<T> workspace;
   add_inner_arrays(plan, batch, workspace, arrays);
+  const Division division = tape.schedule.divide_again();
+  Memory<T> deferred_memory;
+  std::vector<Sequence<T>> deferred;
+  if (division.lanes > 1 && std::ranges::any_of(plan.passes, &Program::reverse)) {
+    deferred = allocate_deferred(plan, batch, deferred_memory);
+  }
   const auto run = [&](const Task& task, const ThreadContext<T>& thread) {
     const Shard& shard = shards[task.shard];
     PassRunner<T> runner(plan, packed, batch, arrays, shard, thread);
-    for_each_block(plan, task, shard.blocks(), Sweep::kBackward, thread.team,
-                   [&](Index pass, Index block) {
-                     if (!plan.passes[pass].records) return;
-                     runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
-                                     gradients[task.shard]);
-                   });
-    if (task.pipeline_stages.begin > 0 || !plan.wanted.input) return;
+    const Program* const second = task.second_direction();
+    if (second != nullptr) runner.deferred = deferred;
+    task.for_each_block([&](Index pass, Index block) {
+      if (!plan.passes[pass].records) return;
+      runner.backward(plan.passes[pass], block, saved_of(plan, tape, task, pass),
+                      gradients[task.shard]);
+    });
+    if (second != nullptr) {
+      task.wait_for_first_direction();
+      runner.add_deferred(*second);
+    }
+    if (!task.has_first_stage() || !plan.wanted.input) return;
     clear_padding(arrays.sequences[kInputArray], plan.widths[kInputArray], batch, shard,
                   thread.team);
   };
-  for_each_task<T>(plan, tape.schedule, 2 * tape.schedule.work(), workspace, run);
+  for_each_task(plan, Sweep::kBackward, shards, division, workspace.threads, run);
   return Gradients<T>::sum(gradients);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/rnn/schedule.h"
-#include "cpu/rnn/weights.h"
+#include "cpu/rnn/tasks.h"
 
 namespace rnnfast {
 
@@ -18,21 +18,17 @@ template <class T>
 struct Workspace {
   Schedule schedule;
   std::array<ReusableBuffer<T>, kSequenceArrays> inner;  // the sequences between passes
-  ReusableBuffer<T> scratch;
-  ReusableBuffer<T> narrow;
-  ReusableBuffer<StepRow> positions;
+  ThreadBuffers<T> threads;
 
   [[nodiscard]] std::size_t buffer_bytes() const {
-    std::size_t bytes = scratch.bytes() + narrow.bytes() + positions.bytes();
+    std::size_t bytes = threads.bytes();
     for (const ReusableBuffer<T>& buffer : inner) bytes += buffer.bytes();
     return bytes;
   }
   // Returns the buffers to the pool, from which the next call takes them again.
   void release_buffers() {
     inner = {};
-    scratch = {};
-    narrow = {};
-    positions = {};
+    threads = {};
   }
 };
 

@@ -45,12 +45,10 @@ void look_up(GemmArgs<T> args, const GemmKernels<T>& gemm) {
 
 template <class T>
 void Executor<T>::run(const Phases& phases) {
+  if (window.rows == 0) return;
   for (const Phase& phase : phases) {
     if (&phase != phases.data()) team_.barrier();
-    for (const auto& [operand, copy] : phase.narrowed) {
-      gemm_.narrow_left(window.read(operand), window.rows, operand.width, 0, operand.width,
-                        window.at(copy));
-    }
+    if (!phase.narrowed.empty()) narrow_operands(phase);
     const Index own_tiles = count_tiles(phase);
     tiles_ = own_tiles * team_.size;
     for (tile_ = own_tiles * team_.rank; tile_ < own_tiles * (team_.rank + 1); ++tile_) {
@@ -63,6 +61,26 @@ void Executor<T>::run(const Phases& phases) {
     }
     team_.worker.report_work(window.rows * phase.width * kElementWork);
   }
+}
+
+// Work on whole rows is either repeated by every thread, or split by rows between two barriers.
+template <class T>
+bool Executor<T>::pays_to_split_rows(Index width) const {
+  constexpr Index kElementsPerBarrier = 3000;
+  return team_.size > 1 &&
+         window.rows * width * (team_.size - 1) > 2 * kElementsPerBarrier * team_.size;
+}
+
+template <class T>
+void Executor<T>::narrow_operands(const Phase& phase) {
+  const bool splits = pays_to_split_rows(phase.narrowed[0].first.width);
+  window.areas[static_cast<int>(Area::kNarrow)] = splits ? shared_narrow_ : narrow_;
+  const RowWindow<T> rows = splits ? own_rows() : window;
+  if (splits) team_.barrier();
+  for (const auto& [operand, copy] : phase.narrowed) {
+    gemm_.narrow_left(rows.read(operand), rows.rows, operand.width, 0, operand.width, rows.at(copy));
+  }
+  if (splits) team_.barrier();
 }
 
 // Finds the product that `run` will reach next, so that its weights can be prefetched. After the
@@ -199,6 +217,14 @@ void Executor<T>::run(const GatherOp& op) {
 
 template <class T>
 void Executor<T>::run(const NormOp& op) {
+  const auto kernel = op.is_gradient ? kernel_.norm_backward : kernel_.norm_forward;
+  // Only the statistics are repeated, but splitting rows also moves the results between cores.
+  if (pays_to_split_rows(std::ssize(op.parts) * op.parts[0].output.width / 8)) {
+    team_.barrier();
+    kernel(own_rows().norm_args(op));
+    team_.barrier();
+    return;
+  }
   NormArgs<T> args = window.norm_args(op);
   args.write_scale = team_.rank == 0;
   for (auto& part : std::span(args.parts).first(args.part_count)) {
@@ -206,20 +232,21 @@ void Executor<T>::run(const NormOp& op) {
     part.begin = range.begin;
     part.end = range.end;
   }
-  (op.is_gradient ? kernel_.norm_backward : kernel_.norm_forward)(args);
+  kernel(args);
 }
 
 template <class T>
 void Executor<T>::run(const MaskOp& op) {
   const Range range = padded_columns(op.target.width);
   const Matrix<T> to = window.at(op.target, range.begin);
+  const StepRow* const positions = masks.positions + window.first_block_row();
   if (op.mask.kind != Mask::Kind::kResets) {
-    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, masks.positions,
+    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, positions,
                       window.rows, range.begin, range.size(), to);
     return;
   }
   for (Index row = 0; row < window.rows; ++row) {
-    const bool reset = masks.batch->is_reset(masks.positions[row], masks.reverse);
+    const bool reset = masks.batch->is_reset(positions[row], masks.reverse);
     std::fill_n(to.data + row * to.stride, range.size(), static_cast<T>(reset ? 0 : 1));
   }
 }

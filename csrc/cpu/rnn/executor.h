@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/rnn/row_window.h"
-#include "cpu/rnn/schedule.h"
+#include "cpu/rnn/division.h"
 #include "cpu/rnn/weights.h"
 #include "platform/threads.h"
 
@@ -18,7 +18,9 @@ struct MaskSource {
 template <class T>
 class Executor {
  public:
-  Executor(Team& team, const Packed<T>& packed) : team_(team), packed_(packed) {}
+  // `team` splits the columns. `narrow` is the thread's own Area::kNarrow.
+  Executor(Team& team, const Packed<T>& packed, T* narrow, T* shared_narrow)
+      : team_(team), packed_(packed), narrow_(narrow), shared_narrow_(shared_narrow) {}
 
   // Every thread of the team must call this. It places a barrier between phases, but none before
   // the first or after the last.
@@ -34,6 +36,12 @@ class Executor {
   [[nodiscard]] Range columns(Index width) const;
   [[nodiscard]] Range padded_columns(Index width) const;
 
+  [[nodiscard]] bool pays_to_split_rows(Index width) const;
+  [[nodiscard]] RowWindow<T> own_rows() const {
+    return window.narrowed_to(even_share(window.rows, team_.rank, team_.size));
+  }
+
+  void narrow_operands(const Phase& phase);
   void run(const ProductOp& op);
   void run_in_place(const ProductOp& op, Range range);
   void run(const StageOp& op);
@@ -43,6 +51,8 @@ class Executor {
 
   Team& team_;
   const Packed<T>& packed_;
+  T* narrow_;
+  T* shared_narrow_;
   const Kernels<T>& kernel_ = kernels<T>();
   const GemmKernels<T>& gemm_ = *packed_.gemm;
   const ProductOp* next_product_ = nullptr;

@@ -1,12 +1,6 @@
 #include "cpu/rnn/pass.h"
 
 namespace rnnfast {
-namespace {
-
-// The weight gradient packs this many panels of an operand at a time.
-constexpr Index kOperandPanels = 8;
-
-}  // namespace
 
 template <class T>
 PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch& batch,
@@ -17,12 +11,16 @@ PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch
       arrays_(arrays),
       shard_(shard),
       team_(thread.team),
+      row_group_(thread.row_group),
       gemm_(*packed.gemm),
-      executor_(thread.team, packed),
-      positions_(thread.positions) {
+      executor_(thread.row_group, packed, thread.narrow, thread.shared_narrow),
+      positions_(thread.positions),
+      packed_operand_(thread.packed_operand) {
+  // A small batch leaves some row groups with work only outside the time loop.
+  const Index stepping = std::clamp<Index>(shard.batch() / kMinRows, 1, groups_);
+  if (group_ < stepping) sequences_ = even_share(shard.batch(), group_, stepping);
   window_.areas[static_cast<int>(Area::kScratch)] = thread.scratch;
   window_.areas[static_cast<int>(Area::kVectors)] = packed.memory.get();
-  window_.areas[static_cast<int>(Area::kNarrow)] = thread.narrow;
   window_.block_rows = shard.block_rows();
   window_.batch = shard.batch();
   executor_.masks = {&batch, positions_};
@@ -32,26 +30,29 @@ template <class T>
 void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
   const auto& program = pass.forward;
   begin_block(pass, block, saved);
-  const Index rows = shard_.active(steps_.begin);
+  const Range sequences = own_sequences(steps_.begin);
   gather(program.inputs);
   for (const Transfer& state : program.states) {
-    for (Index index = 0; index < rows; ++index) {
+    for (Index index = sequences.begin; index < sequences.end; ++index) {
       move_state(state, index, index - shard_.batch(), true);
     }
   }
-  team_.barrier();
+  row_group_.barrier();
   run(program.hoisted, pass.hoisted_weights + pass.recurrent_weights);
 
+  exchange_rows();
   for (Index step = steps_.begin; step < steps_.end && !program.step.empty(); ++step) {
     select_step(step);
-    if (pass.step_reads_across) team_.barrier();
+    if (window_.rows == 0) break;
+    if (pass.step_reads_across) row_group_.barrier();
     run(program.step, pass.recurrent_weights);
   }
+  exchange_rows();
 
   select_block();
   scatter(program.outputs);
   for (const Transfer& state : program.states) {
-    for (Index index = 0; index < rows; ++index) {
+    for (Index index = sequences.begin; index < sequences.end; ++index) {
       const Index last = std::min(shard_.length(index), steps_.end) - 1;
       const Index row = shard_.rows_before(last) - shard_.rows_before(steps_.begin) + index;
       move_state(state, index, row, false);
@@ -65,7 +66,8 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const G
   const auto& program = pass.backward;
   const auto move_states = [&](bool into_buffer) {
     for (const Transfer& state : program.states) {
-      for (Index index = 0; index < shard_.active(steps_.begin); ++index) {
+      const Range sequences = own_sequences(steps_.begin);
+      for (Index index = sequences.begin; index < sequences.end; ++index) {
         move_state(state, index, index, into_buffer);
       }
     }
@@ -80,7 +82,7 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const G
   // between steps.
   for (Index step = steps_.end - 1; step >= steps_.begin && !program.step.empty(); --step) {
     select_step(step);
-    run(program.step, pass.recurrent_weights);
+    if (window_.rows > 0) run(program.step, pass.recurrent_weights);
   }
 
   select_block();
@@ -89,6 +91,8 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const G
   scatter(program.inputs);
   // The gradient of a block of a matrix is split between threads by the block's own rows.
   team_.barrier();
+  window_.first_row = {};
+  window_.rows = block_rows();
   const bool add = block + 1 < shard_.blocks();
   for (const WeightGradient& gradient : program.weights) add_weight_gradient(gradient, sink, add);
   for (const VectorGradient& gradient : program.vectors) add_vector_gradient(gradient, sink);
@@ -96,11 +100,30 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const G
   team_.barrier();
 }
 
+template <class T>
+void PassRunner<T>::add_deferred(const Program& pass) {
+  const Sequence<T>* from = deferred.data();
+  for (const auto& [buffer, port, add] : pass.backward.inputs) {
+    if (!add) continue;
+    Sequence<T> to = arrays_.sequences[port.array];
+    to.data += port.column;
+    for (Index index = 0; index < shard_.batch(); ++index) {
+      for (Index step = team_.rank; step < shard_.length(index); step += team_.size) {
+        const StepRow position{step, shard_.row(index)};
+        const T* const row = from->data + step * from->step_stride + position.row * from->row_stride;
+        kernel_.scatter({row, 0}, &position, 1, buffer.width, to, true);
+      }
+    }
+    ++from;
+  }
+  team_.barrier();
+}
+
 // `weights` counts all the weights that the team reads before it runs these phases again, which
 // decides whether they stay in cache.
 template <class T>
 void PassRunner<T>::run(const Phases& phases, Index weights) {
-  executor_.prefetches = !stays_in_cache(gemm_.words(weights) * sizeof(T), team_.size);
+  executor_.prefetches = !stays_in_cache(gemm_.words(weights) * sizeof(T), row_group_.size);
   executor_.run(phases);
 }
 
@@ -118,17 +141,26 @@ void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
 
 template <class T>
 void PassRunner<T>::select_block() {
+  const Range rows = even_share(block_rows(), group_, groups_);
   window_.first_row = {};
-  window_.rows = shard_.rows_before(steps_.end) - shard_.rows_before(steps_.begin);
+  window_.first_row[static_cast<int>(Rows::kBlock)] = rows.begin;
+  window_.rows = rows.size();
 }
 
 template <class T>
 void PassRunner<T>::select_step(Index step) {
+  const Range own = own_sequences(step);
   const Index first = shard_.rows_before(step) - shard_.rows_before(steps_.begin);
-  window_.first_row[static_cast<int>(Rows::kBlock)] = first;
-  window_.first_row[static_cast<int>(Rows::kPrevious)] =
-      step == steps_.begin ? -shard_.batch() : first - shard_.active(step - 1);
-  window_.rows = shard_.active(step);
+  window_.first_row[static_cast<int>(Rows::kBlock)] = first + own.begin;
+  window_.first_row[static_cast<int>(Rows::kPrevious)] = first_previous_row(step) + own.begin;
+  window_.first_row[static_cast<int>(Rows::kStep)] = own.begin;
+  window_.rows = own.size();
+}
+
+template <class T>
+Index PassRunner<T>::first_previous_row(Index step) const {
+  if (step == steps_.begin) return -shard_.batch();
+  return shard_.rows_before(step - 1) - shard_.rows_before(steps_.begin);
 }
 
 template <class T>
@@ -137,21 +169,26 @@ void PassRunner<T>::gather(const std::vector<Transfer>& transfers) {
     const Range range = own_columns(buffer.width);
     const Sequence<T>& from = arrays_.sequences[port.array];
     kernel_.gather({from.data + port.column + range.begin, from.step_stride, from.row_stride},
-                   positions_, window_.rows, range.size(), window_.at(buffer, range.begin));
+                   positions_ + window_.first_block_row(), window_.rows, range.size(),
+                   window_.at(buffer, range.begin));
   }
 }
 
 template <class T>
 void PassRunner<T>::scatter(const std::vector<Transfer>& transfers) {
+  const Sequence<T>* next_deferred = deferred.data();
   for (const auto& [buffer, port, add] : transfers) {
+    const bool adds_now = add && deferred.empty();
     // Another thread may have written these columns through a port of a different width, so adding
     // to them needs a barrier.
-    if (add) team_.barrier();
+    if (adds_now) row_group_.barrier();
     const Range range = own_columns(buffer.width);
     Sequence<T> to = arrays_.sequences[port.array];
-    to.data += port.column + range.begin;
-    kernel_.scatter(window_.read(buffer, range.begin), positions_, window_.rows, range.size(), to,
-                    add);
+    to.data += port.column;
+    if (add && !adds_now) to = *next_deferred++;
+    to.data += range.begin;
+    kernel_.scatter(window_.read(buffer, range.begin), positions_ + window_.first_block_row(),
+                    window_.rows, range.size(), to, adds_now);
   }
 }
 
@@ -162,24 +199,29 @@ void PassRunner<T>::move_state(const Transfer& state, Index index, Index row, bo
   T* const kept = arrays_.states[port.array] +
                   (port.slot * batch_.rows + shard_.row(index)) * plan_.states[port.array].width +
                   port.column + range.begin;
-  T* const working = window_.at(state.buffer, range.begin).data + row * state.buffer.stride;
+  T* const working = window_.start_of(state.buffer) + row * state.buffer.stride + range.begin;
   std::copy_n(into_buffer ? kept : working, range.size(), into_buffer ? working : kept);
 }
 
-// Each thread computes the rows of the weight gradient that match its columns of the gates, so no
-// two threads write the same element.
+// Each thread computes the rows of the weight gradient that match its columns of the gates, and
+// each row group some of its columns, so no two threads write the same element.
 template <class T>
 void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gradients<T>& sink,
                                         bool add) {
   const Index stride = (shard_.block_rows() | 1) * kPanel<T>;
-  if (!packed_operand_) packed_operand_ = allocate<T>(kOperandPanels, stride);
-  const Index width = gradient.operand.width;
-  const Index groups = ceil_div(width, kOperandPanels * kPanel<T>);
+  const Range own = column_range<T>(gradient.operand.width, group_, groups_);
+  if (own.size() == 0) return;
+  const Index pieces = ceil_div(own.size(), kOperandPanels * kPanel<T>);
   const std::vector<Matrix<const T>> d_targets = own_gradients(gradient);
 
-  for (Index group = 0; group < groups; ++group) {
-    const Range columns = column_range<T>(width, group, groups);
-    pack_operand(gradient.operand, columns, {packed_operand_.get(), stride});
+  for (Index piece = 0; piece < pieces; ++piece) {
+    const Range columns = column_range<T>(own.size(), piece, pieces).shifted(own.begin);
+    // The row group packs the piece together, once all have finished with the one before.
+    const Range to_pack = own_columns(columns.size());
+    row_group_.barrier();
+    pack_operand(gradient.operand, to_pack.shifted(columns.begin),
+                 {packed_operand_ + to_pack.begin / kPanel<T> * stride, stride});
+    row_group_.barrier();
     for (std::size_t index = 0; index < d_targets.size(); ++index) {
       const auto& [d_target, matrix, is_first] = gradient.matrices[index];
       const Range rows = own_columns(d_target.width);
@@ -193,7 +235,7 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
       args.factors[0] = {d_targets[index].data,
                          1,
                          d_targets[index].stride,
-                         {packed_operand_.get(), stride},
+                         {packed_operand_, stride},
                          gemm_.words(window_.rows)};
       gemm_.multiply(args);
       team_.worker.report_work(args.rows * args.columns * window_.rows);
@@ -232,11 +274,10 @@ void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T>
     // step.
     Matrix<T> rest = panels;
     for (Index step = steps_.begin; step < steps_.end; ++step) {
-      select_step(step);
-      kernel_.pack(window_.read(operand, columns.begin), window_.rows, columns.size(), rest);
-      rest.data += window_.rows * kPanel<T>;
+      const T* const first = window_.start_of(operand) + first_previous_row(step) * operand.stride;
+      kernel_.pack({first + columns.begin, operand.stride}, shard_.active(step), columns.size(), rest);
+      rest.data += shard_.active(step) * kPanel<T>;
     }
-    select_block();
   }
   if (gemm_.narrow_columns == nullptr) return;
   for (Index panel = 0; panel * kPanel<T> < columns.size(); ++panel) {
@@ -247,7 +288,7 @@ void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T>
 
 template <class T>
 void PassRunner<T>::add_vector_gradient(const VectorGradient& gradient, const Gradients<T>& sink) {
-  const Range range = own_columns(gradient.rows.width);
+  const Range range = column_range<T>(gradient.rows.width, team_.rank, team_.size);
   const auto factor =
       gradient.factor ? window_.read(*gradient.factor, range.begin) : Matrix<const T>{};
   kernel_.sum_rows(window_.read(gradient.rows, range.begin), factor, window_.rows, range.size(),

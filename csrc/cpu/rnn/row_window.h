@@ -14,9 +14,20 @@ struct RowWindow {
   std::array<Index, 3> first_row{};  // indexed by Rows
   Index rows = 0;
 
+  [[nodiscard]] Index first_block_row() const { return first_row[static_cast<int>(Rows::kBlock)]; }
+  // Returns the window on some of these rows.
+  [[nodiscard]] RowWindow narrowed_to(Range part) const {
+    RowWindow result = *this;
+    for (Index& first : result.first_row) first += part.begin;
+    result.rows = part.size();
+    return result;
+  }
+
+  [[nodiscard]] T* start_of(const Buffer& buffer) const {
+    return areas[static_cast<int>(buffer.area)] + buffer.start.at(block_rows, batch);
+  }
   [[nodiscard]] Matrix<T> at(const Buffer& buffer, Index column = 0) const {
-    return {areas[static_cast<int>(buffer.area)] + buffer.start.at(block_rows, batch) +
-                first_row[static_cast<int>(buffer.rows)] * buffer.stride + column,
+    return {start_of(buffer) + first_row[static_cast<int>(buffer.rows)] * buffer.stride + column,
             buffer.stride};
   }
   [[nodiscard]] Matrix<const T> read(const Buffer& buffer, Index column = 0) const {

@@ -32,6 +32,7 @@ class CompiledLayer(Options, EngineLayer):
     # zero.
     _starts = cast("list[Array] | None", None)
     _state: StateLayout
+    _takes_plain_calls: bool
     _gpu_stack: Any
 
     def __post_init__(self) -> None:
@@ -51,7 +52,8 @@ class CompiledLayer(Options, EngineLayer):
             "the pair (h, c)" if self._has_cell_state else f"a tuple of {self._state_parts} arrays",
             self.dtype,
         )
-        self._settle(_state=layout)
+        is_plain = isinstance(self.hidden_size, int) and self.device == "cpu" and not self._graphs
+        self._settle(_state=layout, _takes_plain_calls=is_plain)
 
     @property
     def output_size(self) -> int:

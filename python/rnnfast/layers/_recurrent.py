@@ -125,6 +125,11 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         >>> np.array_equal(np.concatenate([first, rest]), layer(x)[0])
         True
         """
+        if self._takes_plain_calls and lengths is resets is None and return_cells is False:
+            # Checking arguments in Python would take as long as one step of a small layer.
+            results: tuple[Array, StateT] | None
+            if results := self._version.bound.plain(x, state, self._state_parts is not None):
+                return results
         call = Call(self, x, state, lengths, resets)
         wants_cells = flag("return_cells", return_cells)
         y, cells, states, _ = self._version.bound.forward(

@@ -1,4 +1,4 @@
-#include "platform/topology.h"
+#include "platform/limits.h"
 
 #include <algorithm>
 #include <fstream>
@@ -58,12 +58,6 @@ double least_limit(const std::string& root, const std::string& controller,
 }
 
 }  // namespace
-
-Index l2_bytes() {
-  constexpr Index kUsual = Index{1} << 20;
-  static const Index reported = reported_l2_bytes();
-  return reported > 0 ? reported : kUsual;
-}
 
 Index memory_limit_bytes(const std::string& root) {
   const auto physical = static_cast<double>(physical_memory_bytes());

@@ -1,4 +1,4 @@
-// Asks the operating system what hardware there is, and how much of it this process may use.
+// Reads the limits that the system and the process's cgroups set on memory and processor time.
 #pragma once
 
 #include <string>
@@ -6,9 +6,6 @@
 #include "base/index.h"
 
 namespace rnnfast {
-
-// Returns the size of one core's L2 cache, or 1 MiB if the system does not report it.
-Index l2_bytes();
 
 // Returns the physical memory, or the cgroup's limit if that is less. `root` is prepended to /proc
 // and /sys, for tests.
