@@ -51,10 +51,10 @@ demo: build
 emulator: build
 	$(call BUILD_EMULATOR,$(RELEASE))
 
-test: emulator .venv/group-test
+test: emulator .venv/group-test .venv/openvino
 	RNNFAST_EMULATOR=$(CURDIR)/$(RELEASE)/emulator $(BIN)/python $(PYTEST) $(ARGS)
 
-bench: build .venv/group-bench
+bench: build .venv/group-bench .venv/openvino
 	$(BIN)/python bench/report.py $(ARGS)
 
 wheel: $(WHEEL)/$(VARIANT)
@@ -137,6 +137,11 @@ clean:
 
 .venv/group-%: pyproject.toml .venv/ready
 	$(BIN)/python $(INSTALL) --group $*
+	@touch $@
+
+# Its one further dependency sends telemetry.
+.venv/openvino: .venv/ready
+	$(BIN)/python $(INSTALL) --no-deps 'openvino>=2026'
 	@touch $@
 
 .venv/extension-editable-$(VARIANT): $(BUILD_INPUTS) .venv/group-build

@@ -11,10 +11,10 @@ from matplotlib.patches import Patch
 from peers import ONNX_RUNTIME
 from tables import Compared, contender_names
 
-from rnnfast._cli.bench.contenders import FLOAT32, JAX, NUMPY, PYTORCH, RNNFAST
+from rnnfast._cli.bench.contenders import FLOAT32, JAX, NUMPY, OPENVINO, PYTORCH, RNNFAST
 
 _COLOURS = {RNNFAST: "#0072b2", PYTORCH: "#d55e00", ONNX_RUNTIME: "#e6b400", NUMPY: "#999999"}
-_COLOURS |= {FLOAT32: "#56b4e9", JAX: "#009e73"}
+_COLOURS |= {FLOAT32: "#56b4e9", JAX: "#009e73", OPENVINO: "#7b3294"}
 
 
 def _panel(axes: Axes, title: str, results: Compared) -> None:

@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rnnfast import _core
 from rnnfast._base.types import Array
-from rnnfast._cli.bench.contenders import JAX, PYTORCH, Contender, jax_variants, pytorch_variants
+from rnnfast._cli.bench.contenders import JAX, OPENVINO, PYTORCH, SHIPPED, Contender
 from rnnfast._cli.bench.timing import Variant
 from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 
@@ -133,7 +133,8 @@ def onnx_variants(work: Workload, threads: Sequence[int], bound: bool = False) -
 
 
 PEERS: dict[str, Contender] = {
-    PYTORCH: pytorch_variants,
+    PYTORCH: SHIPPED[PYTORCH],
     ONNX_RUNTIME: onnx_variants,
-    JAX: jax_variants,
+    OPENVINO: SHIPPED[OPENVINO],
+    JAX: SHIPPED[JAX],
 }

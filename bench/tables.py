@@ -26,7 +26,7 @@ Compared = Sequence[tuple[Row, Comparison]]
 
 
 def hardware(
-    threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxruntime", "jax")
+    threads: int, packages: Sequence[str] = ("numpy", "torch", "onnxruntime", "openvino", "jax")
 ) -> str:
     names = [platform.processor() or platform.machine()]
     with contextlib.suppress(OSError):

@@ -48,14 +48,43 @@ RNNFAST_INLINE Vec<float> native_bfloat16_dot(Vec<float> sum, Words a, Words b) 
 }
 #endif
 
-// Adds to each lane of `sum` the dot product of that lane's four bytes, which are from -127 to 127.
+// Packs four integers from -127 to 127 into each lane, as bytes with kShift added.
+template <int kShift>
+RNNFAST_INLINE Words pack_bytes(const std::array<Words, 4>& levels) {
+  Words bytes{};
+  unroll<4>([&](auto part) { bytes |= ((levels[part] + kShift) & 0xFF) << 8 * part; });
+  return bytes;
+}
+
+#ifdef RNNFAST_X86
+// Without VNNI, x86 multiplies exactly only in 16 bits. Each half of a lane holds two values, as
+// a = a1 - 256 a0 on the left and b = b0 + 256 b1 on the right. Then a b1 + a0 b = a0 b0 + a1 b1,
+// so only one value of each half has to be unpacked.
+RNNFAST_INLINE Words pack_left(const std::array<Words, 4>& a) {
+  return ((a[1] - (a[0] << 8)) & 0xFFFF) | (a[3] - (a[2] << 8)) << 16;
+}
+RNNFAST_INLINE Words pack_right(const std::array<Words, 4>& b) {
+  return ((b[0] + (b[1] << 8)) & 0xFFFF) | (b[2] + (b[3] << 8)) << 16;
+}
+#else
+constexpr auto pack_left = pack_bytes<0>;
+constexpr auto pack_right = pack_bytes<0>;
+#endif
+
+// Adds to each lane of `sum` the dot product of its values in `pack_left` and `pack_right`.
 RNNFAST_INLINE Words int8_dot(Words sum, Words a, Words b) {
 #ifdef RNNFAST_X86
-  using Halves = Register<std::int16_t>::Raw;
   using Native = Register<long long>::Raw;  // NOLINT(google-runtime-int): as the intrinsics'
-  const auto high = [](Words x) { return bits_as<Native>(bits_as<Halves>(x) >> 8); };
-  return sum + bits_as<Words>(RNNFAST_X86(madd_epi16)(high(a), high(b))) +
-         bits_as<Words>(RNNFAST_X86(madd_epi16)(high(a << 8), high(b << 8)));
+  // This divides each half by 256, and rounds to nearest.
+  const auto high = [](Words x) {
+#ifdef __AVX2__
+    return RNNFAST_X86(mulhrs_epi16)(bits_as<Native>(x), RNNFAST_X86(set1_epi16)(128));
+#else
+    return bits_as<Native>((bits_as<Register<std::int16_t>::Raw>(x) + 128) >> 8);
+#endif
+  };
+  return sum + bits_as<Words>(RNNFAST_X86(madd_epi16)(bits_as<Native>(a), high(b))) -
+         bits_as<Words>(RNNFAST_X86(madd_epi16)(high(a), bits_as<Native>(b)));
 #elif defined(__aarch64__)
   const auto x = bits_as<int8x16_t>(a);
   const auto y = bits_as<int8x16_t>(b);

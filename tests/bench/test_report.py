@@ -57,7 +57,7 @@ def test_one_row_is_reported_and_drawn(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     header, _, row = [cells(line) for line in done.stdout.splitlines() if line.startswith("|")]
-    assert header[5:9] == ["PyTorch ms", "ONNX Runtime ms", "JAX ms", "NumPy ms"]
+    assert header[5:10] == ["PyTorch ms", "ONNX Runtime ms", "OpenVINO ms", "JAX ms", "NumPy ms"]
     assert row[0] == "GRU step"
     assert chart.read_bytes().startswith(b"\x89PNG")
 

@@ -203,6 +203,7 @@ void gemm(const GemmArgs<T>& args) {
   const EvenSplit widths((args.columns + kPanel<T> - 1) / kPanel<T>, tile_panels(args.rows));
   const EvenSplit heights(args.rows, min_of(tile_rows(widths.at(0)), Accumulator::kMaxRows));
   const bool prefetches = needs_prefetch(args.factors[0]);
+  const bool reads_ahead = !prefetches && heights.size >= kMinRowsToPrefetch && args.ahead != nullptr && args.ahead->count > 0;
   std::array<PrefetchStream, kMaxFactors> streams;
   for (Index part = 0, panel = 0; part < widths.count; panel += widths.at(part++)) {
     const int width = widths.at(part);
@@ -213,8 +214,12 @@ void gemm(const GemmArgs<T>& args) {
             {row, tile, heights.count, part + 1 < widths.count ? panel + width : 0, widths.at(0)});
       }
       if (prefetches) prefetch_results(args, {row, row + heights.at(tile)}, panel, width);
+      for (int index = 0; reads_ahead && index < args.factor_count; ++index) {
+        streams[index] = take_share(*args.ahead, heights.at(tile) * width * kPanel<T>,
+                                    args.factors[index].depth);
+      }
       kMicrokernels<Accumulator>[width - 1][heights.at(tile) - 1](
-          args, row, panel, prefetches ? streams.data() : nullptr);
+          args, row, panel, prefetches || reads_ahead ? streams.data() : nullptr);
     }
   }
 }

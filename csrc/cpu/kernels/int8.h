@@ -22,10 +22,12 @@ RNNFAST_INLINE float max_abs(const float* values, Index count) {
   return reduce(peak, larger);
 }
 
-// Writes each row as its scale, an offset, and the bytes round(value / scale) + kShift. The offset
-// cancels the kOtherShift that was added to the other operand. Each word takes one value from each
-// quarter of the row, which needs no shuffles; the order does not matter in an exact sum.
-template <int kShift, int kOtherShift>
+using PackLevels = Words (*)(const std::array<Words, 4>&);
+
+// Writes each row as its scale, an offset, and the levels round(value / scale). The offset cancels
+// the kOtherShift that was added to the other operand. Each word takes one value from each quarter
+// of the row, which needs no shuffles; the order does not matter in an exact sum.
+template <PackLevels kPack, int kOtherShift>
 void quantize_rows(Matrix<const float> from, Index rows, Index width, Index first, Index count,
                    Matrix<float> to) {
   constexpr float kLargest = 127;
@@ -41,15 +43,13 @@ void quantize_rows(Matrix<const float> from, Index rows, Index width, Index firs
     const Vec<float> inverse = scale > 0 ? kLargest / peak : 0;
     Words total{};
     for (Index word = 0; word < quarter; word += Vec<float>::kLanes) {
-      Words bytes{};
+      std::array<Words, 4> levels;
       unroll<4>([&](auto part) __attribute__((always_inline)) {
         const Index end = (part + 1) * quarter < count ? (part + 1) * quarter : count;
         const Vec<float> x = load_padded(values + first, part * quarter + word, end);
-        const Words level = words_of(x * inverse + kRounder) - kRounderBits;
-        total += level;
-        bytes |= ((level + kShift) & 0xFF) << 8 * part;
+        total += levels[part] = words_of(x * inverse + kRounder) - kRounderBits;
       });
-      floats_of(bytes).store(out + kInt8Header + word);
+      floats_of(kPack(levels)).store(out + kInt8Header + word);
     }
     out[0] = scale;
     if constexpr (kOtherShift != 0) {
@@ -78,19 +78,19 @@ struct Int8Quads {
   }
 };
 
-template <Words (*kDot)(Words, Words, Words), int kShift, int kRows>
+template <Words (*kDot)(Words, Words, Words), PackLevels kPackLeft, PackLevels kPackRight, int kShift, int kRows>
 constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
                                        .multiply_strips = kStripProducts<Int8Quads<kDot, kRows>>,
                                        .per_word = 4,
                                        .header = kInt8Header,
-                                       .narrow_left = quantize_rows<0, kShift>,
-                                       .narrow_right = quantize_rows<kShift, 0>};
+                                       .narrow_left = quantize_rows<kPackLeft, kShift>,
+                                       .narrow_right = quantize_rows<kPackRight, 0>};
 
 // Without a native dot product, widening the bytes takes extra registers, so tiles have fewer rows.
-constexpr GemmKernels<float> kWidenedInt8 = kInt8With<int8_dot, 0, kRegisters / 8>;
+constexpr GemmKernels<float> kWidenedInt8 = kInt8With<int8_dot, pack_left, pack_right, 0, kVectorBytes == 16 ? kRegisters / 8 : 4>;
 #ifdef RNNFAST_NATIVE_INT8
 constexpr GemmKernels<float> kNativeInt8 =
-    kInt8With<native_int8_dot, kNativeInt8Shift, kMaxTileRows>;
+    kInt8With<native_int8_dot, pack_bytes<0>, pack_bytes<kNativeInt8Shift>, kNativeInt8Shift, kMaxTileRows>;
 #else
 constexpr GemmKernels<float> kNativeInt8 = kWidenedInt8;
 #endif

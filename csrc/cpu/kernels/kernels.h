@@ -51,6 +51,22 @@ struct GemmFactor {
   Index skipped;  // the words of both operands that precede the `depth` that are multiplied
 };
 
+// Memory that the next time block will use. GEMMs whose weights are in cache load it into L2 as
+// they multiply, at a rate that spreads it over the present block.
+struct ReadAhead {
+  // These are `count` runs of `bytes`, `stride` bytes apart.
+  struct Runs {
+    std::uintptr_t address;
+    Index bytes;
+    Index stride;
+    Index count;
+  };
+  std::array<Runs, 6> runs;
+  int count = 0;   // The last is loaded first.
+  Index done = 0;  // the bytes already loaded of its first run
+  float bytes_per_multiply_add = 0;
+};
+
 // out = addend + the sum of the factors' products, where `out` and `addend` are (rows, columns).
 // Each element is accumulated from zero in order of k, whatever the tile, and the addend is added
 // last. The addend may be null, or `out` itself.
@@ -62,6 +78,7 @@ struct GemmArgs {
   Index columns;
   int factor_count;
   std::array<GemmFactor<T>, kMaxFactors> factors;
+  ReadAhead* ahead = nullptr;
 };
 
 // One term of a product whose weights are not packed. They have a row for each output, or if they

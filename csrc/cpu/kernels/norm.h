@@ -38,6 +38,14 @@ RNNFAST_INLINE std::array<T, kCount> means_over_parts(const NormArgs<T>& args, T
   return means;
 }
 
+template <class T>
+[[gnu::noinline]] T variance_about(const NormArgs<T>& args, Index row, T mean) {
+  return means_over_parts<1>(args, [&](int, const auto& part, auto load) {
+    const Vec<T> deviation = load(row_of(part.input, row), mean) - mean;
+    return deviation * deviation;
+  })[0];
+}
+
 // Recomputes the mean and scale of a row whose sum or squares overflowed, on scaled-down values.
 template <class T>
 [[gnu::noinline]] void rescale_overflowing_row(const NormArgs<T>& args, Index row, T& mean,
@@ -57,14 +65,19 @@ template <class T>
 template <int kRows, class T>
 void norm_rows_forward(const NormArgs<T>& args, Index row) {
   using V = Vec<T>;
-  auto means = means_over_parts<kRows>(
-      args, [&](int r, const auto& part, auto load) { return load(row_of(part.input, row + r)); });
-  auto scales = means_over_parts<kRows>(args, [&](int r, const auto& part, auto load) {
-    const V deviation = load(row_of(part.input, row + r), means[r]) - means[r];
-    return deviation * deviation;
+  // One pass takes the means of the values and of their squares.
+  const auto moments = means_over_parts<2 * kRows>(args, [&](int i, const auto& part, auto load) {
+    const V value = load(row_of(part.input, row + i / 2));
+    return i % 2 == 0 ? value : value * value;
   });
+  std::array<T, kRows> means;
+  std::array<T, kRows> scales;
   for (int r = 0; r < kRows; ++r) {
-    scales[r] = 1 / std::sqrt(scales[r] + kNormEpsilon<T>);
+    means[r] = moments[2 * r];
+    T variance = moments[2 * r + 1] - means[r] * means[r];
+    // Beside a large mean, that difference has lost too many digits.
+    if (!(means[r] * means[r] <= 4 * variance)) variance = variance_about(args, row + r, means[r]);
+    scales[r] = 1 / std::sqrt(variance + kNormEpsilon<T>);
     if (!(scales[r] > 0)) rescale_overflowing_row(args, row + r, means[r], scales[r]);
     if (args.write_scale) *row_of(args.scale, row + r) = scales[r];
   }

@@ -53,6 +53,21 @@ RNNFAST_INLINE PrefetchStream plan_prefetch(const GemmFactor<T>& factor, const T
           step};
 }
 
+// Takes the share of `ahead` that suits a tile of this many outputs.
+RNNFAST_INLINE PrefetchStream take_share(ReadAhead& ahead, Index outputs, Index depth) {
+  if (ahead.count == 0) return {reinterpret_cast<std::uintptr_t>(&ahead), 0};
+  ReadAhead::Runs& runs = ahead.runs[ahead.count - 1];
+  const auto wanted = static_cast<Index>(ahead.bytes_per_multiply_add * static_cast<float>(outputs)) + 1;
+  const PrefetchStream stream{runs.address + ahead.done, wanted < kLineBytes ? wanted : kLineBytes};
+  ahead.done += stream.step * depth;
+  if (ahead.done >= runs.bytes) {
+    ahead.done = 0;
+    runs.address += runs.stride;
+    if (--runs.count == 0) --ahead.count;
+  }
+  return stream;
+}
+
 // Prefetches a tile's output while the tile is accumulated. When the weights do not fit in cache,
 // they have evicted the output too.
 template <class T>

@@ -10,9 +10,9 @@ namespace {
 
 // Times are counted in float32 multiply-adds, of which a core does about 60 in a nanosecond.
 constexpr double kPointwise = 4;      // one element of one operation
-constexpr double kCrossing = 12;      // one element that another core reads
+constexpr double kCrossing = 16;      // one element that another core reads
 constexpr double kStepSetUp = 10000;  // the part of a step that no split shortens
-constexpr double kBarrier = 25000;
+constexpr double kBarrier = 80000;  // with the wait for the first values from other cores
 constexpr double kArrival = 2000;  // what each thread adds to a barrier
 constexpr double kWaking = 20000;  // one thread
 // An efficiency core, or each of two SMT siblings, runs at about this share of a fast core's pace.
@@ -220,10 +220,9 @@ Division divide(const Workload& load, const Machine& host, int threads) {
       best = division;
     }
   };
-  const Index most_shards = load.record ? best.shards : std::max<Index>(load.rows / kMinRows, 1);
-  const Index split = load.record ? best.shards : load.rows;
+  const Index most_shards = load.record ? best.shards : load.rows;
   for (int shards = 1; shards <= std::min<Index>(threads, most_shards);
-       shards = next_count(split, shards)) {
+       shards = next_count(most_shards, shards)) {
     for (int lanes = 1; shards * lanes <= threads; lanes = next_count(most_lanes(load), lanes)) {
       const int team = threads / (shards * lanes);
       for (int parts = 1; parts <= team; parts = next_count(load.panels, parts)) {

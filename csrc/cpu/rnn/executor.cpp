@@ -162,6 +162,7 @@ void Executor<T>::run(const ProductOp& op) {
     team_.worker.report_work(args.rows * (args.columns + depth));
     return;
   }
+  args.ahead = &ahead;
   if (team_.size > 1 && tile_ * team_.size == tiles_ * team_.rank && window.rows <= window.batch) {
     prefetch_operands(args);
   }

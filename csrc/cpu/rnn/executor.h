@@ -28,6 +28,7 @@ class Executor {
 
   RowWindow<T> window;
   MaskSource masks;
+  ReadAhead ahead;
   bool prefetches = false;  // set when the weights do not stay in cache
 
  private:

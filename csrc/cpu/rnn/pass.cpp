@@ -1,5 +1,7 @@
 #include "cpu/rnn/pass.h"
 
+#include <utility>
+
 namespace rnnfast {
 
 template <class T>
@@ -30,6 +32,7 @@ template <class T>
 void PassRunner<T>::forward(const Program& pass, Index block, T* saved) {
   const auto& program = pass.forward;
   begin_block(pass, block, saved);
+  read_ahead(pass, Sweep::kForward, block + 1, saved);
   const Range sequences = own_sequences(steps_.begin);
   gather(program.inputs);
   for (const Transfer& state : program.states) {
@@ -73,6 +76,7 @@ void PassRunner<T>::backward(const Program& pass, Index block, T* saved, const G
     }
   };
   begin_block(pass, block, saved);
+  read_ahead(pass, Sweep::kBackward, block - 1, saved);
   move_states(true);
   gather(program.outputs);
   executor_.run(program.masks);
@@ -137,6 +141,50 @@ void PassRunner<T>::begin_block(const Program& pass, Index block, T* saved) {
         saved + block * pass.saved.at(shard_.block_rows(), shard_.batch());
   }
   select_block();
+}
+
+// A small layer does few multiply-adds for each byte of its sequences and saved values, and would
+// otherwise wait for them to come from beyond the L2 cache.
+template <class T>
+void PassRunner<T>::read_ahead(const Program& pass, Sweep sweep, Index block, const T* saved) {
+  ReadAhead& ahead = executor_.ahead;
+  ahead.count = 0;
+  ahead.done = 0;
+  if (block < 0 || block == shard_.blocks() || team_.size > 1 || shard_.batch() < kMinRows) return;
+  Index total = 0;
+  const auto add = [&](const T* first, Index size, Index stride, Index count) {
+    constexpr Index kBytes = sizeof(T);
+    if (size == 0 || ahead.count == std::ssize(ahead.runs)) return;
+    if (size == stride) size *= std::exchange(count, 1);
+    ahead.runs[ahead.count++] = {reinterpret_cast<std::uintptr_t>(first), size * kBytes, stride * kBytes, count};
+    total += size * count * kBytes;
+  };
+  Range steps = shard_.steps(block);
+  if (pass.reverse) steps = {batch_.steps - steps.end, batch_.steps - steps.begin};
+  const auto add_sequences = [&](const std::vector<Transfer>& transfers) {
+    // With lengths, a shard's rows lie apart.
+    if (!batch_.lengths.empty()) return;
+    for (const Transfer& transfer : transfers) {
+      const auto [data, step_stride, row_stride] = arrays_.sequences[transfer.port.array];
+      const T* const first = data + steps.begin * step_stride + shard_.row(0) * row_stride;
+      if (row_stride <= step_stride) {
+        add(first, shard_.batch() * row_stride, step_stride, steps.size());
+      } else {
+        add(first, steps.size() * step_stride, row_stride, shard_.batch());
+      }
+    }
+  };
+  if (saved != nullptr) {
+    const Index size = pass.saved.at(shard_.block_rows(), shard_.batch());
+    add(saved + block * size, size, 0, 1);
+  }
+  const bool is_forward = sweep == Sweep::kForward;
+  add_sequences(is_forward ? pass.forward.outputs : pass.backward.inputs);
+  add_sequences(is_forward ? pass.forward.inputs : pass.backward.outputs);
+  const Index work = block_rows() * gemm_.words(pass.hoisted_weights + pass.recurrent_weights);
+  if (work == 0 || 2 * total > machine().l2_bytes) ahead.count = 0;
+  // The margin covers the runs that end part-way through a tile.
+  if (ahead.count > 0) ahead.bytes_per_multiply_add = 1.2F * static_cast<float>(total) / static_cast<float>(work);
 }
 
 template <class T>

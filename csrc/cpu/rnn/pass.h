@@ -50,6 +50,7 @@ class PassRunner {
  private:
   void run(const Phases& phases, Index weights);
   void begin_block(const Program& pass, Index block, T* saved);
+  void read_ahead(const Program& pass, Sweep sweep, Index block, const T* saved);
   // These select the row group's rows of the time block, or of one step.
   void select_block();
   void select_step(Index step);

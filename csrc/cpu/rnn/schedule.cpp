@@ -42,7 +42,7 @@ std::pair<Index, Index> Schedule::reserve(const Plan& plan, Index weight_bytes,
                                           const Batch& largest) {
   ends_.resize(largest.rows);
   const Index most = largest.threads > 1 ? largest.threads * kMaxShardsPerThread : 1;
-  const Index shards = std::clamp<Index>(largest.rows / kMinRows, 1, most);
+  const Index shards = std::clamp<Index>(largest.rows, 1, most);
   if (shards > std::ssize(shards_)) shards_.resize(shards);
   for (Shard& shard : shards_) shard.reserve(largest.steps, largest.rows);
   const Index frames = largest.steps * largest.rows;

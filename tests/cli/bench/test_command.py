@@ -18,7 +18,7 @@ def no_blas_overrides(monkeypatch):
 
 @pytest.fixture
 def no_torch(monkeypatch):
-    for peer in ("torch", "jax"):
+    for peer in ("torch", "jax", "openvino"):
         monkeypatch.setitem(sys.modules, peer, None)
 
 

@@ -12,6 +12,7 @@ from rnnfast._cli.bench.compare import (
 )
 from rnnfast._cli.bench.contenders import (
     jax_variants,
+    openvino_variants,
     numpy_variants,
     pytorch_variants,
     rnnfast_variants,
@@ -116,3 +117,14 @@ def test_against_reference_leaves_the_layer_and_the_threads_alone():
     assert min(ours, reference) > 0
     assert layer._version is before[0]
     assert rf.get_num_threads() == before[1]
+
+
+@pytest.mark.parametrize("cell", ["RNN", "GRU", "LSTM"])
+def test_openvino_agrees(cell):
+    pytest.importorskip("openvino")
+    assert entered(openvino_variants, NAMED_CELLS[cell](5, 8, 2, seed=0), training=False)
+
+
+def test_jax_agrees_on_a_deep_rhn():
+    pytest.importorskip("jax")
+    assert entered(jax_variants, NAMED_CELLS["RHN"](5, 8, 2, depth=3, seed=0), training=True)

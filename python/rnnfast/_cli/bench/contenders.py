@@ -18,7 +18,7 @@ from rnnfast._base.types import Array
 from rnnfast._cli.bench.timing import Variant, rnnfast_threads
 from rnnfast._cli.bench.workload import Workload, named_tensors
 
-RNNFAST, NUMPY, PYTORCH, JAX = "rnnfast", "NumPy", "PyTorch", "JAX"
+RNNFAST, NUMPY, PYTORCH, JAX, OPENVINO = "rnnfast", "NumPy", "PyTorch", "JAX", "OpenVINO"
 FLOAT32 = "float32"  # rnnfast in full precision, as the baseline for a lower one
 # A contender that cannot do a workload gives no variants.
 Contender: TypeAlias = Callable[[Workload, Sequence[int]], list[Variant]]
@@ -89,9 +89,18 @@ def jax_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     return variants(work)
 
 
+def openvino_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
+    if importlib.util.find_spec("openvino") is None:
+        return []
+    from rnnfast._cli.bench.openvino_variants import variants
+
+    return variants(work, threads)
+
+
 SHIPPED: dict[str, Contender] = {
     FLOAT32: float32_variants,
     PYTORCH: pytorch_variants,
+    OPENVINO: openvino_variants,
     JAX: jax_variants,
     NUMPY: numpy_variants,
 }

@@ -34,7 +34,7 @@ def _tensors(results: tuple[Any, ...]) -> dict[str, Array]:
 
 def variants(work: Workload) -> list[Variant]:
     """JAX's thread count is fixed when it starts, so there is only its default."""
-    if work.features or work.layer._cell not in LOOPS:
+    if work.features - {"depth"} or work.layer._cell not in LOOPS:
         return []
     states = list(zip(*flatten(work.state), strict=True))
     given = work.layer._parameters(), work.x, states, work.dy

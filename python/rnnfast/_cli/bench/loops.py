@@ -6,6 +6,7 @@ all that the state does not depend on, so that both can run outside the loop.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,9 +15,10 @@ Weights = dict[str, Any]
 
 
 class Loop(NamedTuple):
-    before: Callable[[Any, Weights, Any], Arrays]  # takes x
+    before: Callable[..., Arrays]  # takes x, and any cells of the layer below
     step: Callable[[Any, Weights, Arrays, Arrays], tuple[Arrays, Arrays]]  # gives (emitted, state)
     after: Callable[[Any, Weights, Any, Arrays], Any] = lambda m, p, x, emitted: emitted[0]
+    passes_cells: bool = False  # The second array that it emits goes to the layer above.
 
 
 def _both_biases(m: Any, p: Weights, x: Any) -> Arrays:
@@ -43,6 +45,42 @@ def _lstm(m: Any, p: Weights, a: Arrays, state: Arrays) -> tuple[Arrays, Arrays]
     i, f, g, o = m.split(m.linear(state[0], p["weight_hh"], a[0]), 4)
     c = m.sigmoid(f) * state[1] + m.sigmoid(i) * m.tanh(g)
     h = m.sigmoid(o) * m.tanh(c)
+    return (h,), (h, c)
+
+
+def _rhn(m: Any, p: Weights, a: Arrays, state: Arrays) -> tuple[Arrays, Arrays]:
+    (s,) = state
+    for depth in range(len(p) // 2):
+        addend = p[f"bias_hh_d{depth}"] if depth else a[0]
+        candidate, t = m.split(m.linear(s, p[f"weight_hh_d{depth}"], addend), 2)
+        s = m.lerp(s, m.tanh(candidate), m.sigmoid(t))
+    return (s,), (s,)
+
+
+def _highway_before(m: Any, p: Weights, x: Any, low: Any = None) -> Arrays:
+    if low is None:
+        return _both_biases(m, p, x)
+    carry = m.linear(x, p["weight_xd"], p["bias_d"]) + p["weight_ld"] * low
+    return *_both_biases(m, p, x), carry, low
+
+
+def _highway_lstm(m: Any, p: Weights, a: Arrays, state: Arrays) -> tuple[Arrays, Arrays]:
+    i, f, g, o = m.split(m.linear(state[0], p["weight_hh"], a[0]), 4)
+    c = m.sigmoid(f) * state[1] + m.sigmoid(i) * m.tanh(g)
+    if len(a) > 1:
+        c = c + m.sigmoid(a[1] + p["weight_cd"] * state[1]) * a[2]
+    h = m.sigmoid(o) * m.tanh(c)
+    return (h, c), (h, c)
+
+
+def _residual_before(m: Any, p: Weights, x: Any) -> Arrays:
+    return *_both_biases(m, p, x), x @ p["weight_skip"].T if "weight_skip" in p else x
+
+
+def _residual_lstm(m: Any, p: Weights, a: Arrays, state: Arrays) -> tuple[Arrays, Arrays]:
+    i, f, g, o = m.split(m.linear(state[0], p["weight_hh"], a[0]), 4)
+    c = m.sigmoid(f) * state[1] + m.sigmoid(i) * m.tanh(g)
+    h = m.sigmoid(o) * (m.tanh(c) + a[1])
     return (h,), (h, c)
 
 
@@ -113,6 +151,9 @@ LOOPS = {
     "RNN": Loop(_both_biases, _rnn),
     "GRU": Loop(lambda m, p, x: (m.linear(x, p["weight_ih"], p["bias_ih"]),), _gru),
     "LSTM": Loop(_both_biases, _lstm),
+    "RHN": Loop(lambda m, p, x: (m.linear(x, p["weight_ih"], p["bias_hh_d0"]),), _rhn),
+    "HighwayLSTM": Loop(_highway_before, _highway_lstm, passes_cells=True),
+    "ResidualLSTM": Loop(_residual_before, _residual_lstm),
     "SLSTM": Loop(_one_bias, _slstm),
     "MinGRU": Loop(_min_gru_before, _min_gru),
     "SRU": Loop(_sru_before, _sru),
@@ -143,19 +184,22 @@ def run_stack(
     Unless `is_hoisted`, the whole cell runs in the loop, which is faster where it stays in cache.
     """
     loop, finals = LOOPS[cell], []
+    cells: Arrays = ()
     for level, state in enumerate(states):
-        suffix = f"_l{level}"
-        own = {name.removesuffix(suffix): w for name, w in weights.items() if name.endswith(suffix)}
+        tag = re.compile(f"_l{level}(?=_d|$)")
+        own = {tag.sub("", name): w for name, w in weights.items() if tag.search(name)}
         p = _with_derived(m, cell, own, x.shape[-1])
 
         def step(state: Arrays, given: Arrays, p: Weights = p) -> tuple[Arrays, Arrays]:
-            emitted, state = loop.step(
-                m, p, given if is_hoisted else loop.before(m, p, *given), state
-            )
-            return state, emitted if is_hoisted else (loop.after(m, p, given[0], emitted),)
+            if is_hoisted:
+                return loop.step(m, p, given, state)[::-1]
+            emitted, state = loop.step(m, p, loop.before(m, p, *given), state)
+            return state, (loop.after(m, p, given[0], emitted), *emitted[1 : 1 + loop.passes_cells])
 
-        final, emitted = m.scan(step, tuple(state), loop.before(m, p, x) if is_hoisted else (x,))
+        sequences = loop.before(m, p, x, *cells) if is_hoisted else (x, *cells)
+        final, emitted = m.scan(step, tuple(state), sequences)
         x = loop.after(m, p, x, emitted) if is_hoisted else emitted[0]
+        cells = emitted[1 : 1 + loop.passes_cells]
         finals.append(final)
     return x, finals
 
