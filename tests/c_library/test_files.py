@@ -1,6 +1,7 @@
 """A file that the C library cannot run gives a message that says why."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -19,13 +20,13 @@ def path(tmp_path):
 
 def test_a_missing_file_and_a_folder(path):
     for wrong in (path, path.parent):
-        with pytest.raises(CError, match=f"cannot read {wrong}: ."):
+        with pytest.raises(CError, match=f"cannot read {re.escape(str(wrong))}: ."):
             CModel(wrong)
 
 
 def test_files_of_other_kinds(path):
     save_file({"w": np.ones(3)}, path)
-    with pytest.raises(CError, match=f"{path} holds only weights"):
+    with pytest.raises(CError, match=re.escape(f"{path} holds only weights")):
         CModel(path)
     with pytest.raises(CError, match="is not a safetensors file"):
         CModel(b"\x08\x07\x12\x04onnx, or any other format")

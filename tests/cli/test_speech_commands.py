@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture
 def shell(shell, corpus):
-    Path("data").symlink_to(corpus)
+    shutil.copytree(corpus, "data")
     return shell
 
 
@@ -179,7 +180,7 @@ def test_features_and_alignments_train_a_tagger(shell):
     write("other.txt", "u0 3 7", *(f"u{i} {'3 ' * 12}" for i in range(1, 8)))
     status, _, errors = shell.run(f"{TRAIN} kaldi -o model --alignments other.txt")
     assert status == 2
-    assert "kaldi/feats.scp, line 1: the alignment has 2 labels" in errors
+    assert "feats.scp, line 1: the alignment has 2 labels" in errors
     write("heard/wav.scp", "u0 0.wav")
     assert "has wav.scp but no feats.scp, which is needed for a model of ready features" in (
         shell.error("speech transcribe model heard")

@@ -90,7 +90,18 @@ def test_wrong_locations(location):
         read_matrix(StoredMatrix(location))
 
 
-@pytest.mark.parametrize("exists", [False, True])
+def test_a_folder_with_a_chinese_name():
+    Path("特征 一").mkdir()
+    Path("特征 一/a.txt").write_text("[ 1 2 ]")
+    stored = StoredMatrix("特征 一/a.txt")
+    if os.name == "posix" or b"?" not in "特征".encode("mbcs", "replace"):
+        assert read_matrix(stored).tolist() == [[1, 2]]
+    else:
+        with pytest.raises(ValueError, match="code page lacks"):
+            read_matrix(stored)
+
+
+@pytest.mark.parametrize("exists", [False, pytest.param(True, marks=pytest.mark.posix)])
 @pytest.mark.parametrize(
     "location",
     ["touch ran |", "| touch ran", "touch ran |:12", "touch ran |[0:1]", "ark:touch ran | "],
@@ -110,9 +121,22 @@ def test_a_pipe_is_refused_and_never_run(location, exists):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("location", ["", "-", "-:3", "scp:a.scp", "t,ark:-", "a\0", ".", "fifo:1"])
+@pytest.mark.parametrize(
+    "location",
+    [
+        "",
+        "-",
+        "-:3",
+        "scp:a.scp",
+        "t,ark:-",
+        "a\0",
+        ".",
+        pytest.param("fifo:1", marks=pytest.mark.posix),
+    ],
+)
 def test_what_is_no_plain_file(location):
-    os.mkfifo("fifo")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo("fifo")
     with pytest.raises(ValueError, match=r"plain file|a folder"):
         require_plain(location)
 

@@ -1,5 +1,6 @@
 """`rf.text.read_corpus` and `rf.speech.read_corpus`, and their agreement with the commands."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -62,7 +63,9 @@ def test_class_folders_give_their_texts_and_a_warning_at_the_callers_line():
     with pytest.warns(UserWarning, match="^d: skipped 1 empty$") as caught:
         documents = rf.text.read_corpus("d")
     assert documents == rf.text.Documents(
-        ["one", "two", "three"], ["a", "a", "b"], ["d/a/1", "d/a/2", "d/b/1"]
+        ["one", "two", "three"],
+        ["a", "a", "b"],
+        [*map(os.path.normpath, ["d/a/1", "d/a/2", "d/b/1"])],
     )
     assert [warning.filename for warning in caught] == [__file__]
 
@@ -100,7 +103,11 @@ def test_class_folders_give_their_clips_and_a_warning_at_the_callers_line():
     with pytest.warns(UserWarning, match="^d: skipped 1 not audio$") as caught:
         corpus = rf.speech.read_corpus("d")
     assert (corpus.task, corpus.targets) == ("label", ["cat", "dog"])
-    assert list(map(str, corpus.audio)) == corpus.names == ["d/cat/2.flac", "d/dog/1.wav"]
+    assert (
+        list(map(str, corpus.audio))
+        == corpus.names
+        == [*map(os.path.normpath, ["d/cat/2.flac", "d/dog/1.wav"])]
+    )
     assert [warning.filename for warning in caught] == [__file__]
 
 

@@ -71,7 +71,7 @@ def test_files_of_other_kinds(path):
     path.write_bytes(b"\xff" * 100)
     with pytest.raises(ValueError, match="not a safetensors file"):
         rf.load(path)
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(PermissionError if sys.platform == "win32" else IsADirectoryError):
         rf.load(path.parent)
     with pytest.raises(FileNotFoundError, match="absent"):
         rf.load(path.parent / "absent")

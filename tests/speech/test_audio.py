@@ -104,7 +104,9 @@ def test_bad_clips(tmp_path, start, end, cause):
         ("a.wav", lambda path: None, "no such file"),
         ("a.wav", lambda path: path.mkdir(), "a folder"),
         ("a.wav", lambda path: path.touch(), "empty"),
-        ("a.wav", os.mkfifo, "not a plain file"),
+        pytest.param(
+            "a.wav", lambda path: os.mkfifo(path), "not a plain file", marks=pytest.mark.posix
+        ),
         ("a.wav", lambda path: path.write_text("path,text\n" * 9), "not audio"),
         ("a.raw", lambda path: path.write_bytes(PCM.tobytes()), "not audio"),
         ("a.wav", lambda path: written(path, PCM[:0]), "shorter than one frame"),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
 import io
 import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from rnnfast import __version__
@@ -73,9 +75,9 @@ def _run(argv: Sequence[str] | None, signals: contextlib.ExitStack) -> int:
     except KeyboardInterrupt as interrupt:
         print_notice(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
         return _TERMINATED_STATUS if isinstance(interrupt, Terminated) else _INTERRUPTED_STATUS
-    except BrokenPipeError:
-        return _CLOSED_PIPE_STATUS
     except _USER_ERRORS as error:
+        if _is_closed_pipe(error):
+            return _CLOSED_PIPE_STATUS
         print_notice(" ".join(["error:", _describe(error, args), *getattr(error, "__notes__", ())]))
         return USER_ERROR_STATUS
     return 0
@@ -99,10 +101,20 @@ def _flush_stdout() -> None:
         raise
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    # Windows reports a write to one as an invalid argument.
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)
+
+
 def _describe(error: Exception, args: argparse.Namespace) -> str:
     """Return the error's message in the terms of the command line."""
     if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
+        # Windows denies permission to open a folder as a file.
+        is_folder = sys.platform == "win32" and Path(str(error.filename)).is_dir()
+        cause = os.strerror(errno.EISDIR) if is_folder else error.strerror
+        return f"{error.filename}: {cause}"
     message = str(error)
     if isinstance(error, MemoryError):
         advice = "" if "smaller" in message else "; use a smaller model, batch or text"

@@ -95,14 +95,24 @@ def read_matrix(stored: StoredMatrix) -> Array:
         with Path(name).open("rb") as file:
             available = _seek(file, offset)
             _check_header(file.read(64), available)
+        native_name = _native_name(Path(name).absolute())
         try:
             # The offset at the end stops kaldi_native_io from taking the name for a pipe or stdin.
-            matrix = kaldi_native_io.FloatMatrix.read(
-                b"%b:%d" % (os.fsencode(Path(name).absolute()), offset)
-            ).numpy()
+            matrix = kaldi_native_io.FloatMatrix.read(b"%b:%d" % (native_name, offset)).numpy()
         except (RuntimeError, UnicodeError) as error:
             raise ValueError("the matrix is damaged or cut short") from error
         return np.array(matrix if ranges is None else _submatrix(matrix, ranges), order="C")
+
+
+def _native_name(path: Path) -> bytes:
+    """Spell a path as C's `fopen` reads it, which on Windows is in the system's code page."""
+    try:
+        return os.fsencode(path) if os.name == "posix" else str(path).encode("mbcs")
+    except UnicodeEncodeError:
+        raise ValueError(
+            f"Kaldi's reader cannot open {path}, as the system's code page lacks some of its "
+            "characters: move the archive, or turn on UTF-8 in Windows's regional settings"
+        ) from None
 
 
 def _check_header(head: bytes, available: int) -> None:

@@ -146,7 +146,9 @@ def _open_part(name: str, file: BinaryIO, span: range, path: Path | None) -> Ite
     if extent is Extent.AS_STATED and not magic.startswith(b"\xff"):
         window.seek(0)
         # The path is made absolute, because libsndfile takes "-" for the standard input.
-        source = window if path is None else os.fsencode(path.absolute())
+        # Only bytes hold every POSIX name, and only text every Windows one.
+        spelt = os.fsencode if os.name == "posix" else str
+        source = window if path is None else spelt(path.absolute())
         with contextlib.suppress(soundfile.SoundFileError, TypeError):  # A .raw file has no rate.
             sound = _ForwardFile(source)
     with sound if sound is not None else contextlib.nullcontext():
