@@ -1,7 +1,7 @@
 #include "api/sequences.h"
 
-#include "platform/threads.h"
 #include "platform/limits.h"
+#include "platform/threads.h"
 
 namespace rnnfast {
 namespace {

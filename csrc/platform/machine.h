@@ -12,11 +12,11 @@
 namespace rnnfast {
 
 struct Machine {
-  Index processors = 1;     // hardware threads, counting each SMT sibling
-  Index cores = 1;          // physical cores
-  Index fast_cores = 1;     // the cores, less any efficiency cores
-  Index cluster_cores = 1;  // the cores that share an L3 cache and a NUMA node
-  Index l2_bytes = Index{1} << 20;                         // of one fast core
+  Index processors = 1;             // hardware threads, counting each SMT sibling
+  Index cores = 1;                  // physical cores
+  Index fast_cores = 1;             // the cores, less any efficiency cores
+  Index cluster_cores = 1;          // the cores that share an L3 cache and a NUMA node
+  Index l2_bytes = Index{1} << 20;  // of one fast core
   double quota = std::numeric_limits<double>::infinity();  // the cgroup's limit, in cores
 };
 

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "platform/system.h"
 #include "platform/limits.h"
+#include "platform/system.h"
 
 namespace rnnfast {
 namespace {

@@ -39,7 +39,8 @@ void parallel_sort(std::span<const Value> values, Value* sorted) {
   const auto for_each_value = [&](const auto& body) {
     parallel_for(chunks, count / chunks * kWorkPerValue, [&](Index chunk) {
       const Range range = even_share(count, chunk, chunks);
-      for (Index index = range.begin; index < range.end; ++index) body(index, &starts[chunk * buckets]);
+      for (Index index = range.begin; index < range.end; ++index)
+        body(index, &starts[chunk * buckets]);
     });
   };
   for_each_value([&](Index index, Index* counts) {
@@ -49,10 +50,12 @@ void parallel_sort(std::span<const Value> values, Value* sorted) {
   std::vector<Index> ends{0};
   for (Index bucket = 0; bucket < buckets; ++bucket) {
     Index end = ends.back();
-    for (Index chunk = 0; chunk < chunks; ++chunk) end += std::exchange(starts[chunk * buckets + bucket], end);
+    for (Index chunk = 0; chunk < chunks; ++chunk)
+      end += std::exchange(starts[chunk * buckets + bucket], end);
     ends.push_back(end);
   }
-  for_each_value([&](Index index, Index* next) { sorted[next[bucket_of[index]]++] = values[index]; });
+  for_each_value(
+      [&](Index index, Index* next) { sorted[next[bucket_of[index]]++] = values[index]; });
   parallel_for(buckets, count / buckets * kWorkPerValue,
                [&](Index bucket) { std::sort(sorted + ends[bucket], sorted + ends[bucket + 1]); });
 }

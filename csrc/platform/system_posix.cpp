@@ -80,7 +80,8 @@ Index physical_memory_bytes() { return system_value("hw.memsize"); }
 Machine count_cores() {
   const Index cores = std::max<Index>(system_value("hw.physicalcpu"), 1);
   const Index fastest = system_value("hw.perflevel0.physicalcpu");
-  return {std::max(system_value("hw.logicalcpu"), cores), cores, fastest > 0 ? fastest : cores, cores};
+  return {std::max(system_value("hw.logicalcpu"), cores), cores, fastest > 0 ? fastest : cores,
+          cores};
 }
 
 Index usable_processors() {

@@ -87,7 +87,8 @@ Machine count_cores() {
 std::chrono::nanoseconds thread_time() {
   std::array<FILETIME, 4> times{};  // of its start, of its end, in the kernel and in the program
   GetThreadTimes(GetCurrentThread(), &times[0], &times[1], &times[2], &times[3]);
-  return std::chrono::nanoseconds(100) * (std::bit_cast<Index>(times[2]) + std::bit_cast<Index>(times[3]));
+  return std::chrono::nanoseconds(100) *
+         (std::bit_cast<Index>(times[2]) + std::bit_cast<Index>(times[3]));
 }
 
 // A process starts in one group of at most 64 processors, so only one group is counted.

@@ -10,8 +10,8 @@ namespace rnnfast {
 using PoolTask = void (*)(const void* context, int rank, int size) noexcept;
 
 // Runs `task` on up to `threads` threads at once, of which the caller is rank 0, and waits for them
-// all. There are fewer if the system will start no more, or if the pool has `limit` - 1 already, and
-// only one inside another task.
+// all. There are fewer if the system will start no more, or if the pool has `limit` - 1 already,
+// and only one inside another task.
 void run_on_pool(int threads, int limit, PoolTask task, const void* context);
 
 }  // namespace rnnfast

@@ -44,20 +44,20 @@ int usable_threads() {
   return chosen_threads > 0 ? thread_count() : std::min(thread_count(), uncontended_threads());
 }
 
+// What only a region of several threads needs.
+struct SharedState {
+  std::mutex mutex;
+  std::condition_variable wake;
+  std::optional<CriticalPath> path;
+  std::atomic<Clock::rep> preempted{0};
+};
+
 }  // namespace
 
 struct Worker::Region {
-  // What only a region of several threads needs.
-  struct Shared {
-    std::mutex mutex;
-    std::condition_variable wake;
-    std::optional<CriticalPath> path;
-    std::atomic<Clock::rep> preempted{0};
-  };
-
   Poller poller;
   std::exception_ptr failure;
-  std::optional<Shared> shared;
+  std::optional<SharedState> shared;
   std::atomic<bool> stopping{false};
   std::atomic<int> sleepers{0};
   alignas(kLineBytes) PaddedCounter finished;
@@ -189,8 +189,7 @@ void Worker::run_region(int threads, void (*body)(const void*, Worker&), const v
     if (region.failure) std::rethrow_exception(region.failure);
     return;
   }
-  region.shared.emplace();
-  Region::Shared& shared = *region.shared;
+  SharedState& shared = region.shared.emplace();
   if (CriticalPath::is_measured()) shared.path.emplace();
   const bool backs_off = chosen_threads == 0;
   const Clock::time_point start = Clock::now();

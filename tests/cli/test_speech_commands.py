@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -288,3 +289,16 @@ def test_every_flag_is_documented():
     page = (Path(__file__).parents[2] / "docs/speech-commands.md").read_text("utf-8")
     flags = map(_flags.flag_of, vars(parser.parse_args([])))
     assert [flag for flag in flags if f"`{flag}`" not in page] == []
+
+
+def test_a_real_command_transcribes_files_at_once_and_in_order(shell):
+    write("broken.wav", "not audio")
+    arguments = ["speech", "transcribe", "data/text", "data/audio", "broken.wav", "--beam=4"]
+    done = subprocess.run(
+        [sys.executable, "-m", "rnnfast", *arguments],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"OMP_NUM_THREADS": "3"},
+    )
+    assert [line.split("\t")[1] for line in done.stdout.splitlines()] == TEXTS
+    assert (done.returncode, "broken.wav: not audio" in done.stderr) == (2, True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import rnnfast as rf
 from support import (
     assert_same_bits,
     every_cell,
@@ -77,3 +78,15 @@ def test_one_sequence_is_a_batch_of_one(cell, batch_first):
     squeezed = map_tree(lambda leaf: leaf[:, 0], (y, state, gradients.x, gradients.state))
     alone = run(make(cell, batch_first=batch_first), x, lengths=[5], resets=resets)
     assert_same_bits(alone, (squeezed, gradients.params))
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("kind", [rf.GRU, rf.LSTM])
+def test_arguments_that_skip_conversion_give_the_same_results(kind, batch_first):
+    layer, x = kind(5, 7, 2, batch_first=batch_first, seed=0), normal(3, 4, 5)
+    _, state = layer(x)
+    kept = np.copy(state)
+    for given in (None, state):
+        assert layer._version.bound.plain(x, given, kind is rf.LSTM) is not None
+        assert_same_bits(layer(x, given), layer(x.tolist(), given))
+    assert np.array_equal(state, kept)

@@ -130,7 +130,7 @@ def test_punctuation_ends_chinese_words_and_is_dropped(text):
 def test_a_corpus_is_counted_as_its_texts_are_one_by_one(options):
     texts = ["我们的手机，手机!\r\n“电脑” the GPU", "", "的。", "电脑 , 天气!好!"]
     analyser = Analyser(choose_recipe(texts, **DEFAULTS | options))
-    counts, found = count_all(map(analyser.candidates, texts), analyser.terms_among)
+    counts, found = count_all(texts, analyser.candidates, analyser.terms_among)
     expected = [analyser(text) for text in texts]
     assert found == list(dict.fromkeys(term for document in expected for term in document))
     assert counts.toarray().tolist() == [list(map(document.count, found)) for document in expected]

@@ -3,8 +3,8 @@
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/peak.h"
 #include "plan/precision.h"
-#include "platform/system.h"
 #include "platform/limits.h"
+#include "platform/system.h"
 #include "platform/threads.h"
 
 namespace rnnfast {

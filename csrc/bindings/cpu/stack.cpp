@@ -104,12 +104,14 @@ py::tuple run_forward(const std::shared_ptr<BoundWeights<T>>& bound, const py::a
 
 template <class T>
 bool is_plain(py::handle object, Index first, Index second, Index third) {
-  if (!Py_IS_TYPE(object.ptr(), py::detail::npy_api::get().PyArray_Type_) || !Array<T>::check_(object)) {
+  if (!Py_IS_TYPE(object.ptr(), py::detail::npy_api::get().PyArray_Type_) ||
+      !Array<T>::check_(object)) {
     return false;
   }
   const auto array = py::reinterpret_borrow<py::array>(object);
   const auto fits = [&](int axis, Index size) { return size < 0 || array.shape()[axis] == size; };
-  return array.ndim() == 3 && is_aligned(array) && fits(0, first) && fits(1, second) && fits(2, third);
+  return array.ndim() == 3 && is_aligned(array) && fits(0, first) && fits(1, second) &&
+         fits(2, third);
 }
 
 // Runs inference and returns (y, state), if the arguments need no conversion. Otherwise it returns

@@ -210,7 +210,7 @@ class Seeder {
   Index next_ = 0;
   Memory<T> table_;  // squared distances: (panels of points, candidates, kPanel)
   std::vector<T> weights_;
-  std::vector<T> closest_;  // each point's squared distance to its nearest seed
+  std::vector<T> closest_;          // each point's squared distance to its nearest seed
   std::vector<double> cumulative_;  // the sum of the chances before each run
 };
 

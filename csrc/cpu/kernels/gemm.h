@@ -203,7 +203,8 @@ void gemm(const GemmArgs<T>& args) {
   const EvenSplit widths((args.columns + kPanel<T> - 1) / kPanel<T>, tile_panels(args.rows));
   const EvenSplit heights(args.rows, min_of(tile_rows(widths.at(0)), Accumulator::kMaxRows));
   const bool prefetches = needs_prefetch(args.factors[0]);
-  const bool reads_ahead = !prefetches && heights.size >= kMinRowsToPrefetch && args.ahead != nullptr && args.ahead->count > 0;
+  const bool reads_ahead = !prefetches && heights.size >= kMinRowsToPrefetch &&
+                           args.ahead != nullptr && args.ahead->count > 0;
   std::array<PrefetchStream, kMaxFactors> streams;
   for (Index part = 0, panel = 0; part < widths.count; panel += widths.at(part++)) {
     const int width = widths.at(part);

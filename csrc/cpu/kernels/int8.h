@@ -78,7 +78,8 @@ struct Int8Quads {
   }
 };
 
-template <Words (*kDot)(Words, Words, Words), PackLevels kPackLeft, PackLevels kPackRight, int kShift, int kRows>
+template <Words (*kDot)(Words, Words, Words), PackLevels kPackLeft, PackLevels kPackRight,
+          int kShift, int kRows>
 constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
                                        .multiply_strips = kStripProducts<Int8Quads<kDot, kRows>>,
                                        .per_word = 4,
@@ -87,10 +88,12 @@ constexpr GemmKernels<float> kInt8With{.multiply = gemm<Int8Quads<kDot, kRows>>,
                                        .narrow_right = quantize_rows<kPackRight, 0>};
 
 // Without a native dot product, widening the bytes takes extra registers, so tiles have fewer rows.
-constexpr GemmKernels<float> kWidenedInt8 = kInt8With<int8_dot, pack_left, pack_right, 0, kVectorBytes == 16 ? kRegisters / 8 : 4>;
+constexpr GemmKernels<float> kWidenedInt8 = kInt8With < int8_dot, pack_left, pack_right, 0,
+                             kVectorBytes == 16 ? kRegisters / 8 : 4 > ;
 #ifdef RNNFAST_NATIVE_INT8
 constexpr GemmKernels<float> kNativeInt8 =
-    kInt8With<native_int8_dot, pack_bytes<0>, pack_bytes<kNativeInt8Shift>, kNativeInt8Shift, kMaxTileRows>;
+    kInt8With<native_int8_dot, pack_bytes<0>, pack_bytes<kNativeInt8Shift>, kNativeInt8Shift,
+              kMaxTileRows>;
 #else
 constexpr GemmKernels<float> kNativeInt8 = kWidenedInt8;
 #endif

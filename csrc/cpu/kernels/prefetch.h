@@ -57,7 +57,8 @@ RNNFAST_INLINE PrefetchStream plan_prefetch(const GemmFactor<T>& factor, const T
 RNNFAST_INLINE PrefetchStream take_share(ReadAhead& ahead, Index outputs, Index depth) {
   if (ahead.count == 0) return {reinterpret_cast<std::uintptr_t>(&ahead), 0};
   ReadAhead::Runs& runs = ahead.runs[ahead.count - 1];
-  const auto wanted = static_cast<Index>(ahead.bytes_per_multiply_add * static_cast<float>(outputs)) + 1;
+  const auto wanted =
+      static_cast<Index>(ahead.bytes_per_multiply_add * static_cast<float>(outputs)) + 1;
   const PrefetchStream stream{runs.address + ahead.done, wanted < kLineBytes ? wanted : kLineBytes};
   ahead.done += stream.step * depth;
   if (ahead.done >= runs.bytes) {

@@ -12,9 +12,9 @@ namespace {
 constexpr double kPointwise = 4;      // one element of one operation
 constexpr double kCrossing = 16;      // one element that another core reads
 constexpr double kStepSetUp = 10000;  // the part of a step that no split shortens
-constexpr double kBarrier = 80000;  // with the wait for the first values from other cores
-constexpr double kArrival = 2000;  // what each thread adds to a barrier
-constexpr double kWaking = 20000;  // one thread
+constexpr double kBarrier = 80000;    // with the wait for the first values from other cores
+constexpr double kArrival = 2000;     // what each thread adds to a barrier
+constexpr double kWaking = 20000;     // one thread
 // An efficiency core, or each of two SMT siblings, runs at about this share of a fast core's pace.
 constexpr double kSlowPace = 0.6;
 
@@ -54,7 +54,8 @@ class Estimator {
     const double outside = real(blocks) * block(division, ceil_div(shard_frames, blocks));
     const double pass = stepping + outside;
     const double one_pass = std::max(real(load_.pass_weights), real(load_.elements) * kPointwise);
-    double stack = stepping * real(load_.stepping_passes) + outside * real(load_.total_work) / one_pass;
+    double stack =
+        stepping * real(load_.stepping_passes) + outside * real(load_.total_work) / one_pass;
     if (division.lanes > 1 && load_.is_bidirectional) {
       stack *= 0.52;
     } else if (division.lanes > 1) {
@@ -105,13 +106,15 @@ class Estimator {
     const double rows = real(block_rows) / division.row_groups;
     const Index hoisted = load_.pass_weights - load_.recurrent_weights;
     const Index weights = load_.record ? 2 * hoisted + load_.pass_weights : hoisted;
-    const double pointwise = load_.stepping_passes > 0 ? 0 : rows * real(load_.elements) * kPointwise;
+    const double pointwise =
+        load_.stepping_passes > 0 ? 0 : rows * real(load_.elements) * kPointwise;
     double sharing = 3 * barrier(division.team_size());
     if (division.row_groups > 1) {
       sharing += column_share(division) * rows * real(load_.elements) * kCrossing;
     }
     if (division.column_parts > 1) sharing += rows * real(load_.width) * kCrossing;
-    return product(division, weights, load_.pass_weights, rows) + (load_.record ? 2 : 1) * (sharing + column_share(division) * pointwise);
+    return product(division, weights, load_.pass_weights, rows) +
+           (load_.record ? 2 : 1) * (sharing + column_share(division) * pointwise);
   }
 
   // Threads that wait for each other go at the slowest one's pace. Lone threads that are dealt many
@@ -133,8 +136,9 @@ class Estimator {
 // Returns the next count of parts whose largest part is smaller. No count between them is quicker.
 int next_count(Index total, int count) {
   const Index largest = ceil_div(total, count);
-  return largest == 1 ? kMaxThreads + 1
-                      : static_cast<int>(std::min<Index>(ceil_div(total, largest - 1), kMaxThreads + 1));
+  return largest == 1
+             ? kMaxThreads + 1
+             : static_cast<int>(std::min<Index>(ceil_div(total, largest - 1), kMaxThreads + 1));
 }
 
 Index most_lanes(const Workload& load) { return load.is_bidirectional ? 2 : load.stages; }
@@ -179,7 +183,8 @@ Index Workload::work() const {
 Index Workload::block_rows(bool is_pipeline) const {
   // A time block should stay in cache, but be long enough to amortise reading the hoisted weights
   // and updating the weight gradients, which happen once a block.
-  const Index most = std::clamp<Index>(pass_weights * weight_bytes / 4096, stepping_passes > 0 ? 96 : 384, 768);
+  const Index most =
+      std::clamp<Index>(pass_weights * weight_bytes / 4096, stepping_passes > 0 ? 96 : 384, 768);
   if (record) {
     is_pipeline = stages > 1 && steps >= 32 && pass_weights * weight_bytes <= kUsualL2 &&
                   work() >= 4 * kWorkPerThread && recorded_shards() == 1;
@@ -202,7 +207,8 @@ Index Workload::recorded_shards() const {
   if (rows < 2 * min_rows || bytes > 2 * kUsualL2 || pass_weights * weight_bytes > 4 * kUsualL2) {
     return 1;
   }
-  const Index wanted = std::clamp<Index>(std::min(rows / kGoodRows, frames / kGoodFrames), 2, kMost);
+  const Index wanted =
+      std::clamp<Index>(std::min(rows / kGoodRows, frames / kGoodFrames), 2, kMost);
   return static_cast<Index>(std::bit_floor<std::size_t>(wanted));
 }
 

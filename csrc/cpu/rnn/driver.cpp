@@ -32,7 +32,8 @@ void clear_padding(const Sequence<T>& sequence, Index width, const Batch& batch,
 // The two directions of a layer both add to its input's gradient. When they run at once, the second
 // writes its terms to these arrays, and adds them afterwards, so the sums keep their order.
 template <class T>
-std::vector<Sequence<T>> allocate_deferred(const Plan& plan, const Batch& batch, Memory<T>& memory) {
+std::vector<Sequence<T>> allocate_deferred(const Plan& plan, const Batch& batch,
+                                           Memory<T>& memory) {
   Index count = 0;
   Index stride = 0;
   for (const Program& pass : plan.passes) {
@@ -112,7 +113,8 @@ void forward(const Plan& plan, const Weights<T>& weights, const Batch& batch, Ar
   }
   add_inner_arrays(plan, batch, workspace, arrays);
   Schedule& schedule = tape != nullptr ? tape->schedule : workspace.schedule;
-  const Division division = schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch, tape != nullptr, packed.in_place != nullptr);
+  const Division division = schedule.assign(plan, sizeof(T) / packed.gemm->per_word, batch,
+                                            tape != nullptr, packed.in_place != nullptr);
   if (tape != nullptr) {
     for (const Shard& shard : schedule.shards()) {
       for (const Program& pass : plan.passes) {

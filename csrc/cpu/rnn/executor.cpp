@@ -78,7 +78,8 @@ void Executor<T>::narrow_operands(const Phase& phase) {
   const RowWindow<T> rows = splits ? own_rows() : window;
   if (splits) team_.barrier();
   for (const auto& [operand, copy] : phase.narrowed) {
-    gemm_.narrow_left(rows.read(operand), rows.rows, operand.width, 0, operand.width, rows.at(copy));
+    gemm_.narrow_left(rows.read(operand), rows.rows, operand.width, 0, operand.width,
+                      rows.at(copy));
   }
   if (splits) team_.barrier();
 }
@@ -242,8 +243,8 @@ void Executor<T>::run(const MaskOp& op) {
   const Matrix<T> to = window.at(op.target, range.begin);
   const StepRow* const positions = masks.positions + window.first_block_row();
   if (op.mask.kind != Mask::Kind::kResets) {
-    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, positions,
-                      window.rows, range.begin, range.size(), to);
+    kernel_.draw_mask(op.mask, masks.batch->seed, masks.batch->first_step, positions, window.rows,
+                      range.begin, range.size(), to);
     return;
   }
   for (Index row = 0; row < window.rows; ++row) {

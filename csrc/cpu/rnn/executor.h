@@ -1,8 +1,8 @@
 // Runs a program's phases on one thread's columns, tile by tile.
 #pragma once
 
-#include "cpu/rnn/row_window.h"
 #include "cpu/rnn/division.h"
+#include "cpu/rnn/row_window.h"
 #include "cpu/rnn/weights.h"
 #include "platform/threads.h"
 

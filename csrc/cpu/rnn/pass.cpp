@@ -114,7 +114,8 @@ void PassRunner<T>::add_deferred(const Program& pass) {
     for (Index index = 0; index < shard_.batch(); ++index) {
       for (Index step = team_.rank; step < shard_.length(index); step += team_.size) {
         const StepRow position{step, shard_.row(index)};
-        const T* const row = from->data + step * from->step_stride + position.row * from->row_stride;
+        const T* const row =
+            from->data + step * from->step_stride + position.row * from->row_stride;
         kernel_.scatter({row, 0}, &position, 1, buffer.width, to, true);
       }
     }
@@ -156,7 +157,8 @@ void PassRunner<T>::read_ahead(const Program& pass, Sweep sweep, Index block, co
     constexpr Index kBytes = sizeof(T);
     if (size == 0 || ahead.count == std::ssize(ahead.runs)) return;
     if (size == stride) size *= std::exchange(count, 1);
-    ahead.runs[ahead.count++] = {reinterpret_cast<std::uintptr_t>(first), size * kBytes, stride * kBytes, count};
+    ahead.runs[ahead.count++] = {reinterpret_cast<std::uintptr_t>(first), size * kBytes,
+                                 stride * kBytes, count};
     total += size * count * kBytes;
   };
   Range steps = shard_.steps(block);
@@ -184,7 +186,8 @@ void PassRunner<T>::read_ahead(const Program& pass, Sweep sweep, Index block, co
   const Index work = block_rows() * gemm_.words(pass.hoisted_weights + pass.recurrent_weights);
   if (work == 0 || 2 * total > machine().l2_bytes) ahead.count = 0;
   // The margin covers the runs that end part-way through a tile.
-  if (ahead.count > 0) ahead.bytes_per_multiply_add = 1.2F * static_cast<float>(total) / static_cast<float>(work);
+  if (ahead.count > 0)
+    ahead.bytes_per_multiply_add = 1.2F * static_cast<float>(total) / static_cast<float>(work);
 }
 
 template <class T>
@@ -323,7 +326,8 @@ void PassRunner<T>::pack_operand(const Buffer& operand, Range columns, Matrix<T>
     Matrix<T> rest = panels;
     for (Index step = steps_.begin; step < steps_.end; ++step) {
       const T* const first = window_.start_of(operand) + first_previous_row(step) * operand.stride;
-      kernel_.pack({first + columns.begin, operand.stride}, shard_.active(step), columns.size(), rest);
+      kernel_.pack({first + columns.begin, operand.stride}, shard_.active(step), columns.size(),
+                   rest);
       rest.data += shard_.active(step) * kPanel<T>;
     }
   }

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from rnnfast import __version__
 from rnnfast._base.extras import MissingExtraError
 from rnnfast._base.interrupts import Terminated, sigterm_as_interrupt
+from rnnfast._base.workers import allowing_forks
 from rnnfast._cli import add, cluster, convert, demo, info, lm, speech, text
 from rnnfast._cli._flags import flag_of
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
@@ -64,6 +65,13 @@ def _run(argv: Sequence[str] | None, signals: contextlib.ExitStack) -> int:
             # A rank that waits for another runs no Python, so it would never answer the signal.
             if "resume" in args and not args.mpi:
                 signals.enter_context(sigterm_as_interrupt())
+            # With `argv`, the caller is another program, whose process this is.
+            uses_devices = getattr(args, "mpi", False) or getattr(args, "device", None) not in (
+                None,
+                "cpu",
+            )
+            if argv is None and not uses_devices:
+                signals.enter_context(allowing_forks())
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 args.run(args)

@@ -10,9 +10,7 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, Self, overload
 
@@ -23,8 +21,8 @@ import soundfile
 import soxr
 from tqdm import tqdm
 
-from rnnfast._base.threads import get_num_threads
 from rnnfast._base.types import Array, PathLike
+from rnnfast._base.workers import in_parallel
 from rnnfast._io.atomic import replacing
 from rnnfast._io.tensor_file import FileFormatError
 from rnnfast.speech._audio import AudioError, Clip, Samples, Source, typed_source
@@ -173,45 +171,27 @@ def _write(file: BinaryIO, sources: Sequence[Source], features: Features, progre
     lengths = np.zeros(len(sources), np.int64)
     digest = hashlib.sha256()
     faults = []
+
+    def extract(source: Source) -> Array | AudioError:
+        try:
+            return features.of(source)
+        except AudioError as error:
+            return error
+
     # The decoders, soxr and the filterbank all release the GIL. Kaldi's matrix reader does not.
-    threads = 1 if features.sample_rate is None else get_num_threads()
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        tqdm(
-            desc="features",
-            total=len(sources),
-            unit="clip",
-            leave=False,
-            disable=None if progress else True,
-        ) as bar,
-    ):
-        jobs = (pool.submit(features.of, source) for source in sources)
-        for index, job in enumerate(_prefetched(jobs, 2 * threads)):
-            try:
-                frames = job.result()
-            except AudioError as error:
-                faults.append((index, str(error)))
-            else:
-                if not faults:
-                    lengths[index] = len(frames)
-                    digest.update(frames.data)
-                    file.write(frames.data)
-            bar.update()
+    results = in_parallel(extract, sources, holds_gil=features.sample_rate is None)
+    disable = None if progress else True
+    with contextlib.closing(results):
+        bar = tqdm(results, "features", len(sources), leave=False, unit="clip", disable=disable)
+        for index, frames in enumerate(bar):
+            if isinstance(frames, AudioError):
+                faults.append((index, str(frames)))
+            elif not faults:
+                lengths[index] = len(frames)
+                digest.update(frames.data)
+                file.write(frames.data)
     if faults:
         raise UnreadableError(faults)
     digest.update(lengths.data)
     file.write(lengths.tobytes() + digest.digest()[:_DIGEST_BYTES])
     file.flush()
-
-
-def _prefetched(jobs: Iterator[Future[Array]], count: int) -> Iterator[Future[Array]]:
-    """Yield the jobs in order, with `count` more already started.
-
-    Executor.map would start them all, and hold the whole corpus's frames in memory.
-    """
-    started: deque[Future[Array]] = deque()
-    for job in jobs:
-        started.append(job)
-        if len(started) > count:
-            yield started.popleft()
-    yield from started

@@ -39,10 +39,10 @@ if TYPE_CHECKING:
 
 _CHUNK_FRAMES = 2000  # cached frames are run in chunks, to bound the memory of their scores
 
-# Each model's last head with a word list is kept, with its beam size and words, because a large
-# list takes longer to prepare than a file takes to transcribe. A call removes the head while it
-# uses it, so no two threads share one. A head that referred to its model would keep it alive.
-_cached_heads: weakref.WeakKeyDictionary[AcousticModel, tuple[object, Head]]
+# Each model's idle heads are kept, with their beam size and words, because a large list takes
+# longer to prepare than a file takes to transcribe. A call removes its head while it uses it, so no
+# two threads share one. A head that referred to its model would keep it alive.
+_cached_heads: weakref.WeakKeyDictionary[AcousticModel, tuple[object, list[Head]]]
 _cached_heads = weakref.WeakKeyDictionary()
 
 _DECODING_PARAMETERS = """
@@ -200,11 +200,15 @@ class AcousticModel(SequenceNetwork):
         if words is None:
             return self._decode(blocks, self._new_head(beam_size, None))
         settings = beam_size, word_list(words)
-        cached_settings, head = _cached_heads.pop(self, (None, None))
-        if head is None or cached_settings != settings:
+        cached_settings, idle = _cached_heads.get(self, (None, []))
+        if cached_settings != settings:
+            _, idle = _cached_heads[self] = settings, []
+        try:
+            head = idle.pop()
+        except IndexError:
             head = self._new_head(*settings)
         result = self._decode(blocks, head)
-        _cached_heads[self] = settings, head
+        idle.append(head)
         return result
 
     @filled(decoding=_DECODING_PARAMETERS, audio=EXAMPLE_AUDIO)

@@ -44,7 +44,7 @@ class _SharedTerms:
 
     def __init__(self, recipe: Recipe, texts: list[str]) -> None:
         self._analyser = analyser = Analyser(recipe)
-        counts, terms = _features.count_all(map(analyser.candidates, texts), analyser.terms_among)
+        counts, terms = _features.count_all(texts, analyser.candidates, analyser.terms_among)
         uses = counts.getnnz(axis=0)
         shared = np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses > 1), _MAX_TERMS)]
         self._counts: Any = counts[:, shared]

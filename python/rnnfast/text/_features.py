@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from rnnfast._base.types import Array
+from rnnfast._base.workers import in_parallel, process_count
 
 SELECTIONS = ("weighted", "pointwise")
 # The score of a single letter or digit is multiplied by this. Such terms mostly come from formulas
 # or lists, which a few documents repeat hundreds of times, and would crowd out the words.
 _LONE_CHARACTER_FACTOR = 0.1
+_CHARACTERS_PER_PROCESS = 100_000  # These take several times as long as starting it.
 
 
 def _count_arrays(
@@ -30,22 +32,47 @@ def _count_arrays(
     return np.concatenate(counts), np.concatenate(columns), np.cumsum(list(map(len, counts)))
 
 
+def _in_parts(count: Callable[[list[str]], Any], texts: list[str]) -> Iterator[Any]:
+    """Yield the counts of consecutive parts of the texts, one for each process that can work."""
+    ends = np.cumsum([0, *map(len, texts)])
+    parts = np.clip(ends[-1] // _CHARACTERS_PER_PROCESS, 1, process_count())
+    cuts = [0, *ends.searchsorted(ends[-1] * np.arange(1, parts) / parts), len(texts)]
+    return in_parallel(count, [texts[a:b] for a, b in itertools.pairwise(cuts)], holds_gil=True)
+
+
+def _matrix(parts: list[tuple[Array, ...]], width: int) -> Any:
+    matrices = [sparse.csr_matrix(arrays, (len(arrays[2]) - 1, width)) for arrays in parts]
+    return matrices[0] if len(parts) == 1 else sparse.vstack(matrices, "csr")
+
+
 def count_all(
-    documents: Iterable[list[str]], keep: Callable[[list[str]], list[str]]
+    texts: list[str], analyse: Callable[[str], list[str]], keep: Callable[[list[str]], list[str]]
 ) -> tuple[Any, list[str]]:
-    """Return the documents' counts of each term that `keep` returns, and those terms."""
+    """Return the texts' counts of each term that `keep` returns, and those terms."""
+
+    def count(part: list[str]) -> tuple[tuple[Array, ...], list[str]]:
+        own: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+        return _count_arrays(map(analyse, part), own.__getitem__), list(own)
+
     columns: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    arrays = _count_arrays(documents, columns.__getitem__)
-    counts = sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
+    parts: list[tuple[Array, ...]] = []
+    for (values, indices, starts), found in _in_parts(count, texts):
+        renumbered = np.fromiter(map(columns.__getitem__, found), np.int32, len(found))
+        parts.append((values, renumbered[indices], starts))
     terms = keep(list(columns))
-    return counts[:, [columns[term] for term in terms]], terms
+    return _matrix(parts, len(columns))[:, [columns[term] for term in terms]], terms
 
 
-def count_known(documents: Iterable[list[str]], columns: Mapping[str, int]) -> Any:
-    """Return the documents' counts of the terms in `columns`. Other terms are ignored."""
-    known = (list(filter(columns.__contains__, terms)) for terms in documents)
-    arrays = _count_arrays(known, columns.__getitem__)
-    return sparse.csr_matrix(arrays, (len(arrays[2]) - 1, len(columns)))
+def count_known(
+    texts: list[str], analyse: Callable[[str], list[str]], columns: Mapping[str, int]
+) -> Any:
+    """Return the texts' counts of the terms in `columns`. Other terms are ignored."""
+
+    def count(part: list[str]) -> tuple[Array, ...]:
+        known = (list(filter(columns.__contains__, analyse(text))) for text in part)
+        return _count_arrays(known, columns.__getitem__)
+
+    return _matrix(list(_in_parts(count, texts)), len(columns))
 
 
 class Ranking(NamedTuple):

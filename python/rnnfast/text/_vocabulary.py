@@ -46,7 +46,7 @@ class Vocabulary:
         If `max_features` is None, the number depends on whether the terms are single words.
         """
         analyser = Analyser(recipe)
-        counts, terms = _features.count_all(map(analyser.candidates, texts), analyser.terms_among)
+        counts, terms = _features.count_all(texts, analyser.candidates, analyser.terms_among)
         if not terms:
             dropped = "all but Chinese words" if recipe.chinese_only else "punctuation"
             raise ValueError(f"the texts have no terms, once stop words and {dropped} are dropped")
@@ -67,8 +67,9 @@ class Vocabulary:
 
     def vectors(self, name: str, texts: Any) -> tuple[Any, Array]:
         """Return the texts' TF-IDF rows, and whether each text has a known term."""
-        documents = map(self.analyser.candidates, strings(name, texts))
-        counts = _features.count_known(documents, self._columns)
+        counts = _features.count_known(
+            strings(name, texts), self.analyser.candidates, self._columns
+        )
         return _features.tf_idf(counts[:, : len(self.idf)], self.idf), counts.getnnz(axis=1) > 0
 
     def nearest(self, texts: Any, documents: Any, count: int) -> tuple[Array, Array]:

@@ -84,3 +84,12 @@ def test_a_mistake_is_one_line(capsys, arguments, message):
     assert out == ""
     assert message in err
     assert without_overrides(err).count("\n") == 1
+
+
+def test_scaling_times_each_thread_count(capsys):
+    command = ["bench", "--scaling", "--shape", "step", "--seconds", "0", "--mode", "inference"]
+    assert main([*command, "--threads", "5", "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)["inference"]["scaling"]
+    assert [row["threads"] for row in rows if row["seconds"] > 0] == [1, 2, 3, 4, 5]
+    assert main([*command, "--threads", "1"]) == 0
+    assert capsys.readouterr().out.split()[-2:] == ["1.00x", "100%"]

@@ -12,8 +12,8 @@ from rnnfast._cli.bench.compare import (
 )
 from rnnfast._cli.bench.contenders import (
     jax_variants,
-    openvino_variants,
     numpy_variants,
+    openvino_variants,
     pytorch_variants,
     rnnfast_variants,
 )

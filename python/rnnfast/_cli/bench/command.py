@@ -1,4 +1,4 @@
-"""`rnnfast bench`: times a layer against the NumPy reference, PyTorch and JAX."""
+"""`rnnfast bench`: times a layer against the NumPy reference and other libraries."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _SIZES = {
 
 
 def register(commands: Any) -> None:
-    summary = "time a layer against the NumPy reference, and PyTorch and JAX if they are installed"
+    summary = "time a layer against the NumPy reference, and PyTorch, OpenVINO and JAX if installed"
     parser = commands.add_parser("bench", help=summary, description=summary)
     add = parser.add_argument
     add("--cell", type=cell_name, choices=CELL_NAMES, default="LSTM", help="default: LSTM")
@@ -44,6 +44,7 @@ def register(commands: Any) -> None:
     add("--precision", choices=checks.PRECISIONS, help="of the products (default: the dtype's)")
     add("--mode", choices=("inference", "training", "both"), default="both", help="default: both")
     add("--seconds", type=float, default=3, help="the time to spend on each mode (default: 3)")
+    add("--scaling", action="store_true", help="time rnnfast alone, from 1 thread to all")
     add_threads(parser)
     add_json(parser)
     parser.set_defaults(run=run)
@@ -94,8 +95,20 @@ def _as_text(mode: str, result: Comparison) -> str:
     return "\n".join(lines)
 
 
+def _scaling_as_text(mode: str, seconds: dict[int, float]) -> str:
+    lines = [f"{mode:<10}{'threads':>8}{'ms':>12}{'speed-up':>10}{'efficiency':>12}"]
+    for threads, time in seconds.items():
+        gain = seconds[1] / time
+        lines.append(f"{threads:>18}{time * 1e3:>12.3f}{gain:>9.2f}x{gain / threads:>12.0%}")
+    return "\n".join(lines)
+
+
+def _scaling_as_json(seconds: dict[int, float]) -> dict[str, Any]:
+    return {"scaling": [{"threads": count, "seconds": time} for count, time in seconds.items()]}
+
+
 def run(args: argparse.Namespace) -> None:
-    from rnnfast._cli.bench.compare import BLAS_OVERRIDES, compare
+    from rnnfast._cli.bench.compare import BLAS_OVERRIDES, compare, time_on_each_count
     from rnnfast._cli.bench.contenders import SHIPPED
     from rnnfast._cli.bench.timing import thread_counts
     from rnnfast._cli.bench.workload import Workload, require_memory
@@ -109,15 +122,21 @@ def run(args: argparse.Namespace) -> None:
     if args.mode == "both":
         modes = ["inference"] if layer.precision == "int8" else ["inference", "training"]
     require_memory(layer, shape.steps, shape.rows, training="training" in modes)
-    if overrides := " and ".join(name for name in BLAS_OVERRIDES if name in os.environ):
+    overrides = " and ".join(name for name in BLAS_OVERRIDES if name in os.environ)
+    if overrides and not args.scaling:
         warnings.warn(f"unset {overrides}, which can slow the other contenders", stacklevel=1)
 
     threads = thread_counts()
-    results = {}
+    results: dict[str, Any] = {}
     for mode in modes:
         work = Workload(layer, shape.steps, shape.rows, training=mode == "training")
-        results[mode] = compare(work, SHIPPED, threads, seconds)
+        if args.scaling:
+            results[mode] = time_on_each_count(work, threads[-1], seconds)
+        else:
+            results[mode] = compare(work, SHIPPED, threads, seconds)
 
+    as_json: Any = _scaling_as_json if args.scaling else _as_json
+    as_text: Any = _scaling_as_text if args.scaling else _as_text
     target = _core.current_target()
     if args.json:
         keys = (flag[2:].replace("-", "_") for flag, *_ in _SIZES.values())
@@ -126,7 +145,7 @@ def run(args: argparse.Namespace) -> None:
             sizes["depth"] = layer._config()["depth"]
         about = {"cell": args.cell, **sizes, "dtype": args.dtype, "target": target}
         about |= {"precision": layer.precision or args.dtype}
-        print_json(about | {mode: _as_json(result) for mode, result in results.items()})
+        print_json(about | {mode: as_json(result) for mode, result in results.items()})
     else:
         print(f"{layer!r}, T={shape.steps}, N={shape.rows}, on {target}")
-        print("\n".join(f"\n{_as_text(mode, result)}" for mode, result in results.items()))
+        print("\n".join(f"\n{as_text(mode, result)}" for mode, result in results.items()))

@@ -107,6 +107,16 @@ def compare(
     return Comparison(work.flops, peak * 4 / work.layer.dtype.itemsize, timings)
 
 
+def time_on_each_count(work: Workload, most: int, seconds: float) -> dict[int, float]:
+    """Return rnnfast's median seconds on 1, 2, 3, 4, 6, 8, 12, ... and `most` threads."""
+    steps = {base << power for base in (1, 3) for power in range(most.bit_length())}
+    counts = sorted({count for count in steps if count < most} | {most})
+    variants = rnnfast_variants(work, counts)
+    require_agreement({RNNFAST: variants})
+    timings = race({str(variant.threads): [variant] for variant in variants}, seconds, most).timings
+    return {count: timings[str(count)].seconds for count in counts}
+
+
 def against_reference(
     layer: Recurrent, steps: int, rows: int, *, training: bool, seconds: float
 ) -> tuple[float, float]:

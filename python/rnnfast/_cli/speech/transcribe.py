@@ -8,6 +8,7 @@ import sys
 import time
 from typing import Any
 
+from rnnfast._base.workers import in_parallel
 from rnnfast._cli._flags import add_quiet
 from rnnfast._cli._printing import USER_ERROR_STATUS, one_line, print_json
 from rnnfast._cli.speech import _decoding
@@ -38,19 +39,23 @@ def run(args: argparse.Namespace) -> None:
     jobs = [
         job for each in inputs for job in zip(each.names, each.origins, each.audio, strict=True)
     ]
-    results, failures = [], []
-    seconds = audio_seconds = 0.0
-    for name, origin, source in tqdm(jobs, unit="clip", leave=False, disable=args.quiet or None):
+
+    def transcribe(source: Any) -> tuple[Any, float]:
         try:
-            started = time.perf_counter()
-            result: Any = model.transcribe(source, **decoding)
-            elapsed = time.perf_counter() - started
-            audio_seconds += seconds_of(source)
+            return model.transcribe(source, **decoding), seconds_of(source)
         except AudioError as error:
-            print_failure(origin, str(error))
-            failures.append({"source": name, "error": str(error)})
+            return error, 0
+
+    results, failures = [], []
+    started, audio_seconds = time.perf_counter(), 0.0
+    answers = in_parallel(transcribe, [source for *_, source in jobs])
+    bar = tqdm(answers, total=len(jobs), unit="clip", leave=False, disable=args.quiet or None)
+    for (result, duration), (name, origin, _) in zip(bar, jobs, strict=True):
+        audio_seconds += duration
+        if isinstance(result, AudioError):
+            print_failure(origin, str(result))
+            failures.append({"source": name, "error": str(result)})
             continue
-        seconds += elapsed
         result = result.tolist() if model.task == "frames" else result
         if args.json:
             results.append({"source": name, model.task: result})
@@ -58,6 +63,7 @@ def run(args: argparse.Namespace) -> None:
             tqdm.write(f"{_printable(name)}\t{_as_line(result)}")
             sys.stdout.flush()  # so that the results so far survive if the run is killed
     if args.json:
+        seconds = time.perf_counter() - started
         print_json(
             {
                 "transcripts": results,
