@@ -25,10 +25,12 @@ from tqdm import tqdm
 import rnnfast as rf
 from rnnfast._cli.bench import torch_variants
 from rnnfast._cli.bench.contenders import PYTORCH, RNNFAST
+from rnnfast._cli.bench.loops import run_stack
 from rnnfast._cli.bench.workload import Workload, flatten, named_tensors
 from rnnfast.torch import from_native
 
-CUDNN, EAGER = "cuDNN", "Eager"
+CUDNN, TF32, EAGER = "cuDNN", "cuDNN with TF32", "Eager"
+_TF32_TOLERANCE = 2e-2  # Its operands have 10 bits.
 # Distances held at once. The small chunk fits an H100's cache; the large one saves launches.
 _CHUNKS = {"32 MB chunks": 2**23, "256 MB chunks": 2**26}
 # Rounding moves a point at a tie, and later steps magnify that: two right runs can end with
@@ -68,23 +70,62 @@ def _module(work: Workload, device: str, ours: bool) -> Entry:
     return _training(work, device, module, weights, state if len(state) > 1 else state[0])
 
 
+def _with_tf32(entry: Entry) -> Entry:
+    """PyTorch ships with TF32 on in cuDNN, so this is what most of its users run."""
+
+    def step() -> Any:
+        torch.backends.cudnn.allow_tf32 = True
+        try:
+            return entry.step()
+        finally:
+            torch.backends.cudnn.allow_tf32 = False
+
+    return entry._replace(step=step, tolerance=_TF32_TOLERANCE)
+
+
+def _traced(work: Workload, device: str) -> Entry:
+    """A cell that is written in NumPy runs without PyTorch, on arrays that stay on the device."""
+    layer = work.layer.to(device)
+    x, dy = (torch.tensor(array, device=device) for array in (work.x, work.dy))
+    state = layer._state.nest(list(_state(work, device)))
+
+    def step() -> tuple[Any, ...]:
+        layer._replace(layer._parameters())  # New weights are uploaded and packed again.
+        y, final, backward = layer.vjp(x, state)
+        gradients = backward(dy)
+        return y, final, gradients.x, gradients.params
+
+    def tensors(results: tuple[Any, ...]) -> Tensors:
+        found = named_tensors(*results).items()
+        return {name: torch.as_tensor(array, device=device) for name, array in found}
+
+    return Entry(step, tensors)
+
+
 def _written(work: Workload, device: str) -> Entry:
     weights = {
         name: torch.tensor(weight, device=device, requires_grad=True)
         for name, weight in work.layer._parameters().items()
     }
-    forward = torch_variants._stack(work, torch_variants._WRITTEN_CELLS[work.layer._cell], weights)
+    forward: torch_variants.Forward
+    if cell := torch_variants._WRITTEN_CELLS.get(work.layer._cell):
+        forward = torch_variants._stack(work, cell, weights)
+    else:
+        forward = partial(run_stack, torch_variants._FUNCTIONS, work.layer._cell, True, weights)
     return _training(work, device, forward, weights, list(zip(*_state(work, device), strict=True)))
 
 
 def _layer(row: Row, device: str) -> Contest:
     work = row.workload()
     makers: dict[str, Callable[[], Entry]] = {RNNFAST: partial(_module, work, device, ours=True)}
-    if row.cell in torch_variants._WRITTEN_CELLS:
+    if work.layer._graphs:
+        makers[RNNFAST] = partial(_traced, work, device)
+    if work.layer._graphs or row.cell in torch_variants._WRITTEN_CELLS:
         makers[EAGER] = partial(_written, work, device)
         makers[GRAPHED] = lambda: gpu_race.graphed(_written(work, device))
     else:
         makers[CUDNN] = partial(_module, work, device, ours=False)
+        makers[TF32] = lambda: _with_tf32(makers[CUDNN]())
     return Contest(row.name, work.flops, makers)
 
 
@@ -177,12 +218,19 @@ SUITES = {
         "Training, against cuDNN",
         _on_training_grid("LSTM") + _on_training_grid("GRU"),
         _layer,
-        [CUDNN],
+        [CUDNN, TF32],
         1,
     ),
     "cells": Suite(
         "Training of the cells that cuDNN lacks, with the target against eager PyTorch",
         GRIDS["rhn"] + _on_training_grid("HighwayLSTM") + _on_training_grid("ResidualLSTM"),
+        _layer,
+        [EAGER, GRAPHED],
+        5,
+    ),
+    "traced": Suite(
+        "Training of cells that users write, with the target against eager PyTorch",
+        GRIDS["cells"],
         _layer,
         [EAGER, GRAPHED],
         5,
@@ -229,7 +277,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     print(
         f"{torch.cuda.get_device_name()}; torch {torch.__version__}, CUDA {torch.version.cuda}, "
-        f"cuDNN {torch.backends.cudnn.version()}; TF32 off. "
+        f"cuDNN {torch.backends.cudnn.version()}; TF32 off unless named. "
         f"A large matrix product runs at {product_rate('cuda', 8192, 0.3) / 1e9:,.0f} GFLOP/s.\n"
         f"Host: {tables.hardware(torch.get_num_threads(), ('numpy',))}\n\n"
         "Times are medians. A ratio is the peer's time over rnnfast's.",

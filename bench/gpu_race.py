@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     step: Callable[[], Any]
     tensors: Callable[[Any], Tensors]  # names what `step` returned
     weights: Sequence[Any] = ()  # changed before each timed step
+    tolerance: float = 0  # if it is above the contest's
 
 
 class Contest(NamedTuple):
@@ -124,7 +125,7 @@ def run(contest: Contest, device: str, seconds: float) -> Outcome:
             if who == RNNFAST:
                 ours = found
             elif ours is not None:
-                outcome.errors[who] = _error(ours, found, contest.tolerance)
+                outcome.errors[who] = _error(ours, found, max(contest.tolerance, entry.tolerance))
 
     calls: dict[str, list[float]] = {who: [] for who in entries}
     for done in range(_ROUNDS):

@@ -47,6 +47,7 @@ _FILES, _CLIPS_PER_FILE = 32, 20
 class Times(NamedTuple):
     serial: float
     parallel: float  # the critical path of the parallel regions
+    work: float  # of all the threads in those regions
 
     @property
     def total(self) -> float:
@@ -60,8 +61,8 @@ def _times(job: Job, cores: int) -> Times:
     job(lambda *_: marks.append((time.perf_counter(), *_core.measure_critical_path(True))))
     _core.measure_critical_path(False)
     _core.use_machine(None)
-    (start, *_), (end, in_regions, path) = marks[-2:]
-    return Times(end - start - in_regions, path)
+    (start, *_), (end, in_regions, path, work) = marks[-2:]
+    return Times(end - start - in_regions, path, work)
 
 
 def _second_call(call: Callable[[], object]) -> Job:
@@ -82,16 +83,20 @@ def _speech_train() -> Job:
 
 
 def _classifier() -> Job:
-    """One epoch with the defaults, on 4,000 headlines."""
-    texts, labels = (part[::2][:4000] for part in corpora.read("thucnews", "train"))
-    return _second_call(lambda: rf.SequenceClassifier(epochs=1, random_state=0).fit(texts, labels))
+    """Four epochs with the defaults, on 2,000 headlines."""
+    texts, labels = (part[::4][:2000] for part in corpora.read("thucnews", "train"))
+    rf.SequenceClassifier(epochs=1).fit(texts[::20], labels[::20])  # This imports what it needs.
+    model = rf.SequenceClassifier(epochs=4, random_state=0)
+    return lambda mark: (mark(), model.fit(texts, labels), mark())
 
 
 def _kmeans() -> Job:
+    """A whole fit, with its seeding, of at most 100 steps."""
     rng = np.random.default_rng(0)
     centres = rng.standard_normal((128, 16), "float32")
     x = centres[rng.integers(128, size=10**6)] + 1.5 * rng.standard_normal((10**6, 16), "float32")
-    return lambda mark: (mark(), rf.KMeans(64, random_state=0).fit(x), mark())
+    model = rf.KMeans(64, max_iter=100, random_state=0)
+    return lambda mark: (mark(), model.fit(x), mark())
 
 
 JOBS = {
@@ -104,7 +109,7 @@ JOBS = {
 
 def _line(title: str, cores: int, pairs: list[tuple[float, Times]]) -> list[str]:
     alone, many = sorted(pairs, key=lambda pair: pair[0] / pair[1].total)[len(pairs) // 2]
-    figures = f"{alone:.3g}", f"{many.serial:.3g}", f"{many.parallel:.3g}"
+    figures = (f"{seconds:.3g}" for seconds in (alone, many.serial, many.work, many.parallel))
     return [title, str(cores), *figures, f"{alone / many.total:.1f}×"]
 
 
@@ -132,7 +137,7 @@ def _transcribe_times(model: Any, paths: list[Path], cores: int) -> tuple[float,
     start = time.process_time()
     with allowing_forks():
         list(in_parallel(str, paths))
-    return sum(ends), Times(time.process_time() - start, max(ends))
+    return sum(ends), Times(time.process_time() - start, max(ends), sum(ends))
 
 
 def _real_gain(folder: Path, paths: list[Path], repeats: int) -> str:
@@ -162,17 +167,21 @@ def main() -> None:
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # These short runs do not converge.
     lines, measured = [], ""
-    for title, prepare, usual in (JOBS[name] for name in args.only if name in JOBS):
-        job, cores = prepare(), args.cores or usual
-        pairs = [(_times(job, 1).total, _times(job, cores)) for _ in range(args.repeats)]
-        lines.append(_line(title, cores, pairs))
+    # This goes first, because a fork takes longer once the process has grown.
     if "transcribe" in args.only:
         with tempfile.TemporaryDirectory() as name:
             cores, (model, paths) = args.cores or 16, _recordings(Path(name))
             pairs = [_transcribe_times(model, paths, cores) for _ in range(args.repeats)]
             lines.append(_line(f"speech transcribe, {_FILES} files", cores, pairs))
             measured = _real_gain(Path(name), paths, args.repeats)
-    header = ["Work", "Cores", "One thread, s", "Serial, s", "Critical path, s", "Bound"]
+    # Shared cores differ in speed from moment to moment, which would pass for uneven work.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for title, prepare, usual in (JOBS[name] for name in args.only if name in JOBS):
+        job, cores = prepare(), args.cores or usual
+        pairs = [(_times(job, 1).total, _times(job, cores)) for _ in range(args.repeats)]
+        lines.append(_line(title, cores, pairs))
+    header = ["Work", "Cores", "One thread, s", "Serial, s", "Threads' work, s"]
+    header += ["Its critical path, s", "Bound"]
     print(f"{tables.table(header, lines)}\n\n{measured}")
 
 

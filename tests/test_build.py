@@ -22,7 +22,7 @@ def test_gcc_for_windows_is_told_what_to_install(tmp_path):
 def test_the_notices_of_bundled_code_are_installed():
     notices = Path(rf.get_include()).with_name("notices")
     assert "Wenzel Jakob" in (notices / "pybind11/LICENSE").read_text("utf-8")
-    assert "Niels Lohmann" in (notices / "nlohmann_json/LICENSE").read_text("utf-8")
+    assert "Niels Lohmann" in (notices / "nlohmann_json/COPYRIGHT").read_text("utf-8")
     if any(notices.parents[1].glob("rnnfast.libs/libgomp*")):
         texts = [path.read_text("utf-8") for path in notices.glob("*/*")]
         assert any("GCC RUNTIME LIBRARY EXCEPTION" in text for text in texts)

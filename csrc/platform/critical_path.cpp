@@ -9,12 +9,14 @@ namespace {
 std::atomic<bool> is_measuring{false};
 std::atomic<Clock::rep> total_elapsed{0};
 std::atomic<Clock::rep> total_path{0};
+std::atomic<Clock::rep> total_work{0};
 
 }  // namespace
 
 CriticalPath::Totals CriticalPath::measure(bool is_on) {
   is_measuring = is_on;
-  return {Clock::duration(total_elapsed.exchange(0)), Clock::duration(total_path.exchange(0))};
+  return {Clock::duration(total_elapsed.exchange(0)), Clock::duration(total_path.exchange(0)),
+          Clock::duration(total_work.exchange(0))};
 }
 
 bool CriticalPath::is_measured() { return is_measuring; }
@@ -22,6 +24,7 @@ bool CriticalPath::is_measured() { return is_measuring; }
 void CriticalPath::add_to_totals(Totals region) {
   total_elapsed += region.elapsed.count();
   total_path += region.path.count();
+  total_work += region.work.count();
 }
 
 void CriticalPath::note_arrival(const void* counter, Index goal, Clock::duration clock) {

@@ -19,6 +19,7 @@ class CriticalPath {
   struct Totals {
     Clock::duration elapsed;  // what the regions really took
     Clock::duration path;
+    Clock::duration work;  // of all the threads
   };
 
   // Starts or stops measuring, and returns the totals since the last call.

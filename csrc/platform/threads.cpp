@@ -116,9 +116,15 @@ Index Worker::next_task(Index last, Index takers) {
   return path_ != nullptr ? last + takers : takers + region_.claimed.value.fetch_add(1);
 }
 
+void Worker::advance_clock() {
+  const Clock::duration worked = thread_time() - resumed_;
+  clock_ += worked;
+  CriticalPath::add_to_totals({.work = worked});
+}
+
 void Worker::arrive(PaddedCounter& counter, Index goal) {
   if (path_ != nullptr) {
-    clock_ += thread_time() - resumed_;
+    advance_clock();
     path_->note_arrival(&counter, goal, clock_);
   }
   // A sleeper counts itself before it reads the counter, so no wake-up is lost.
@@ -131,7 +137,7 @@ void Worker::arrive(PaddedCounter& counter, Index goal) {
 
 void Worker::wait_for(const PaddedCounter& counter, Index goal) {
   if (path_ != nullptr) {
-    clock_ += thread_time() - resumed_;
+    advance_clock();
     yield_until(counter, goal);
     clock_ = std::max(clock_, path_->latest_arrival(&counter, goal));
     resumed_ = thread_time();

@@ -71,6 +71,7 @@ class Worker {
   Worker(Region& region, int rank, int size);
   void run(void (*body)(const void*, Worker&), const void* context);
   void check();
+  void advance_clock();
   void yield_until(const PaddedCounter& counter, Index goal);
 
   Region& region_;

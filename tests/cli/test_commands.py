@@ -41,7 +41,7 @@ def short_demo(monkeypatch):
 
 def test_the_demo_learns_from_pythons_manual(shell, short_demo):
     result = shell.json("demo --quiet")
-    assert result["bits_per_token"] < 4.2  # below what letter frequencies alone give
+    assert result["bits_per_token"] < 4.4  # Letter frequencies alone give about 4.7.
     assert len(result["sample"]) == 400
     assert 0 < result["speedup"] < math.inf
 

@@ -46,7 +46,9 @@ def _commands(parser):
                 yield from _commands(command)
             continue
         count = "" if action.nargs is None else f" x{action.nargs}"
-        default = "" if action.required else f"={action.default!r}"
+        # Before Python 3.12, a positional argument of any number of values counts as required.
+        is_list = not action.option_strings and action.nargs == "*" and action.default is None
+        default = "" if action.required or is_list else f"={action.default!r}"
         if not action.option_strings:
             by_position.append(f"{action.metavar}{count}{default}")
         for flag in action.option_strings:

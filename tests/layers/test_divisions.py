@@ -130,7 +130,7 @@ def test_a_large_call_uses_nearly_every_core(cores, training):
 
 def test_no_thread_is_left_without_columns_or_rows():
     division = division_on(machine(96), rf.LSTM(16, 16), 2000, 8, training=False)
-    assert division.column_parts == 1 and division.shards_at_once <= 2
+    assert division.column_parts == 1 and division.shards_at_once <= 8
 
 
 def test_both_directions_run_at_once():

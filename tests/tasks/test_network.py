@@ -92,3 +92,15 @@ def test_holding_out_keeps_the_classes_shares_and_a_row_of_each():
     training, held_out = hold_out(classes, 0.2, np.random.default_rng(0))
     assert np.bincount(classes[held_out]).tolist() == [0, 11, 7]
     assert sorted([*training, *held_out]) == [*range(100)]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_max_pooling_takes_the_first_largest_value_or_nan(dtype):
+    rng = np.random.default_rng(0)
+    y, lengths = rng.integers(-5, 0, (9, 6, 21)).astype(dtype), np.array([9, 1, 4, 9, 2, 7])
+    y[rng.random(y.shape) < 0.05] = np.nan
+    chosen = np.where((np.arange(9)[:, None] < lengths)[..., None], y, -np.inf).argmax(0)
+    pooled, backward = pool("max", y, lengths, False)
+    np.testing.assert_array_equal(pooled, np.take_along_axis(y, chosen[None], 0)[0])
+    d = rng.normal(size=pooled.shape).astype(dtype)
+    np.testing.assert_array_equal(backward(d), (np.arange(9)[:, None, None] == chosen) * d)

@@ -42,11 +42,12 @@ void force_described_division(const std::optional<std::array<int, 5>>& fields) {
   force_division(Division{shards, at_once, lanes, row_groups, column_parts});
 }
 
-// Returns the seconds that parallel regions took since the last call, and their critical paths'.
-std::pair<double, double> measure_critical_path(bool is_on) {
+// Returns the seconds that parallel regions took since the last call, those of their critical
+// paths, and those that all their threads worked.
+std::tuple<double, double, double> measure_critical_path(bool is_on) {
   using Seconds = std::chrono::duration<double>;
-  const auto [elapsed, path] = CriticalPath::measure(is_on);
-  return {Seconds(elapsed).count(), Seconds(path).count()};
+  const auto [elapsed, path, work] = CriticalPath::measure(is_on);
+  return {Seconds(elapsed).count(), Seconds(path).count(), Seconds(work).count()};
 }
 
 }  // namespace

@@ -136,6 +136,37 @@ void add_rows(const py::array& given, const py::array& given_ids, const py::arra
   });
 }
 
+// Returns the (rows, width) largest values over the steps, and the steps that hold them.
+py::tuple max_pool(const py::array& given, const py::array& given_lengths) {
+  if (given.ndim() != 3) throw py::value_error("y must have three axes");
+  require_in_range("the number of steps is", given.shape(0), 1, INT32_MAX);
+  const auto lengths = checked_ids(given_lengths, "lengths", given.shape(1), 0, given.shape(0) + 1);
+  return with_type_of(given, [&]<class T>(T) -> py::tuple {
+    const T* const y = as_array<T>(given, "y").data();
+    const Index width = given.shape(2);
+    Array<T> largest = new_array<T>({given.shape(1), width});
+    Array<Index> chosen = new_array<Index>({given.shape(1), width});
+    T* const values = largest.mutable_data();
+    Index* const steps = chosen.mutable_data();
+    without_gil([&] { Training<T>::max_pool(y, lengths, width, values, steps); });
+    return py::make_tuple(largest, chosen);
+  });
+}
+
+py::array unpool(const py::array& given, const py::array& given_steps, Index steps) {
+  require_in_range("steps is", steps, 1, INT32_MAX);
+  const auto chosen = checked_ids(given_steps, "chosen", given.size(), 0, steps);
+  return with_type_of(given, [&]<class T>(T) -> py::array {
+    const T* const values = as_matrix<T>(given, "the gradient").data();
+    const Index rows = given.shape(0);
+    const Index width = given.shape(1);
+    Array<T> to = new_array<T>({steps, rows, width});
+    T* const written = to.mutable_data();
+    without_gil([&] { Training<T>::unpool(values, chosen.data(), steps, rows, width, written); });
+    return to;
+  });
+}
+
 py::array drop(const py::array& given, double rate, std::uint64_t seed, std::uint64_t stream) {
   const Mask mask = dropout_mask(rate, stream);
   return with_type_of(given, [&]<class T>(T) -> py::array {
@@ -160,6 +191,8 @@ void bind_training(py::module_& module) {
   module.def("sgd_step", sgd_step);
   module.def("adamw_step", adamw_step);
   module.def("add_rows", add_rows);
+  module.def("max_pool", max_pool);
+  module.def("unpool", unpool);
   module.def("drop", drop);
 }
 

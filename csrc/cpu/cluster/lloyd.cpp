@@ -111,17 +111,29 @@ class Lloyd {
 
     const Index work = points_.depth() * kElementWork;
     parallel(threads_for(count * work), [&](Worker& worker) {
-      const Index first = count_ * worker.rank() / worker.size();
-      const Index end = count_ * (worker.rank() + 1) / worker.size();
-      for (const auto& moves : moves_) {
+      const Range centres = even_share(count_, worker.rank(), worker.size());
+      const auto owns = [&](Index centre) {
+        return static_cast<std::size_t>(centre - centres.begin) <
+               static_cast<std::size_t>(centres.size());
+      };
+      std::vector<Move> moves;
+      for (const auto& all : moves_) {
+        // A thread picks out its own moves without a branch, and fetches only their points.
+        moves.resize(all.size());
+        std::size_t kept = 0;
+        for (const Move& move : all) {
+          moves[kept] = move;
+          kept += std::size_t{owns(move.from)} | std::size_t{owns(move.to)};
+        }
+        moves.resize(kept);
         for (std::size_t index = 0; index < moves.size(); ++index) {
           constexpr std::size_t kPrefetchDistance = 8;
           const Move& upcoming = moves[std::min(index + kPrefetchDistance, moves.size() - 1)];
           points_.prefetch(upcoming.point);
           __builtin_prefetch(arrays_.weights + upcoming.point);
           const auto [point, from, to] = moves[index];
-          if (first <= from && from < end) add(point, from, -1);
-          if (first <= to && to < end) add(point, to, 1);
+          if (owns(from)) add(point, from, -1);
+          if (owns(to)) add(point, to, 1);
           worker.report_work(work);
         }
       }

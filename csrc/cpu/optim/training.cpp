@@ -1,6 +1,7 @@
 #include "cpu/optim/training.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -109,6 +110,42 @@ void Training<T>::add_rows(const T* rows, std::span<const Index> ids, Index widt
     for (Index row = 0; row < std::ssize(ids); ++row) {
       kernel.sum_rows({rows + row * width + range.begin, 0}, {}, 1, range.size(),
                       table + ids[row] * width + range.begin, true);
+    }
+  });
+}
+
+template <class T>
+void Training<T>::max_pool(const T* y, std::span<const Index> lengths, Index width, T* largest,
+                           Index* chosen) {
+  const Index rows = std::ssize(lengths);
+  const Index frames = std::accumulate(lengths.begin(), lengths.end(), Index{0});
+  parallel_for(rows, frames / std::max<Index>(rows, 1) * width * 4 * kElementWork, [&](Index row) {
+    T* const best = largest + row * width;
+    std::copy_n(y + row * width, width, best);
+    // Steps have the width of a float, so that the loop vectorises.
+    std::vector<std::int32_t> steps(width);
+    for (std::int32_t step = 1; step < lengths[row]; ++step) {
+      const T* const values = y + (step * rows + row) * width;
+      for (Index column = 0; column < width; ++column) {
+        const T value = values[column];
+        const T before = best[column];
+        const int is_larger = int{!(value <= before)} & int{!std::isnan(before)};
+        best[column] = is_larger != 0 ? value : before;
+        steps[column] += (step - steps[column]) & -is_larger;
+      }
+    }
+    std::ranges::copy(steps, chosen + row * width);
+  });
+}
+
+template <class T>
+void Training<T>::unpool(const T* values, const Index* chosen, Index steps, Index rows, Index width,
+                         T* to) {
+  parallel_for(rows, steps * width * kElementWork, [&](Index row) {
+    for (Index step = 0; step < steps; ++step)
+      std::fill_n(to + (step * rows + row) * width, width, T{0});
+    for (Index index = row * width; index < (row + 1) * width; ++index) {
+      to[chosen[index] * rows * width + index] = values[index];
     }
   });
 }

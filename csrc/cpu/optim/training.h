@@ -1,6 +1,6 @@
 // The threaded whole-array operations of a training step: losses, optimiser steps, the embedding
-// gradient and dropout. All arrays are contiguous. Sums are taken over pieces of a fixed size, so
-// the thread count cannot change them.
+// gradient, pooling and dropout. All arrays are contiguous. Sums are taken over pieces of a fixed
+// size, so the thread count cannot change them.
 #pragma once
 
 #include <span>
@@ -36,6 +36,14 @@ struct Training {
 
   // table[ids[i]] += rows[i], where `rows` is (ids.size(), width).
   static void add_rows(const T* rows, std::span<const Index> ids, Index width, T* table);
+  // y is (steps, lengths.size(), width). For each row and column, this writes the largest of its
+  // first `length` values, and the step at which that first occurs. A NaN counts as the largest,
+  // and an empty row gives step 0.
+  static void max_pool(const T* y, std::span<const Index> lengths, Index width, T* largest,
+                       Index* chosen);
+  // Writes each of the (rows, width) values to its chosen step of `to`, and zeros to the others.
+  static void unpool(const T* values, const Index* chosen, Index steps, Index rows, Index width,
+                     T* to);
   // Writes `from` times the mask of step 0 to `to`. Both are (rows, width).
   static void drop(const T* from, Index rows, Index width, const Mask& mask, std::uint64_t seed,
                    T* to);

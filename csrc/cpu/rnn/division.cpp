@@ -105,7 +105,14 @@ class Estimator {
   [[nodiscard]] double block(const Division& division, Index block_rows) const {
     const double rows = real(block_rows) / division.row_groups;
     const Index hoisted = load_.pass_weights - load_.recurrent_weights;
-    const Index weights = load_.record ? 2 * hoisted + load_.pass_weights : hoisted;
+    double products = product(division, hoisted, load_.pass_weights, rows);
+    if (load_.record) {
+      // For the weights' gradients, row groups split the operand's panels instead of its rows.
+      const double share =
+          real(ceil_div(load_.operand_panels, division.row_groups)) / real(load_.operand_panels);
+      products = 2 * products + product(division, load_.pass_weights, load_.pass_weights,
+                                        share * real(block_rows));
+    }
     const double pointwise =
         load_.stepping_passes > 0 ? 0 : rows * real(load_.elements) * kPointwise;
     double sharing = 3 * barrier(division.team_size());
@@ -113,8 +120,7 @@ class Estimator {
       sharing += column_share(division) * rows * real(load_.elements) * kCrossing;
     }
     if (division.column_parts > 1) sharing += rows * real(load_.width) * kCrossing;
-    return product(division, weights, load_.pass_weights, rows) +
-           (load_.record ? 2 : 1) * (sharing + column_share(division) * pointwise);
+    return products + (load_.record ? 2 : 1) * (sharing + column_share(division) * pointwise);
   }
 
   // Threads that wait for each other go at the slowest one's pace. Lone threads that are dealt many
@@ -159,11 +165,15 @@ Workload::Workload(const Plan& plan, Index weight_bytes, const Batch& batch, Ind
       record(record),
       weight_bytes(weight_bytes),
       stages(std::ssize(plan.pipeline_starts) - 1) {
+  const auto panels_of = [&](Index columns) {
+    return std::max<Index>(ceil_div(columns * std::max<Index>(weight_bytes, 4), kLineBytes), 1);
+  };
   for (const Program& pass : plan.passes) {
     const Index weights = pass.recurrent_weights + pass.hoisted_weights;
     recurrent_weights = std::max(recurrent_weights, pass.recurrent_weights);
     pass_weights = std::max(pass_weights, weights);
     elements = std::max(elements, pass.elements);
+    operand_panels = std::max(operand_panels, panels_of(pass.widest_operand));
     total_work += std::max(weights, pass.elements * static_cast<Index>(kPointwise));
     is_bidirectional |= pass.reverse;
     stepping_passes += pass.forward.step.empty() ? 0 : 1;
@@ -173,7 +183,7 @@ Workload::Workload(const Plan& plan, Index weight_bytes, const Batch& batch, Ind
     const auto& phases = pass.forward.step.empty() ? pass.forward.hoisted : pass.forward.step;
     for (const Phase& phase : phases) width = std::max(width, phase.width);
   }
-  panels = std::max<Index>(ceil_div(width * std::max<Index>(weight_bytes, 4), kLineBytes), 1);
+  panels = panels_of(width);
 }
 
 Index Workload::work() const {

@@ -57,11 +57,12 @@ struct Workload {
   Index weight_bytes = 0;
   Index recurrent_weights = 0;
   Index pass_weights = 0;
-  Index elements = 0;       // the values that a pass writes for each row
-  Index width = 0;          // of the widest phase
-  Index panels = 0;         // the same, in cache lines
-  Index step_barriers = 0;  // for threads that split columns
-  Index total_work = 0;     // the multiply-adds for each row, in all the passes
+  Index elements = 0;        // the values that a pass writes for each row
+  Index width = 0;           // of the widest phase
+  Index panels = 0;          // the same, in cache lines
+  Index operand_panels = 0;  // of the widest operand of a product
+  Index step_barriers = 0;   // for threads that split columns
+  Index total_work = 0;      // the multiply-adds for each row, in all the passes
   Index stages = 0;
   Index stepping_passes = 0;  // A linear layer or a skip has no time loop.
   bool is_bidirectional = false;

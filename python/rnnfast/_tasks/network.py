@@ -105,7 +105,7 @@ class SequenceNetwork(Model):
         if augment is not None:
             augment(x, lengths, rng)
         x, steps = stacked(x, lengths, self._shape.stack)
-        y, _, rnn_backward = self.rnn.vjp(x, lengths=steps, rng=rng)
+        y, _, rnn_backward = self.rnn._vjp_of_weights(x, steps, rng, with_input=has_tokens)
         y, pooling_backward = self._pooled(y, steps)
         y, y_backward = dropout(y, rate, rng)
         scores, output_backward = self.output.vjp(y)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rnnfast import _core
+from rnnfast._base.checks import integers, reals
 from rnnfast._base.types import Array
 
 POOLINGS = ("mean", "max", "last")
@@ -25,16 +27,10 @@ def pool(
         return y.sum(0) * share, lambda d: np.broadcast_to(d * share, shape)
 
     if kind == "max":
-        is_real = (np.arange(len(y))[:, None] < lengths)[..., None]
-        chosen = np.where(is_real, y, -np.inf).argmax(0)[None]
+        pooled, chosen = _core.max_pool(reals("y", y, y.dtype), integers("lengths", lengths))
     else:
-        chosen = np.tile(np.maximum(lengths - 1, 0)[:, None], (1, 1, shape[2]))
+        chosen = np.tile(np.maximum(integers("lengths", lengths) - 1, 0)[:, None], shape[2])
         if bidirectional:
-            chosen[..., shape[2] // 2 :] = 0  # the reverse direction ends at step 0
-
-    def backward(d: Array) -> Array:
-        dy = np.zeros(shape, d.dtype)
-        np.put_along_axis(dy, chosen, d[None], 0)
-        return dy
-
-    return np.take_along_axis(y, chosen, 0)[0], backward
+            chosen[:, shape[2] // 2 :] = 0  # the reverse direction ends at step 0
+        pooled = np.take_along_axis(y, chosen[None], 0)[0]
+    return pooled, lambda d: _core.unpool(reals("d", d, d.dtype), chosen.ravel(), shape[0])

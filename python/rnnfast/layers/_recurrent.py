@@ -239,6 +239,16 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         wants_cells = flag("return_cells", return_cells)
         return self._record(call, wants_cells, self._mask_seed(training, rng), every)
 
+    def _vjp_of_weights(
+        self, x: Array, lengths: Array, rng: Seed, *, with_input: bool
+    ) -> tuple[Array, StateT, RecurrentBackward[StateT]]:
+        """Do as `vjp`, but leave out the gradient of x unless it is wanted."""
+        call, wanted = (
+            Call(self, x, None, lengths, None),
+            Wanted(with_input, False, {*self._shapes()}),
+        )
+        return self._record(call, False, self._mask_seed(True, rng), None, wanted)
+
     def _record(
         self,
         call: Call,

@@ -28,6 +28,10 @@ BLOCK_SAMPLES = 2**16
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's length of a file whose header gives none
 # Playlists are left out, because they would make FFmpeg open other files and addresses.
 _FFMPEG_FORMATS = "mp3,mov,aac,matroska,ogg,amr,wav"
+# Before version 19, which has no such option, PyAV refuses a tag that is not UTF-8.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _MAX_MP3_PACKET_BYTES = 1700  # the longest frame, and an ID3v1 tag
 _WARM_UP_SECONDS = 0.5  # A lossy decoder needs the frames before the first that is wanted.
 _TOLERANCE_SECONDS = 0.25
@@ -200,7 +204,7 @@ def _ffmpeg_decoder(name: str, file: BinaryIO, ignores_size: bool) -> Iterator[D
     xing_frames = xing_counts(file.read(64))[0]
     file.seek(0)
     try:
-        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(file, "r", container_options=options, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         raise AudioError(unreadable) from error
     with container:

@@ -152,10 +152,10 @@ class Extractor:
         return self._pop_frames()
 
     def _feed(self, samples: Array) -> None:
-        # The binding converts item by item, which is quicker from a list than from an array.
+        # The binding converts item by item, which is quickest from a memoryview.
         for start in range(0, len(samples), 2**16):
             piece = samples[start : start + 2**16] * _FULL_SCALE
-            self._bank.accept_waveform(self._rate, piece.tolist())
+            self._bank.accept_waveform(self._rate, piece.data)
 
     def _pop_frames(self) -> Array:
         first, self.frames = self.frames, self._bank.num_frames_ready

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from typing import Self
 
 from tqdm import tqdm
 
 _LOG_SECONDS = 60
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    # From Python 3.14, tqdm's own lock is a semaphore, whose leak is reported after a SIGTERM.
+    _lock = threading.RLock()
 
 
 class EpochProgress:
@@ -18,7 +24,7 @@ class EpochProgress:
         # A notebook's stderr is no terminal, but redraws a bar as one does.
         is_live = shown and ((sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules)
         self._logs = shown and not is_live and sys.stderr is not None
-        self._bar = tqdm(
+        self._bar = _Bar(
             desc=title, total=steps, initial=done, unit="step", mininterval=0.5, disable=not is_live
         )
         self._title, self._done, self._steps, self._note = title, done, steps, ""
