@@ -27,7 +27,7 @@ double real(Index count) { return static_cast<double>(count); }
 
 // Returns the rows for which a GEMM takes as long as loading its weights, from L2 or from beyond.
 Index rows_to_hide_loads(double bytes, double l2_bytes) {
-  if (bytes <= 0.6 * l2_bytes) return 3;
+  if (bytes <= 0.6 * l2_bytes) return kMinRows;
   return bytes <= l2_bytes ? 6 : 16;
 }
 

@@ -14,6 +14,7 @@ PassRunner<T>::PassRunner(const Plan& plan, const Packed<T>& packed, const Batch
       shard_(shard),
       team_(thread.team),
       row_group_(thread.row_group),
+      packers_(thread.packers),
       gemm_(*packed.gemm),
       executor_(thread.row_group, packed, thread.narrow, thread.shared_narrow),
       positions_(thread.positions),
@@ -267,12 +268,12 @@ void PassRunner<T>::add_weight_gradient(const WeightGradient& gradient, const Gr
 
   for (Index piece = 0; piece < pieces; ++piece) {
     const Range columns = column_range<T>(own.size(), piece, pieces).shifted(own.begin);
-    // The row group packs the piece together, once all have finished with the one before.
-    const Range to_pack = own_columns(columns.size());
-    row_group_.barrier();
+    // The packers share the work, once all have finished with the piece before.
+    const Range to_pack = column_range<T>(columns.size(), packers_.rank, packers_.size);
+    packers_.barrier();
     pack_operand(gradient.operand, to_pack.shifted(columns.begin),
                  {packed_operand_ + to_pack.begin / kPanel<T> * stride, stride});
-    row_group_.barrier();
+    packers_.barrier();
     for (std::size_t index = 0; index < d_targets.size(); ++index) {
       const auto& [d_target, matrix, is_first] = gradient.matrices[index];
       const Range rows = own_columns(d_target.width);

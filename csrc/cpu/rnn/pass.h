@@ -23,8 +23,9 @@ template <class T>
 struct ThreadContext {
   Team& team;
   Team& row_group;
+  Team& packers;       // the row group, or this thread alone
   T* scratch;          // Area::kScratch, shared by the team
-  T* packed_operand;   // shared by the row group
+  T* packed_operand;   // shared by the packers
   StepRow* positions;  // one for each row of a time block; private to the thread
   T* narrow;           // Area::kNarrow, private to the thread
   T* shared_narrow;    // the same, shared by the row group
@@ -87,6 +88,7 @@ class PassRunner {
   const Shard& shard_;
   Team& team_;
   Team& row_group_;
+  Team& packers_;
   Index groups_ = team_.size / row_group_.size;
   Index group_ = team_.rank / row_group_.size;
   Range sequences_;

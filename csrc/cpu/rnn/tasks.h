@@ -110,12 +110,14 @@ void for_each_task(const Plan& plan, Sweep sweep, std::span<const Shard> shards,
   const int threads = wanted.threads();
   const int groups = threads / wanted.column_parts;
   const Index packed_size = sweep == Sweep::kBackward ? packed_operand_size<T>(block_rows) : 0;
+  // For two threads, the barriers of packing together cost more than packing twice.
+  const bool packs_together = wanted.column_parts > 2;
   const auto room = [](ReusableBuffer<T>& buffer, Index count, Index size) {
     return size > 0 ? buffer.at_least(count, size) : nullptr;
   };
   T* const scratch = buffers.scratch.at_least(wanted.teams(), scratch_size);
   T* const narrow = room(buffers.narrow, threads + (groups < threads ? groups : 0), narrow_size);
-  T* const packed = room(buffers.packed_operands, groups, packed_size);
+  T* const packed = room(buffers.packed_operands, packs_together ? groups : threads, packed_size);
   StepRow* const positions = buffers.positions.at_least(threads, block_rows);
 
   const Index stages = wanted.lanes > 1 ? std::ssize(plan.pipeline_starts) - 1 : 1;
@@ -138,11 +140,13 @@ void for_each_task(const Plan& plan, Sweep sweep, std::span<const Shard> shards,
               division.team_size());
     Team row_group(worker, counters[kCountersPerThread * group + 1], rank % division.column_parts,
                    division.column_parts);
+    Team alone(worker, counters[0], 0, 1);
     const ThreadContext<T> thread{
         .team = team,
         .row_group = row_group,
+        .packers = packs_together ? row_group : alone,
         .scratch = scratch + number * scratch_size,
-        .packed_operand = packed + group * packed_size,
+        .packed_operand = packed + (packs_together ? group : rank) * packed_size,
         .positions = positions + rank * block_rows,
         .narrow = narrow + rank * narrow_size,
         .shared_narrow = row_group.size > 1 ? narrow + (threads + group) * narrow_size : nullptr};
