@@ -31,6 +31,10 @@ Machine count_cores();
 // left out, because a team runs at the pace of its slowest thread.
 Index usable_processors();
 
+// With OMP_PROC_BIND, OpenMP binds the main thread to one place, and new threads and processes
+// inherit that. This lets the calling thread run in all of OpenMP's places.
+void unbind_thread();
+
 // Returns the processor time that the calling thread has used.
 std::chrono::nanoseconds thread_time();
 

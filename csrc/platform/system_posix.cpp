@@ -84,6 +84,8 @@ Machine count_cores() {
           cores};
 }
 
+void unbind_thread() {}
+
 Index usable_processors() {
   const Index fastest = system_value("hw.perflevel0.logicalcpu");
   return fastest > 0 ? fastest : sysconf(_SC_NPROCESSORS_ONLN);
@@ -99,13 +101,33 @@ Index reported_l2_bytes() {
 
 Index physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
-Machine count_cores() {
-  cpu_set_t allowed;
-  bool has_mask = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+namespace {
+
+// The result is empty unless OpenMP binds its threads.
+cpu_set_t openmp_places() {
+  cpu_set_t places;
+  CPU_ZERO(&places);
 #ifdef _OPENMP
-  // With OMP_PROC_BIND, OpenMP has already bound this thread to one place.
-  has_mask = has_mask && CPU_COUNT(&allowed) >= omp_get_num_procs();
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, ids.data());
+    for (const int id : ids) CPU_SET(id, &places);
+  }
 #endif
+  return places;
+}
+
+}  // namespace
+
+void unbind_thread() {
+  const cpu_set_t places = openmp_places();
+  if (CPU_COUNT(&places) > 0) sched_setaffinity(0, sizeof(places), &places);
+}
+
+Machine count_cores() {
+  cpu_set_t allowed = openmp_places();
+  const bool has_mask =
+      CPU_COUNT(&allowed) > 0 || sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
   std::vector<Index> processors;
   const Index count = has_mask ? CPU_SETSIZE : sysconf(_SC_NPROCESSORS_ONLN);
   for (Index id = 0; id < count; ++id) {

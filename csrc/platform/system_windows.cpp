@@ -84,6 +84,8 @@ Machine count_cores() {
           std::max<Index>(std::ssize(fastest_cores()), 1), cores};
 }
 
+void unbind_thread() {}
+
 std::chrono::nanoseconds thread_time() {
   std::array<FILETIME, 4> times{};  // of its start, of its end, in the kernel and in the program
   GetThreadTimes(GetCurrentThread(), &times[0], &times[1], &times[2], &times[3]);

@@ -63,6 +63,7 @@ class alignas(2 * kLineBytes) PoolThread {
  private:
   void serve() {
     is_in_task = true;
+    unbind_thread();
     while (true) {
       wait_for_job();
       Job& job = *job_.exchange(nullptr);

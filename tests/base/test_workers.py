@@ -1,5 +1,6 @@
 """Items that are worked on at once come back in order, and leave no worker behind."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ forks = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks wor
 FORKING = """
         import os, time, warnings, rnnfast as rf
         from rnnfast._base.workers import allowing_forks, in_parallel
+        rf._core.use_machine((3, 3, 3, 3, 2**20, 3))
         rf.set_num_threads(3)
         (allowed := allowing_forks()).__enter__()
 """
@@ -32,7 +34,7 @@ def test_only_a_few_items_are_computed_ahead():
     results = in_parallel(seen.append, range(10_000))
     next(results)
     results.close()
-    assert len(seen) <= 5 * 16
+    assert len(seen) <= 9
 
 
 @forks
@@ -96,3 +98,31 @@ def test_processes_count_terms_as_one_does():
         print(results[0] == results[1], len(terms))
     """
     assert run_python(FORKING + code) == "True 40"
+
+
+@forks
+def test_workers_that_are_part_way_through_sending_are_stopped():
+    code = """
+        results = in_parallel(bytes, [10**6] * 20)
+        print(len(next(results)))
+        time.sleep(0.2)
+        results.close()
+    """
+    assert run_python(FORKING + code) == "1000000"
+
+
+@forks
+def test_without_workers_the_work_is_still_done():
+    code = """
+        def refuse():
+            raise BlockingIOError
+        os.fork = refuse
+        print(*in_parallel(abs, [-1, -2, 3]))
+    """
+    assert run_python(FORKING + code) == "1 2 3"
+
+
+@forks
+def test_workers_leave_the_core_that_openmp_binds_their_parent_to():
+    code = "        print(*{*in_parallel(lambda _: len(os.sched_getaffinity(0)), range(3))})"
+    assert run_python(FORKING + code, OMP_PROC_BIND="true") == str(len(os.sched_getaffinity(0)))

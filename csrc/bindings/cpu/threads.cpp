@@ -5,6 +5,7 @@
 #include "cpu/rnn/division.h"
 #include "platform/critical_path.h"
 #include "platform/limits.h"
+#include "platform/system.h"
 #include "platform/thread_source.h"
 
 namespace rnnfast {
@@ -58,6 +59,7 @@ void bind_threads(py::module_& module) {
   module.def("thread_count", thread_count);
   module.def("is_thread_count_set", is_thread_count_set);
   module.def("has_openmp", has_openmp);
+  module.def("unbind_thread", unbind_thread);
   module.def("machine", [] { return fields_of(machine()); });
   // Only tests and benchmarks call the rest.
   module.def("use_machine", use_described_machine);

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import sys
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from rnnfast import _core
 from rnnfast._base.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Future
+    from multiprocessing.connection import Connection
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_MAX_RUN = 16  # Items are dealt in runs, as each message costs about a tenth of a millisecond.
+_AHEAD = 4  # the results for each worker that may wait for an earlier one
 
 _may_fork = False
-_inherited: Callable[[range], list[Any]]  # what a forked worker runs
 
 
 @contextlib.contextmanager
@@ -36,94 +38,117 @@ def allowing_forks() -> Iterator[None]:
         _may_fork = False
 
 
-def process_count() -> int:
-    """Return the number of workers that `in_parallel` has for work that holds the GIL."""
-    return get_num_threads() if _may_fork else 1
+def worker_count(*, holds_gil: bool) -> int:
+    """Return the most workers that `in_parallel` uses."""
+    return min(get_num_threads(), _core.machine()[0]) if _may_fork or not holds_gil else 1
 
 
 def in_parallel(
     function: Callable[[_Item], _Result], items: Sequence[_Item], *, holds_gil: bool = False
 ) -> Generator[_Result]:
     """Yield the function's result for each item in order, and compute only a few ahead."""
-    workers = min(process_count() if holds_gil else get_num_threads(), len(items))
-    if workers <= 1:
+    count = min(worker_count(holds_gil=holds_gil), len(items))
+    if count <= 1:
         yield from map(function, items)
-        return
-    size = min(len(items) // (8 * workers) + 1, _MAX_RUN)
-    runs = (range(len(items))[first : first + size] for first in range(0, len(items), size))
-
-    def compute(run: range) -> list[_Result]:
-        return [function(items[index]) for index in run]
-
-    with (_processes if _may_fork else _threads)(workers, compute) as submit:
-        started: deque[Future[Any]] = deque()
-        for run in runs:
-            started.append(submit(run))
-            if len(started) > 2 * workers:
-                yield from _results(started.popleft())
-        for job in started:
-            yield from _results(job)
+    elif not _may_fork:
+        yield from _in_threads(function, items, count)
+    else:
+        with _forked(lambda index: function(items[index]), count) as workers:
+            yield from _deal(workers, len(items)) if workers else map(function, items)
 
 
-def _results(job: Future[Any]) -> Any:
-    results, caught = job.result()
-    for warning in caught:
-        warnings.warn(warning, stacklevel=1)
-    return results
-
-
-@contextlib.contextmanager
-def _threads(
-    count: int, compute: Callable[[range], list[Any]]
-) -> Iterator[Callable[[range], Future[Any]]]:
+def _in_threads(function: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(count)
+    started: deque[Future[Any]] = deque()
     try:
-        yield lambda run: pool.submit(lambda: (compute(run), []))
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > _AHEAD * count:
+                yield started.popleft().result()
+        yield from (job.result() for job in started)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
+# The standard library's pools hang if a worker dies while it sends, as they share one pipe.
 @contextlib.contextmanager
-def _processes(
-    count: int, compute: Callable[[range], list[Any]]
-) -> Iterator[Callable[[range], Future[Any]]]:
-    import multiprocessing
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+def _forked(compute: Callable[[int], Any], count: int) -> Iterator[list[Connection]]:
+    """Yield a connection to each worker. There are fewer if the system will start no more."""
+    from multiprocessing import Pipe
 
-    # The workers end when this pipe closes, even in mid-item, and even if this process is killed.
-    reader, writer = os.pipe()
-    arguments = compute, reader, writer, get_num_threads() // count
-    pool: Executor = ProcessPoolExecutor(
-        count, multiprocessing.get_context("fork"), _start_worker, arguments
-    )
+    workers: dict[int, Connection] = {}
     try:
-        yield lambda run: pool.submit(_run_inherited, run)
-        pool.shutdown()
-    except BrokenProcessPool as error:
-        raise OSError("a worker process was killed, perhaps for lack of memory") from error
+        with contextlib.suppress(OSError):
+            while len(workers) < count:
+                ours, theirs = Pipe()
+                if (pid := os.fork()) == 0:
+                    _serve(compute, theirs, [ours, *workers.values()], get_num_threads() // count)
+                workers[pid] = ours
+                theirs.close()
+        yield list(workers.values())
     finally:
-        os.close(writer)
-        os.close(reader)
-        pool.shutdown(wait=False)
+        for pid, connection in workers.items():
+            os.kill(pid, signal.SIGKILL)
+            connection.close()
+        for pid in workers:
+            os.waitpid(pid, 0)
 
 
-def _start_worker(
-    compute: Callable[[range], list[Any]], reader: int, writer: int, threads: int
-) -> None:
+def _serve(
+    compute: Callable[[int], Any], parent: Connection, inherited: list[Connection], threads: int
+) -> NoReturn:
     def end_with_parent() -> None:
-        os.read(reader, 1)
+        hang_up = select.poll()
+        hang_up.register(parent, select.POLLHUP)
+        hang_up.poll()
         os._exit(1)
 
-    global _inherited, _may_fork
-    _inherited, _may_fork = compute, False
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    set_num_threads(threads)
-    os.close(writer)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    global _may_fork
+    try:
+        _may_fork = False
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for connection in inherited:
+            connection.close()
+        set_num_threads(threads)
+        _core.unbind_thread()
+        with contextlib.suppress(RuntimeError):  # Without the thread, it ends after its item.
+            threading.Thread(target=end_with_parent).start()
+        while True:
+            index, result, failure = parent.recv(), None, None
+            with warnings.catch_warnings(record=True) as caught:
+                try:
+                    result = compute(index)
+                except Exception as error:
+                    failure = error
+            parent.send((index, result, failure, [warning.message for warning in caught]))
+    finally:
+        os._exit(1)
 
 
-def _run_inherited(run: range) -> tuple[list[Any], list[Warning | str]]:
-    with warnings.catch_warnings(record=True) as caught:
-        return _inherited(run), [warning.message for warning in caught]
+def _deal(workers: list[Connection], total: int) -> Iterator[Any]:
+    """Give the next index to whichever worker is free, and yield the results in order."""
+    from multiprocessing.connection import wait
+
+    idle, dealt = list(workers), 0
+    answers: dict[int, list[Any]] = {}
+    for wanted in range(total):
+        try:
+            while True:
+                while idle and dealt < min(total, wanted + _AHEAD * len(workers)):
+                    idle.pop().send(dealt)
+                    dealt += 1
+                if wanted in answers:
+                    break
+                ready: list[Any] = wait(workers)
+                answers |= {index: rest for index, *rest in (worker.recv() for worker in ready)}
+                idle += ready
+        except (EOFError, OSError) as error:
+            raise OSError("a worker process was killed, perhaps for lack of memory") from error
+        result, failure, caught = answers.pop(wanted)
+        for warning in caught:
+            warnings.warn(warning, stacklevel=1)
+        if failure is not None:
+            raise failure
+        yield result

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from rnnfast._base.types import Array
-from rnnfast._base.workers import in_parallel, process_count
+from rnnfast._base.workers import in_parallel, worker_count
 
 SELECTIONS = ("weighted", "pointwise")
 # The score of a single letter or digit is multiplied by this. Such terms mostly come from formulas
@@ -35,7 +35,7 @@ def _count_arrays(
 def _in_parts(count: Callable[[list[str]], Any], texts: list[str]) -> Iterator[Any]:
     """Yield the counts of consecutive parts of the texts, one for each process that can work."""
     ends = np.cumsum([0, *map(len, texts)])
-    parts = np.clip(ends[-1] // _CHARACTERS_PER_PROCESS, 1, process_count())
+    parts = np.clip(ends[-1] // _CHARACTERS_PER_PROCESS, 1, worker_count(holds_gil=True))
     cuts = [0, *ends.searchsorted(ends[-1] * np.arange(1, parts) / parts), len(texts)]
     return in_parallel(count, [texts[a:b] for a, b in itertools.pairwise(cuts)], holds_gil=True)
 

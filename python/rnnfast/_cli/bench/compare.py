@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.types import Array
 from rnnfast._cli.bench.contenders import (
@@ -109,6 +110,7 @@ def compare(
 
 def time_on_each_count(work: Workload, most: int, seconds: float) -> dict[int, float]:
     """Return rnnfast's median seconds on 1, 2, 3, 4, 6, 8, 12, ... and `most` threads."""
+    most = min(most, _core.machine()[0])
     steps = {base << power for base in (1, 3) for power in range(most.bit_length())}
     counts = sorted({count for count in steps if count < most} | {most})
     variants = rnnfast_variants(work, counts)

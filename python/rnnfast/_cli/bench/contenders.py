@@ -9,6 +9,7 @@ import contextlib
 import copy
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -92,6 +93,8 @@ def jax_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
 def openvino_variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     if importlib.util.find_spec("openvino") is None:
         return []
+    # Importing OpenVINO reports to its makers, unless this package seems to be missing.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     from rnnfast._cli.bench.openvino_variants import variants
 
     return variants(work, threads)
