@@ -103,10 +103,10 @@ sanitize: sanitized-build .venv/group-test
 	  tests/c_library tests/layers tests/training tests/cluster/test_kmeans.py tests/cluster/test_kernel.py \
 	  tests/cluster/test_searches.py $(ARGS)
 
-# ThreadSanitizer does not understand OpenMP's synchronisation, so this build uses the pool.
+# ThreadSanitizer cannot follow OpenMP, so this build uses the pool, and PyTorch gets one thread.
 sanitize-threads: $(THREAD_SANITIZED)/extension .venv/group-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
-	  OPENBLAS_NUM_THREADS=1 $(THREAD_SANITIZED)/venv/bin/python $(PYTEST) --capture=sys \
+	  MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(THREAD_SANITIZED)/venv/bin/python $(PYTEST) --capture=sys \
 	  -m 'not unsanitized and not posix' @tests/threads.txt $(ARGS)
 
 portable-wheel check-windows check-arm:
