@@ -24,6 +24,12 @@ def test_train_eval_and_sample_agree_with_the_library(shell):
     assert shell.json(command)["sample"] == sample
 
 
+@pytest.mark.parametrize("flag", ["--top-k 1", "--top-p 0.001"])
+def test_the_narrowest_cut_takes_the_likeliest_token(shell, model, flag):
+    command = "lm sample model --length 30"
+    assert shell.output(f"{command} {flag}") == shell.output(f"{command} --temperature 0")
+
+
 def test_progress_goes_to_stderr(shell):
     status, out, err = shell.run("lm train text.txt -o model --hidden-size 8 --epochs 2")
     assert status == 0

@@ -18,7 +18,7 @@ from rnnfast._tasks.shared_docs import LAYER_OPTIONS
 from rnnfast.lm._corpus import EncodedText, Text
 from rnnfast.lm._evaluation import Score, mean_loss
 from rnnfast.lm._network import TokenNetwork
-from rnnfast.lm._sampling import draw_tokens
+from rnnfast.lm._sampling import Sampler, draw_tokens
 from rnnfast.lm._settings import EVALUATION_ROWS, SAMPLE_LENGTH, TEMPERATURE, Architecture
 from rnnfast.lm._vocabulary import UNKNOWN, Vocabulary, clean
 
@@ -147,6 +147,8 @@ class LanguageModel(TokenNetwork):
         *,
         length: int = SAMPLE_LENGTH,
         temperature: float = TEMPERATURE,
+        top_k: int | None = None,
+        top_p: float | None = None,
         seed: Seed = None,
     ) -> str:
         """Continue a prompt with tokens that are drawn from the model.
@@ -162,6 +164,11 @@ class LanguageModel(TokenNetwork):
             The number of tokens to draw.
         temperature : float, default 1.0
             A lower value favours the likelier tokens, and 0 always takes the likeliest.
+        top_k : int, optional
+            Draw only from this many tokens, the likeliest.
+        top_p : float, optional
+            Draw only from the fewest likeliest tokens that hold this share of the probability,
+            which is above 0 and at most 1. It applies after `temperature` and `top_k`.
         seed : int, numpy.random.Generator or None, default None
             The source of the draws. None takes fresh entropy.
 
@@ -179,7 +186,7 @@ class LanguageModel(TokenNetwork):
         ('ab', 12)
         """
         length = checks.integer("length", length, 0)
-        temperature = checks.number("temperature", temperature, 0)
+        sampler = Sampler(temperature, top_k, top_p)
         rng = np.random.default_rng(checks.draw_seed(seed))
         vocabulary = self._vocabulary
         prompt = clean("prompt", prompt)
@@ -191,7 +198,7 @@ class LanguageModel(TokenNetwork):
                 stacklevel=2,
             )
         context = np.insert(ids, 0, vocabulary.line_end_id)
-        drawn = draw_tokens(self, context, vocabulary.unknown_id, temperature, rng)
+        drawn = draw_tokens(self, context, vocabulary.unknown_id, sampler, rng)
         return vocabulary.extend(prompt, itertools.islice(drawn, length))
 
     def __repr__(self) -> str:

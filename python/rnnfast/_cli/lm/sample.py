@@ -28,6 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="lower is safer, and 0 always takes the likeliest token (default: %(default)g)",
     )
+    parser.add_argument("--top-k", type=int, metavar="N", help="draw from the N likeliest tokens")
+    parser.add_argument(
+        "--top-p",
+        type=float,
+        metavar="P",
+        help="draw from the likeliest tokens that hold this share of the probability",
+    )
     add_seed(parser)
     add_precision(parser)
 
@@ -36,7 +43,12 @@ def run(args: argparse.Namespace) -> None:
     model = load_model(args)
     started = time.perf_counter()
     text = model.sample(
-        args.prompt, length=args.length, temperature=args.temperature, seed=args.seed
+        args.prompt,
+        length=args.length,
+        temperature=args.temperature,
+        top_k=args.top_k,
+        top_p=args.top_p,
+        seed=args.seed,
     )
     if args.json:
         print_json({"sample": text, "seconds": time.perf_counter() - started})
