@@ -1,5 +1,6 @@
 import argparse
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def test_progress_goes_to_stderr(shell):
     assert status == 0
     assert "epoch 2/2" in err
     assert "bits per character" in out and "epoch 2/2" not in out
+    bits = re.search(r"bits per character +(\S+)", out)[1]
+    assert re.search(rf"bits per character \S+, validation {bits}\n", err)
 
 
 @pytest.mark.parametrize(

@@ -235,3 +235,8 @@ def test_a_rate_below_the_features_is_raised():
     audio = [(0.1 * normal(900, seed=seed), 2000) for seed in range(2)]
     model = rf.speech.train(audio, labels=[0, 1], epochs=1, **SMALL).model
     assert model._features.sample_rate == 4000
+
+
+def test_progress_is_in_bits(capsys):
+    (epoch,) = train_on(sentences(4), epochs=1, progress=True).history.epochs
+    assert f"bits per character {epoch.train_loss / np.log(2):.4f}" in capsys.readouterr().err

@@ -113,3 +113,17 @@ def test_bad_arguments(options, message):
     arguments = {"train_step": model.train_step, "batches": BATCHES, "optimizer": SGD(0.1)}
     with pytest.raises((ValueError, TypeError, OSError), match=message):
         fit(model, **arguments | options, progress=False)
+
+
+def test_progress_shows_bits_on_request_and_the_history_keeps_nats(capsys):
+    def run(**options):
+        model, step = Linear(1, 1), lambda *_: (np.log(8), {}, None)
+        return fit(model, step, [0], SGD(0.1), validate=lambda: np.log(4), **options).epochs[0]
+
+    run()
+    assert "loss 2.0794, validation 1.3863" in capsys.readouterr().err
+    epoch = run(bits_per="word")
+    assert "bits per word 3.0000, validation 2.0000" in capsys.readouterr().err
+    assert (epoch.train_loss, epoch.valid_loss) == (np.log(8), np.log(4))
+    with pytest.raises(TypeError, match="bits_per must be a noun"):
+        run(bits_per=True)

@@ -8,7 +8,7 @@ from typing import Any
 from rnnfast._base import checks
 from rnnfast._tasks.cells import CellLike
 
-UNITS = ("char", "word")
+UNITS = {"char": "character", "word": "word"}  # each with its noun in reports
 EMBEDDING_SIZE = 64  # a tied embedding has the width of the layer's output instead
 LEARNING_RATES = {"adamw": 6e-3, "sgd": 4.0}
 WEIGHT_DECAYS = {"adamw": 0.01, "sgd": 0.0}

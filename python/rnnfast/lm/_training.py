@@ -22,7 +22,7 @@ from rnnfast.lm._corpus import ShortTextError, Text, Windows
 from rnnfast.lm._evaluation import Score
 from rnnfast.lm._model import MODEL_OPTIONS, LanguageModel
 from rnnfast.lm._presets import with_preset
-from rnnfast.lm._settings import Recipe
+from rnnfast.lm._settings import UNITS, Recipe
 from rnnfast.lm._vocabulary import commonest
 from rnnfast.training import (
     CHECKPOINT_SECONDS,
@@ -237,6 +237,7 @@ def train(
             },
             seed=rng,
             progress=progress,
+            bits_per=UNITS[unit],
             comm=comm,
         )
     score = None

@@ -11,6 +11,7 @@ from rnnfast._base.lazy import lazy_getattr
 from rnnfast.speech._settings import ARGUMENTS as ARGUMENTS
 from rnnfast.speech._settings import BEAM_SIZE as BEAM_SIZE
 from rnnfast.speech._settings import DEFAULTS as DEFAULTS
+from rnnfast.speech._settings import UNITS as UNITS
 
 __all__ = ["AcousticModel", "Result", "Utterances", "read_corpus", "train"]
 

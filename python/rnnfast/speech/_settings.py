@@ -6,6 +6,8 @@ from typing import Any
 
 # Each task takes its targets from this argument of `train`.
 ARGUMENTS = {"text": "texts", "label": "labels", "frames": "alignments"}
+# Each task's loss is a mean over these.
+UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 BEAM_SIZE = 16  # the default when decoding with a word list
 
 _SHARED: dict[str, Any] = {

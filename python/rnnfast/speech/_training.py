@@ -29,7 +29,7 @@ from rnnfast.speech._features import Features
 from rnnfast.speech._heads import Symbol
 from rnnfast.speech._metrics import metrics
 from rnnfast.speech._model import EXAMPLE_AUDIO, AcousticModel
-from rnnfast.speech._settings import DEFAULTS, FOR_READY_FEATURES, WITHOUT_SKIP
+from rnnfast.speech._settings import DEFAULTS, FOR_READY_FEATURES, UNITS, WITHOUT_SKIP
 from rnnfast.training import CHECKPOINT_SECONDS, Epoch, History
 
 if TYPE_CHECKING:
@@ -271,6 +271,7 @@ def train(
                 },
                 seed=rng,
                 progress=progress,
+                bits_per=UNITS[task],
             )
             scores = _held_out_metrics(model, frames, held_out, targets) if len(held_out) else None
     return Result(model, history, scores)

@@ -38,6 +38,7 @@ def fit(
     settings: Mapping[str, object] | None = None,
     seed: Seed = None,
     progress: bool = True,
+    bits_per: str | None = None,
     comm: Communicator | None = None,
 ) -> History:
     """Train a model in place, with validation, early stopping and checkpoints.
@@ -95,6 +96,9 @@ def fit(
     progress : bool, default True
         Whether to show a progress bar for each epoch, on stderr. If that is not a terminal, it gets
         a line for each epoch, and one a minute within it.
+    bits_per : str, optional
+        For a loss in nats, what it is a mean over, such as "word". The bars and lines then show
+        bits per word. Callbacks and the `History` still get the losses as they were returned.
     comm : mpi4py communicator, optional
         Trains data-parallel over its ranks, which all end with the same weights. Each rank gives
         its own `batches`, and the same optimiser, schedule and other options. Step i takes batch i
@@ -148,6 +152,8 @@ def fit(
                 patience = checks.integer("patience", patience, 1)
                 if validate is None:
                     raise ValueError("patience needs validate")
+            if not isinstance(bits_per, str | None):
+                raise TypeError(f"bits_per must be a noun, such as 'word', got {bits_per!r}")
             if resume and checkpoint is None:
                 raise ValueError("resume needs checkpoint, the file to resume from")
         replicas.require_same(
@@ -196,7 +202,7 @@ def fit(
             signals.enter_context(sigterm_as_interrupt())
         try:
             while len(run.snapshot.epochs) < epochs and not run.should_stop(patience):
-                with run.progress_bar(epochs, progress) as bar:
+                with run.progress_bar(epochs, progress, bits_per) as bar:
                     run.train_epoch(shuffle, bar)
                     run.end_epoch(validate, keep_best, bar)
                 run.run_callbacks(callbacks)

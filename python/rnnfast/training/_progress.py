@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -20,7 +21,9 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 class EpochProgress:
     """A log gets a line when the epoch ends, and one a minute until then."""
 
-    def __init__(self, title: str, done: int, steps: int, shown: bool) -> None:
+    def __init__(
+        self, title: str, done: int, steps: int, shown: bool, bits_per: str | None
+    ) -> None:
         # A notebook's stderr is no terminal, but redraws a bar as one does.
         is_live = shown and ((sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules)
         self._logs = shown and not is_live and sys.stderr is not None
@@ -28,11 +31,15 @@ class EpochProgress:
             desc=title, total=steps, initial=done, unit="step", mininterval=0.5, disable=not is_live
         )
         self._title, self._done, self._steps, self._note = title, done, steps, ""
+        self._label = "loss" if bits_per is None else f"bits per {bits_per}"
+        self._unit = 1.0 if bits_per is None else math.log(2)
         self._started = self._last_line = time.monotonic()
 
-    def note(self, text: str) -> None:
-        self._note = text
-        self._bar.set_postfix_str(text, refresh=False)
+    def show_losses(self, training: float, validation: float | None = None) -> None:
+        self._note = f"{self._label} {training / self._unit:.4f}"
+        if validation is not None:
+            self._note += f", validation {validation / self._unit:.4f}"
+        self._bar.set_postfix_str(self._note, refresh=False)
 
     def advance(self) -> None:
         self._done += 1

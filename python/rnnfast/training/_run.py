@@ -81,10 +81,11 @@ class Run:
         epochs_since_best = len(self.snapshot.epochs) - (best_epoch(self.snapshot.epochs) or 0)
         return self.snapshot.stopped or (patience is not None and epochs_since_best >= patience)
 
-    def progress_bar(self, epochs: int, shown: bool) -> EpochProgress:
+    def progress_bar(self, epochs: int, shown: bool, bits_per: str | None) -> EpochProgress:
         title = f"epoch {len(self.snapshot.epochs) + 1}/{epochs}"
         done = self.snapshot.steps - self._epoch_start
-        return EpochProgress(title, done, self.epoch_steps, shown and self.replicas.is_first)
+        shown = shown and self.replicas.is_first
+        return EpochProgress(title, done, self.epoch_steps, shown, bits_per)
 
     def train_epoch(self, shuffle: bool, bar: EpochProgress) -> None:
         """Take the steps that remain in the epoch, which a resumed run may enter part-way."""
@@ -96,7 +97,7 @@ class Run:
                 batches = batches.resampled(rng)
         for index in order[self.snapshot.steps - self._epoch_start :]:
             self._apply_gradients(*self._compute_gradients(batches, int(index)))
-            bar.note(f"loss {self.losses[-1]:.4f}")
+            bar.show_losses(self.losses[-1])
             bar.advance()
             is_due = time.monotonic() - self._last_saved >= self.checkpoint_seconds
             if self.replicas.end_step(self.snapshot.steps, self.optimizer._last_rate, is_due):
@@ -111,8 +112,7 @@ class Run:
             number = len(self.snapshot.epochs) + 1
             message = f"epoch {number} has a validation loss of {valid_loss}"
             warnings.warn(f"{message}, so it cannot be the best", RuntimeWarning, stacklevel=3)
-        shown = "" if valid_loss is None else f", validation {valid_loss:.4f}"
-        bar.note(f"loss {train_loss:.4f}{shown}")
+        bar.show_losses(train_loss, valid_loss)
 
         snapshot = self.snapshot
         seconds = self.replicas.broadcast(time.monotonic() - self._started)

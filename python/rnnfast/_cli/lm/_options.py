@@ -14,7 +14,7 @@ _GROUPS: _option_groups.Groups = {
         "preset": ({"choices": list(PRESETS)}, "a set of the flags below; those given win"),
     },
     "tokens": {
-        "unit": ({"choices": UNITS}, "what a token is"),
+        "unit": ({"choices": tuple(UNITS)}, "what a token is"),
         "max_vocabulary": (COUNT, "keep only this many tokens, the commonest"),
         "min_count": (COUNT, "keep only tokens that occur this often"),
     },

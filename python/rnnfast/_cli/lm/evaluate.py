@@ -10,7 +10,7 @@ from rnnfast._cli._input_flags import add_encoding, read_options
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._cli.lm._model_file import load_model
 from rnnfast._data.text_files import read_text
-from rnnfast.lm import LanguageModel, Score
+from rnnfast.lm import UNITS, LanguageModel, Score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,4 +54,4 @@ def score_rows(score: Score, unit: str, tokens_label: str) -> dict[str, str]:
 
 
 def bits_per(unit: str) -> str:
-    return "bits per " + ("character" if unit == "char" else "word")
+    return f"bits per {UNITS[unit]}"

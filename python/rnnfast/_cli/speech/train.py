@@ -19,13 +19,10 @@ from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.labels import require_classes
 from rnnfast._data.options import SCP_FILES
 from rnnfast._data.text_files import names_of
-from rnnfast.speech import ARGUMENTS
+from rnnfast.speech import ARGUMENTS, UNITS
 
 if TYPE_CHECKING:
     from rnnfast.speech import Result
-
-# Each task's loss is a mean over these units.
-_UNITS = {"text": "character", "label": "clip", "frames": "frame"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
             keywords["valid"] = _share(valid, args.valid, training)
         with naming_origins(origins, training.is_reporting):
             result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
-        unit = f"bits per {_UNITS[data.task]}"
+        unit = f"bits per {UNITS[data.task]}"
         training.finish(result, unit, lambda: _print_result(result, len(data.audio), args))
 
 
