@@ -31,6 +31,15 @@ def test_the_narrowest_cut_takes_the_likeliest_token(shell, model, flag):
     assert shell.output(f"{command} {flag}") == shell.output(f"{command} --temperature 0")
 
 
+def test_a_pretrained_model_is_trained_further(shell, model):
+    command, before = "lm train text.txt --pretrained model --quiet -o", Path("model").read_bytes()
+    tuned = shell.json(f"{command} tuned --window 16 --epochs 1")
+    assert tuned["bits_per_token"] < model["bits_per_token"]
+    assert (tuned["parameters"], Path("model").read_bytes()) == (model["parameters"], before)
+    assert "--hidden-size does not apply" in shell.error(f"{command} tuned --hidden-size 8")
+    assert "both the model and the pretrained model" in shell.error(f"{command} model")
+
+
 def test_progress_goes_to_stderr(shell):
     status, out, err = shell.run("lm train text.txt -o model --hidden-size 8 --epochs 2")
     assert status == 0

@@ -255,6 +255,15 @@ def test_flags_reach_the_model_and_the_plot_is_drawn(shell):
     assert "validation WER" in out and "bits per character" in Path("curve.svg").read_text()
 
 
+def test_a_pretrained_model_is_trained_further_and_decides_the_task(shell):
+    write("both.csv", "path,text,label", "data/audio/0.wav,A,low")
+    command = "speech train both.csv -o model --epochs 1 --lr 1e-6 --quiet --pretrained"
+    for task in ("label", "text"):
+        assert shell.json(f"{command} data/{task}")["task"] == task
+    assert shell.json("speech eval model data/text.csv --quiet")["cer"] < 0.2
+    assert "--bins does not apply" in shell.error(f"{command} data/text --bins 9")
+
+
 def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
     def interrupt(epoch):
         if epoch.number == 2:

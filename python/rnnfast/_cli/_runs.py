@@ -11,10 +11,11 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rnnfast._cli import _plot
 from rnnfast._cli._input_flags import columns_note, read_options
+from rnnfast._cli._loading import load_as
 from rnnfast._cli._outputs import Inputs, require_outputs
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._data import text_files
@@ -24,10 +25,12 @@ from rnnfast._save_load import save_with_notes
 from rnnfast.training import CHECKPOINT_SECONDS
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
+_Model = TypeVar("_Model")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--pretrained", metavar="FILE", help="a model to train further, which is not changed")
     add("--plot", metavar="FILE", help="draw the learning curve, as .png, .svg or .pdf")
     add("--resume", action="store_true", help=f"go on from MODEL{_CHECKPOINT_SUFFIX}")
     add(
@@ -66,6 +69,12 @@ class TrainingRun:
             "progress": not args.quiet,
             "comm": ranks.comm,
         }
+
+    def load_pretrained(self, kind: type[_Model], noun: str, command: str) -> _Model | None:
+        """Return the model that --pretrained names, if any. The arguments are `load_as`'s."""
+        with self.reading():
+            path = self._args.pretrained
+            return None if path is None else load_as(path, kind, noun, command)
 
     def read_text(self, path: str) -> str:
         """Return this process's share of the lines that `text_files.read_text` would give."""
@@ -107,7 +116,7 @@ def resumable(args: argparse.Namespace, inputs: Inputs) -> Iterator[TrainingRun]
     checkpoint = _checkpoint(args)
 
     def prepare() -> bool:
-        require_outputs(outputs(args), inputs)
+        require_outputs(outputs(args), {**inputs, "the pretrained model": [args.pretrained]})
         if args.plot is not None:
             _plot.require_plottable(args.plot)
         return _should_resume(args, checkpoint)

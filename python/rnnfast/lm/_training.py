@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from rnnfast._tasks.options import split_options
 from rnnfast._tasks.shared_docs import LAYER_OPTIONS, LOOP_PARAMETERS
 from rnnfast.lm._corpus import ShortTextError, Text, Windows
 from rnnfast.lm._evaluation import Score
+from rnnfast.lm._first_weights import init_from, init_output_bias, init_uniform
 from rnnfast.lm._model import MODEL_OPTIONS, LanguageModel
 from rnnfast.lm._presets import with_preset
 from rnnfast.lm._settings import UNITS, Recipe
@@ -32,7 +32,9 @@ from rnnfast.training import (
     History,
     exponential_decay,
     fit,
+    inherited_options,
     one_cycle,
+    pretrained_identity,
 )
 
 # A model has diverged if its loss is over this many times that of a uniform guess.
@@ -71,6 +73,7 @@ def train(
     text: str,
     *,
     valid: str | None = None,
+    pretrained: LanguageModel | None = None,
     preset: str | None = None,
     callbacks: Sequence[Callable[[Epoch], object]] = (),
     checkpoint: PathLike | None = None,
@@ -95,6 +98,11 @@ def train(
         is normalised to NFC. Its training part must have at least `window` tokens.
     valid : str, optional
         A text to validate on, in place of the `holdout` passages.
+    pretrained : LanguageModel, optional
+        A model to train further, which is not changed. The new one starts with its options and
+        weights, in float32 if they are int8. Of those options, only the dropout rates, `zoneout`
+        and `precision` may differ. The text's new tokens are added to its vocabulary, as far as
+        `max_vocabulary` and `min_count` allow.
     preset : {"rhn-ptb", "rhn-ptb-small"}, optional
         A named set of options. Both are word RHNs with a tied embedding: the Penn Treebank recipe
         of Zilly et al. (2017), and a smaller and quicker one. Options that are given win over the
@@ -175,12 +183,10 @@ def train(
     'one two three four'
     """
     with joined(comm) as ranks:
-        ranks.require_same_options(options | {"preset": preset}, valid)
-        if preset is not None:
-            options = with_preset(preset, options)
-        recipe, model_options = split_options(Recipe, options)
-        if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
-            raise ValueError("init_scale does not apply to orthogonal weights")
+        with ranks.failing_together():
+            origin = pretrained_identity(pretrained, LanguageModel)
+        ranks.require_same_options(options | {"preset": preset} | origin, valid)
+        recipe, model_options = _resolve_options(options, preset, pretrained)
         ranks.require_batch_size(recipe.batch_size)
         # Building an empty model checks the options before a long text is tokenised.
         unit = LanguageModel((), **model_options).unit
@@ -193,7 +199,8 @@ def train(
         if validation is None and recipe.patience is not None:
             raise ValueError("patience needs a text to validate on: give one, or hold some out")
         counts = training.count_tokens(unit)
-        tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count)
+        known = () if pretrained is None else pretrained.tokens
+        tokens = commonest(counts, recipe.max_vocabulary, recipe.min_count, known)
         model = LanguageModel(tokens, seed=rng, **model_options)
         vocabulary = model._vocabulary
         encoded = training.encode(vocabulary)
@@ -205,11 +212,19 @@ def train(
             raise ShortTextError("the held-out part has no token to validate on: hold out more")
         if unit == "word":
             _warn_of_unknown_words(scored.unknown / len(scored.ids))
-        if recipe.init_scale is None:
-            _init_output_bias(model, counts, encoded.unknown)
+        if pretrained is not None:
+            init_from(model, pretrained, counts)
+            if encoded.unknown and len(tokens) >= recipe.max_vocabulary:
+                warnings.warn(
+                    f"the vocabulary is full, so {encoded.unknown:,} of the text's "
+                    f"{len(encoded.ids):,} tokens are read as <unk>: raise max_vocabulary",
+                    stacklevel=2,
+                )
+        elif recipe.init_scale is None:
+            init_output_bias(model, counts, encoded.unknown)
         else:
             twin = LanguageModel(tokens, seed=rng, **model_options)
-            _init_uniform(model, twin, recipe.init_scale, rng)
+            init_uniform(model, twin, recipe.init_scale, rng)
 
         def train_step(
             window: Array, state: State | None, step_rng: np.random.Generator
@@ -229,6 +244,7 @@ def train(
             checkpoint_seconds=checkpoint_seconds,
             resume=resume,
             settings={
+                **origin,
                 **dataclasses.asdict(recipe),
                 "unit": unit,
                 "seed": int(seed) if isinstance(seed, int | np.integer) else None,
@@ -244,8 +260,27 @@ def train(
     if held_out is not None:
         score = Score(_best_loss(history), len(held_out.ids), held_out.unknown)
     result = Result(model, history, score)
-    _warn_of_divergence(result)
+    _warn_of_divergence(result, pretrained is not None)
     return result
+
+
+def _resolve_options(
+    options: dict[str, Any], preset: str | None, pretrained: LanguageModel | None
+) -> tuple[Recipe, dict[str, Any]]:
+    """Return the options of training, and those of the model."""
+    if pretrained is not None:
+        if options.get("init_scale") is not None:
+            raise ValueError("init_scale does not apply to a pretrained model")
+        options = options | {"init_scale": None}  # This overrides a preset's.
+    if preset is not None:
+        options = with_preset(preset, options)
+    recipe, model_options = split_options(Recipe, options)
+    if recipe.init_scale is not None and model_options.get("init") == "orthogonal":
+        raise ValueError("init_scale does not apply to orthogonal weights")
+    if pretrained is not None:
+        own = pretrained._options()
+        model_options = inherited_options(pretrained.rnn, own, model_options)
+    return recipe, model_options
 
 
 def _warn_of_unknown_words(share: float) -> None:
@@ -257,40 +292,15 @@ def _warn_of_unknown_words(share: float) -> None:
         )
 
 
-def _warn_of_divergence(result: Result) -> None:
+def _warn_of_divergence(result: Result, is_pretrained: bool) -> None:
     """Warn of a ruined model, which too high a rate can give with every loss still finite."""
     epochs, best = result.history.epochs, result.history.best_epoch
     kept = epochs[-1] if best is None else epochs[best - 1]
-    if kept.train_loss > _DIVERGED_LOSS_RATIO * math.log(len(result.model.tokens)):
+    # A pretrained model may start far worse than a blind guess, on a text unlike its first.
+    start = result.history.losses[0] if is_pretrained else 0
+    if kept.train_loss > _DIVERGED_LOSS_RATIO * max(math.log(len(result.model.tokens)), start):
         message = "the model fits its text far worse than a blind guess: lower the learning rate"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
-def _init_output_bias(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
-    """Set the output's bias to the tokens' log frequencies, saving the steps to learn them."""
-    smoothed = np.array([counts[token] + 1 for token in model.tokens], np.float64)
-    smoothed[model._vocabulary.unknown_id] += unknown
-    bias = np.log(smoothed)
-    model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
-
-
-def _init_uniform(
-    model: LanguageModel, twin: LanguageModel, scale: float, rng: np.random.Generator
-) -> None:
-    """Draw every random initial weight from U(-scale, scale).
-
-    Constants, such as layer norm's gains and a set forget bias, must stay. They are found as the
-    values that `twin`, which is drawn from another seed, has too.
-    """
-    redrawn = twin._parameters()
-    model.load_state_dict(
-        {
-            name: np.where(
-                weight == redrawn[name], weight, rng.uniform(-scale, scale, weight.shape)
-            )
-            for name, weight in model._parameters().items()
-        }
-    )
 
 
 def _optimizer(recipe: Recipe, epoch_steps: int) -> SGD | AdamW:

@@ -10,7 +10,7 @@ import re
 import reprlib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,15 +73,18 @@ def count_tokens(text: str, unit: str) -> Counter[str]:
     return counts
 
 
-def commonest(counts: Counter[str], max_vocabulary: int, min_count: int) -> list[str]:
-    """Return the vocabulary: UNKNOWN, LINE_END, and then the tokens by falling frequency."""
+def commonest(
+    counts: Counter[str], max_vocabulary: int, min_count: int, known: Sequence[str] = ()
+) -> list[str]:
+    """Return the vocabulary: all of `known`, UNKNOWN, LINE_END, then others by falling count."""
+    first = dict.fromkeys([*known, UNKNOWN, LINE_END])
     kept = [
         token
         for token, count in counts.items()
-        if count >= min_count and len(token) <= MAX_WORD_LENGTH and token not in (UNKNOWN, LINE_END)
+        if count >= min_count and len(token) <= MAX_WORD_LENGTH and token not in first
     ]
     kept.sort(key=lambda token: (-counts[token], token))
-    return [UNKNOWN, LINE_END, *kept[: max_vocabulary - 2]]
+    return [*first, *kept[: max(max_vocabulary - len(first), 0)]]
 
 
 class Vocabulary:

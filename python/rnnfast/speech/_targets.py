@@ -46,12 +46,12 @@ def checked_targets(task: str, targets: Any, count: int) -> list[Any]:
     return [normalised_text(text) for text in plain] if task == "text" else plain
 
 
-def symbols_of(task: str, targets: Sequence[Any]) -> list[Any]:
-    """Return the sorted alphabet, or the sorted distinct labels."""
+def symbols_of(task: str, targets: Sequence[Any], known: Iterable[Any] = ()) -> list[Any]:
+    """Return the sorted alphabet, or the sorted distinct labels, with those that are `known`."""
     if task == "frames":
-        found = sorted({label for row in targets for label in np.unique(row).tolist()})
+        found = sorted({label for row in targets for label in np.unique(row).tolist()}.union(known))
     else:
-        found = sorted(set("".join(targets) if task == "text" else targets))
+        found = sorted({*known, *("".join(targets) if task == "text" else targets)})
     if task == "text" and not found:
         raise ValueError("every transcript is empty")
     if task != "text" and len(found) < 2:

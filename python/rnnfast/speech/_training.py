@@ -21,7 +21,7 @@ from rnnfast._tasks.holdout import hold_out
 from rnnfast._tasks.options import require_layer_options, split_options
 from rnnfast._tasks.shared_docs import LAYER_OPTIONS, LOOP_PARAMETERS
 from rnnfast._tasks.training import Examples, FitSettings, train_network
-from rnnfast.speech import _targets
+from rnnfast.speech import _pretrained, _targets
 from rnnfast.speech._audio import Source
 from rnnfast.speech._augmentation import SpecAugment, VoicePerturbation
 from rnnfast.speech._corpus import Corpus
@@ -30,7 +30,7 @@ from rnnfast.speech._heads import Symbol
 from rnnfast.speech._metrics import metrics
 from rnnfast.speech._model import EXAMPLE_AUDIO, AcousticModel
 from rnnfast.speech._settings import DEFAULTS, FOR_READY_FEATURES, UNITS, WITHOUT_SKIP
-from rnnfast.training import CHECKPOINT_SECONDS, Epoch, History
+from rnnfast.training import CHECKPOINT_SECONDS, Epoch, History, pretrained_identity
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -74,6 +74,7 @@ def train(
     labels: Iterable[Symbol] | None = None,
     alignments: Iterable[ArrayLike] | None = None,
     valid: tuple[Iterable[Source], Iterable[Symbol | ArrayLike]] | None = None,
+    pretrained: AcousticModel | None = None,
     cache: PathLike | None = None,
     callbacks: Sequence[Callable[[Epoch], object]] = (),
     checkpoint: PathLike | None = None,
@@ -108,6 +109,11 @@ def train(
         up to 2 frames longer or shorter than its recording.
     valid : (audio, targets), optional
         Recordings and their targets to validate on after each epoch, in place of `holdout`.
+    pretrained : AcousticModel, optional
+        A model of the same task to train further, which is not changed. The new one starts with
+        its options, normalisation, words and weights, in float32 if they are int8. Of those
+        options, only the dropout rates, `zoneout`, `precision` and `device` may differ. Symbols
+        that it lacks are added, with a warning.
     cache : str or path, optional
         A folder in which to keep the features, for later runs on the same unchanged recordings.
         By default they go in a temporary file. An hour takes 58 MB at 40 bins.
@@ -210,9 +216,11 @@ def train(
         raise TypeError("train takes exactly one of texts, labels and alignments")
     (task,) = tasks
     with joined(comm) as ranks:
-        ranks.require_same_options(options | {"the task": task}, valid)
+        with ranks.failing_together():
+            origin = pretrained_identity(pretrained, AcousticModel)
+        ranks.require_same_options(options | {"the task": task} | origin, valid)
         corpus = Corpus(task, audio, given[task], valid, ranks)
-        features, settings = _resolve_options(task, corpus, options)
+        features, settings = _resolve_options(task, corpus, options, pretrained)
         fit_settings, options = split_options(FitSettings, settings)
         masks, options = split_options(SpecAugment, options)
         perturbation, options = split_options(VoicePerturbation, options)
@@ -223,20 +231,24 @@ def train(
         rng = np.random.default_rng(checks.draw_seed(seed))
 
         targets = corpus.targets
-        symbols = _targets.symbols_of(task, targets)
+        if pretrained is not None and task == "label":
+            targets = _pretrained.labels_like(pretrained, targets)
+        known = () if pretrained is None else pretrained.symbols
+        symbols = _targets.symbols_of(task, targets, known)
         ids = _targets.encoded(task, targets, symbols)
         if valid is None:
             classes = np.array(ids) if task == "label" else np.zeros(corpus.audio_count, int)
             # The seed is fixed, so that a run that resumes without one holds out the same rows.
             training, held_out = hold_out(classes, share, np.random.default_rng(0))
         else:
-            trained_symbols = _targets.symbols_of(task, targets[: corpus.audio_count])
+            trained_symbols = _targets.symbols_of(task, targets[: corpus.audio_count], known)
             if unseen := {*symbols} - {*trained_symbols}:
                 shown = listed(map(repr, unseen))
                 warnings.warn(f"valid has symbols that training lacks: {shown}", stacklevel=2)
             training, held_out = np.split(np.arange(len(targets)), [corpus.audio_count])
         transcripts = (targets[row] for row in training if task == "text")
-        words = sorted({word for text in transcripts for word in text.split()})
+        known_words = () if pretrained is None else pretrained.words
+        words = sorted({word for text in transcripts for word in text.split()}.union(known_words))
         stack, cell = options.pop("stack"), options.pop("cell")
         require_layer_options(cell, options, "an acoustic model", also=("bidirectional", "device"))
         model = AcousticModel(task, symbols, words, features, stack, cell, options, rng)
@@ -250,7 +262,10 @@ def train(
             rows = training[is_usable[training]], held_out[is_usable[held_out]]
             if len(rows[0]) == 0:
                 raise ValueError("every transcript is too long for its audio: lower stack")
-            model.input._fit(frames, rows[0])
+            if pretrained is None:
+                model.input._fit(frames, rows[0])
+            else:
+                _pretrained.init_from(model, pretrained)
             history = train_network(
                 model,
                 Examples(frames, lengths, ids, _targets.objective_of(task, stack), *rows),
@@ -262,6 +277,7 @@ def train(
                 checkpoint_seconds=checkpoint_seconds,
                 resume=resume,
                 settings={
+                    **origin,
                     **dataclasses.asdict(fit_settings),
                     **dataclasses.asdict(masks),
                     **dataclasses.asdict(perturbation),
@@ -278,11 +294,14 @@ def train(
 
 
 def _resolve_options(
-    task: str, corpus: Corpus, options: dict[str, Any]
+    task: str, corpus: Corpus, options: dict[str, Any], pretrained: AcousticModel | None
 ) -> tuple[Features, dict[str, Any]]:
     """Return the feature settings, and all the other options with their defaults filled in."""
+    if pretrained is not None:
+        options = _pretrained.options_from(pretrained, task, options)
     settings = DEFAULTS[task] | options
-    features = corpus.choose_features(settings.pop("sample_rate"), settings.pop("bins"))
+    asked = settings.pop("sample_rate"), settings.pop("bins")
+    features = corpus.choose_features(*asked) if pretrained is None else pretrained._features
     if features.sample_rate is None:
         if options.get("sample_rate") or options.get("bins", features.bins) != features.bins:
             raise ValueError(

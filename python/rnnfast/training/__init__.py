@@ -16,6 +16,8 @@ from rnnfast.training._loop import fit
 from rnnfast.training._losses import cross_entropy, squared_error
 from rnnfast.training._model import Model
 from rnnfast.training._optimizers import SGD, AdamW
+from rnnfast.training._pretrained import inherited_options as inherited_options
+from rnnfast.training._pretrained import pretrained_identity as pretrained_identity
 from rnnfast.training._protocols import BatchSampler as BatchSampler
 from rnnfast.training._schedules import exponential_decay, one_cycle
 

@@ -12,7 +12,7 @@ from rnnfast._cli._input_flags import add_encoding
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.lm import _options
 from rnnfast._cli.lm.evaluate import bits_per, score_keys, score_rows
-from rnnfast.lm import Result, ShortTextError, train
+from rnnfast.lm import LanguageModel, Result, ShortTextError, train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     inputs = {"the text": [args.text], "the validation text": [args.valid]}
     with _runs.resumable(args, inputs) as training:
+        pretrained = training.load_pretrained(LanguageModel, "a language model", "lm")
         with naming_short_text(args.text):
             result = train(
                 training.read_text(args.text),
                 valid=None if args.valid is None else training.read_text(args.valid),
+                pretrained=pretrained,
                 **training.keywords,
                 **_options.given_options(args),
             )

@@ -49,8 +49,11 @@ def load_model(args: argparse.Namespace) -> AcousticModel:
 
 def read_options_for(model: AcousticModel, args: argparse.Namespace) -> ReadOptions:
     """Return the input flags, with the .scp file of a Kaldi directory that suits the model."""
-    scp = "feats" if model._features.sample_rate is None else "wav"
-    return dataclasses.replace(read_options_of_model(args), scp=scp)
+    return dataclasses.replace(read_options_of_model(args), scp=scp_for(model))
+
+
+def scp_for(model: AcousticModel) -> str:
+    return "feats" if model._features.sample_rate is None else "wav"
 
 
 def keywords(model: AcousticModel, args: argparse.Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._cli import _runs
@@ -11,13 +12,14 @@ from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.speech import _options
+from rnnfast._cli.speech._decoding import scp_for
 from rnnfast._cli.speech._inputs import add_input_flags
 from rnnfast._cli.speech._origins import naming_origins
 from rnnfast._cli.speech.evaluate import score_rows
 from rnnfast._data import speech_corpus
 from rnnfast._data.audio_listing import AudioListing
 from rnnfast._data.labels import require_classes
-from rnnfast._data.options import SCP_FILES
+from rnnfast._data.options import SCP_FILES, ReadOptions
 from rnnfast._data.text_files import names_of
 from rnnfast.speech import ARGUMENTS, UNITS
 
@@ -48,17 +50,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rnnfast.speech import train
+    from rnnfast.speech import AcousticModel, train
 
     inputs = {"the data": args.data, "the validation data": args.valid or []}
     with _runs.resumable(args, inputs) as training:
-        keywords = training.keywords
+        pretrained = training.load_pretrained(AcousticModel, "an acoustic model", "speech")
+        keywords = training.keywords | {"pretrained": pretrained}
+        options, task = read_options(args), args.task
+        if pretrained is not None:
+            options = dataclasses.replace(options, scp=args.scp or scp_for(pretrained))
+            task = task or pretrained.task
         with training.reading():
-            data = _read(args.data, args, args.task)
+            data = _read(args.data, args, options, task)
             assert data.task is not None
-            if data.task == "label":
+            if data.task == "label" and pretrained is None:
                 require_classes(data.targets, data.origins, args.data, "clip")
-            valid = None if args.valid is None else _read(args.valid, args, data.task)
+            valid = None if args.valid is None else _read(args.valid, args, options, data.task)
         audio, keywords[ARGUMENTS[data.task]] = _share(data, args.data, training)
         origins = data.origins
         if valid is not None:
@@ -70,9 +77,11 @@ def run(args: argparse.Namespace) -> None:
         training.finish(result, unit, lambda: _print_result(result, len(data.audio), args))
 
 
-def _read(paths: list[str], args: argparse.Namespace, task: str | None) -> AudioListing:
+def _read(
+    paths: list[str], args: argparse.Namespace, options: ReadOptions, task: str | None
+) -> AudioListing:
     """Read the data, and check that no output would overwrite one of its files."""
-    data = speech_corpus.read_with_targets(paths, read_options(args), task)
+    data = speech_corpus.read_with_targets(paths, options, task)
     audio = (getattr(source, "path", source) for source in data.audio)
     require_not_among(_runs.outputs(args), {*data.index_files, *audio})
     return data
