@@ -264,7 +264,8 @@ def test_a_pretrained_model_is_trained_further_and_decides_the_task(shell):
     assert "--bins does not apply" in shell.error(f"{command} data/text --bins 9")
 
 
-def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch, is_repeated):
     def interrupt(epoch):
         if epoch.number == 2:
             raise KeyboardInterrupt
@@ -276,7 +277,10 @@ def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
     assert status == 130 and "--resume" in err
     assert "cer" in shell.json("speech eval model.checkpoint data/text.csv --quiet")
     assert "add --resume" in shell.error(f"{command} model")
-    shell.output(f"{command} model --resume")
+    resume = f"{command if is_repeated else 'speech train --quiet -o'} model --resume"
+    assert "--holdout was 0.05, not 0.5" in shell.error(f"{resume} --holdout 0.5")
+    assert "--sample-rate was 8000, not 4000" in shell.error(f"{resume} --sample-rate 4000")
+    shell.output(resume)
     shell.output(f"{command} unbroken")
     files = shell.files()
     assert files["model"] == files["unbroken"] and "model.checkpoint" not in files

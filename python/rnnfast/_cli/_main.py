@@ -28,7 +28,9 @@ _USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, FloatingPointError,
 _INTERRUPTED_STATUS = 130  # as a shell reports SIGINT
 _TERMINATED_STATUS = 143  # as a shell reports SIGTERM
 _CLOSED_PIPE_STATUS = 141  # as a shell reports SIGPIPE
-_ABOUT_AN_ARGUMENT = re.compile(r"\w+(?= (must|needs|does not apply) )")
+_ABOUT_AN_ARGUMENT = re.compile(
+    r"^\w+(?= (must|needs|does not apply) )|(?<=is from a run where )\w+(?= was (?!True|False))"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -128,9 +130,10 @@ def _describe(error: Exception, args: argparse.Namespace) -> str:
         advice = "" if "smaller" in message else "; use a smaller model, batch or text"
         return f"out of memory: {message or 'an allocation failed'}{advice}"
     # The library names an argument as Python does, and each flag is named after its argument.
-    name = _ABOUT_AN_ARGUMENT.match(message)
+    # A switch may be named for the opposite, so a checkpoint's True or False keeps Python's name.
+    name = _ABOUT_AN_ARGUMENT.search(message)
     if name and name[0] in args:
-        return flag_of(name[0]) + message[name.end() :]
+        return message[: name.start()] + flag_of(name[0]) + message[name.end() :]
     return message
 
 

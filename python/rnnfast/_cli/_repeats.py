@@ -10,6 +10,8 @@ from typing import Any
 
 from rnnfast._cli._printing import print_notice
 
+_STORED = "_stored"
+
 
 class Store(argparse.Action):
     """Stores a flag's value, as argparse's default action does."""
@@ -20,6 +22,7 @@ class Store(argparse.Action):
         typed = map(str, values if isinstance(values, list) else [values])
         _note(self, " ".join([*self.option_strings[-1:], *typed]))
         setattr(namespace, self.dest, values)
+        vars(namespace).setdefault(_STORED, set()).add(self.dest)
 
 
 class Switch(argparse.BooleanOptionalAction):
@@ -30,6 +33,11 @@ class Switch(argparse.BooleanOptionalAction):
     ) -> None:
         _note(self, str(option_string))
         super().__call__(parser, namespace, values, option_string)
+
+
+def is_stored(args: argparse.Namespace, name: str) -> bool:
+    """Whether `Store` set the value, which tells a default that was typed from one that was not."""
+    return name in vars(args).get(_STORED, ())
 
 
 def _note(action: argparse.Action, given: str) -> None:

@@ -13,26 +13,33 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rnnfast._cli import _plot
+from rnnfast._cli import _plot, _remembered
 from rnnfast._cli._input_flags import columns_note, read_options
 from rnnfast._cli._loading import load_as
-from rnnfast._cli._outputs import Inputs, require_outputs
+from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import USER_ERROR_STATUS, print_notice
 from rnnfast._data import text_files
 from rnnfast._distributed import Ranks, launched_job, read_own_lines
 from rnnfast._io.atomic import remove_partials
 from rnnfast._save_load import save_with_notes
-from rnnfast.training import CHECKPOINT_SECONDS
+from rnnfast.training import CHECKPOINT_SECONDS, NotedPath
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
 _Model = TypeVar("_Model")
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, source: argparse.Action) -> None:
+    """Add the flags of a run. `source` is the argument that names what it learns from."""
+    source.required = False  # With --resume, the checkpoint has it.
+    parser.set_defaults(default_of=parser.get_default)
     add = parser.add_argument
     add("--pretrained", metavar="FILE", help="a model to train further, which is not changed")
     add("--plot", metavar="FILE", help="draw the learning curve, as .png, .svg or .pdf")
-    add("--resume", action="store_true", help=f"go on from MODEL{_CHECKPOINT_SUFFIX}")
+    add(
+        "--resume",
+        action="store_true",
+        help=f"go on from MODEL{_CHECKPOINT_SUFFIX}, which remembers the inputs and options",
+    )
     add(
         "--checkpoint-seconds",
         type=float,
@@ -60,9 +67,10 @@ class TrainingRun:
         self.reading = ranks.failing_together
         # Only one process prints results and writes files.
         self.is_reporting = ranks.is_first
+        checkpoint = _checkpoint(args)
         # These arguments are common to every task's `train`.
         self.keywords: dict[str, Any] = {
-            "checkpoint": _checkpoint(args),
+            "checkpoint": NotedPath(checkpoint, _remembered.note(args, checkpoint)),
             "checkpoint_seconds": args.checkpoint_seconds,
             "resume": resume,
             "seed": args.seed,
@@ -111,17 +119,34 @@ class TrainingRun:
 
 
 @contextlib.contextmanager
-def resumable(args: argparse.Namespace, inputs: Inputs) -> Iterator[TrainingRun]:
-    """Check the files that a run will write, and say how to resume it if it is interrupted."""
+def resumable(args: argparse.Namespace, source: str) -> Iterator[TrainingRun]:
+    """Check the files that a run will write, and say how to resume it if it is interrupted.
+
+    With --resume, `args` gains what the checkpoint remembers. `source` is "text" or "data".
+    """
     checkpoint = _checkpoint(args)
 
+    def recall() -> dict[str, Any]:
+        return _remembered.recalled(args, checkpoint) if args.resume and checkpoint.exists() else {}
+
     def prepare() -> bool:
-        require_outputs(outputs(args), {**inputs, "the pretrained model": [args.pretrained]})
+        if getattr(args, source) is None:
+            lack = "record it" if checkpoint.exists() else "exist"
+            cause = f"as {checkpoint} does not {lack}" if args.resume else "except with --resume"
+            raise ValueError(f"{source.upper()} is required, {cause}")
+        inputs = {
+            f"the {source}": getattr(args, source),
+            f"the validation {source}": args.valid,
+            "the pretrained model": args.pretrained,
+        }
+        listed = {role: one if isinstance(one, list) else [one] for role, one in inputs.items()}
+        require_outputs(outputs(args), listed)
         if args.plot is not None:
             _plot.require_plottable(args.plot)
         return _should_resume(args, checkpoint)
 
     with launched_job(args.mpi, print_notice, USER_ERROR_STATUS) as ranks:
+        vars(args).update(ranks.on_first(recall))
         run = TrainingRun(args, ranks.on_first(prepare), ranks)
         try:
             yield run

@@ -247,6 +247,7 @@ def train(
                 **origin,
                 **dataclasses.asdict(recipe),
                 "unit": unit,
+                "tied": model._architecture.tied,  # or an error would blame the embedding's size
                 "seed": int(seed) if isinstance(seed, int | np.integer) else None,
                 "the text's hash": encoded.ids.digest(),
                 "the validation text's hash": None if held_out is None else held_out.ids.digest(),

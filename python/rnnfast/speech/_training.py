@@ -277,10 +277,14 @@ def train(
                 checkpoint_seconds=checkpoint_seconds,
                 resume=resume,
                 settings={
+                    "task": task,
                     **origin,
                     **dataclasses.asdict(fit_settings),
                     **dataclasses.asdict(masks),
                     **dataclasses.asdict(perturbation),
+                    # These come before the hashes that they change, so that an error names them.
+                    **dataclasses.asdict(features),
+                    "holdout": share if valid is None else None,
                     "seed": int(seed) if isinstance(seed, int | np.integer) else None,
                     "the audio's hash": digest,
                     "the targets' hash": _hash([*ids, held_out]),

@@ -5,6 +5,7 @@ training step chains those in reverse. `help(Model)` has a whole example.
 """
 
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
+from rnnfast.training._checkpoint import NotedPath as NotedPath
 from rnnfast.training._ctc import ctc_loss
 from rnnfast.training._decoding import Decoder as Decoder
 from rnnfast.training._decoding import ctc_decode

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -37,6 +38,20 @@ class Snapshot(NamedTuple):
     seconds: float = 0.0
 
 
+@dataclasses.dataclass(frozen=True)
+class NotedPath:
+    """A checkpoint's path, with further entries for its header, which resuming ignores.
+
+    As a path, it reaches the checkpoint through any task's `train` and through `fit`.
+    """
+
+    path: PathLike
+    notes: Mapping[str, object]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
 class Checkpoint:
     """A checkpoint file, tied to the model, optimiser and settings of one run.
 
@@ -51,7 +66,8 @@ class Checkpoint:
         settings: Mapping[str, Any],
         processes: int,
     ) -> None:
-        self._path, self._processes = path, processes
+        noted = path if isinstance(path, NotedPath) else NotedPath(path, {})
+        self._path, self._notes, self._processes = noted.path, noted.notes, processes
         self._model = model
         self._moment_count = optimizer._moment_count
         try:
@@ -85,6 +101,7 @@ class Checkpoint:
         tensors |= {"losses": np.nan_to_num(step_losses), "skipped": np.isnan(step_losses)}
         header = {
             "kind": "Checkpoint",
+            **self._notes,
             **self._identity,
             "ranks": self._processes,
             "seed": snapshot.seed,
@@ -152,8 +169,9 @@ def _differences(name: str, stored: Any, given: Any) -> Iterator[tuple[str, Any,
         if stored != given:
             yield "the cell's step", "another", "this one"
     elif isinstance(stored, dict) and isinstance(given, dict):
-        for key, value in stored.items():
-            yield from _differences(key, value, given.get(key))
+        # The cell comes first, because another one has other options too.
+        for key in sorted(stored, key=lambda key: key != "cell"):
+            yield from _differences(key, stored[key], given.get(key))
     elif stored != given:
         yield name, stored, given
 

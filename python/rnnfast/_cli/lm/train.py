@@ -16,12 +16,12 @@ from rnnfast.lm import LanguageModel, Result, ShortTextError, train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s TEXT -o MODEL [options]"
+    parser.usage = "%(prog)s TEXT -o MODEL [options]\n       %(prog)s -o MODEL --resume"
     add = parser.add_argument
-    add("text", metavar="TEXT", help="the text file to learn from")
+    text = add("text", metavar="TEXT", help="the text file to learn from")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--valid", metavar="FILE", help="a text to validate on (default: passages of TEXT)")
-    _runs.add_flags(parser)
+    _runs.add_flags(parser, text)
     add_encoding(parser)
     add_seed(parser)
     add_quiet(parser)
@@ -29,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = {"the text": [args.text], "the validation text": [args.valid]}
-    with _runs.resumable(args, inputs) as training:
+    with _runs.resumable(args, "text") as training:
         pretrained = training.load_pretrained(LanguageModel, "a language model", "lm")
         with naming_short_text(args.text):
             result = train(

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s DATA... -o MODEL [options]"
+    parser.usage = "%(prog)s DATA... -o MODEL [options]\n       %(prog)s -o MODEL --resume"
     add = parser.add_argument
-    add("data", nargs="+", metavar="DATA", help=speech_corpus.LAYOUTS)
+    data = add("data", nargs="+", metavar="DATA", help=speech_corpus.LAYOUTS)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
     add(
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="data to validate on; may be repeated (default: a part of DATA)",
     )
     add("--cache", metavar="FOLDER", help="keep the features there, for the next run")
-    _runs.add_flags(parser)
+    _runs.add_flags(parser, data)
     add_seed(parser)
     add_input_flags(parser, targets=True).add_argument(
         "--scp", choices=SCP_FILES, help="which a Kaldi directory with both gives (default: wav)"
@@ -52,8 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rnnfast.speech import AcousticModel, train
 
-    inputs = {"the data": args.data, "the validation data": args.valid or []}
-    with _runs.resumable(args, inputs) as training:
+    with _runs.resumable(args, "data") as training:
         pretrained = training.load_pretrained(AcousticModel, "an acoustic model", "speech")
         keywords = training.keywords | {"pretrained": pretrained}
         options, task = read_options(args), args.task
