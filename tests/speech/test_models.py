@@ -240,3 +240,18 @@ def test_a_rate_below_the_features_is_raised():
 def test_progress_is_in_bits(capsys):
     (epoch,) = train_on(sentences(4), epochs=1, progress=True).history.epochs
     assert f"bits per character {epoch.train_loss / np.log(2):.4f}" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def unspaced():
+    return train_on([text.replace(" ", "") for text in sentences(64)], epochs=25).model
+
+
+def test_words_follow_one_another_in_an_alphabet_with_no_space(unspaced):
+    assert unspaced.transcribe(speak("cabbbca"), words=["cab", "bb", "ca"]) == "cabbbca"
+    assert "c" not in unspaced.transcribe(speak("abcab"), words=["ab", "bb"])
+
+
+def test_a_list_of_whole_transcripts_gives_one_of_them(unspaced):
+    text = "ca" * 6
+    assert unspaced.transcribe(speak(text), words=unspaced.words) in {*unspaced.words} - {text}

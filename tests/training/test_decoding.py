@@ -28,6 +28,11 @@ def split(ids):
     return [list(run) for gap, run in itertools.groupby(ids, lambda i: i == SPACE) if not gap]
 
 
+def is_run_of(words, ids):
+    starts = (word for word in words if list(ids[: len(word)]) == word)
+    return not ids or any(is_run_of(words, ids[len(word) :]) for word in starts)
+
+
 def labellings(logits, blank):
     """The weight of every labelling, summed over all its paths."""
     weights, totals = np.exp(logits).tolist(), defaultdict(float)
@@ -102,6 +107,28 @@ def test_spare_separators_and_an_unfinished_word_are_dropped(text, expected):
     assert ctc_decode(spelling(text), words=[[1, 2]], separator=SPACE).tolist() == expected
 
 
+@given(seed=seeds, steps=st.integers(3, 7), words=word_lists)
+def test_a_wide_beam_finds_the_likeliest_joined_words(seed, steps, words):
+    logits = 2 * normal(steps, 3, seed=seed, dtype="float64")
+    totals = {ids: p for ids, p in labellings(logits, 0).items() if is_run_of(words, ids)}
+    found = ctc_decode(logits, beam_size=1000, words=words, separator=0)
+    assert tuple(found) == max(totals, key=totals.get)
+
+
+@given(seed=seeds, words=word_lists, beam_size=st.integers(1, 4))
+def test_a_narrow_beam_gives_only_listed_joined_words(seed, words, beam_size):
+    ids = ctc_decode(3 * normal(40, 4, seed=seed), beam_size=beam_size, words=words, separator=0)
+    assert is_run_of(words, ids.tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("12312", "12312"), ("1232", "1232"), ("1231", "123"), ("1", "")]
+)
+def test_one_hypothesis_holds_every_split_of_joined_words(text, expected):
+    ids = ctc_decode(spelling(text), words=[[1, 2], [1, 2, 3], [3, 2]], separator=0)
+    assert "".join(map(str, ids)) == expected
+
+
 def test_the_search_outlives_frames_that_rule_out_every_word():
     logits = np.where(spelling("13" + "2" * 100 + "0131") > 0, 0, -np.inf)
     assert ctc_decode(logits, beam_size=3, words=[[1]], separator=SPACE).tolist()[-3:] == [1, 3, 1]
@@ -109,7 +136,12 @@ def test_the_search_outlives_frames_that_rule_out_every_word():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"beam_size": 5}, {"beam_size": 5, "words": [[1], [1, 2], [2, 2]], "separator": SPACE}],
+    [
+        {},
+        {"beam_size": 5},
+        {"beam_size": 5, "words": [[1], [1, 2], [2, 2]], "separator": SPACE},
+        {"beam_size": 5, "words": [[1], [1, 2], [2, 2, 3]], "separator": 0},
+    ],
 )
 @given(seed=seeds, cuts=st.lists(st.integers(0, 300), max_size=8))
 def test_chunks_and_resets_do_not_change_the_result(options, seed, cuts):
@@ -205,7 +237,6 @@ def test_a_busy_decoder_refuses_other_calls_and_stops_for_ctrl_c():
         ({"words": [[1, 0]]}, ValueError, r"words\[0\] holds the blank"),
         ({"words": [[4]]}, ValueError, r"words\[0\] holds 4"),
         ({"words": [[1, 3]], "separator": 3}, ValueError, r"words\[0\] holds the separator"),
-        ({"separator": 0}, ValueError, "separator must differ from blank"),
         ({"separator": 4}, ValueError, "separator must be at most 3"),
     ],
 )

@@ -106,7 +106,7 @@ class GuardedSearch {
   bool busy_ = false;
 };
 
-Lexicon make_lexicon(const Sequences& words, Index separator) {
+Lexicon make_lexicon(const Sequences& words, Index separator, Index blank) {
   if (words.all().empty()) throw py::value_error("words is empty: pass None to allow any output");
   for (std::size_t index = 0; index < words.all().size(); ++index) {
     const auto word = words.all()[index];
@@ -116,7 +116,10 @@ Lexicon make_lexicon(const Sequences& words, Index separator) {
                             std::to_string(separator));
     }
   }
-  return without_gil([&] { return Lexicon(words.all(), separator); });
+  // The blank spells nothing, so as the separator it joins the words.
+  const bool is_joined = separator == blank;
+  const Index label = is_joined ? kNoId : separator;
+  return without_gil([&] { return Lexicon(words.all(), label, is_joined); });
 }
 
 std::unique_ptr<GuardedSearch> make_beam_search(Index classes, Index blank, Index beam_size,
@@ -126,10 +129,10 @@ std::unique_ptr<GuardedSearch> make_beam_search(Index classes, Index blank, Inde
   require_in_range("blank is", blank, 0, classes - 1);
   require_in_range("beam_size is", beam_size, 1, kMaxBeamSize);
   if (separator) require_in_range("separator is", *separator, 0, classes - 1);
-  if (separator == blank) throw py::value_error("separator must differ from blank");
   std::optional<Lexicon> lexicon;
   if (words) {
-    lexicon = make_lexicon(Sequences(*words, "words", classes, blank), separator.value_or(kNoId));
+    const Sequences listed(*words, "words", classes, blank);
+    lexicon = make_lexicon(listed, separator.value_or(kNoId), blank);
   }
   return std::make_unique<GuardedSearch>(BeamSearch(classes, blank, beam_size, std::move(lexicon)));
 }

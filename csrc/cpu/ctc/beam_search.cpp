@@ -34,7 +34,8 @@ BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optiona
       beam_size_(beam_size),
       lexicon_(std::move(lexicon)),
       scores_(classes),
-      labels_(classes) {
+      labels_(classes),
+      last_turn_(classes) {
   std::iota(labels_.begin(), labels_.end(), 0);
   labels_.erase(labels_.begin() + blank);
   reset();
@@ -43,7 +44,8 @@ BeamSearch::BeamSearch(Index classes, Index blank, Index beam_size, std::optiona
 void BeamSearch::reset() {
   prefixes_ = PrefixTree();
   frames_ = 0;
-  beam_.assign(1, {PrefixTree::kEmpty, kNoId, Lexicon::kStart, 0, kLogZero, 0});
+  states_.assign(1, Lexicon::States{Lexicon::kStart});
+  beam_.assign(1, {PrefixTree::kEmpty, kNoId, 0, kLogZero, 0});
   ++prefixes_[PrefixTree::kEmpty].ref_count;
   prefixes_[PrefixTree::kEmpty].rank = 0;
 }
@@ -73,11 +75,7 @@ void BeamSearch::step() {
   for (const Hypothesis& hypothesis : beam_) offer_unchanged(hypothesis);
   if (lexicon_) {
     const Lexicon& lexicon = *lexicon_;
-    for (const Hypothesis& hypothesis : beam_) {
-      for (const auto [label, to] : lexicon[hypothesis.state].edges) {
-        offer_longer(hypothesis, label, to);
-      }
-    }
+    for (const Hypothesis& hypothesis : beam_) offer_listed(lexicon, hypothesis);
   } else {
     // Only the best `beam_size` labels can enter the beam, as any other loses to that many
     // extensions of the same prefix. One extra is kept because repeating the prefix's last label
@@ -88,7 +86,7 @@ void BeamSearch::step() {
     for (const Hypothesis& hypothesis : beam_) {
       for (const Index label : best) {
         if (hypothesis.total + scores_[label] <= score_to_beat()) break;
-        offer_longer(hypothesis, label, Lexicon::kStart);
+        offer_longer(hypothesis, label);
       }
     }
   }
@@ -102,7 +100,8 @@ void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
   Hypothesis next = hypothesis;
   next.log_p_blank = hypothesis.total + scores_[blank_];
   next.log_p_label = kLogZero;
-  if (lexicon_ && hypothesis.state == Lexicon::kStart && lexicon_->separator() != kNoId) {
+  if (lexicon_ && lexicon_->separator() != kNoId &&
+      Lexicon::is_at_start(states_[hypothesis.prefix])) {
     // Between words, a further separator leaves the prefix unchanged.
     next.log_p_label = hypothesis.total + scores_[lexicon_->separator()];
   } else if (last != kNoId) {
@@ -115,13 +114,25 @@ void BeamSearch::offer_unchanged(const Hypothesis& hypothesis) {
   offer(next);
 }
 
-void BeamSearch::offer_longer(const Hypothesis& hypothesis, Index label, Index state) {
+// Offers each label that the lexicon allows next, and only once, though several states may have it.
+void BeamSearch::offer_listed(const Lexicon& lexicon, const Hypothesis& hypothesis) {
+  ++turn_;
+  for (const Index state : states_[hypothesis.prefix]) {
+    for (const Lexicon::Edge& edge : lexicon[state].edges) {
+      if (last_turn_[edge.label] == turn_) continue;
+      last_turn_[edge.label] = turn_;
+      offer_longer(hypothesis, edge.label);
+    }
+  }
+}
+
+void BeamSearch::offer_longer(const Hypothesis& hypothesis, Index label) {
   const double score = extended(hypothesis, label);
   if (score <= score_to_beat()) return;
   // If the longer prefix is already in the beam, `offer_unchanged` has counted these paths.
   const Index known = prefixes_.find(hypothesis.prefix, label);
   if (known != kNoId && prefixes_[known].rank != kNoId) return;
-  offer({hypothesis.prefix, label, state, kLogZero, score, score});
+  offer({hypothesis.prefix, label, kLogZero, score, score});
 }
 
 // No comparison is needed here: the unchanged hypotheses always fit, and `offer_longer` has checked
@@ -140,7 +151,14 @@ void BeamSearch::adopt_candidates() {
   const double best = candidates_.front().total;
   // Only this loop can throw std::bad_alloc, and it leaves the beam unchanged.
   for (Hypothesis& next : candidates_) {
-    if (next.added != kNoId) next.prefix = prefixes_.find_or_add(next.prefix, next.added);
+    if (next.added != kNoId) {
+      const Index parent = next.prefix;
+      next.prefix = prefixes_.find_or_add(parent, next.added);
+      if (lexicon_) {
+        if (next.prefix >= std::ssize(states_)) states_.resize(next.prefix + 1);
+        lexicon_->follow(states_[parent], next.added, states_[next.prefix]);
+      }
+    }
     next.added = kNoId;
     ++prefixes_[next.prefix].ref_count;
     // Scores are kept relative to the best, so that long inputs do not cost precision.
@@ -192,25 +210,26 @@ std::vector<Index> BeamSearch::result() const {
   Index node = beam_.front().prefix;
   if (lexicon_) {
     const Lexicon& lexicon = *lexicon_;
+    const auto is_at_separator = [&](Index prefix) {
+      return prefix != PrefixTree::kEmpty && prefixes_[prefix].label == lexicon.separator();
+    };
     double best = kLogZero;
     for (const Hypothesis& hypothesis : beam_) {
+      if (!lexicon.is_complete(states_[hypothesis.prefix])) continue;
       double score = hypothesis.total;
-      if (hypothesis.state == Lexicon::kStart) {
+      if (is_at_separator(hypothesis.prefix)) {
         // A prefix with a final separator and one without spell the same words, so their scores
         // add.
         const Hypothesis* const parent = parent_of(hypothesis);
         if (parent != nullptr) score = log_add(score, parent->total);
-      } else if (!lexicon[hypothesis.state].ends_word) {
-        continue;
       }
       if (score > best) node = hypothesis.prefix;
       best = std::max(best, score);
     }
-    const auto is_at_separator = [&] { return prefixes_[node].label == lexicon.separator(); };
     if (best == kLogZero) {
-      while (node != PrefixTree::kEmpty && !is_at_separator()) node = prefixes_[node].parent;
+      while (!Lexicon::is_at_start(states_[node])) node = prefixes_[node].parent;
     }
-    if (node != PrefixTree::kEmpty && is_at_separator()) node = prefixes_[node].parent;
+    if (is_at_separator(node)) node = prefixes_[node].parent;
   }
   std::vector<Index> ids;
   for (; node != PrefixTree::kEmpty; node = prefixes_[node].parent) {

@@ -29,7 +29,6 @@ class BeamSearch {
   struct Hypothesis {
     Index prefix;
     Index added;  // the label that a candidate appends to `prefix`, or kNoId
-    Index state;  // the state in the lexicon's trie
     double log_p_blank;
     double log_p_label;
     double total;
@@ -37,7 +36,8 @@ class BeamSearch {
 
   void step();
   void offer_unchanged(const Hypothesis& hypothesis);
-  void offer_longer(const Hypothesis& hypothesis, Index label, Index state);
+  void offer_listed(const Lexicon& lexicon, const Hypothesis& hypothesis);
+  void offer_longer(const Hypothesis& hypothesis, Index label);
   void offer(const Hypothesis& candidate);
   void adopt_candidates();
   void prune_diverged();
@@ -55,6 +55,11 @@ class BeamSearch {
   std::vector<Hypothesis> candidates_;  // a heap, with the worst on top
   std::vector<double> scores_;          // the current frame's log probabilities, by class
   std::vector<Index> labels_;
+
+  // These serve only a search with a lexicon.
+  std::vector<Lexicon::States> states_;  // by prefix
+  std::vector<Index> last_turn_;         // by class, the last turn that offered it
+  Index turn_ = 0;                       // counts the calls of `offer_listed`
 };
 
 }  // namespace rnnfast

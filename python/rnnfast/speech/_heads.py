@@ -27,8 +27,8 @@ def word_list(words: Iterable[str]) -> list[str]:
     return list(words) if isinstance(words, set | dict) else items_of("words", words, "a list")
 
 
-def _spellings(words: Iterable[str], alphabet: Sequence[str]) -> list[Array]:
-    """Return the class ids of each distinct word, and warn of those the alphabet cannot spell."""
+def _spellings(words: Iterable[str], alphabet: Sequence[str]) -> set[str]:
+    """Return the words that the alphabet can spell, normalised, and warn of the others."""
     given = word_list(words)
     if not all(isinstance(word, str) for word in given):
         raise TypeError("words must hold only strings")
@@ -45,7 +45,20 @@ def _spellings(words: Iterable[str], alphabet: Sequence[str]) -> list[Array]:
             f"out: {listed(unspellable)}",
             stacklevel=5,
         )
-    return encoded("text", sorted(distinct - unspellable), alphabet)
+    return distinct - unspellable
+
+
+def _separator(
+    alphabet: Sequence[str], words: set[str], training_words: Sequence[str]
+) -> int | None:
+    """Return the class between two words: the space, the blank to join them, or None for one word.
+
+    Without a space, each training word is a whole transcript. If all are listed, the model has
+    heard only lone words, such as commands or digits, and a run of them would be a mistake.
+    """
+    if " " in alphabet:
+        return alphabet.index(" ") + 1
+    return None if training_words and words.issuperset(training_words) else 0
 
 
 class TextHead:
@@ -57,15 +70,18 @@ class TextHead:
         alphabet: Sequence[str],
         beam_size: int | None,
         words: Iterable[str] | None,
+        training_words: Sequence[str],
     ) -> None:
         self._output, self._alphabet = output, alphabet
         if beam_size is None:
             beam_size = 1 if words is None else BEAM_SIZE
+        spellings, separator = None, None
+        if words is not None:
+            spelt = _spellings(words, alphabet)
+            spellings = encoded("text", sorted(spelt), alphabet)
+            separator = _separator(alphabet, spelt, training_words)
         self._decoder = Decoder(
-            len(alphabet) + 1,
-            beam_size=beam_size,
-            words=None if words is None else _spellings(words, alphabet),
-            separator=alphabet.index(" ") + 1 if words is not None and " " in alphabet else None,
+            len(alphabet) + 1, beam_size=beam_size, words=spellings, separator=separator
         )
 
     def reset(self) -> None:

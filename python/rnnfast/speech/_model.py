@@ -52,7 +52,7 @@ beam_size : int, optional
 words : iterable of str, optional
     For a model of text, the only words that may come out, such as `model.words`. Those with a
     character outside the alphabet are left out with a warning. If the alphabet has no space, the
-    result is at most one word.
+    words follow one another directly, or just one comes out if all of `model.words` are listed.
 """
 EXAMPLE_AUDIO = """
 >>> import numpy as np
@@ -302,7 +302,7 @@ class AcousticModel(SequenceNetwork):
 
     def _new_head(self, beam_size: int | None, words: Iterable[str] | None) -> Head:
         if self.task == "text":
-            return TextHead(self.output, self._symbols, beam_size, words)
+            return TextHead(self.output, self._symbols, beam_size, words, self._words)
         if beam_size is not None or words is not None:
             raise ValueError("beam_size and words apply only to a model that was trained on texts")
         if self.task == "label":

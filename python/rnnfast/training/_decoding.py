@@ -61,8 +61,6 @@ class Decoder:
         beam_size = checks.integer("beam_size", beam_size, 1, _core.MAX_BEAM_SIZE)
         if separator is not None:
             separator = checks.integer("separator", separator, 0, classes - 1)
-        if separator == blank:
-            raise ValueError(f"separator must differ from blank, but both are {blank}")
         self._search: _GreedySearch | _core.BeamSearch
         if words is None and beam_size == 1:
             self._search = _GreedySearch(blank)
@@ -115,8 +113,9 @@ def ctc_decode(
     words : list of sequences of int, optional
         The spellings of the only words that the result may hold.
     separator : int, optional
-        The id that stands between two words. Without it, the result is at most one of `words`.
-        It has no effect without `words`.
+        The id that stands between two words. The blank spells nothing, so with its id the words
+        follow one another directly, as in Chinese. With None, the result is at most one of
+        `words`. It has no effect without `words`.
 
     Returns
     -------
