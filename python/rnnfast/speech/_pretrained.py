@@ -23,7 +23,8 @@ def options_from(pretrained: AcousticModel, task: str, given: dict[str, Any]) ->
             f"so it cannot go on with {ARGUMENTS[task]}"
         )
     own = pretrained._description()["options"] | dataclasses.asdict(pretrained._features)
-    return inherited_options(pretrained.rnn, own | {"stack": pretrained._shape.stack}, given)
+    own |= {"stack": pretrained._shape.stack, "device": pretrained.rnn.device}
+    return inherited_options(pretrained.rnn, own, given)
 
 
 def labels_like(pretrained: AcousticModel, labels: Sequence[Any]) -> list[Any]:

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
     with _runs.resumable(args, "data") as training:
         pretrained = training.load_pretrained(AcousticModel, "an acoustic model", "speech")
-        keywords = training.keywords | {"pretrained": pretrained}
+        keywords = training.keywords
         options, task = read_options(args), args.task
         if pretrained is not None:
             options = dataclasses.replace(options, scp=args.scp or scp_for(pretrained))
@@ -71,7 +71,13 @@ def run(args: argparse.Namespace) -> None:
             origins = origins + valid.origins
             keywords["valid"] = _share(valid, args.valid, training)
         with naming_origins(origins, training.is_reporting):
-            result = train(audio, cache=args.cache, **keywords, **_options.given_options(args))
+            result = train(
+                audio,
+                pretrained=pretrained,
+                cache=args.cache,
+                **keywords,
+                **_options.given_options(args),
+            )
         unit = f"bits per {UNITS[data.task]}"
         training.finish(result, unit, lambda: _print_result(result, len(data.audio), args))
 
