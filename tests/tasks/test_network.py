@@ -24,6 +24,7 @@ LENGTHS = (5, 0, 2, 4)
     [
         ({"pooling": "mean", "stack": 2}, CLASSIFICATION, [0, 1, 3, 2]),
         ({"pooling": "max", "tokens": 5}, CLASSIFICATION, [0, 1, 3, 2]),
+        ({"pooling": "mean", "tokens": 5, "stack": 3}, CLASSIFICATION, [0, 1, 3, 2]),
         ({"pooling": "last"}, REGRESSION, normal(4, 4)),
         ({"stack": 2}, frame_tagging(2), [np.arange(n) % 2 for n in LENGTHS]),
     ],
@@ -44,6 +45,31 @@ def test_gradients_match_finite_differences(layout, objective, targets):
         step = 1e-6 * normal(*gradient.shape, dtype="float64")
         above, below = (learn({name: weights[name] + sign * step})[0] for sign in (1, -1))
         assert (above - below) / 2 == pytest.approx((gradient * step).sum(), 1e-5, 1e-14), name
+
+
+@pytest.mark.parametrize("kind", ["classification", "regression", "tagging"])
+def test_a_weighted_loss_and_its_gradient_match_torch(kind):
+    torch = pytest.importorskip("torch")
+    rng, unreduced = np.random.default_rng(0), {"reduction": "none"}
+    scores = torch.tensor(30 * rng.normal(size=(3, 4, 6) if kind == "tagging" else (4, 6)))
+    scores.requires_grad_()
+    weights = rng.random(4) * [1, 5, 0, 2]
+    if kind == "regression":
+        objective, targets = REGRESSION, rng.normal(size=(4, 6))
+        losses = torch.nn.MSELoss(**unreduced)(scores, torch.tensor(targets)).mean(1)
+    else:
+        objective, targets, logits = CLASSIFICATION, [0, 5, 3, 2], scores
+        if kind == "tagging":
+            objective, targets = frame_tagging(2), [rng.integers(3, size=n) for n in LENGTHS]
+            weights = [rng.random(n) for n in LENGTHS]
+            logits = torch.cat([scores[:, row].reshape(6, 3)[:n] for row, n in enumerate(LENGTHS)])
+        labels = torch.tensor(np.hstack(targets)).long()
+        losses = torch.nn.CrossEntropyLoss(**unreduced)(logits, labels)
+    wanted = (losses * torch.tensor(np.hstack(weights))).mean()
+    wanted.backward()
+    value, gradient = objective.loss(targets, scores.detach().numpy(), None, weights=weights)
+    assert value == pytest.approx(wanted.item(), 1e-12)
+    assert_close(gradient, scores.grad.numpy(), 1e-12)
 
 
 def test_each_pooling_by_hand():

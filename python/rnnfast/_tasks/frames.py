@@ -88,3 +88,14 @@ def stacked(x: Array, lengths: Array, stack: int) -> tuple[Array, Array]:
     np.copyto(whole[:frames], x, where=(np.arange(frames)[:, None] < lengths)[..., None])
     side_by_side = whole.reshape(steps, stack, rows, width).swapaxes(1, 2)
     return side_by_side.reshape(steps, rows, stack * width), -(-lengths // stack)
+
+
+def unstacked(dx: Array, lengths: Array, stack: int) -> Array:
+    """Return the gradient of `stacked`'s frames, given that of its steps."""
+    if stack == 1:
+        return dx
+    steps, rows, _ = dx.shape
+    frames = max(lengths.max(), 1)
+    by_frame = dx.reshape(steps, rows, stack, -1).swapaxes(1, 2).reshape(steps * stack, rows, -1)
+    # The zeros that complete a step are constants, so their gradient must not reach the padding.
+    return np.where((np.arange(frames)[:, None] < lengths)[..., None], by_frame[:frames], 0)

@@ -12,7 +12,7 @@ import numpy as np
 from rnnfast._base import checks
 from rnnfast._base.types import Array, NamedGradients, Seed
 from rnnfast._tasks.cells import new_layer, stored
-from rnnfast._tasks.frames import Normaliser, stacked
+from rnnfast._tasks.frames import Normaliser, stacked, unstacked
 from rnnfast._tasks.pooling import POOLINGS, pool
 from rnnfast.training import Embedding, Linear, Model, dropout
 
@@ -115,7 +115,8 @@ class SequenceNetwork(Model):
         rnn = rnn_backward(pooling_backward(y_backward(output.x)))
         gradients = {"rnn": rnn.params, "output": output.params}
         if has_tokens:
-            gradients["input"] = input_backward(x_backward(rnn.x)).params
+            dx = unstacked(rnn.x, lengths, self._shape.stack)
+            gradients["input"] = input_backward(x_backward(dx)).params
         return value, gradients
 
     def _padded(self, sequences: Sequence[Array]) -> tuple[Array, Array]:

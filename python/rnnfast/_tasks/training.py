@@ -51,11 +51,25 @@ class Examples:
     objective: Objective
     training_rows: Array
     held_out_rows: Array
+    weights: Any = None  # indexed by row too, with a weight for each of the row's terms
 
     def loss(self, rows: Array) -> tuple[Loss, int]:
         """Return the loss function for these rows, and the number of terms in its mean."""
         targets = [self.targets[row] for row in rows.tolist()]
-        return functools.partial(self.objective.loss, targets), self.objective.terms(targets)
+        loss = functools.partial(self.objective.loss, targets)
+        if self.weights is not None:
+            loss = functools.partial(loss, weights=[self.weights[row] for row in rows.tolist()])
+        return loss, self.objective.terms(targets)
+
+
+def mean_loss(network: SequenceNetwork, examples: Examples, rows: Array) -> float:
+    """Return the loss over these rows, without dropout."""
+    data, total, count = examples.sequences, 0.0, 0
+    for batch in inference_batches(data.held(rows), examples.lengths):
+        loss, terms = examples.loss(batch)
+        total += terms * loss(*network._scores(list(data.read(batch))))[0]
+        count += terms
+    return float(data.sum(total) / max(data.sum(count), 1))
 
 
 def train_network(
@@ -86,14 +100,7 @@ def train_network(
             sequences = [augment_sequence(sequence, rng) for sequence in sequences]
         return *network._loss_and_gradients(sequences, loss, rng, augment_batch), None, terms
 
-    def validate() -> float:
-        total, count = 0.0, 0
-        for rows in inference_batches(data.held(held_out), examples.lengths):
-            loss, terms = examples.loss(rows)
-            total += terms * loss(*network._scores(list(data.read(rows))))[0]
-            count += terms
-        return float(data.sum(total) / max(data.sum(count), 1))
-
+    validate = functools.partial(mean_loss, network, examples, held_out)
     batches = BucketSampler(examples.training_rows, examples.lengths, fit_settings.batch_size)
     rate = one_cycle(fit_settings.lr, fit_settings.epochs * len(batches))
     clip_norm = fit_settings.clip_norm or None
