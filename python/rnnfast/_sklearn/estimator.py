@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -92,13 +92,17 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         Generators and functions are left out, because only fitting needs them and a file holds no
         code. The device is left out so that the file opens on any machine.
         """
-        return {
+        parameters = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params(deep=False).items()
             if name != "device"
             and not callable(value)
             and not isinstance(value, np.random.RandomState | np.random.Generator)
         }
+        if isinstance(parameters.get("class_weight"), Mapping):  # JSON's keys can only be strings.
+            pairs = parameters["class_weight"].items()
+            parameters["class_weight"] = [[np.asarray(x).item() for x in pair] for pair in pairs]
+        return parameters
 
     def _to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
         check_is_fitted(self)
@@ -119,6 +123,8 @@ class Estimator(Fitted, BaseEstimator):  # type: ignore[misc]
         # An argument that is newer than the file takes its class's value, as it does in a pickle.
         newer = {name: getattr(cls, name) for name in cls._get_param_names() if hasattr(cls, name)}
         model = cls(**newer | config["parameters"], **under(_PARAMETER_PREFIX, tensors))
+        if isinstance(pairs := config["parameters"].get("class_weight"), list):
+            model.class_weight = dict(pairs)
         features = config["features"]
         if isinstance(features, list):
             model.feature_names_in_, features = np.array(features, object), len(features)

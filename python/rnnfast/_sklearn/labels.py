@@ -13,13 +13,13 @@ from rnnfast._base.types import Array
 _LABEL_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefdUO"}
 
 
-def require_no_missing_labels(y: Any) -> None:
+def require_no_missing_labels(y: Any, name: str = "y") -> None:
     """Raise if a label is missing. Among strings, NumPy would turn a NaN into the class "nan"."""
     if y is None or getattr(getattr(y, "dtype", None), "kind", "O") not in "fO":
         return
     for row, label in enumerate(np.atleast_1d(np.asarray(y, object))):
         if label is None or (isinstance(label, float | np.floating) and not np.isfinite(label)):
-            raise ValueError(f"y is {label} in row {row}, but must be a label")
+            raise ValueError(f"{name} is {label} in row {row}, but must be a label")
 
 
 def labels_for_file(labels: Array) -> dict[str, Any]:
