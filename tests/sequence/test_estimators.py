@@ -10,6 +10,8 @@ from sklearn.model_selection import GridSearchCV
 import rnnfast as rf
 from support import assert_close, assert_same_bits, every_cell, normal
 
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
 QUICK = {"hidden_size": 8, "epochs": 15, "lr": 0.03, "dropout": 0.0, "random_state": 0}
 
 

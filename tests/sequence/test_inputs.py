@@ -1,8 +1,11 @@
 """Data frames, and arrays that probably mean something else than they are read as."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 import rnnfast as rf
 from support import normal
@@ -13,7 +16,8 @@ RNG = np.random.default_rng(0)
 
 def fitted(X):
     model = rf.SequenceRegressor(hidden_size=2, embedding_size=2, epochs=1, random_state=0)
-    return model.fit(X, np.arange(len(X)))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(X, np.arange(len(X)))
 
 
 @pytest.mark.parametrize("columns", ["cab", "ab", "abd"])
@@ -28,6 +32,7 @@ def test_column_names_are_checked_after_loading_too(columns, tmp_path):
         fitted([*FRAMES, other])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_missing_names_give_scikit_learns_warning():
     model = fitted(FRAMES)
     with pytest.warns(UserWarning, match="does not have valid feature names"):

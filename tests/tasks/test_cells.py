@@ -77,6 +77,7 @@ def test_a_sequence_estimator(arguments, tmp_path):
     assert_same_bits(reloaded(model, tmp_path).predict_proba(WORDS), model.predict_proba(WORDS))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_fitting_a_loaded_estimator_again_needs_the_class(tmp_path):
     loaded = reloaded(rf.SequenceClassifier(Leaky, epochs=1).fit(WORDS, LABELS), tmp_path)
     with pytest.raises(ValueError, match="pass its class as cell"):

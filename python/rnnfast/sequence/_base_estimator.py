@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -24,19 +24,29 @@ from rnnfast._tasks.objectives import Objective
 from rnnfast._tasks.options import require_layer_options
 from rnnfast._tasks.pooling import POOLINGS
 from rnnfast._tasks.training import Examples, FitSettings, train_network
+from rnnfast.cluster import row_weights
 from rnnfast.layers import GRAPHS, Recurrent
 from rnnfast.sequence import _docs
+from rnnfast.sequence._convergence import warn_of_underfitting
 from rnnfast.sequence._encoding import Sequences, encode, features_of, items_in, read_sequences
 from rnnfast.sequence._layout_warnings import warn_of_doubtful_layout
+from rnnfast.sequence._targets import Targets
 
 # isort: split
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-# epochs="auto" aims at this many optimiser steps, within these bounds on the number of epochs.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# epochs="auto" aims at this many optimiser steps, however small the data set is.
 _AUTOMATIC_STEPS = 1500
-_AUTOMATIC_EPOCHS = 5, 100
+_MIN_AUTOMATIC_EPOCHS = 5
 # These options of the layer are arguments of the estimator, so `layer_options` may not hold them.
 _TOP_LEVEL_OPTIONS = ("hidden_size", "num_layers", "bidirectional", "dropout")
+
+
+def _lengths(sequences: list[Array]) -> Array:
+    return np.array([len(sequence) for sequence in sequences], int)
 
 
 def _check_step_names(names: list[str], fitted: list[str]) -> None:
@@ -52,6 +62,7 @@ class SequenceEstimator(Estimator):
     """A recurrent layer and an output layer. A subclass turns y into the targets and the loss."""
 
     _has_pooling = True
+    stack = 1  # An earlier release's pickle lacks it.
 
     def __init__(
         self,
@@ -63,6 +74,7 @@ class SequenceEstimator(Estimator):
         dropout: float = 0.2,
         layer_options: Mapping[str, Any] | None = None,
         pretrained: Recurrent | None = None,
+        stack: int = 1,
         pooling: str = "max",
         embedding_size: int = 64,
         normalize: bool | str = "auto",
@@ -91,7 +103,16 @@ class SequenceEstimator(Estimator):
         return hasattr(self, "network_")
 
     @filled(sequences=_docs.SEQUENCES)
-    def fit(self, X: Sequences, y: Iterable[object]) -> Self:
+    def fit(
+        self,
+        X: Sequences,
+        y: Iterable[object],
+        *,
+        sample_weight: ArrayLike | None = None,
+        X_val: Sequences | None = None,
+        y_val: Iterable[object] | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
         """Train a new network. A fit that fails or is interrupted leaves the earlier one unchanged.
 
         Parameters
@@ -101,6 +122,16 @@ class SequenceEstimator(Estimator):
             For the classifier, a label for each sequence. For the regressor, an array of shape
             (n_sequences,) or (n_sequences, n_targets). For the tagger, a list for each sequence,
             with a label for each step.
+        sample_weight : array-like of shape (n_sequences,) or float, optional
+            A factor for each sequence's loss. Only the ratios matter. A sequence of weight 0 is
+            checked, and its labels count among `classes_`, but it is otherwise left out.
+        X_val : list, array, Series or DataFrame, optional
+            Sequences like those of X, which are scored after each epoch and never trained on.
+            `validation_fraction` is then ignored.
+        y_val : array-like, optional
+            The targets of `X_val`. Each label must also be in y.
+        sample_weight_val : array-like or float, optional
+            The weights of `X_val`'s sequences.
 
         Returns
         -------
@@ -117,25 +148,31 @@ class SequenceEstimator(Estimator):
         UserWarning
             If integers look like readings instead of token ids, or if an array looks like
             (n_sequences, n_features, steps).
+        sklearn.exceptions.ConvergenceWarning
+            If the network predicts its training sequences little better than a constant does.
 
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=2, random_state=0)
+        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=80, random_state=0)
         >>> model.fit(["ab", "ba", "abb"], ["first", "last", "first"]).classes_.tolist()
         ['first', 'last']
         """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        if X_val is None and sample_weight_val is not None:
+            raise ValueError("sample_weight_val needs X_val and y_val")
         with self._all_or_nothing():
             sequences = self._read(X, reset=True)
             warn_of_doubtful_layout(X, sequences)
-            self._fit(sequences, y)
+            self._fit(sequences, y, sample_weight, X_val, y_val, sample_weight_val)
         return self
 
-    def _read(self, X: Sequences, reset: bool) -> list[Array]:
+    def _read(self, X: Sequences, reset: bool, name: str = "X") -> list[Array]:
         """Check X, and record or compare the names of its columns."""
-        items = items_in(X)
+        items = items_in(X, name)
         # Where X is one data frame, its columns are the steps, and their number may differ.
-        names = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
+        names = [column for column in getattr(X, "columns", ()) if isinstance(column, str)]
         if reset:
             self._step_names = names
         else:
@@ -147,48 +184,104 @@ class SequenceEstimator(Estimator):
             validate_data(
                 self, by_columns[columns], reset=first, skip_check_array=True, ensure_2d=False
             )
-        return read_sequences(items)
+        return read_sequences(items, name)
 
-    def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
-        """Return the targets, the number of outputs, the loss, and the classes to stratify by."""
+    def _encoded(self, sequences: list[Array], name: str = "X") -> list[Array]:
+        features = None if len(self._vocabulary) else self.n_features_in_
+        return encode(sequences, features, self._vocabulary, name)
+
+    def _targets(self, y: Any, lengths: Array, weights: Array, suffix: str) -> Targets:
+        """Check and encode y. `suffix` ends the arguments' names, and is "" for the training set.
+
+        The encoding is learnt from the training set, which therefore comes first.
+        """
         raise NotImplementedError
 
-    def _fit(self, given: list[Array], y: Any) -> None:
+    def _objective(self, stack: int) -> tuple[Objective, int]:
+        """Return the loss, and the number of the network's outputs."""
+        raise NotImplementedError
+
+    def _strata(self, targets: Targets) -> Array:
+        """Return each row's group. Rows are held out in the groups' proportions."""
+        return np.zeros(len(targets.counts), int)
+
+    def _fit(
+        self, given: list[Array], y: Any, weight: Any, X_val: Any, y_val: Any, weight_val: Any
+    ) -> None:
         features = features_of(given)
-        lengths = np.array([len(sequence) for sequence in given])
-        targets, outputs, objective, classes = self._prepare_targets(y, lengths)
+        targets = self._targets(y, _lengths(given), row_weights(weight, len(given)), "")
         rng = np.random.default_rng(seed_of(self.random_state))
         fraction = checks.number("validation_fraction", self.validation_fraction, 0, 0.5)
-        training, held_out = hold_out(classes, fraction, rng)
+        used = np.flatnonzero(targets.is_used)
+        split = hold_out(self._strata(targets)[used], fraction if X_val is None else 0, rng)
+        training, held_out = (used[rows] for rows in split)
         recipe = self._recipe(len(training))
 
-        self.n_features_in_ = features or 1
-        self._vocabulary = np.zeros(0, np.int64)
-        if features is None:
-            tokens = [given[row] for row in training if len(given[row])]
-            if not tokens:
-                raise ValueError("every sequence that is not held out is empty")
-            self._vocabulary = np.unique(np.concatenate(tokens)).astype(np.int64)
-        sequences = ShardedSequences(encode(given, features, self._vocabulary))
-        self.network_ = network = self._new_network(features, outputs, rng)
+        self._learn_inputs(features, [given[row] for row in training])
+        sequences, parts = self._encoded(given), [targets[training], targets[held_out]]
+        valid = [sequences[row] for row in held_out]
+        if X_val is not None:
+            valid, parts[1] = self._validation_set(X_val, y_val, weight_val)
+
+        stack = checks.integer("stack", self.stack, 1)
+        objective, outputs = self._objective(stack)
+        examples = self._examples([sequences[row] for row in training] + valid, parts, objective)
+        self.network_ = network = self._new_network(features, stack, outputs, rng)
         if features is None:
             table = network.input.state_dict()["weight"]
             table[0] = 0  # the unknown token
             network.input.load_state_dict({"weight": table})
         elif self._normalizes():
-            network.input._fit(sequences, training)
+            network.input._fit(examples.sequences, examples.training_rows)
 
-        examples = Examples(sequences, lengths, targets, objective, training, held_out)
         self.history_ = train_network(
             network, examples, recipe, seed=rng, progress=bool(self.verbose)
         )
+        stopped_early = len(self.history_.epochs) < recipe.epochs
+        warn_of_underfitting(network, examples, parts[0], recipe.epochs, stopped_early, rng)
+
+    def _learn_inputs(self, features: int | None, training: list[Array]) -> None:
+        """Set the number of features, and the vocabulary if the sequences hold tokens."""
+        if not (non_empty := [sequence for sequence in training if len(sequence)]):
+            raise ValueError("every sequence that has weight and is not held out is empty")
+        self.n_features_in_ = features or 1
+        tokens: ArrayLike = [] if features else np.unique(np.concatenate(non_empty))
+        self._vocabulary = np.array(tokens, np.int64)
+
+    def _validation_set(self, X: Any, y: Any, weight: Any) -> tuple[list[Array], Targets]:
+        """Return the encoded sequences and the targets of those rows that have any weight."""
+        sequences = self._encoded(self._read(X, reset=False, name="X_val"), "X_val")
+        if not any(map(len, sequences)):
+            raise ValueError("X_val has no sequence with any steps")
+        try:
+            weights = row_weights(weight, len(sequences))
+        except (TypeError, ValueError) as error:
+            raise type(error)(str(error).replace("sample_weight", "sample_weight_val")) from None
+        targets = self._targets(y, _lengths(sequences), weights, "_val")
+        used = np.flatnonzero(targets.is_used)
+        return [sequences[row] for row in used], targets[used]
+
+    def _examples(
+        self, sequences: list[Array], parts: list[Targets], objective: Objective
+    ) -> Examples:
+        """Return the data set, given the targets of its training rows and then of the others."""
+        lengths = _lengths(sequences)
+        values: Any = np.concatenate([part.values for part in parts])
+        # With a mean of 1 in each part, both losses are weighted means.
+        weights: Any = np.concatenate([part.relative_weights() for part in parts])
+        is_weighted = (weights != 1).any()
+        if not self._has_pooling:
+            values, weights = (np.split(flat, lengths.cumsum()[:-1]) for flat in (values, weights))
+        training, held_out = np.split(np.arange(len(lengths)), [len(parts[0].counts)])
+        data = ShardedSequences(sequences), lengths, values, objective
+        return Examples(*data, training, held_out, weights if is_weighted else None)
 
     def _recipe(self, rows: int) -> FitSettings:
         epochs = self.epochs
         if isinstance(epochs, str):
             checks.choice("epochs", epochs, ("auto",))
             steps = math.ceil(rows / checks.integer("batch_size", self.batch_size, 1))
-            epochs = int(np.clip(round(_AUTOMATIC_STEPS / steps), *_AUTOMATIC_EPOCHS))
+            epochs = max(round(_AUTOMATIC_STEPS / steps), _MIN_AUTOMATIC_EPOCHS)
         names = ("batch_size", "lr", "weight_decay", "clip_norm", "patience")
         return FitSettings(epochs=epochs, **{name: getattr(self, name) for name in names})
 
@@ -199,17 +292,22 @@ class SequenceEstimator(Estimator):
         return self.pretrained is None  # pretrained weights expect inputs on their original scale
 
     def _new_network(
-        self, features: int | None, outputs: int, rng: np.random.Generator
+        self, features: int | None, stack: int, outputs: int, rng: np.random.Generator
     ) -> SequenceNetwork:
         cell, options = self._cell_and_options()
-        width = options.pop("input_size", None) or features or self.embedding_size
-        if features not in (None, width):
-            raise ValueError(f"X has {features} features, but pretrained takes {width}")
+        width = features or self.embedding_size
+        if taken := options.pop("input_size", None):
+            width = features or taken // stack
+            if width * stack != taken:
+                found = f"{features} features" if features else "tokens"
+                stacks = f" in stacks of {stack}" if stack > 1 else ""
+                raise ValueError(f"X has {found}{stacks}, but pretrained takes {taken} features")
         pooling = checks.choice("pooling", self.pooling, POOLINGS)
         layout = Layout(
             features=checks.integer("embedding_size", width, 1),
             outputs=outputs,
             tokens=0 if features else len(self._vocabulary) + 1,
+            stack=stack,
             pooling=pooling if self._has_pooling else None,
         )
         network = SequenceNetwork(layout, cell, options | {"device": self.device}, rng)
@@ -246,19 +344,25 @@ class SequenceEstimator(Estimator):
         network = self.network_
         if (device := checked_device(self.device)) != network.rnn.device:
             network.rnn = network.rnn.to(device)
-        features = None if len(self._vocabulary) else self.n_features_in_
-        sequences = encode(self._read(X, reset=False), features, self._vocabulary)
-        lengths = np.array([len(sequence) for sequence in sequences], int)
+        sequences = self._encoded(self._read(X, reset=False))
+        lengths, width = _lengths(sequences), self._score_width()
         results: list[Any] = [None] * len(sequences)
         for rows in inference_batches(np.arange(len(sequences)), lengths):
             scores, _ = network._scores([sequences[row] for row in rows])
             for column, row in enumerate(rows):
                 results[row] = (
-                    scores[column] if self._has_pooling else scores[: lengths[row], column].copy()
+                    scores[column]
+                    if self._has_pooling
+                    else scores[:, column].reshape(-1, width)[: lengths[row]].copy()
                 )
         if not self._has_pooling:
             return results
-        return np.array(results).reshape(len(results), network.output.out_features)
+        return np.array(results).reshape(len(results), width)
+
+    def _score_width(self) -> int:
+        """Return the number of scores in one prediction. A tagger's step makes `stack` of them."""
+        layout = self.network_._shape
+        return layout.outputs // (1 if self._has_pooling else layout.stack)
 
     def _parameters_for_file(self) -> dict[str, Any]:
         """Return the arguments, with the layer's options read from the fitted layer.
@@ -290,7 +394,8 @@ class SequenceEstimator(Estimator):
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         stored, self._step_names = fitted["network"], list(map(str, fitted.get("steps", [])))
         layout = Layout(**stored["layout"])
-        if layout.stack != 1 or (layout.pooling is not None) != self._has_pooling:
+        has_whole_frames = self._has_pooling or layout.outputs % layout.stack == 0
+        if not has_whole_frames or (layout.pooling is not None) != self._has_pooling:
             raise ValueError(f"its network is not a {type(self).__name__}'s")
         require_stored(stored["cell"], stored["options"])
         self.network_ = SequenceNetwork(layout, stored["cell"], stored["options"], 0)

@@ -25,6 +25,9 @@ layer_options : dict, optional
 pretrained : recurrent layer, optional
     A native layer to fine-tune a copy of, as `rnnfast.from_torch` returns. Its cell, sizes and
     options replace the estimator's, except for `dropout`. It excludes `layer_options`.
+stack : int, default 1
+    Join this many consecutive steps into one wider step, up to 100. The recurrent layer then
+    takes that many times fewer steps. `SequenceTagger` still labels each of the original ones.
 pooling : {"max", "mean", "last"}, default "max"
     How the steps' outputs become one vector. "last" takes each direction's final output.
     `SequenceTagger` does not pool.
@@ -34,8 +37,8 @@ normalize : bool or "auto", default "auto"
     Scale each feature to zero mean and unit variance over the training sequences. "auto" does
     so unless `pretrained` is given.
 epochs : int or "auto", default "auto"
-    The number of passes over the data. "auto" makes about 1,500 optimiser steps, but takes from
-    5 to 100 epochs.
+    The number of passes over the data. "auto" makes about 1,500 optimiser steps, but takes at
+    least 5 epochs.
 batch_size : int, default 32
     The number of sequences in a batch. Those of similar length are batched together.
 lr : float, default 0.005
@@ -49,13 +52,21 @@ validation_fraction : float, default 0.0
     `SequenceClassifier` holds them out in the classes' proportions.
 patience : int, optional
     Stop after this many epochs without a lower held-out loss, and keep the best epoch's
-    weights. It needs `validation_fraction`. By default the last epoch's weights are kept.
+    weights. It needs `validation_fraction`, or `X_val` in `fit`. By default the last epoch's
+    weights are kept.
 random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
     Seeds the weights, the split, the batches and dropout. None draws from NumPy's global state.
 device : str, default "cpu"
     With "cuda" or "cuda:N", the recurrent layer runs on a GPU.
 verbose : bool, default False
     Show progress bars while training.
+"""
+
+CLASS_WEIGHT = """
+class_weight : dict or "balanced", optional
+    A factor for the loss of each class's labels, as {label: factor}, which multiplies
+    `sample_weight`. "balanced" gives every class the same total weight. The held-out loss is
+    weighted by the same factors.
 """
 
 ATTRIBUTES = """

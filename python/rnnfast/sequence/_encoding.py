@@ -62,12 +62,12 @@ def _describe(features: int | None) -> str:
     return f"{features} features" if features > 1 else f"{features} feature"
 
 
-def items_in(X: Sequences) -> list[Any]:
-    return items_of("X", X, "an array or a list of sequences")
+def items_in(X: Sequences, name: str) -> list[Any]:
+    return items_of(name, X, "an array or a list of sequences")
 
 
-def read_sequences(given: list[Any]) -> list[Array]:
-    return [_checked_sequence(f"X[{index}]", item) for index, item in enumerate(given)]
+def read_sequences(given: list[Any], name: str) -> list[Array]:
+    return [_checked_sequence(f"{name}[{index}]", item) for index, item in enumerate(given)]
 
 
 def is_token_ids(sequence: Array) -> bool:
@@ -82,7 +82,9 @@ def features_of(sequences: list[Array]) -> int | None:
     return next((sequence.shape[1] for sequence in non_empty if sequence.ndim == 2), None)
 
 
-def encode(sequences: list[Array], features: int | None, vocabulary: Array) -> list[Array]:
+def encode(
+    sequences: list[Array], features: int | None, vocabulary: Array, name: str
+) -> list[Array]:
     """Return the sequences as the network takes them: frames `features` wide, or ids if None.
 
     A token's id is 1 + its position in the sorted `vocabulary`, or 0 if it is not there.
@@ -97,7 +99,7 @@ def encode(sequences: list[Array], features: int | None, vocabulary: Array) -> l
             results.append(sequence[:, None].astype(np.float64))
         elif found != features:
             raise ValueError(
-                f"X[{index}] has {_describe(found)}, but must have {_describe(features)}"
+                f"{name}[{index}] has {_describe(found)}, but must have {_describe(features)}"
             )
         elif features is None:
             positions = np.searchsorted(vocabulary, sequence).clip(max=len(vocabulary) - 1)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rnnfast._base import checks
 from rnnfast._base.checks import items_of
 from rnnfast._base.docstrings import filled
-from rnnfast._base.types import Array
+from rnnfast._base.types import Array, RandomState
+from rnnfast._sklearn.class_weights import class_weights
 from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
+from rnnfast._tasks.cells import CellLike
 from rnnfast._tasks.frames import moments
 from rnnfast._tasks.objectives import CLASSIFICATION, REGRESSION, Objective, frame_tagging
+from rnnfast.cluster import row_weights
+from rnnfast.layers import Recurrent
 from rnnfast.sequence import _docs
 from rnnfast.sequence._base_estimator import SequenceEstimator
 from rnnfast.sequence._encoding import Sequences
+from rnnfast.sequence._targets import Targets
 
 # isort: split
 from scipy.special import softmax
@@ -24,28 +29,83 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 _with_shared_docs = filled(
-    parameters=_docs.PARAMETERS, attributes=_docs.ATTRIBUTES, sequences=_docs.SEQUENCES
+    parameters=_docs.PARAMETERS,
+    class_weight=_docs.CLASS_WEIGHT,
+    attributes=_docs.ATTRIBUTES,
+    sequences=_docs.SEQUENCES,
 )
 
 
-def _require_count(targets: Any, lengths: Array) -> None:
+def _require_count(targets: Any, lengths: Array, suffix: str) -> None:
     if len(targets) != len(lengths):
-        raise ValueError(f"X has {len(lengths)} sequences, but y has {len(targets)} targets")
+        raise ValueError(
+            f"X{suffix} has {len(lengths)} sequences, but y{suffix} has {len(targets)} targets"
+        )
 
 
 class _WithClasses(SequenceEstimator):
-    """The labels' encoding and storage, which the classifier and the tagger share."""
+    """The labels' encoding, weights and storage, which the classifier and the tagger share."""
 
-    def _encode_labels(self, labels: Any) -> Array:
-        """Set `classes_`, and return each label's index in it."""
-        require_no_missing_labels(labels)
+    class_weight: str | Mapping[Any, float] | None = None  # An earlier release's pickle lacks it.
+
+    # scikit-learn reads the arguments from the signature, so the base class's are repeated.
+    def __init__(
+        self,
+        cell: CellLike = "LSTM",
+        *,
+        hidden_size: int = 64,
+        num_layers: int = 1,
+        bidirectional: bool = True,
+        dropout: float = 0.2,
+        layer_options: Mapping[str, Any] | None = None,
+        pretrained: Recurrent | None = None,
+        stack: int = 1,
+        pooling: str = "max",
+        embedding_size: int = 64,
+        normalize: bool | str = "auto",
+        epochs: int | str = "auto",
+        batch_size: int = 32,
+        lr: float = 5e-3,
+        weight_decay: float = 0.01,
+        clip_norm: float = 1.0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        validation_fraction: float = 0.0,
+        patience: int | None = None,
+        random_state: RandomState = None,
+        device: str = "cpu",
+        verbose: bool = False,
+    ) -> None:
+        arguments = dict(locals())
+        del arguments["self"]
+        self.__dict__.update(arguments)
+
+    def _classes_of(self, labels: Any, suffix: str) -> Array:
+        """Return each label's index in `classes_`, which the training set's labels set."""
+        require_no_missing_labels(labels, f"y{suffix}")
         labels = column_or_1d(labels, warn=True)
         check_classification_targets(labels)
-        self.classes_, classes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")
-        return np.asarray(classes)
+        distinct, positions = np.unique(labels, return_inverse=True)
+        if not suffix:
+            if len(distinct) < 2:
+                raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")
+            self.classes_ = distinct
+        known = {label: index for index, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in distinct.tolist() if label not in known]:
+            raise ValueError(f"y{suffix} holds {unknown[0]!r}, which is not a class in y")
+        return np.asarray(np.array([known[label] for label in distinct.tolist()])[positions])
+
+    def _with_class_weights(self, targets: Targets, suffix: str) -> Targets:
+        if not suffix:
+            totals = np.bincount(targets.values, targets.weights, len(self.classes_))
+            self._class_factors = class_weights(self.class_weight, self.classes_.tolist(), totals)
+        targets = targets.times(self._class_factors[targets.values])
+        if not targets.weights.any():
+            raise ValueError(f"class_weight times sample_weight{suffix} is zero for every label")
+        return targets
 
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         fitted, tensors = super()._fitted()
@@ -53,7 +113,7 @@ class _WithClasses(SequenceEstimator):
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         super()._restore(fitted, tensors)
-        self.classes_ = labels_from_file(fitted, self.network_.output.out_features)
+        self.classes_ = labels_from_file(fitted, self._score_width())
 
 
 @_with_shared_docs
@@ -67,6 +127,7 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
     Parameters
     ----------
     $parameters
+    $class_weight
 
     Attributes
     ----------
@@ -85,10 +146,16 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
     ['falls']
     """
 
-    def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
-        classes = self._encode_labels(y)
-        _require_count(classes, lengths)
-        return classes, len(self.classes_), CLASSIFICATION, classes
+    def _targets(self, y: Any, lengths: Array, weights: Array, suffix: str) -> Targets:
+        classes = self._classes_of(y, suffix)
+        _require_count(classes, lengths, suffix)
+        return self._with_class_weights(Targets.of(classes, np.ones_like(lengths), weights), suffix)
+
+    def _objective(self, stack: int) -> tuple[Objective, int]:
+        return CLASSIFICATION, len(self.classes_)
+
+    def _strata(self, targets: Targets) -> Array:
+        return targets.values
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> Array:
@@ -106,7 +173,7 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=30, random_state=0)
+        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=60, random_state=0)
         >>> model.fit(["aaa", "aa", "bb", "bbb"], [0, 0, 1, 1]).predict(["bbbb"]).tolist()
         [1]
         """
@@ -129,7 +196,7 @@ class SequenceClassifier(ClassifierMixin, _WithClasses):  # type: ignore[misc]
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=2, random_state=0)
+        >>> model = rf.SequenceClassifier(hidden_size=8, epochs=60, random_state=0)
         >>> probabilities = model.fit(["aa", "bb"], [0, 1]).predict_proba(["ab"])
         >>> probabilities.shape, round(float(probabilities.sum()), 3)
         ((1, 2), 1.0)
@@ -148,6 +215,7 @@ class SequenceTagger(_WithClasses):
     Parameters
     ----------
     $parameters
+    $class_weight
 
     Attributes
     ----------
@@ -168,10 +236,12 @@ class SequenceTagger(_WithClasses):
 
     _has_pooling = False
 
-    def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
-        classes = self._encode_labels(self._flat_labels(y, lengths))
-        targets = np.split(classes, lengths.cumsum()[:-1])
-        return targets, len(self.classes_), frame_tagging(), np.zeros(len(lengths), int)
+    def _targets(self, y: Any, lengths: Array, weights: Array, suffix: str) -> Targets:
+        classes = self._classes_of(self._flat_labels(y, lengths, suffix), suffix)
+        return self._with_class_weights(Targets.of(classes, lengths, weights), suffix)
+
+    def _objective(self, stack: int) -> tuple[Objective, int]:
+        return frame_tagging(stack), stack * len(self.classes_)
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> list[Array]:
@@ -189,7 +259,7 @@ class SequenceTagger(_WithClasses):
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceTagger(hidden_size=8, epochs=2, random_state=0).fit(["ab"], ["VC"])
+        >>> model = rf.SequenceTagger(hidden_size=8, epochs=60, random_state=0).fit(["ab"], ["VC"])
         >>> [labels.shape for labels in model.predict(["abba", "b"])]
         [(4,), (1,)]
         """
@@ -212,14 +282,16 @@ class SequenceTagger(_WithClasses):
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceTagger(hidden_size=8, epochs=2, random_state=0).fit(["ab"], ["VC"])
+        >>> model = rf.SequenceTagger(hidden_size=8, epochs=60, random_state=0).fit(["ab"], ["VC"])
         >>> [steps.shape for steps in model.predict_proba(["abba", "b"])]
         [(4, 2), (1, 2)]
         """
         return [softmax(scores.astype(np.float64), 1) for scores in self._scores(X)]
 
     @_with_shared_docs
-    def score(self, X: Sequences, y: Iterable[Iterable[object]]) -> float:
+    def score(
+        self, X: Sequences, y: Iterable[Iterable[object]], *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Compute the accuracy over the steps of all the sequences.
 
         Parameters
@@ -227,6 +299,8 @@ class SequenceTagger(_WithClasses):
         $sequences
         y : list of length n_sequences
             For each sequence, the true label of each step.
+        sample_weight : array-like of shape (n_sequences,) or float, optional
+            For each sequence, the weight of each of its steps.
 
         Returns
         -------
@@ -236,25 +310,28 @@ class SequenceTagger(_WithClasses):
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceTagger(hidden_size=8, epochs=30, random_state=0).fit(["ab"], ["VC"])
+        >>> model = rf.SequenceTagger(hidden_size=8, epochs=60, random_state=0).fit(["ab"], ["VC"])
         >>> float(model.score(["ab"], ["VV"]))
         0.5
         """
         found = self.predict(X)
-        wanted = self._flat_labels(y, np.array([len(labels) for labels in found]))
-        return float(np.mean(np.concatenate(found) == np.asarray(wanted)))
+        lengths = np.array([len(labels) for labels in found])
+        is_right = np.concatenate(found) == np.asarray(self._flat_labels(y, lengths))
+        weights = np.repeat(row_weights(sample_weight, len(found)), lengths)
+        return float((weights * is_right).sum() / weights.sum())
 
     @staticmethod
-    def _flat_labels(y: Any, lengths: Array) -> list[Any]:
+    def _flat_labels(y: Any, lengths: Array, suffix: str = "") -> list[Any]:
         """Return the labels of all the steps in one list, after checking each sequence's count."""
-        rows = items_of("y", y, "a list with the labels of each sequence")
-        _require_count(rows, lengths)
+        rows = items_of(f"y{suffix}", y, "a list with the labels of each sequence")
+        _require_count(rows, lengths, suffix)
         flat = []
         for index, (row, length) in enumerate(zip(rows, lengths, strict=True)):
-            labels = items_of(f"y[{index}]", list(row) if isinstance(row, str) else row, "a list")
+            place = f"{suffix}[{index}]"
+            labels = items_of(f"y{place}", list(row) if isinstance(row, str) else row, "a list")
             if len(labels) != length:
                 raise ValueError(
-                    f"y[{index}] has {len(labels)} labels, but X[{index}] has {length} steps"
+                    f"y{place} has {len(labels)} labels, but X{place} has {length} steps"
                 )
             flat += labels
         return flat
@@ -288,13 +365,20 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
     True
     """
 
-    def _prepare_targets(self, y: Any, lengths: Array) -> tuple[Any, int, Objective, Array]:
+    def _targets(self, y: Any, lengths: Array, weights: Array, suffix: str) -> Targets:
         y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
-        _require_count(y, lengths)
-        self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
-        checks.require_finite("y", y)
-        self._mean, self._spread = moments([y])
-        return (y - self._mean) / self._spread, y.shape[1], REGRESSION, np.zeros(len(y), int)
+        _require_count(y, lengths, suffix)
+        checks.require_finite(f"y{suffix}", y)
+        values = y.reshape(len(y), -1)
+        if not suffix:
+            self._is_flat = y.ndim == 1
+            # Indexing would reorder a column-major y, and so change the rounding of its sums.
+            self._mean, self._spread = moments([values if weights.all() else values[weights > 0]])
+        checks.require_shape(f"y{suffix}", values, (len(y), len(self._mean)))
+        return Targets.of((values - self._mean) / self._spread, np.ones_like(lengths), weights)
+
+    def _objective(self, stack: int) -> tuple[Objective, int]:
+        return REGRESSION, len(self._mean)
 
     @_with_shared_docs
     def predict(self, X: Sequences) -> Array:
@@ -312,7 +396,7 @@ class SequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  #
         Examples
         --------
         >>> import rnnfast as rf
-        >>> model = rf.SequenceRegressor(hidden_size=8, epochs=2, random_state=0)
+        >>> model = rf.SequenceRegressor(hidden_size=8, epochs=60, random_state=0)
         >>> model.fit(["a", "abb"], [[1, 0], [1, 2]]).predict(["ab", "b", ""]).shape
         (3, 2)
         """
