@@ -1,5 +1,6 @@
 import argparse
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -24,11 +25,28 @@ def test_train_eval_and_sample_agree_with_the_library(shell):
     assert shell.json(command)["sample"] == sample
 
 
+@pytest.mark.parametrize("flag", ["--top-k 1", "--top-p 0.001"])
+def test_the_narrowest_cut_takes_the_likeliest_token(shell, model, flag):
+    command = "lm sample model --length 30"
+    assert shell.output(f"{command} {flag}") == shell.output(f"{command} --temperature 0")
+
+
+def test_a_pretrained_model_is_trained_further(shell, model):
+    command, before = "lm train text.txt --pretrained model --quiet -o", Path("model").read_bytes()
+    tuned = shell.json(f"{command} tuned --window 16 --epochs 1")
+    assert tuned["bits_per_token"] < model["bits_per_token"]
+    assert (tuned["parameters"], Path("model").read_bytes()) == (model["parameters"], before)
+    assert "--hidden-size does not apply" in shell.error(f"{command} tuned --hidden-size 8")
+    assert "both the model and the pretrained model" in shell.error(f"{command} model")
+
+
 def test_progress_goes_to_stderr(shell):
     status, out, err = shell.run("lm train text.txt -o model --hidden-size 8 --epochs 2")
     assert status == 0
     assert "epoch 2/2" in err
     assert "bits per character" in out and "epoch 2/2" not in out
+    bits = re.search(r"bits per character +(\S+)", out)[1]
+    assert re.search(rf"bits per character \S+, validation {bits}\n", err)
 
 
 @pytest.mark.parametrize(

@@ -255,7 +255,17 @@ def test_flags_reach_the_model_and_the_plot_is_drawn(shell):
     assert "validation WER" in out and "bits per character" in Path("curve.svg").read_text()
 
 
-def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
+def test_a_pretrained_model_is_trained_further_and_decides_the_task(shell):
+    write("both.csv", "path,text,label", "data/audio/0.wav,A,low")
+    command = "speech train both.csv -o model --epochs 1 --lr 1e-6 --quiet --pretrained"
+    for task in ("label", "text"):
+        assert shell.json(f"{command} data/{task}")["task"] == task
+    assert shell.json("speech eval model data/text.csv --quiet")["cer"] < 0.2
+    assert "--bins does not apply" in shell.error(f"{command} data/text --bins 9")
+
+
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch, is_repeated):
     def interrupt(epoch):
         if epoch.number == 2:
             raise KeyboardInterrupt
@@ -267,7 +277,10 @@ def test_an_interrupted_run_resumes_to_the_same_bits(shell, monkeypatch):
     assert status == 130 and "--resume" in err
     assert "cer" in shell.json("speech eval model.checkpoint data/text.csv --quiet")
     assert "add --resume" in shell.error(f"{command} model")
-    shell.output(f"{command} model --resume")
+    resume = f"{command if is_repeated else 'speech train --quiet -o'} model --resume"
+    assert "--holdout was 0.05, not 0.5" in shell.error(f"{resume} --holdout 0.5")
+    assert "--sample-rate was 8000, not 4000" in shell.error(f"{resume} --sample-rate 4000")
+    shell.output(resume)
     shell.output(f"{command} unbroken")
     files = shell.files()
     assert files["model"] == files["unbroken"] and "model.checkpoint" not in files

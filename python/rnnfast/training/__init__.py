@@ -5,6 +5,7 @@ training step chains those in reverse. `help(Model)` has a whole example.
 """
 
 from rnnfast.training._checkpoint import CHECKPOINT_SECONDS as CHECKPOINT_SECONDS
+from rnnfast.training._checkpoint import NotedPath as NotedPath
 from rnnfast.training._ctc import ctc_loss
 from rnnfast.training._decoding import Decoder as Decoder
 from rnnfast.training._decoding import ctc_decode
@@ -16,6 +17,8 @@ from rnnfast.training._loop import fit
 from rnnfast.training._losses import cross_entropy, squared_error
 from rnnfast.training._model import Model
 from rnnfast.training._optimizers import SGD, AdamW
+from rnnfast.training._pretrained import inherited_options as inherited_options
+from rnnfast.training._pretrained import pretrained_identity as pretrained_identity
 from rnnfast.training._protocols import BatchSampler as BatchSampler
 from rnnfast.training._schedules import exponential_decay, one_cycle
 
