@@ -36,7 +36,7 @@ endif
 # The GPU emulator switches stacks in assembly that is written for Linux.
 BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target emulator
 # A spinning OpenMP thread would take its core from another worker.
-test sanitize: export OMP_WAIT_POLICY ?= passive
+test sanitize sanitize-threads: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 .PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check \
@@ -106,7 +106,8 @@ sanitize: sanitized-build .venv/group-test
 # ThreadSanitizer cannot follow OpenMP, so this build uses the pool, and PyTorch gets one thread.
 sanitize-threads: $(THREAD_SANITIZED)/extension .venv/group-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
-	  MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(THREAD_SANITIZED)/venv/bin/python $(PYTEST) --capture=sys \
+	  MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 RNNFAST_EXAMPLES=8 \
+	  $(THREAD_SANITIZED)/venv/bin/python $(PYTEST) --capture=sys \
 	  -m 'not unsanitized and not posix' @tests/threads.txt $(ARGS)
 
 portable-wheel check-windows check-arm:

@@ -40,7 +40,7 @@ from rnnfast._cli.bench.contenders import rnnfast_variants
 from rnnfast._cli.bench.workload import Workload
 
 # A job calls its argument where the measurement starts, and again where it ends.
-Job = Callable[[Callable[..., None]], object]
+Job = Callable[[Callable[..., Any]], object]
 _FILES, _CLIPS_PER_FILE = 32, 20
 
 

@@ -15,6 +15,7 @@ from rnnfast._rbf import _docs
 from rnnfast._rbf._calibration import class_scores, fit_temperature, probabilities
 from rnnfast._rbf._network import RBFNetwork
 from rnnfast._rbf._samples import TrainingSet
+from rnnfast._sklearn.class_weights import class_weights
 from rnnfast._sklearn.labels import labels_for_file, labels_from_file, require_no_missing_labels
 
 # isort: split
@@ -32,24 +33,6 @@ _with_shared_docs = filled(
     attributes=_docs.ATTRIBUTES,
     rows=_docs.ROWS,
 )
-
-
-def _class_weights(class_weight: Any, labels: list[Any], class_totals: Array) -> Array:
-    if class_weight is None:
-        return np.ones(len(labels))
-    if not isinstance(class_weight, Mapping):
-        checks.choice("class_weight", class_weight, (None, "balanced"))
-        return np.asarray(
-            class_totals[class_totals > 0].mean() / np.where(class_totals > 0, class_totals, np.inf)
-        )
-    # A key that is not in y is allowed, because a cross-validation fold may lack a class. But if a
-    # class also has no key, the unknown one is probably a misspelling of it.
-    unknown = [key for key in class_weight if key not in labels]
-    if unknown and not all(label in class_weight for label in labels):
-        raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class in y")
-    return np.array(
-        [checks.number(f"class_weight[{key!r}]", class_weight.get(key, 1), 0) for key in labels]
-    )
 
 
 @_with_shared_docs
@@ -148,7 +131,7 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
             raise ValueError(f"y has only one class, {labels.tolist()[0]!r}: there must be two")
         weights = data.weights()
         class_totals = data.total(np.bincount(classes, weights, len(labels)))
-        by_class = _class_weights(self.class_weight, labels.tolist(), class_totals)
+        by_class = class_weights(self.class_weight, labels.tolist(), class_totals)
         output_classes = [1] if len(labels) == 2 else np.arange(len(labels))
         targets = np.where(classes[:, None] == output_classes, np.int8(1), np.int8(-1))
         samples = data.samples(targets, classes, weights, by_class)
@@ -235,21 +218,12 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
         """
         return probabilities(self._scores(X), self.temperature_)
 
-    def _parameters_for_file(self) -> dict[str, Any]:
-        parameters = super()._parameters_for_file()
-        if isinstance(self.class_weight, Mapping):  # JSON would turn its keys into strings
-            pairs = self.class_weight.items()
-            parameters["class_weight"] = [[np.asarray(x).item() for x in pair] for pair in pairs]
-        return parameters
-
     def _fitted(self) -> tuple[dict[str, Any], dict[str, Array]]:
         fitted, tensors = super()._fitted()
         return fitted | labels_for_file(self.classes_) | {"temperature": self.temperature_}, tensors
 
     def _restore(self, fitted: dict[str, Any], tensors: dict[str, Array]) -> None:
         super()._restore(fitted, tensors)
-        if isinstance(self.class_weight, list):
-            self.class_weight = dict(self.class_weight)
         self.classes_ = labels_from_file(fitted, max(len(self.intercept_), 2))
         self.temperature_ = checks.positive("temperature", fitted["temperature"])
 

@@ -127,8 +127,9 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         """
         if self._takes_plain_calls and lengths is resets is None and return_cells is False:
             # Checking arguments in Python would take as long as one step of a small layer.
-            results: tuple[Array, StateT] | None
-            if results := self._version.bound.plain(x, state, self._state_parts is not None):
+            is_tuple = self._state_parts is not None
+            results: tuple[Array, StateT] | None = self._version.bound.plain(x, state, is_tuple)
+            if results is not None:
                 return results
         call = Call(self, x, state, lengths, resets)
         wants_cells = flag("return_cells", return_cells)

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-_SCAN_BYTES = 2**20
+_SCAN_BYTES = 2**17
 _MAX_MARKER_BYTES = 64
 # Each of these begins a file, so a later match begins another that was joined to it.
 _STARTS = [

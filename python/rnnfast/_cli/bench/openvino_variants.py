@@ -46,7 +46,8 @@ def variants(work: Workload, threads: Sequence[int]) -> list[Variant]:
     inputs = [ops.parameter(feed.shape, np.float32) for feed in feeds]
     # It computes in time-major order, and removes these two transposes.
     swapped = np.array([1, 0, 2])
-    x, finals = ops.transpose(inputs[0], swapped), []
+    x = ops.transpose(inputs[0], swapped)
+    finals: list[Any] = []
     for level in range(work.layer.num_layers):
         y, *final = _layer(work, level, x, inputs[1 + level * len(parts) :][: len(parts)]).outputs()
         x, finals = ops.squeeze(y, np.array([1])), finals + final
