@@ -19,12 +19,12 @@ namespace {
 constexpr int kSpins = 2000;  // some tens of microseconds
 constexpr auto kWatchTime = std::chrono::milliseconds(2);
 
-bool is_passive() noexcept {
+bool reads_as_passive() noexcept {
   const char* const named = std::getenv("OMP_WAIT_POLICY");  // NOLINT(concurrency-mt-unsafe)
   const std::string_view policy = named != nullptr ? named : "";
   return policy == "passive" || policy == "PASSIVE";
 }
-const bool kIsPassive = is_passive();
+const bool kIsPassive = reads_as_passive();
 
 thread_local bool is_in_task = false;
 
@@ -116,6 +116,8 @@ struct IdleThreads {
 };
 
 }  // namespace
+
+bool waits_passively() { return kIsPassive; }
 
 void run_on_pool(int threads, int limit, PoolTask task, const void* context) {
   if (is_in_task) {

@@ -7,6 +7,9 @@
 
 namespace rnnfast {
 
+// Returns whether OMP_WAIT_POLICY asks that waiting threads sleep.
+bool waits_passively();
+
 using PoolTask = void (*)(const void* context, int rank, int size) noexcept;
 
 // Runs `task` on up to `threads` threads at once, of which the caller is rank 0, and waits for them

@@ -155,14 +155,14 @@ void Worker::wait_for(const PaddedCounter& counter, Index goal) {
 
 void Worker::yield_until(const PaddedCounter& counter, Index goal) {
   // Waking takes some tens of microseconds, which is little beside this.
-  constexpr auto kYieldTime = std::chrono::milliseconds(2);
+  const auto yield_time = std::chrono::milliseconds(waits_passively() ? 0 : 2);
   constexpr auto kTimeBetweenChecks = std::chrono::milliseconds(10);
   const auto is_reached = [&] { return counter.value >= goal; };
   const Clock::time_point start = Clock::now();
   while (!is_reached()) {
     check();
     const Clock::time_point now = Clock::now();
-    if (now - start < kYieldTime || !region_.shared) {
+    if (now - start < yield_time || !region_.shared) {
       std::this_thread::yield();
       continue;
     }
