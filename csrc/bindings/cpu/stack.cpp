@@ -151,15 +151,15 @@ py::object run_plain(const BoundWeights<T>& bound, py::handle x, py::handle stat
   const Arrays<T> arrays{{layout.view(const_cast<T*>(input.data()), plan.widths[kInputArray]),
                           layout.view(y.mutable_data(), plan.widths[kOutputArray])},
                          std::span(state_data).first(count)};
+  // Single steps reuse a workspace. A call takes it under the GIL, so no other call shares it.
+  static std::unique_ptr<Workspace<T>> idle;
+  auto workspace = idle ? std::move(idle) : std::make_unique<Workspace<T>>();
   without_gil([&] {
-    // A signal's handler may make another call, which then finds no workspace to share.
-    thread_local std::unique_ptr<Workspace<T>> idle;
-    auto workspace = idle ? std::move(idle) : std::make_unique<Workspace<T>>();
     forward<T>(plan, *bound.weights, {.steps = layout.steps, .rows = layout.rows}, arrays,
                *workspace, nullptr);
-    if (workspace->buffer_bytes() > kMaxIdleBytes) workspace->release_buffers();
-    if (layout.steps == 1) idle = std::move(workspace);
   });
+  if (workspace->buffer_bytes() > kMaxIdleBytes) workspace->release_buffers();
+  if (layout.steps == 1) idle = std::move(workspace);
   return py::make_tuple(y, is_tuple ? py::object(finals) : py::object(finals[0]));
 }
 

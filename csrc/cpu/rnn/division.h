@@ -10,7 +10,8 @@
 //   Columns     A row group splits each gate's columns. A core reads only its own share of the
 //               weights, but the group needs a barrier at every step.
 //
-// tests/layers/test_divisions.py lists the choices for some shapes and machines.
+// For example, training an LSTM of width 512 on 256 rows and 96 cores takes one shard, with 12 row
+// groups of 8 threads. tests/layers/test_divisions.py has more.
 #pragma once
 
 #include <optional>

@@ -44,6 +44,7 @@ std::vector<Sequence<T>> allocate_deferred(const Plan& plan, const Batch& batch,
   }
   memory = allocate<T>(count * batch.steps * batch.rows, stride);
   std::vector<Sequence<T>> arrays;
+  arrays.reserve(count);
   for (Index index = 0; index < count; ++index) {
     arrays.push_back(
         {memory.get() + index * batch.steps * batch.rows * stride, batch.rows * stride, stride});

@@ -42,6 +42,18 @@ void Task::wait_for_input(Index done) const {
   }
 }
 
+BufferSizes buffer_sizes(const Plan& plan, std::span<const Shard> shards) {
+  BufferSizes sizes;
+  for (const Shard& shard : shards) {
+    sizes.block_rows = std::max(sizes.block_rows, round_up(shard.block_rows(), kPanel<StepRow>));
+    for (const Program& pass : plan.passes) {
+      sizes.scratch = std::max(sizes.scratch, pass.scratch.at(shard.block_rows(), shard.batch()));
+      sizes.narrow = std::max(sizes.narrow, pass.narrow.at(shard.block_rows(), shard.batch()));
+    }
+  }
+  return sizes;
+}
+
 Index next_task(Team& team, PaddedCounter& slot, Index last, int teams) {
   if (team.rank == 0) slot.value = team.worker.next_task(last, teams);
   team.barrier();

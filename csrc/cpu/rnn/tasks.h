@@ -87,6 +87,14 @@ class Task {
   Range stages_;
 };
 
+// The most elements that any pass needs for any shard, and the most rows in a time block.
+struct BufferSizes {
+  Index scratch = 0;
+  Index narrow = 0;
+  Index block_rows = 0;
+};
+BufferSizes buffer_sizes(const Plan& plan, std::span<const Shard> shards);
+
 // Returns the next task of a team that has finished `last`. `slot` passes it to the whole team.
 Index next_task(Team& team, PaddedCounter& slot, Index last, int teams);
 
@@ -97,28 +105,20 @@ Division reduced_to(const Division& division, int threads);
 template <class T, class Body>
 void for_each_task(const Plan& plan, Sweep sweep, std::span<const Shard> shards,
                    const Division& wanted, ThreadBuffers<T>& buffers, const Body& body) {
-  Index scratch_size = 0;
-  Index narrow_size = 0;
-  Index block_rows = 0;
-  for (const Shard& shard : shards) {
-    block_rows = std::max(block_rows, round_up(shard.block_rows(), kPanel<StepRow>));
-    for (const Program& pass : plan.passes) {
-      scratch_size = std::max(scratch_size, pass.scratch.at(shard.block_rows(), shard.batch()));
-      narrow_size = std::max(narrow_size, pass.narrow.at(shard.block_rows(), shard.batch()));
-    }
-  }
+  const BufferSizes sizes = buffer_sizes(plan, shards);
   const int threads = wanted.threads();
   const int groups = threads / wanted.column_parts;
-  const Index packed_size = sweep == Sweep::kBackward ? packed_operand_size<T>(block_rows) : 0;
+  const Index packed_size =
+      sweep == Sweep::kBackward ? packed_operand_size<T>(sizes.block_rows) : 0;
   // For two threads, the barriers of packing together cost more than packing twice.
   const bool packs_together = wanted.column_parts > 2;
   const auto room = [](ReusableBuffer<T>& buffer, Index count, Index size) {
     return size > 0 ? buffer.at_least(count, size) : nullptr;
   };
-  T* const scratch = buffers.scratch.at_least(wanted.teams(), scratch_size);
-  T* const narrow = room(buffers.narrow, threads + (groups < threads ? groups : 0), narrow_size);
+  T* const scratch = buffers.scratch.at_least(wanted.teams(), sizes.scratch);
+  T* const narrow = room(buffers.narrow, threads + (groups < threads ? groups : 0), sizes.narrow);
   T* const packed = room(buffers.packed_operands, packs_together ? groups : threads, packed_size);
-  StepRow* const positions = buffers.positions.at_least(threads, block_rows);
+  StepRow* const positions = buffers.positions.at_least(threads, sizes.block_rows);
 
   const Index stages = wanted.lanes > 1 ? std::ssize(plan.pipeline_starts) - 1 : 1;
   const Index tasks = std::ssize(shards) * stages;
@@ -138,18 +138,20 @@ void for_each_task(const Plan& plan, Sweep sweep, std::span<const Shard> shards,
     const int group = rank / division.column_parts;
     Team team(worker, counters[kCountersPerThread * number], rank % division.team_size(),
               division.team_size());
+    // NOLINTBEGIN(misc-const-correctness): the context refers to these, and its users change them
     Team row_group(worker, counters[kCountersPerThread * group + 1], rank % division.column_parts,
                    division.column_parts);
     Team alone(worker, counters[0], 0, 1);
+    // NOLINTEND(misc-const-correctness)
     const ThreadContext<T> thread{
         .team = team,
         .row_group = row_group,
         .packers = packs_together ? row_group : alone,
-        .scratch = scratch + number * scratch_size,
+        .scratch = scratch + number * sizes.scratch,
         .packed_operand = packed + (packs_together ? group : rank) * packed_size,
-        .positions = positions + rank * block_rows,
-        .narrow = narrow + rank * narrow_size,
-        .shared_narrow = row_group.size > 1 ? narrow + (threads + group) * narrow_size : nullptr};
+        .positions = positions + rank * sizes.block_rows,
+        .narrow = narrow + rank * sizes.narrow,
+        .shared_narrow = row_group.size > 1 ? narrow + (threads + group) * sizes.narrow : nullptr};
     for (Index index = number; index < tasks;) {
       const Task task(plan, sweep, shards, progress, index, team);
       body(task, thread);
