@@ -39,7 +39,7 @@ BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target
 test sanitize sanitize-threads: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
-.PHONY: build demo emulator test bench wheel example fuzz lint sanitized-build sanitize gpu-check \
+.PHONY: build demo emulator test bench docs wheel example fuzz lint sanitized-build sanitize gpu-check \
   sanitize-threads portable-wheel check-windows check-macos check-arm cross-compile clean
 .NOTPARALLEL:
 
@@ -56,6 +56,9 @@ test: emulator .venv/group-test .venv/openvino
 
 bench: build .venv/group-bench .venv/openvino
 	$(BIN)/python bench/report.py $(ARGS)
+
+docs: build .venv/group-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 wheel: $(WHEEL)/$(VARIANT)
 
