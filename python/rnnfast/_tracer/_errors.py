@@ -35,6 +35,10 @@ class TraceError(TypeError):
 
     The message names the operation, the line of the step that uses it, and a way round.
 
+    The step is traced with stand-ins for a batch of 3 rows. The trace is then compared with the
+    step itself on random arrays, and a relative difference of over 1e-4 raises this error too, with
+    no line to name.
+
     Examples
     --------
     >>> import numpy as np

@@ -48,8 +48,9 @@ class Cell(_Stack):
     """The base class of a cell of your own, which then stacks and trains like a built-in layer.
 
     A subclass defines `params` and `step`, and may define `state_size` and `start_state`. It has no
-    `__init__`: each annotated class attribute becomes a keyword argument, as in a dataclass. The
-    tasks' `cell=` takes the class, and `rnnfast.save` stores a layer without the class's code.
+    `__init__`: each annotated class attribute becomes a keyword argument, as in a dataclass, or
+    changes the default of an inherited one. The tasks' `cell=` takes the class, and `rnnfast.save`
+    stores a layer without the class's code. The notes of `rnnfast.scan` hold for `step` too.
 
     $calls
 
@@ -64,6 +65,14 @@ class Cell(_Stack):
     Notes
     -----
     $names
+
+    `input_dropout` acts on x, or on a pointwise function of it, where a matrix multiplies it. The
+    result of another product gets none. `recurrent_dropout` does the same for the state, so in a
+    GRU it would act on both h and `r * h`. `weight_dropout` acts on the whole of each matrix that
+    multiplies those values of the state. That includes any columns for x, so give x a matrix of its
+    own to spare them. A dropout that has nothing to act on is an error.
+
+    `zoneout` acts on every array of the state, and on the output only if that is one of them.
 
     Examples
     --------

@@ -55,7 +55,7 @@ class RNN(Recurrent[_StateArray], _RnnSizes):
     $keywords
     order : int, default 1
         How many earlier outputs feed a step. The state holds them side by side, newest first, so
-        its last axis is `order * hidden_size` wide.
+        its last axis is `order * hidden_size` wide. In int8, each has a scale of its own.
 
     Attributes
     ----------
@@ -72,6 +72,8 @@ class RNN(Recurrent[_StateArray], _RnnSizes):
         bias_ih, bias_hh  (H,)
 
     $optional_weights
+
+    $masks
 
     Examples
     --------
@@ -140,6 +142,11 @@ class GRU(Recurrent[_StateArray]):
         bias_ih, bias_hh  (3H,)
 
     $optional_weights
+
+    With `reset_after=False` there are two recurrent products, one for r and z and one for n, and
+    `layer_norm` normalises them separately.
+
+    $masks
 
     Examples
     --------
@@ -242,6 +249,8 @@ class LSTM(_LstmFamily):
 
     $lstm_layer_norm
 
+    $masks
+
     Examples
     --------
     >>> import numpy as np
@@ -316,6 +325,8 @@ class HighwayLSTM(_LstmFamily):
 
     $lstm_layer_norm
 
+    $masks
+
     Examples
     --------
     >>> import numpy as np
@@ -389,6 +400,8 @@ class ResidualLSTM(_LstmFamily):
 
     $lstm_layer_norm
 
+    $masks
+
     Examples
     --------
     >>> import numpy as np
@@ -432,6 +445,7 @@ class RHN(Recurrent[_StateArray]):
     $keywords
     depth : int, default 1
         The number of highway layers in each step, which the paper calls the recurrence depth.
+        They all update one state, whereas `num_layers` stacks whole RHNs, each with its own state.
     coupled : bool, default True
         Whether the carry gate is 1 - t. If not, it has weights of its own.
     transform_bias : float, default -2.0
@@ -453,6 +467,8 @@ class RHN(Recurrent[_StateArray]):
         bias_hh_l{k}_d{j}    (G,)      there is no bias_ih
 
     $optional_weights
+
+    $masks
 
     Examples
     --------

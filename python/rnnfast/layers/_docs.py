@@ -49,16 +49,19 @@ SECTIONS = {
         Inference uses `p * old + (1 - p) * new`. The LSTMs also take a pair of rates, for (h, c).
     layer_norm : bool, default False
         Whether the result of each `weight_ih` and `weight_hh` product is normalised over all the
-        gates that it feeds (ε = 1e-5) and multiplied by a gain, before the biases are added.
+        gates that it feeds (ε = 1e-5) and multiplied by a gain, before the biases and peepholes
+        are added (Ba et al. 2016).
     skip : {None, "residual", "highway"}, default None
         A skip connection around each layer F after the first, whose input and output must be
         equally wide. "residual" gives `x + F(x)`. "highway" gives `x * (1 - t) + F(x) * t`, with
-        `t = σ(weight_transform x + bias_transform)`. The state does not include it.
+        `t = σ(weight_transform x + bias_transform)`. The state does not include it. See
+        Srivastava et al. (2015), and Pundak and Sainath (2017).
     skip_coupled : bool, default True
         False replaces the highway skip's `1 - t` by `σ(weight_carry x + bias_carry)`.
     init : {"uniform", "orthogonal"}, default "uniform"
         "uniform" draws the weights from U(±1/√hidden_size). "orthogonal" also makes each gate's
-        block of `weight_hh` orthogonal. Gains start at 1, and `bias_transform` at -1.
+        block of `weight_hh` orthogonal, or semi-orthogonal if it is not square. Gains start at 1,
+        and `bias_transform` at -1.
     dtype : {"float32", "float64"} or numpy.dtype, default "float32"
         The type of the weights and the results.
     precision : {None, "float32", "bfloat16", "int8"}, default None
@@ -74,8 +77,8 @@ SECTIONS = {
     peephole : bool, default False
         Whether the gates i, f and o also read the cell state.
     forget_bias : float, optional
-        The initial sum of the forget gate's two biases, which needs `bias`. By default they are
-        drawn like the other weights.
+        The initial sum of the forget gate's two biases, which needs `bias`. Each starts at half of
+        it. By default they are drawn like the other weights.
     """,
     "attributes": """
     output_size : int
@@ -103,6 +106,13 @@ SECTIONS = {
     `layer_norm` adds `gain_ih` and `gain_hh`, with one entry for each row of their weight. A
     highway `skip` adds `weight_transform` (I, I) and `bias_transform` (I,) from layer 1, which both
     directions share; without `skip_coupled`, it adds `weight_carry` and `bias_carry` likewise.
+    """,
+    "masks": """
+    Dropout scales what it keeps by 1 / (1 - p), and all gates see the same mask. Each layer and
+    direction has masks of its own, except that both directions share that of `dropout`. No dropout
+    touches the x that `skip` carries or gates on, or the state where a cell carries it over, and
+    `input_dropout` also spares a ResidualLSTM's shortcut. One mask of `recurrent_dropout` serves
+    all of an RNN's `order` or an RHN's `depth`. With `zoneout`, the output is h after zoneout.
     """,
     "lstm_layer_norm": """
     `layer_norm` also replaces `tanh(c')` by `tanh(gain_c * LN(c') + bias_c)`. Both weights are

@@ -114,6 +114,14 @@ class Recurrent(CompiledLayer, Generic[StateT]):
         TypeError, ValueError
             If an argument has the wrong type, shape or value. The message names it.
 
+        Notes
+        -----
+        Arrays may have any strides or byte order, and the results are always new arrays.
+
+        Past a row's length, x and `resets` are ignored, even if x holds NaN. In `vjp`, so is dy,
+        and the gradient of x is zero there. A row of length 0 keeps its state, as does every row
+        if T is 0. A reset at step 0 discards the forward direction's given state.
+
         Examples
         --------
         >>> import numpy as np

@@ -83,7 +83,8 @@ def scan(
         `step(p, x, state)` returns `(output, new_state)` for one time step. p has the keys of
         `params`. x is (N, input_size), and the output and each array of the state are (N, width).
         It may use NumPy's arithmetic, products, reductions along a row, slices and joins, and the
-        functions of `rnnfast.ops`. Any other array that it reads becomes a constant.
+        functions of `rnnfast.ops`. Any other array that it reads becomes a constant, with the
+        values that it has now. The output may have any width, and need not be part of the state.
     params : dict of str to array_like
         The initial weights, which are copied and become the state dict.
     input_size : int or tuple of int
@@ -92,9 +93,10 @@ def scan(
     state_size : int or tuple of int
         The width of the state. With a tuple, the state is a tuple of arrays. It has no layer axis.
     dtype : {"float32", "float64"} or numpy.dtype, default "float32"
-        The type of the weights and the results.
+        The type of the weights and the results, in which the whole step runs.
     start_state : float, array_like of shape (width,), or a tuple of them, default 0.0
-        The state that a call starts from by default, and that a reset returns to.
+        The state that a call starts from by default, and that a reset returns to. It is not
+        trained. To learn a start, pass it as `state` and use the gradient `grads.state`.
     batch_first : bool, default False
         Whether x, y and `resets` start with the axes (N, T) in a call.
     precision : {None, "float32", "bfloat16", "int8"}, default None
@@ -112,6 +114,18 @@ def scan(
     ------
     TraceError
         If the step does what the engine cannot, such as branching on data or mixing rows.
+
+    Notes
+    -----
+    A step may branch on an option or a shape, since neither depends on data.
+
+    Where a derivative is not defined, the choice is PyTorch's: `maximum` and `max` share a tie
+    equally, `clip` passes the gradient at a bound, and `relu`, `abs`, `std` and `norm` have a
+    gradient of 0 at zero. `1 / (1 + np.exp(-a))` and `np.log(1 + np.exp(a))` are recognised, and
+    get the stable forms of `rnnfast.ops.sigmoid` and `rnnfast.ops.softplus`.
+
+    For int8, write products as `a @ w.T`. Any other matrix runs in int8 too, but is kept and saved
+    in float32.
 
     Examples
     --------

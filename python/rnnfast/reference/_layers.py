@@ -80,6 +80,10 @@ def forward(
 ) -> tuple[Array | tuple[Array, Array], StateT]:
     """Compute `layer(x, ...)` in plain NumPy, to check the kernels or to step through the maths.
 
+    The tests hold the two to 1e-4 in float32 and 1e-10 in float64, relative to each array's largest
+    value. In bfloat16 and int8 the reference rounds as the kernels do, but a value next to a tie
+    can round the other way, so the two may differ by as much as the rounding itself.
+
     Parameters
     ----------
     $layer

@@ -128,6 +128,23 @@ def ctc_loss(
     dlogits : ndarray of shape (T, N, classes), or None
         The gradient with respect to `logits`, or None with ``gradient=False``.
 
+    Raises
+    ------
+    MemoryError
+        If a row's lattice is larger than the machine's memory. With the gradient, each thread
+        holds 32 to 48 bytes × frames × labels for its row. Without it, the lattice is not kept.
+
+    Notes
+    -----
+    An empty target has the loss of the all-blank path. A logit of -inf is allowed, but a row cannot
+    spell its target if every path meets one. A frame with NaN, +inf or nothing but -inf makes its
+    row's loss and gradient NaN, unless the row is too short for its target anyway. Frames past a
+    row's length are not read.
+
+    The loss runs on the CPU, threaded over rows, with the same bits on any number of threads. Each
+    probability in the lattice is a float64 with a separate exponent, so long or peaked inputs do
+    not underflow, and the recursion needs no logarithms.
+
     Examples
     --------
     Of the four equally likely paths over two frames, all but "blank, blank" spell [1], so the

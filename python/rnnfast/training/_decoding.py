@@ -127,6 +127,19 @@ def ctc_decode(
     ValueError
         If a frame holds NaN, +inf or nothing but -inf.
 
+    Notes
+    -----
+    With `words`, the result is the likeliest hypothesis that ends at the end of a word, or is empty
+    if silence is likelier. If every hypothesis ends inside a word, the best one loses that word.
+    Paths with leading, trailing or doubled separators count towards the same words, and the result
+    has exactly one separator between each two words. Joined words that spell the same ids are one
+    hypothesis, however many ways they split. A logit counts as at most 1e9 below its frame's
+    largest, so the search survives a frame that rules out every word.
+
+    The beam search runs on one thread. Every 32 frames, it drops the hypotheses that diverged from
+    the best one more than 64 labels ago, since old near ties would fill the beam on a long
+    recording. So its memory grows with the length of the result, not with T × `beam_size`.
+
     Examples
     --------
     >>> import numpy as np

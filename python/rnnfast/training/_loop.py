@@ -44,7 +44,8 @@ def fit(
     """Train a model in place, with validation, early stopping and checkpoints.
 
     A step whose loss, gradient or update is not finite is skipped with a `RuntimeWarning`, and the
-    carried state starts again from None.
+    carried state starts again from None. A validation loss that is not finite also warns, and is
+    never the best.
 
     Parameters
     ----------
@@ -78,15 +79,17 @@ def fit(
     callbacks : sequence of callable, default ()
         Each is called with the `Epoch` after it ends. Returning True ends the run.
     checkpoint : str or path, optional
-        A file for the weights, the optimiser's moments, the carried state and the history. It is
-        written after each epoch, every `checkpoint_seconds` and at Ctrl-C or SIGTERM, and stays
-        after the run.
+        A file for the weights, the best weights, the optimiser's moments, the carried state and the
+        history. It is written after each epoch, every `checkpoint_seconds` and at a signal. Ctrl-C
+        then raises `KeyboardInterrupt`, and SIGTERM ends the process, unless the program has a
+        handler of its own. The file stays after the run, so `resume` with more `epochs` trains on,
+        unless a callback ended the run.
     checkpoint_seconds : float, default 60.0
         The time between checkpoints within an epoch.
     resume : bool, default False
         Whether to go on from `checkpoint`, which must then exist. Build the optimiser with the
-        same arguments, as they are not stored. On the same machine, the run then ends with the
-        same bits as an unbroken one.
+        same arguments, as they are not stored. On the same CPU target, whatever the cores and
+        threads, the run then ends with the same bits as an unbroken one.
     settings : dict, optional
         Values of JSON's types that identify the run, such as the rate and a hash of the data.
         `resume` refuses a checkpoint whose values differ.

@@ -62,8 +62,9 @@ class Optimizer(ABC):
             The model, whose weights are replaced.
         gradients : dict
             Arrays keyed as `model.state_dict()`, or nested by child, as in
-            ``{"rnn": rnn.params, "output": output.params}``. A list of such dicts is summed. A
-            weight without a gradient stays as it is, which is how to freeze a layer.
+            ``{"rnn": rnn.params, "output": output.params}``. A list of such dicts is summed, so key
+            a list of layers by index: ``{"stack": {0: first.params, 1: second.params}}``. A weight
+            without a gradient stays as it is, which is how to freeze a layer.
 
         Returns
         -------
