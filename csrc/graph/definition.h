@@ -1,5 +1,5 @@
 // The step of a cell that a user wrote, as the tracer records it and as model files store it. It is
-// untrusted until `validate` has passed it. docs/writing-a-cell.md describes the format.
+// untrusted until `validate` has passed it. python/rnnfast/_graph/graph.py describes the format.
 #pragma once
 
 #include "graph/graph.h"

@@ -1,4 +1,5 @@
-// Reads the graphs of a cell that a user wrote. docs/writing-a-cell.md describes their format.
+// Reads the graphs of a cell that a user wrote.
+// python/rnnfast/_graph/graph.py describes their format.
 #pragma once
 
 #include "api/file/tensor_file.h"

@@ -1,5 +1,5 @@
 // Reads the container of a model file: safetensors, with rnnfast's header and checksums.
-// docs/files.md describes it, and python/rnnfast/_io/tensor_file.py writes it.
+// python/rnnfast/_io/tensor_file.py describes and writes it.
 #pragma once
 
 #include <functional>

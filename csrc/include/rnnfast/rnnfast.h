@@ -1,7 +1,8 @@
 /* The C interface: loads a layer that rnnfast.save wrote, and runs it a step or a block at a time.
  *
  * A function that fails returns NULL or -1, changes nothing, and leaves its reason in
- * rnnfast_error(). Every pointer is used only during the call. */
+ * rnnfast_error(). Every pointer is used only during the call. No exception leaves the library, and
+ * the floating-point mode is left as it was found. */
 #pragma once
 
 #include <stddef.h> /* NOLINT(modernize-deprecated-headers) */
@@ -24,7 +25,12 @@ typedef struct rnnfast_stream rnnfast_stream;
  * until that thread's next failure. */
 RNNFAST_API const char* rnnfast_error(void);
 
-/* These read a file, or its bytes. The path is in UTF-8. */
+/* These read a file, or its bytes. The path is in UTF-8. The file is treated as untrusted: one that
+ * is damaged, or holds anything but a layer, fails with a message.
+ *
+ * A layer runs in the precision that it was saved with, but x, y and a copied state are floats even
+ * for float64. Several inputs lie side by side in each row of x. A Linear has no state. For an
+ * Embedding, x is one id, as a float, and an id outside the table gives NaN. */
 RNNFAST_API rnnfast_model* rnnfast_load(const char* path);
 RNNFAST_API rnnfast_model* rnnfast_load_memory(const void* bytes, size_t size);
 /* The model's streams stay valid, and keep its weights until they are freed. NULL is ignored. */
@@ -36,12 +42,13 @@ RNNFAST_API int64_t rnnfast_output_size(const rnnfast_model* model);
 RNNFAST_API int64_t rnnfast_state_size(const rnnfast_model* model);
 
 /* Makes a stream of `batch_size` rows at the layer's initial state, with all the memory for runs of
- * up to `max_steps`. */
+ * up to `max_steps`. That memory is touched in advance, but not locked. */
 RNNFAST_API rnnfast_stream* rnnfast_stream_new(const rnnfast_model* model, int64_t batch_size,
                                                int64_t max_steps);
 /* NULL is ignored. */
 RNNFAST_API void rnnfast_stream_free(rnnfast_stream* stream);
-/* Lets the stream's runs use up to this many threads. A new stream uses only the calling one. */
+/* Lets the stream's runs use up to this many threads. A new stream uses only the calling one.
+ * The results have the same bits with any number. */
 RNNFAST_API int rnnfast_set_threads(rnnfast_stream* stream, int threads);
 
 /* The functions below return 0 on success. With one thread and up to `max_steps`, a call that

@@ -1,8 +1,35 @@
-"""A step as data. docs/writing-a-cell.md describes the format.
+"""A step as data, which is also how a model file stores it.
 
 A graph has two lists of nodes. `weights` holds the parameters and what is computed from them alone,
 and is checked in weights.py. `rows` holds what is computed for each row at each step, and is
 checked by the engine.
+
+In a file, the `graphs` of a layer's `config` has `state_is_tuple` and, under `layers`, one graph
+for each layer. Beside its two lists, a graph has `version`, `states` (for each array of the state,
+the row nodes of its start and of its next value) and `output` (the row node of the output).
+
+A node is `[op, shape, operands, attributes, text]`. Its operands are earlier nodes of the same
+list, and a row node's shape is `[width]`. Either list may have a `number`, whose text is its
+digits, and the operations in pointwise.py. The other nodes of `weights` are:
+
+    parameter     The text is its name.
+    constant      The text is its float64 values: little-endian, in zlib and then base64.
+    take          The text is its int64 flat indices, encoded in the same way.
+    view          The attributes are the start and the strides, in elements.
+    concatenate   The attribute is the axis.
+    sum, max      These reduce each row of a matrix.
+    matmul        This multiplies two stacks of matrices.
+
+The other nodes of `rows` are:
+
+    input         It has no attributes.
+    state         The attribute is the state's index.
+    vector        The attributes are a node of `weights`, and the start in it.
+    product       The attributes are a node of `weights`, the start, the stride, and whether it is
+                  transposed.
+    gather        This moves and sums columns. Each run has six attributes: the operand, the first
+                  source column and its step, the first target column and its step, and the count.
+    row_maximum   This takes the maximum of each of `width` equal groups.
 """
 
 from __future__ import annotations

@@ -85,7 +85,15 @@ def from_keras(
     ------
     ValueError
         If no layer computes the same: for `go_backwards`, a `merge_mode` other than "concat", or
-        an activation other than those above, "elu", "softplus", "softsign" and "linear".
+        an activation other than those above, "elu", "softplus", "softsign" and "linear". Also if
+        the two directions of a Bidirectional differ in their sizes or settings.
+
+    Notes
+    -----
+    A Keras `RNN` around one of the three cells is accepted too.
+
+    The slope of "hard_sigmoid" is 0.2 in Keras 2 and 1/6 in Keras 3. A whole config shows which
+    version wrote it. To a partial one, add ``"keras_version": 2`` or ``3``.
 
     Examples
     --------

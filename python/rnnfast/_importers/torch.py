@@ -53,7 +53,13 @@ def from_torch(state_dict: Mapping[str, ArrayLike], prefix: str = "", **options:
     ------
     ValueError
         If there is no recurrent module under `prefix`, in which case the message lists the prefixes
-        that have one. Also if other tensors lie under it, as after pruning.
+        that have one. Also if other tensors lie under it, as after pruning or weight norm.
+
+    Notes
+    -----
+    A cell, such as `LSTMCell`, becomes a layer of depth one. The weights of rnnfast's own variants,
+    such as `ResidualLSTM`, can look like a plain LSTM's and would be read as one. For those, build
+    the layer and call `load_state_dict`.
 
     Examples
     --------

@@ -1,4 +1,31 @@
-"""Converts between a model and a file's header and tensors, for model files and checkpoints."""
+"""Converts between a model and a file's header and tensors, for model files and checkpoints.
+
+The header's `kind` says what else a file holds:
+
+A layer's or language model's class
+    `config` has its arguments, and the tensors are its state dict.
+`Scan`, a class of `rnnfast.cells`, or `SavedCell` for any other `Cell`
+    As for a layer, but `config` also has `graphs`, which _graph/graph.py describes. Two additions
+    are read only by the C library, and give it the same bits as Python. With input or recurrent
+    dropout, the header's `steps` has the graphs with their dropout nodes. A tensor such as `@5_l0`
+    is node 5 of layer 0's `weights`, and is stored if the rows read it and it is not a parameter or
+    a view of one. An edit would make these stale, so C takes them only from a file with checksums.
+An estimator's class
+    `config` has its `parameters`, and the results of fitting that are not arrays. The tensors are
+    the fitted arrays, and `parameter.*` for arguments that are arrays.
+`Checkpoint`
+    The header has `model` (its `kind` and `config`, or null for a user's class), `settings`,
+    `ranks`, `seed`, `updates`, `state`, `epochs`, `stopped` and `seconds`. With several MPI ranks,
+    `state` is the list of theirs. The tensors are `model.*`, `best.*`, `moment0.*`, `moment1.*`,
+    the carried `state*`, and each step's `losses` and `skipped`.
+
+The commands add `columns` to the header, with the column flags of training, and `text train` adds
+`trained_on`.
+
+In an int8 model, each matrix `NAME` is stored as int8, with a float32 `NAME.scales` for its rows.
+The weight is their product. A traced cell stores a matrix this way only if it is always used as
+`a @ w.T`, and any other in float32.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 The file is the size of a JSON table, the table, and the tensors' bytes. The safetensors package
 maps or copies the whole file, and aborts the process when memory is short, so it is not used here.
+
+Saving and loading thus need only a few megabytes beyond the weights, and an int8 model's integers.
+A vocabulary also passes through its text, and a sequence estimator copies its weights as it loads.
 """
 
 from __future__ import annotations

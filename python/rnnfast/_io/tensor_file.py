@@ -1,4 +1,19 @@
-"""Reads and writes rnnfast's files: a JSON header and named tensors, each with a checksum."""
+"""Reads and writes rnnfast's files: a JSON header and named tensors, each with a checksum.
+
+A file is in the safetensors format, with two keys in its metadata. models.py lists the contents.
+
+`rnnfast` holds the header, a JSON object with at least `version` and `kind`. A header of over 4 KB,
+as with a vocabulary, is stored as UTF-8 in the uint8 tensor `rnnfast.header`, and only those two
+keys stay in the metadata.
+
+`crc32` holds a JSON object. Its `header` is the CRC-32 of the `rnnfast` text. Its `tensors` has,
+for each tensor, the CRC-32 of its dtype and shape, as in `F32[3, 4]`, followed by its bytes. A file
+without this key is not checked. A file that is cut short or disagrees with its header is refused
+before any weights are allocated, and a tensor's checksum is checked as it is read.
+
+Version 1 had no checksums, and always kept its header in the metadata. Every release must open all
+earlier versions, so tests/files/saved keeps a file of each kind and version, with its outputs.
+"""
 
 from __future__ import annotations
 

@@ -42,9 +42,6 @@ def export(
     final state is `next_state0`, `next_state1`. Several inputs are `x0`, `x1`, each with a time
     axis.
 
-    Plain float32 RNN, GRU and LSTM layers become the standard operators. Other cells and options
-    become Scan nodes.
-
     Parameters
     ----------
     layer : recurrent layer
@@ -64,6 +61,20 @@ def export(
     ------
     ValueError
         If the weights take more than 2 GB, which is the limit of an ONNX file.
+
+    Notes
+    -----
+    RNN, GRU and LSTM layers become the standard operators, with one node for each layer. That
+    covers peepholes, either `reset_after`, both directions, skips and lengths. The following
+    become Scan nodes, one for each layer and direction, whose body is the graph that rnnfast runs:
+
+    - every other cell
+    - `proj_size`, `order`, `layer_norm` and `zoneout`
+    - float64, in which ONNX Runtime lacks the standard operators
+    - `resets=True`, and the top layer with `return_cells=True`
+
+    Give the model at least one step and one row. ONNX Runtime 1.32 raises an error for a Scan of no
+    steps, and aborts the process on an empty input to its GRU or an empty batch to its LSTM.
 
     Examples
     --------

@@ -49,6 +49,21 @@ def load(path: PathLike) -> NamedLayers:
         as with `clip`, `direction="reverse"`, quantised or computed weights, or a stored state
         that is not zero. The message names the node and the cause.
 
+    Notes
+    -----
+    Weights may be initialisers, external data or Constant nodes, and may pass through the Slice,
+    Concat and similar nodes with which exporters reorder gates. ONNX has no checksums, so damage
+    to a tensor's values goes unnoticed.
+
+    `layout=1` becomes `batch_first`, `linear_before_reset` becomes `reset_after`, and the input P
+    becomes `peephole`. The state is (directions, N, width) in either layout, and y has the
+    directions joined on its last axis. If the file stores equal lengths that are shorter than x,
+    pass them in the call.
+
+    The activations may be Tanh, Sigmoid, Relu, HardSigmoid, LeakyRelu, Elu, Softplus, Softsign and
+    Affine, and must be the same in both directions. `input_forget=1`, stored lengths that are
+    unequal, and vendors' operators such as DynamicQuantizeLSTM are refused.
+
     Examples
     --------
     >>> import rnnfast as rf

@@ -50,13 +50,42 @@ def load_step(
     layer
         Each tensor is flattened to a row. x has the other inputs in the graph's order, and the
         state has those of `state` in its order. Either is a tuple if there are several. The other
-        outputs are joined into y. The weights have their tensors' names.
+        outputs are joined into y. If there are none, y is the first array of the state. With
+        ``state={}``, the state is one unused number. The weights have their tensors' names.
 
     Raises
     ------
     ValueError
         If the file is damaged, a name is not the graph's, or the engine cannot run some nodes. The
         message lists every such node, and the cause.
+
+    Notes
+    -----
+    Nodes that depend only on constants and shapes are folded, and nodes that no output needs are
+    ignored. The rest may have these operators:
+
+    - Products: MatMul, Gemm, Einsum, Conv and ConvTranspose. RNN, GRU and LSTM are unrolled over
+      the steps in one frame.
+    - Arithmetic: Add, Sub, Mul, Div, Pow, Neg, Abs, Sign, Sqrt, Reciprocal, Exp, Log, Erf, Sin,
+      Cos, Tan, Sinh, Cosh, Atanh, Sum, Mean, Min, Max, Clip and CumSum.
+    - Activations: Sigmoid, Tanh, Relu, LeakyRelu, PRelu, ThresholdedRelu, Elu, Selu, Celu, Gelu,
+      Swish, Mish, HardSigmoid, HardSwish, Softplus, Softsign, Softmax and LogSoftmax.
+    - Logic: Where, Equal, Less, LessOrEqual, Greater, GreaterOrEqual, And, Or, Xor, Not and IsNaN.
+    - Norms: BatchNormalization, LayerNormalization, InstanceNormalization, GroupNormalization and
+      RMSNormalization.
+    - Reductions: ReduceSum, ReduceMean, ReduceMax, ReduceMin, ReduceL1, ReduceL2, ReduceSumSquare,
+      ReduceLogSumExp, GlobalMaxPool and GlobalAveragePool. MaxPool and AveragePool must not use
+      `ceil_mode`.
+    - Moving data: Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Concat, Split, Slice, Pad,
+      Expand, Tile, Identity, Dropout, Cast, CastLike, and nearest or linear Resize. A Gather whose
+      indices come from an input is an embedding.
+
+    Loops, branches and shapes that depend on data, casts from floats to integers, and operators on
+    quantised activations are refused.
+
+    Integers and booleans become floats, which are exact up to 2²⁴. Arithmetic that could wrap a
+    narrow or unsigned type is refused. float16 widens to float32, so a cast to it does not round.
+    A float64 input gives a float64 layer.
 
     Examples
     --------
