@@ -1,5 +1,6 @@
 // The CUDA kernels that check the points' range, find nearest centres and evaluate the Gaussian
-// kernel.
+// kernel. The argmin is in the same kernel as the distances, so no points × centres array is
+// written. Unlike on the CPU, no distance is skipped.
 #include <cmath>
 #include <limits>
 

@@ -1,5 +1,6 @@
 // The GEMMs inside a time step. They have few rows and columns but a large depth, so the lanes of a
-// warp split the depth, and each lane accumulates a tile of 32 results in registers.
+// warp split the depth, and each lane accumulates a tile of 32 results in registers. With hundreds
+// of rows for each team, a tiled GEMM should be faster.
 #pragma once
 
 #include "cuda/kernels/chunk.cuh"

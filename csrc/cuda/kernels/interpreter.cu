@@ -1,5 +1,9 @@
 // The interpreter kernel, which is the GPU's time loop. One launch runs all the steps of a time
-// block, with the weights in shared memory where they fit.
+// block, with the weights in shared memory where they fit, so that they are read only once.
+//
+// It runs the same programs as the CPU. Interpreting a table of instructions fuses every cell and
+// option without a kernel for each combination. No kernel uses floating-point atomics, so every sum
+// has one order.
 #include <cuda/atomic>
 
 #include "cuda/kernels/gemm.cuh"

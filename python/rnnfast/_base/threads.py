@@ -37,7 +37,9 @@ def get_num_threads() -> int:
     -------
     int
         The limit given to `set_num_threads`. By default it is `OMP_NUM_THREADS` if that is set, and
-        otherwise the number of cores that the affinity mask and any cgroup quota allow.
+        otherwise the number of cores that the affinity mask and any cgroup quota allow. On macOS
+        and Windows, that leaves out efficiency cores. A call uses fewer threads if more would not
+        shorten it, if there are fewer processors, or if the system refuses to start one.
 
     Examples
     --------

@@ -1,4 +1,10 @@
-"""Data-parallel training: keeps the ranks' copies of a model identical."""
+"""Data-parallel training: keeps the ranks' copies of a model identical.
+
+The first weights and the optimiser's state are rank 0's, while each rank has its own `rng` and
+carried state. A step that is not finite on one rank is skipped on all. A rank with nothing to
+validate on gives a count of 0. If a callback on any rank returns True, the run ends, and if one
+loads weights, every rank takes rank 0's.
+"""
 
 from __future__ import annotations
 

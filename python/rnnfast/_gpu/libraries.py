@@ -1,7 +1,9 @@
 """One interface to the array library that a call's arguments come from: NumPy, CuPy or torch.
 
 Results and working memory come from the caller's library, and all work goes to its current stream,
-so its allocator's rules for reusing memory hold for ours too.
+so its allocator's rules for reusing memory hold for ours too. A contiguous float32 array in GPU
+memory is read in place, and any other is converted there. NumPy has neither an allocator nor a
+stream on a GPU, so its calls use rnnfast's own pool and the default stream, and wait for it.
 """
 
 from __future__ import annotations

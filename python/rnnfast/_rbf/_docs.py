@@ -44,11 +44,13 @@ tune_steps : int or "auto", default "auto"
 
 COMPUTATION = """
 spherical : bool, default False
-    Scale the rows and centres to unit length, so that only their cosines count.
+    Scale the rows and centres to unit length, so that only their cosines count. Tuning may then
+    move the centres off the sphere.
 random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
     Seeds the centres and the choice of held-out rows. None draws from NumPy's global state.
 device : str, default "cpu"
-    With "cuda" or "cuda:N", K-means and the units run on a GPU. X stays in host memory.
+    With "cuda" or "cuda:N", K-means and the units run on a GPU. X stays in host memory. The width
+    rules, tuning and the output layer run on the CPU.
 """
 
 ATTRIBUTES = """
@@ -70,6 +72,31 @@ n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of shape (n_features_in_,)
     The names of the columns, if X was a data frame whose columns have string names.
+"""
+
+NOTES = """
+K-means takes up to 10 Lloyd steps from a k-means++ start. It holds dense centres over the columns
+that its rows use, so on wide sparse rows the classifier's "per_class" needs far less time and
+memory than "kmeans". With centers="all", the time is cubic in the number of rows.
+
+Automatic choices come from trial networks, which are fitted on four fifths of at most 10,000 rows
+and scored on the rest. Small data goes through up to five such folds. Up to 8 widths are tried,
+from half the usual distance to the nearest centre up to four times the rows' RMS distance from
+their mean. A regressor with nothing left to "auto" skips the trials.
+
+Tuning is Adam from the ridge solution. With the squared loss, a ridge then fits the output layer
+again. Neither tuning nor the hinge loss takes more than 512 sparse columns, or 2,048 dense ones
+with `direct`.
+
+The ridge's normal equations are summed in float64 over chunks of rows, so a fit holds a copy of X
+and a few units × units matrices. Direct weights on more than 2,048 dense or 512 sparse columns are
+solved by iteration instead, which holds the units' values for all the rows; if it does not
+converge, raise `alpha`. With `direct`, `alpha` applies as if the units and the columns had each
+been scaled to a total variance of 1, but `coef_` and `direct_coef_` are for the unscaled values.
+
+One seed gives the same bits on any number of threads. For that, NumPy's and SciPy's BLAS are held
+to one thread in the whole process while a network fits or predicts. A BLAS that threadpoolctl
+cannot limit, such as Apple's Accelerate, may change the last bits.
 """
 
 ROWS = """

@@ -31,6 +31,7 @@ _with_shared_docs = filled(
     no_tuning=_docs.TUNING.replace("DEFAULT", "False"),
     computation=_docs.COMPUTATION,
     attributes=_docs.ATTRIBUTES,
+    notes=_docs.NOTES,
     rows=_docs.ROWS,
 )
 
@@ -70,6 +71,10 @@ class RBFClassifier(ClassifierMixin, RBFNetwork):  # type: ignore[misc]
     temperature_ : float
         What `predict_proba` divides the scores by. It minimises the log loss on held-out rows.
     $attributes
+
+    Notes
+    -----
+    $notes
 
     Examples
     --------
@@ -250,6 +255,10 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, RBFNetwork):  # type: ignor
     Attributes
     ----------
     $attributes
+
+    Notes
+    -----
+    $notes
 
     Examples
     --------

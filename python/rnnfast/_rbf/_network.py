@@ -86,7 +86,9 @@ class RBFNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator): 
             A weight of 0 or more for each row; 1 by default. A weight of 2 equals a repeated row.
         comm : mpi4py communicator, optional
             Fit one network to the rows of all its ranks. Each rank passes its own rows, at least
-            one of them with weight, and ends with the same model.
+            one of them with weight, and ends with the same model. A rank may lack some classes. The
+            Lloyd steps and the output layer use every row. The trials and centers="random" use a
+            pooled sample of 10,000 rows, and gradient descent one of 200,000.
 
         Returns
         -------

@@ -19,7 +19,7 @@ tol : float, default 1e-4
     `tol` times the mean weighted variance of the columns.
 refine : bool, default True
     Leave local optima, by merging two clusters and splitting another wherever that lowers the
-    inertia. Only the best of several runs is refined.
+    inertia. Only the best of several runs is refined, and not if it has used up `max_iter`.
     Centres that are given, or come from a function, are never refined.
 """
 
@@ -43,6 +43,9 @@ COMM = """
 comm : mpi4py communicator, optional
     Cluster the rows of all its ranks together, on the CPU. Each rank passes its own rows and
     the same options. It gets the same centres as the others, and the labels of its own rows.
+    X must have the same columns and dtype on every rank, and be sparse on all or none; `KMeans`
+    needs a row on each. The first centres come from a pooled sample of 20,000 rows, or of 32 for
+    each centre if that is more. From the same start, the result is one process's, up to rounding.
 """
 
 IGNORED_Y = """

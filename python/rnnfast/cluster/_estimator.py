@@ -45,7 +45,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     """K-means clustering as a scikit-learn estimator, for dense or sparse rows.
 
     It can replace `sklearn.cluster.KMeans`, and adds mini-batch steps, clustering by cosine, GPUs
-    and MPI. `rnnfast.save` writes a fitted one.
+    and MPI. `rnnfast.save` writes a fitted one, but leaves out an `init` function and a generator
+    given as `random_state`. The notes of `rnnfast.kmeans` describe the method.
 
     Parameters
     ----------
@@ -192,7 +193,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         On an unfitted estimator, the batch also chooses the first centres, so it needs at least
         `n_clusters` rows. Afterwards `labels_` and `inertia_` describe the latest batch. With
         `refine`, a batch that holds new clusters gives them the centres that the earlier points
-        need least, so batches of at least `n_clusters` rows may come in any order.
+        need least, so batches of at least `n_clusters` rows may come in any order. A centre's index
+        can then change its meaning, which it never does with given first centres. This method also
+        goes on from `fit`.
 
         Parameters
         ----------

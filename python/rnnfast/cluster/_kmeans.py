@@ -132,6 +132,27 @@ def kmeans(
     RuntimeWarning
         If a cluster ends empty, as when X has fewer distinct rows than clusters.
 
+    Notes
+    -----
+    Greedy k-means++ tries 2 + ln k candidates for each centre. On the CPU it does not depend on the
+    order of the rows. On a GPU it does, and it draws other centres. "hierarchical" cuts a sample of
+    32 rows for each centre into √k clusters, and each of those into its share of the centres. A
+    cluster that becomes empty takes one of the points that are farthest from their centres.
+
+    Steps skip the distances that cannot change a label, by bounds (Hamerly 2010; Ding et al. 2015)
+    or, in many dimensions, by first comparing along a few leading directions.
+
+    float32 is safe at any offset or scale. Distances come from a matrix product about an origin
+    among the centres, and those that its rounding could decide are measured again from differences.
+    One scale serves a whole call, so differences below about 1e-28 of its largest value count as
+    zero. A value over 1e21 times the centres' largest is an error.
+
+    X is never written. A contiguous array, or the values of a canonical CSR matrix, are read in
+    place; uint8 and float16 rows only on the CPU and without `spherical`.
+
+    `rnnfast.reference.kmeans` is the same in plain NumPy. It draws other starts from a seed, so
+    give both the same `init` to compare them.
+
     Examples
     --------
     >>> import rnnfast as rf

@@ -4,6 +4,14 @@
 `scan` runs any cell of your own over a sequence. `RNN`, `GRU`, `LSTM` and their cells replace
 torch.nn's, and the other layers are called in the same way. `from_native` makes a module from a
 NumPy layer, and a module's `to_native` does the reverse.
+
+Tensors reach the kernels as views of their memory, so nothing is compiled against PyTorch. As after
+`Tensor.numpy`, the storage of a result cannot be resized. To load a whole model with
+`weights_only`, list the classes that it uses from here as safe globals.
+
+An option that needs no other parameters, such as `dropout`, can also be set as an attribute. So can
+the sizes of an RNN, GRU or LSTM whose weights you have cut. In a converted subclass only torch's
+own options are attributes, so all other names are yours.
 """
 
 from rnnfast._base import extras

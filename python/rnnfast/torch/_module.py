@@ -103,7 +103,8 @@ class RecurrentModule(Converted):
             as it is. A PackedSequence has its own lengths, and excludes this.
         resets : Tensor or array-like of bool, optional
             Shaped as the first two axes of the padded input. True at step t restarts that row from
-            the zero state between steps t - 1 and t.
+            the zero state between steps t - 1 and t. In reinforcement learning, that is the `done`
+            of step t - 1, not of step t.
         return_cells : bool, default False
             For the LSTMs, make `output` the pair (outputs, the top layer's c at every step).
         checkpoint_every : int, optional
@@ -122,6 +123,17 @@ class RecurrentModule(Converted):
         ------
         ValueError
             If a tensor has the wrong shape, or another dtype or device than the weights.
+
+        Notes
+        -----
+        Each call sees any change to the weights, even through `.data` or a NumPy view, unless the
+        module is frozen. A backward pass uses the weights and masks of its own call. It skips the
+        gradients that nothing requires, so lower layers with fixed weights cost it nothing if the
+        input and the state need no gradient.
+
+        Masks are drawn in training mode even under `no_grad`. Half precision, float64 on a GPU and
+        other devices run on torch's operators, with a warning. Those operators, which also serve
+        export and `torch.func`, ignore `precision`.
 
         Examples
         --------
@@ -169,6 +181,9 @@ class RecurrentModule(Converted):
         except through `load_state_dict`, a cast such as `to`, a change of option or another
         `freeze`. Call `unfreeze` before training: once the parameters differ from the frozen
         weights, `backward` raises RuntimeError.
+
+        Export, tracing and `torch.func` always read the parameters. A module with forward
+        pre-hooks, and a copy of a frozen module, take their weights at the next call.
 
         Returns
         -------

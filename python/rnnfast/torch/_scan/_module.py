@@ -108,6 +108,7 @@ class Scan(nn.Module):  # type: ignore[misc]
             Each row's number of steps. Past it the output is zero and the state stays as it is.
         resets : Tensor or array-like of bool, optional
             Shaped as the first two axes of the input. True zeroes that row's state before the step.
+            In reinforcement learning, that is the previous step's `done`.
         checkpoint_every : int, optional
             Keep only the state of every so many steps, and recompute the rest in the backward pass.
 
@@ -169,11 +170,13 @@ class Scan(nn.Module):  # type: ignore[misc]
         layer
             It has a copy of the weights, and is time-first. Each tensor of x, of the state and of
             the output is flattened to a row, and several outputs are joined. Ids become floats.
+            The buffers that the step reads are among its weights.
 
         Raises
         ------
         rnnfast.TraceError
-            If part of the work on x must stay in torch, as dropout or a sort does.
+            If part of the work on x must stay in torch, as dropout or a sort does. Convolutions,
+            poolings and embeddings of x move to the engine.
 
         Examples
         --------
@@ -264,7 +267,8 @@ def scan(cell: nn.Module, *, batch_first: bool = False) -> Scan:
     cell : torch.nn.Module
         `cell(x_t, state)` returns the new state, as torch.nn.LSTMCell does, and then the output is
         the state or its first tensor. Or it returns `(output, new_state)`. Every tensor has the
-        batch as its first axis. What does not depend on the state may use any of torch's operators.
+        batch as its first axis. x, the state and the output may each be a tuple or dict of tensors.
+        Wrap a cell of any other signature in a module that has this one.
     batch_first : bool, default False
         Whether the input, the output and `resets` start with the axes (N, T).
 
@@ -272,7 +276,36 @@ def scan(cell: nn.Module, *, batch_first: bool = False) -> Scan:
     -------
     torch.nn.Module
         `y, state = module(x, state=None, lengths=None, resets=None)` runs it on x of shape
-        (T, N, ...). It shares the cell's Parameters.
+        (T, N, ...). It shares the cell's Parameters. Its state dict has "cell." before each of the
+        cell's names; to keep a model's names as they were, hold the scan in a list or a closure.
+
+    Notes
+    -----
+    What the step may use depends on what each part of it reads:
+
+    - The weights alone: any operator that draws no random numbers and changes no buffer, such as
+      `weight_norm`, a pruning mask or `matrix_exp`.
+    - x and the weights: any operator that treats each row alone, such as an embedding.
+    - The state: linear layers, `einsum`, torch.nn's activations, softmax, layer, RMS and group
+      norm, slices, joins, writes in place, and the parts of whole models, such as convolutions.
+
+    Dropout, `rand_like` and `randn_like` are drawn for each step, and need the batch as their first
+    axis. Gradients may be shaped by `detach`, `no_grad`, and an `autograd.Function` whose backward
+    is linear in its gradient, as a spike's surrogate is; such a Function rules out double backward.
+    Work that does not read the state runs in torch before the loop if the engine lacks it, and so
+    do convolutions, poolings and embeddings of x.
+
+    A call raises `rnnfast.TraceError` for anything else: a branch on x or the state, mixing rows,
+    sorting the state, a backward hook, a backward that clips its gradient, Python's or NumPy's
+    random numbers, or a running total in the cell's attributes. It also raises if the trace differs
+    from the cell by more than 1e-3, or 1e-6 in float64, over three steps of your data and of random
+    data.
+
+    A change to a hook, or within an attribute such as `cell.config.temperature`, causes a new
+    trace. Keep a value that changes often in a buffer, and use it as a tensor. A change to a global
+    or to a closure's variable is not seen: make a new scan. Forward hooks count for their results,
+    but are not called at each step. Nothing is stored in the cell either: `self.last = h` gives a
+    warning, so return such a value as an output.
 
     Examples
     --------
