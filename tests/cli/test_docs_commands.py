@@ -1,5 +1,6 @@
 """The docs' command lines run as they are written, on tiny files of the names that they use."""
 
+import argparse
 import glob
 import re
 import shlex
@@ -10,6 +11,8 @@ import pytest
 import soundfile
 
 from mpi_support import on_two_ranks
+from rnnfast._cli._main import build_parser
+from rnnfast.training._run import Run
 from support import PAGES, examples_of, normal
 
 pytestmark = pytest.mark.filterwarnings("default::UserWarning")
@@ -18,7 +21,11 @@ TOPICS = {
     "财经": ["港股", "回调", "银行", "基金", "利率"],
 }
 # Added to a command, to keep it short.
-BRIEFLY = {"lm train": "--epochs 1", "speech train": "--epochs 1", "bench": "--seconds 0.01"}
+BRIEFLY = {
+    "lm train": "--epochs 1",
+    "speech train": "--epochs 1",
+    "bench": "--seconds 0 --steps 3 --batch-size 2 --input-size 4 --hidden-size 8",
+}
 
 
 def commands_of(page):
@@ -54,15 +61,53 @@ def files(shell):
     write("lexicon.txt", "GO\nON\n")
 
 
+@pytest.fixture(autouse=True)
+def small_budgets(monkeypatch):
+    """`demo` and `add` have no flag that shortens them."""
+    monkeypatch.setattr("rnnfast._cli._demo_training.BUDGET_FLOP", 1e10)
+    monkeypatch.setattr("rnnfast._cli.demo._TIMING_SECONDS", 0.01)
+    monkeypatch.setattr("rnnfast._cli._adder.STEPS", 5)
+
+
+def leave_a_checkpoint(shell, words):
+    """Interrupt a run of the model that the command `words` resumes."""
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    data = {"lm": "book.txt", "speech": "clips.csv"}[words[0]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Run, "run_callbacks", stop)
+        command = shlex.join(word for word in words if word != "--resume")
+        assert shell.run(command if data in words else f"{command} {data}")[0] == 130
+
+
 @pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.name)
 def test_a_pages_commands_run_in_order(page, shell, files):
     for launcher, command in commands_of(page):
         flags = next((flags for start, flags in BRIEFLY.items() if command.startswith(start)), "")
         words = shlex.split(f"{command} {flags}")
         words = [name for word in words for name in glob.glob(word) or [word]]  # noqa: PTH207
+        if "--resume" in words:
+            leave_a_checkpoint(shell, words)
         if launcher:
             done = on_two_ranks("-m", "rnnfast", *words)
             status, err = done.returncode, done.stderr
         else:
             status, _, err = shell.run(shlex.join(words))
         assert status == 0, f"{command}\n{err}"
+
+
+def test_help_describes_every_flag():
+    """The pages leave the flags to --help."""
+
+    def check(parser):
+        parser.format_help()
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                for command in action.choices.values():
+                    check(command)
+            else:
+                assert action.help and not action.help.startswith("("), (parser.prog, action.dest)
+
+    check(build_parser())

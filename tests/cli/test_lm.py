@@ -1,4 +1,3 @@
-import argparse
 import math
 import re
 import sys
@@ -7,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli import _flags, _plot
-from rnnfast._cli.lm import _options as lm_options
+from rnnfast._cli import _plot
 
 
 def test_train_eval_and_sample_agree_with_the_library(shell):
@@ -73,15 +71,6 @@ def test_flags_reach_the_layer_and_it_trains(shell, flags, options):
     assert result["bits_per_token"] < 3  # letter frequencies alone give 4.5
     layer = rf.load("model").rnn
     assert {name: getattr(layer, name) for name in options} == options
-
-
-def test_every_flag_is_documented():
-    parser = argparse.ArgumentParser(add_help=False)
-    lm_options.add_options(parser)
-    page = (Path(__file__).parents[2] / "docs/language-models.md").read_text("utf-8")
-    names = vars(parser.parse_args([]))
-    assert len(names) > 30
-    assert [name for name in names if f"`{_flags.flag_of(name)}`" not in page] == []
 
 
 @pytest.mark.filterwarnings("default::UserWarning")

@@ -1,6 +1,5 @@
 """The speech commands, on tones: a low one says A, and a high one B."""
 
-import argparse
 import json
 import os
 import shutil
@@ -12,8 +11,7 @@ import numpy as np
 import pytest
 
 import rnnfast as rf
-from rnnfast._cli import _flags, main
-from rnnfast._cli.speech import _options as speech_options
+from rnnfast._cli import main
 
 soundfile = pytest.importorskip("soundfile")
 kaldi = pytest.importorskip("kaldi_native_io")
@@ -294,14 +292,6 @@ def test_help_needs_no_extra_and_a_command_names_it():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.endswith("0 2\n") and "pip install 'rnnfast[speech]'" in done.stderr
-
-
-def test_every_flag_is_documented():
-    parser = argparse.ArgumentParser(add_help=False)
-    speech_options.add_options(parser)
-    page = (Path(__file__).parents[2] / "docs/speech-commands.md").read_text("utf-8")
-    flags = map(_flags.flag_of, vars(parser.parse_args([])))
-    assert [flag for flag in flags if f"`{flag}`" not in page] == []
 
 
 def test_a_real_command_transcribes_files_at_once_and_in_order(shell):

@@ -36,7 +36,19 @@ def cell_name(name: str) -> str:
 
 
 def add_json(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object, with null for NaN or infinity"
+    )
+
+
+def add_note(parser: argparse.ArgumentParser, title: str, text: str) -> None:
+    """Add a titled paragraph to the command's help."""
+    parser.add_argument_group(title, text)
+
+
+def add_json_keys(parser: argparse.ArgumentParser, keys: str) -> None:
+    """End the command's help with the keys that --json prints."""
+    parser.epilog = f"JSON keys: {keys}."
 
 
 def add_threads(parser: argparse._ActionsContainer) -> None:

@@ -40,7 +40,7 @@ def add_encoding(parser: argparse._ActionsContainer) -> None:
         "--encoding-errors",
         choices=ENCODING_ERRORS,
         default="strict",
-        help="what to do with damaged bytes (default: strict, which stops)",
+        help="stop at damaged bytes and NULs, read them as U+FFFD or drop them (default: strict)",
     )
 
 

@@ -44,7 +44,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="rnnfast", description="Fast recurrent networks on the CPU.")
+    parser = _Parser(
+        prog="rnnfast",
+        description="Fast recurrent networks on the CPU.",
+        epilog="A flag that takes one value keeps the last, and warns of any other.",
+    )
     parser.add_argument("--version", action="version", version=f"rnnfast {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
     for command in (demo, info, add, bench, lm, text, speech, cluster, convert):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rnnfast._cli import _plot, _remembered
+from rnnfast._cli._flags import add_note
 from rnnfast._cli._input_flags import columns_note, read_options
 from rnnfast._cli._loading import load_as
 from rnnfast._cli._outputs import require_outputs
@@ -48,6 +49,17 @@ def add_flags(parser: argparse.ArgumentParser, source: argparse.Action) -> None:
         help="the time between checkpoints within an epoch (default: %(default)g)",
     )
     add("--mpi", action="store_true", help="share the work between the ranks that mpiexec starts")
+    add_note(
+        parser,
+        "resuming",
+        "MODEL.checkpoint is written after each epoch, every --checkpoint-seconds and at Ctrl-C or "
+        "SIGTERM, and is removed once MODEL is saved. It remembers every argument except --mpi, "
+        "--threads, --json and --quiet, and works from any folder. With --resume, you may change "
+        "--plot, --checkpoint-seconds and the paths of the inputs and of any cache, but the inputs "
+        "must hold the same data. Any other change is an error. A checkpoint from Python remembers "
+        "no arguments, so repeat them all. If neither file exists, --resume warns and starts "
+        "afresh. The reported seconds include the earlier part of the run.",
+    )
 
 
 def outputs(args: argparse.Namespace) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnfast._cli._flags import add_json, add_quiet, add_seed
+from rnnfast._cli._flags import add_json, add_json_keys, add_note, add_quiet, add_seed
 from rnnfast._cli._printing import print_json
 
 _SHOWN = 5
@@ -20,6 +20,14 @@ def register(commands: Any) -> None:
     add_seed(parser, default=0)
     add_quiet(parser)
     add_json(parser)
+    add_note(
+        parser,
+        "method",
+        "A 2-16-1 sigmoid RNN with no biases reads pairs of 7-bit numbers, least significant bit "
+        "first. It takes 20,000 steps of plain SGD at 0.1 on half the squared error, with one sum "
+        "in each step.",
+    )
+    add_json_keys(parser, "accuracy, correct, sums, seconds")
     parser.set_defaults(run=run)
 
 

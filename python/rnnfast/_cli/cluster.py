@@ -13,7 +13,7 @@ from rnnfast import set_num_threads
 from rnnfast._base.types import Array
 from rnnfast._cli import _clusters
 from rnnfast._cli._csv import save_csv
-from rnnfast._cli._flags import add_json, add_threads
+from rnnfast._cli._flags import add_json, add_json_keys, add_threads
 from rnnfast._cli._input_flags import add_columns, add_encoding, name_or_number, read_options
 from rnnfast._cli._printing import print_columns, print_json, shortened
 from rnnfast._data.tables import Numbers, read_numbers
@@ -46,6 +46,11 @@ def register(commands: Any) -> None:
     add_encoding(group)
     add_threads(parser)
     add_json(parser)
+    add_json_keys(
+        parser,
+        "rows, columns, tries (each: k, inertia, silhouette), clusters (each: cluster, size, "
+        "center)",
+    )
     parser.set_defaults(run=run)
 
 

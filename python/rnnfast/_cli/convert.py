@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnfast import load, with_precision
 from rnnfast._base.checks import PRECISIONS
-from rnnfast._cli._flags import add_json
+from rnnfast._cli._flags import add_json, add_json_keys
 from rnnfast._cli._input_flags import columns_note_in
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
@@ -23,6 +23,7 @@ def register(commands: Any) -> None:
     add("-o", "--output", required=True, metavar="FILE", help="the model file to write")
     add("--precision", required=True, choices=PRECISIONS, help="int8 takes a quarter of the space")
     add_json(parser)
+    add_json_keys(parser, "precision, bytes, original_bytes")
     parser.set_defaults(run=run)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rnnfast import set_num_threads
 from rnnfast._cli import _demo_training
-from rnnfast._cli._flags import add_json, add_quiet, add_seed, add_threads
+from rnnfast._cli._flags import add_json, add_json_keys, add_note, add_quiet, add_seed, add_threads
 from rnnfast._cli._input_flags import add_encoding, read_options
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._cli.lm.evaluate import score_keys
@@ -30,6 +30,14 @@ def register(commands: Any) -> None:
     add_threads(parser)
     add_quiet(parser)
     add_json(parser)
+    add_note(
+        parser,
+        "method",
+        "Training spends about 1e12 floating-point operations: up to 20 epochs on a short text, or "
+        "one on the start of a long one. The speed-up is the recurrent layer's over the NumPy "
+        "reference, forward and backward.",
+    )
+    add_json_keys(parser, "those of lm eval, sample, speedup")
     parser.set_defaults(run=run)
 
 

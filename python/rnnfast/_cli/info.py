@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from rnnfast import __version__, _core, get_num_threads
-from rnnfast._cli._flags import add_json
+from rnnfast._cli._flags import add_json, add_json_keys
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._gpu.extension import NotBuiltError, extension
 
@@ -15,6 +15,11 @@ def register(commands: Any) -> None:
     summary = "show the version, CPU target, threads and GPUs"
     parser = commands.add_parser("info", help=summary, description=summary)
     add_json(parser)
+    add_json_keys(
+        parser,
+        "version, cpu_target, cpu_targets, native_precisions, threads, openmp, cuda (whether it is "
+        "built), gpus (their names)",
+    )
     parser.set_defaults(run=run)
 
 

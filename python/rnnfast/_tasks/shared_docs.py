@@ -29,13 +29,13 @@ zoneout : float or (float, float), default 0.0
     The probability that a unit keeps its old value at a step. The LSTMs also take a pair of
     rates, for h and c.
 layer_norm : bool, default False
-    Whether the recurrent layers normalise the results of their products.
+    For the six built-in cells only, whether the layers normalise the results of their products.
 skip_coupled : bool, default True
     With a highway `skip`, whether its carry gate is 1 minus its transform gate.
 bias : bool, default True
     Whether the recurrent layers have biases.
 init : {"uniform", "orthogonal"}, default "uniform"
-    How the recurrent layers' initial weights are drawn.
+    For the six built-in cells only, how the recurrent layers' initial weights are drawn.
 dtype : {"float32", "float64"}, default "float32"
     The type of the weights and the arithmetic.
 precision : {None, "float32", "bfloat16", "int8"}, default None

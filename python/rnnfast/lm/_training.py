@@ -102,7 +102,8 @@ def train(
         A model to train further, which is not changed. The new one starts with its options and
         weights, in float32 if they are int8. Of those options, only the dropout rates, `zoneout`
         and `precision` may differ. The text's new tokens are added to its vocabulary, as far as
-        `max_vocabulary` and `min_count` allow.
+        `max_vocabulary` and `min_count` allow. They start as copies of "<unk>", and share its
+        probability. The training options have their usual defaults, and `init_scale` is an error.
     preset : {"rhn-ptb", "rhn-ptb-small"}, optional
         A named set of options. Both are word RHNs with a tied embedding: the Penn Treebank recipe
         of Zilly et al. (2017), and a smaller and quicker one. Options that are given win over the
@@ -171,6 +172,20 @@ def train(
         If the text is too short, an option does not apply, or the checkpoint is another run's.
     FloatingPointError
         If the loss stays NaN or infinite, as after too high a rate.
+
+    Notes
+    -----
+    The vocabulary comes from the training part of the text alone. Letter case and blank lines are
+    kept. A word of over 100 characters is never in the vocabulary. A literal "<unk>" in a text of
+    words, as in the Penn Treebank, is that token, and is not counted as unknown.
+
+    Each epoch starts from the zero state. The rows have equal lengths, so fewer than one token for
+    each row is left over. The loss is the mean over a step's tokens. Besides the text, memory holds
+    one to four bytes for each token's id.
+
+    A model that ends far worse than a uniform guess, as after too high a rate, is kept with a
+    warning. There is also a warning if the vocabulary lacks most of the words, or has no room for
+    the new tokens of a `pretrained` run.
 
     Examples
     --------

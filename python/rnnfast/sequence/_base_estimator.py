@@ -151,6 +151,14 @@ class SequenceEstimator(Estimator):
         sklearn.exceptions.ConvergenceWarning
             If the network predicts its training sequences little better than a constant does.
 
+        Notes
+        -----
+        The convergence check scores up to 1,000 training sequences, and warns if their loss is over
+        97% of that of the best constant prediction. A network can learn 200 targets by heart, so
+        with no more than that the limit is 60%, unless `patience` stopped the fit.
+
+        Sequences of any weight above 0 count equally in the scaling of the features.
+
         Examples
         --------
         >>> import rnnfast as rf

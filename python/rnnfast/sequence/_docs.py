@@ -5,7 +5,9 @@ X : list, array, Series or DataFrame of length n_sequences
     A sequence in each row. Their lengths may differ, and may be 0, so do not pad them. Numbers
     of shape (steps, n_features) are features, and floats of shape (steps,) are one feature.
     Integers of shape (steps,) are token ids of any values, and a string's tokens are its
-    characters. A token that training never saw is embedded as zeros.
+    characters. A token that training never saw is embedded as zeros. A sequence may be a DataFrame
+    of numeric, boolean or nullable columns, whose names are checked as in scikit-learn. If X itself
+    is one DataFrame, its columns are the steps: their names in another order are an error.
 """
 
 PARAMETERS = """
@@ -24,7 +26,8 @@ layer_options : dict, optional
     Further arguments of the cell's class, such as {"depth": 3} for `rnnfast.RHN`.
 pretrained : recurrent layer, optional
     A native layer to fine-tune a copy of, as `rnnfast.from_torch` returns. Its cell, sizes and
-    options replace the estimator's, except for `dropout`. It excludes `layer_options`.
+    options replace the estimator's, except for `dropout`. It excludes `layer_options`. Its
+    `input_size` must be `stack` times the number of features.
 stack : int, default 1
     Join this many consecutive steps into one wider step, up to 100. The recurrent layer then
     takes that many times fewer steps. `SequenceTagger` still labels each of the original ones.
@@ -57,7 +60,7 @@ patience : int, optional
 random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
     Seeds the weights, the split, the batches and dropout. None draws from NumPy's global state.
 device : str, default "cpu"
-    With "cuda" or "cuda:N", the recurrent layer runs on a GPU.
+    With "cuda" or "cuda:N", the recurrent layer runs on a GPU. `rnnfast.save` does not keep it.
 verbose : bool, default False
     Show progress bars while training.
 """
@@ -76,4 +79,6 @@ history_ : rnnfast.training.History
     Each epoch's losses. `rnnfast.save` writes the estimator without it.
 n_features_in_ : int
     The number of features in a step, or 1 for tokens.
+feature_names_in_ : ndarray of str
+    The names of the features, if the sequences were DataFrames.
 """

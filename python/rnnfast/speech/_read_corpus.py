@@ -119,6 +119,26 @@ def read_corpus(
     OSError
         If the manifest, or a Kaldi directory's `text`, is missing or cannot be opened.
 
+    Notes
+    -----
+    A manifest is parsed as `rnnfast.text.read_corpus` parses a table, and its paths may have
+    Windows' backslashes. A row with no path or no label is an error. A duration that is empty, 0 or
+    -1 reaches to the recording's end. A duration without an offset may exceed the file's, and is
+    ignored if it is not a number. Of several paths, the first decides the task.
+
+    In a class folder, each file with an audio suffix is a clip, at any depth. Hidden, system and
+    empty files are skipped, as are files outside the class folders.
+
+    In a Kaldi directory, a line of `wav.scp` is ``id path``, and one of `feats.scp` is ``id
+    file.ark:offset``. A relative path starts from the working directory, as in Kaldi, or from the
+    data directory if only that has the file. `segments` applies only to `wav.scp`, and has lines of
+    ``id recording start end [channel]``, in seconds. An end of -1 is the recording's. Channels
+    count from 0, and by default are averaged. In `text`, an id alone is silence. Utterances that
+    lack audio or a target are skipped, and a repeated id is an error.
+
+    The `ali.*` files are text or binary archives, gzipped or not. They are all joined, unless one
+    is an .scp, which then stands for the rest.
+
     Examples
     --------
     >>> from pathlib import Path

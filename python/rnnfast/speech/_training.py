@@ -113,10 +113,11 @@ def train(
         A model of the same task to train further, which is not changed. The new one starts with
         its options, normalisation, words and weights, in float32 if they are int8. Of those
         options, only the dropout rates, `zoneout`, `precision` and `device` may differ. Symbols
-        that it lacks are added, with a warning.
+        that it lacks are added, with a warning. Clips' labels take the model's type, so "3" is the
+        label 3. The training options have their usual defaults.
     cache : str or path, optional
         A folder in which to keep the features, for later runs on the same unchanged recordings.
-        By default they go in a temporary file. An hour takes 58 MB at 40 bins.
+        By default they go in a temporary file, in TMPDIR. An hour takes 58 MB at 40 bins.
     $loop
     comm : mpi4py communicator, optional
         Trains data-parallel over its ranks, which all end with the same model. Each rank gives its
@@ -200,6 +201,23 @@ def train(
     ValueError
         If any recordings are missing, damaged or shorter than a frame. All are read before
         training starts, and the one error lists them, numbering those of `valid` on from `audio`.
+
+    Notes
+    -----
+    libsndfile reads WAV, FLAC, Ogg, uncompressed NIST and more, and PyAV reads MP3, M4A, AAC, WebM
+    and AMR. The sample rate may be from 1 to 768 kHz. The filterbanks are Kaldi's, without dither.
+    In transcripts, white space is tidied and Unicode is normalised to NFC.
+
+    A file is read whole, or refused by name. MP3, Ogg, FLAC, WAV, M4A or WebM files that were
+    joined end to end are read whole, unless the sample rate changes. So is an MP3 with no length
+    frame, and a WAV whose size field is zero, too small, a placeholder, or too large although the
+    file's own size is right. Any other uncompressed file with more samples than its header states
+    is an error, but tags, zeros and up to 1 KB of anything else may follow the samples. A file that
+    is cut short is an error if its header states a size.
+
+    Samples of shape (channels, n) are an error, or a warning if n is 9 to 32. For a smaller n the
+    order cannot be told. There are also warnings for floats beyond ±8, for a recording that never
+    reaches one 16-bit step, and for channels that cancel in their mean.
 
     Examples
     --------

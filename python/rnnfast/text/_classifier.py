@@ -132,6 +132,34 @@ class TextClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     vector_network_ : RBFClassifier or None
         The network on the encoder's vectors, which is linear if `n_centers` is 0.
 
+    Notes
+    -----
+    Folding uses OpenCC, drops zero-width characters, and applies to stop words and user words too.
+    rjieba cuts Chinese into words, and other scripts are cut at spaces and punctuation. Numbers and
+    emoji are words, and a compound emoji gives its parts. A user word is never cut, but may lie
+    inside a longer word. Character n-grams include punctuation, but never span a stop word.
+    `tokens="auto"` is decided from up to 500 texts.
+
+    The default stop list is stopwordsiso's Chinese one without its negations, numerals and short
+    judgements, plus 20 English words such as "the". Its English list is not used by default, as it
+    holds "computer", "good" and "interest". A hit in the Bloom filter is confirmed in a set, so a
+    false positive never drops a word.
+
+    In selection, P(w|c) is (1 + the count of w in c) / (the number of distinct terms + the count of
+    all terms in c), and P(w) is taken over all the classes. A class ranks only terms that it uses,
+    and a lone ASCII character gets a tenth of its score. However small `n_features` is, the best
+    30,000 words or 200,000 n-grams count as known, so a text that lacks only the selected terms
+    still goes to the network. The vectors are those of scikit-learn's `TfidfVectorizer` with
+    `sublinear_tf=True`.
+
+    With an `encoder`, the two networks' log probabilities are averaged, but `transform`,
+    `top_terms` and `nearest` use only the terms. A model file records a folder's full path, and the
+    encoder is loaded at the first prediction, so set `encoder` if the folder has moved. An encoder
+    that gives other vectors than in training is an error, though for a function only their size can
+    be checked. Encoders that need code of their own, or lack safetensors weights, are refused.
+
+    The paper's own setting is ``preset="paper", n_features=10, direct=False``.
+
     Examples
     --------
     >>> import rnnfast as rf

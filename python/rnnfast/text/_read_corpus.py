@@ -64,6 +64,21 @@ def read_corpus(
     OSError
         If a file is missing or cannot be opened.
 
+    Notes
+    -----
+    A byte-order mark, CRLF, blank rows, spaces around fields, a title above the header and a
+    repeated header give the same result as the clean table. CSV is quoted as RFC 4180 says. A file
+    of tabs or pipes may be too, but there a stray quote is only a character, and does not join
+    lines that each look like a whole row. JSON is also recognised in a file with an unknown suffix.
+
+    If the columns are given by position and no other row has the first row's label, that row may be
+    a header, so `header` must be given. A table of 20 or more rows with over 90% as many different
+    labels is an error, as its columns are probably swapped. Text in a column whose name is blank is
+    not read, and gives a warning.
+
+    In a folder, system files such as Thumbs.db, backups that end in "~" and files outside the class
+    folders are skipped too.
+
     Examples
     --------
     >>> from pathlib import Path

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 from rnnfast import _core
 from rnnfast._base import checks
 from rnnfast._base.threads import set_num_threads
-from rnnfast._cli._flags import CELL_NAMES, add_json, add_threads, cell_name
+from rnnfast._cli._flags import (
+    CELL_NAMES,
+    add_json,
+    add_json_keys,
+    add_note,
+    add_threads,
+    cell_name,
+)
 from rnnfast._cli._printing import print_json
 from rnnfast._cli.bench.shapes import SHAPES, Shape
 from rnnfast._tasks.cells import NAMED_CELLS
@@ -47,6 +54,21 @@ def register(commands: Any) -> None:
     add("--scaling", action="store_true", help="time rnnfast alone, from 1 thread to all")
     add_threads(parser)
     add_json(parser)
+    add_note(
+        parser,
+        "method",
+        "The contenders' results are first checked against each other. Each then shows its median "
+        "time at its best thread count, and its share of the processor's measured multiply-add "
+        "peak. Three rounds run however long they take. Training is a forward and a backward pass, "
+        "on freshly packed weights. A lower --precision is timed beside rnnfast's own float32, and "
+        "int8 has no training mode.",
+    )
+    add_json_keys(
+        parser,
+        "cell, the sizes, dtype, precision, target, inference, training. Each mode holds flops, "
+        "peak_gflops and contenders (by name: seconds, gflops, threads), or with --scaling, "
+        "scaling (each: threads, seconds)",
+    )
     parser.set_defaults(run=run)
 
 

@@ -20,7 +20,7 @@ _GROUPS: _option_groups.Groups = {
     },
     "model": {
         **_option_groups.LAYER_SIZE,
-        "embedding_size": (COUNT, ""),
+        "embedding_size": (COUNT, "the width of a token's embedding"),
         "tied": (SWITCH, "share the embedding with the output layer"),
         **_option_groups.ANY_CELL,
     },
@@ -44,7 +44,7 @@ _GROUPS: _option_groups.Groups = {
         "lr_decay": (NUMBER, "multiply the rate by this each epoch, in place of one cycle"),
         "decay_after": (COUNT, "epochs to wait before that decay starts"),
         "momentum": (NUMBER, "for sgd"),
-        "weight_decay": (NUMBER, ""),
+        "weight_decay": (NUMBER, "decoupled for adamw, and an L2 penalty for sgd"),
         "clip_norm": (NUMBER, "the largest gradient norm, or 0 for any"),
         "patience": (COUNT, "stop after this many epochs with no better validation score"),
         "holdout": (RATE, "without --valid, the share of the text to validate on"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 
-from rnnfast._cli._flags import add_precision, default_of
+from rnnfast._cli._flags import add_json_keys, add_precision, default_of
 from rnnfast._cli._input_flags import add_encoding, read_options
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._cli.lm._model_file import load_model
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_encoding(parser)
     add_precision(parser)
+    add_json_keys(parser, "bits_per_token, perplexity, tokens, unknown, seconds")
 
 
 def run(args: argparse.Namespace) -> None:

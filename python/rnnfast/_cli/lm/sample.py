@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 
-from rnnfast._cli._flags import add_precision, add_seed, default_of
+from rnnfast._cli._flags import add_json_keys, add_precision, add_seed, default_of
 from rnnfast._cli._printing import print_json
 from rnnfast._cli.lm._model_file import load_model
 from rnnfast.lm import LanguageModel
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_seed(parser)
     add_precision(parser)
+    add_json_keys(parser, "sample, seconds")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator
 
 from rnnfast._cli import _runs
-from rnnfast._cli._flags import add_quiet, add_seed
+from rnnfast._cli._flags import add_json_keys, add_quiet, add_seed
 from rnnfast._cli._input_flags import add_encoding
 from rnnfast._cli._printing import one_line, print_json, print_table
 from rnnfast._cli.lm import _options
@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_seed(parser)
     add_quiet(parser)
     _options.add_options(parser)
+    add_json_keys(
+        parser,
+        "epochs, best_epoch, parameters, vocabulary, seconds, and those of lm eval for the "
+        "validation text, if there is one",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add_precision(parser)
-    group = parser.add_argument_group("decoding, for a recogniser")
+    group = parser.add_argument_group(
+        "decoding, for a recogniser",
+        "--words and --training-words may be combined. In a --words file, lines that begin with "
+        ";;; and the (2) of a second pronunciation are ignored. A word that the model cannot spell "
+        "is tried in lower and in upper case, and otherwise skipped.",
+    )
     group.add_argument(
         "--beam",
         type=int,

@@ -18,7 +18,8 @@ def add_input_flags(
             "--alignments",
             action="append",
             metavar="FILE",
-            help="a Kaldi directory's labels for frames; may be repeated (default: its ali.*)",
+            help="labels for the frames of every Kaldi directory given; may be repeated "
+            "(default: each one's ali.*)",
         )
     add_encoding(group)
     return group

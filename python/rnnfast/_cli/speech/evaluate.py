@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 
-from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._flags import add_json_keys, add_quiet
 from rnnfast._cli._printing import print_json, print_table
 from rnnfast._cli.speech import _decoding
 from rnnfast._cli.speech._inputs import add_input_flags
@@ -26,6 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _decoding.add_flags(parser)
     add_input_flags(parser, targets=True)
     add_quiet(parser)
+    add_json_keys(
+        parser,
+        "wer and cer, or accuracy and for clips macro_f1; utterances; seconds, which include "
+        "reading the audio",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from rnnfast._cli import _runs
-from rnnfast._cli._flags import add_quiet, add_seed
+from rnnfast._cli._flags import add_json_keys, add_quiet, add_seed
 from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among
 from rnnfast._cli._printing import one_line, print_json, print_table
@@ -32,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     data = add("data", nargs="+", metavar="DATA", help=speech_corpus.LAYOUTS)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--task", choices=tuple(ARGUMENTS), help="what to learn (default: what DATA holds)")
+    add(
+        "--task",
+        choices=tuple(ARGUMENTS),
+        help="what to learn (default: the --pretrained model's task, or what DATA holds)",
+    )
     add(
         "--valid",
         action="append",
@@ -47,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _options.add_options(parser)
     add_quiet(parser)
+    add_json_keys(
+        parser,
+        "task, symbols, utterances, epochs, best_epoch, parameters, seconds, and the scores of "
+        "speech eval for the validation data, if there is any",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

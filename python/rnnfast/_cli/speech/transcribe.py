@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from rnnfast._base.workers import in_parallel
-from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._flags import add_json_keys, add_quiet
 from rnnfast._cli._printing import USER_ERROR_STATUS, one_line, print_json
 from rnnfast._cli.speech import _decoding
 from rnnfast._cli.speech._inputs import add_input_flags
@@ -25,6 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _decoding.add_flags(parser)
     add_input_flags(parser, targets=False)
     add_quiet(parser)
+    add_json_keys(
+        parser,
+        "transcripts (each: source, and text, label or frames), failures (each: source, error), "
+        "seconds (to read and decode the recordings, several at once), audio_seconds, "
+        "real_time_factor (seconds over audio_seconds)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ import argparse
 from rnnfast._cli._input_flags import add_columns, add_encoding
 from rnnfast._data.options import TABLE_FORMATS
 
-DATA_HELP = "folders with a folder for each class, or CSV, TSV or JSON files"
+DATA_HELP = "folders with a folder for each class, or CSV, TSV or JSON files, or - for stdin"
 
 
 def add_input_flags(

@@ -32,7 +32,12 @@ def add_term_options(parser: argparse.ArgumentParser) -> Any:
     add("--preset", choices=("paper",), help="filter the words as the paper does")
     add("--tokens", choices=("words", "chars", "both"), help="what a document is cut into")
     add("--ngrams", type=int, nargs=2, metavar=("LOW", "HIGH"), help="the tokens in a term")
-    add("--user-words", action="append", metavar="FILE", help="a dictionary of words to keep whole")
+    add(
+        "--user-words",
+        action="append",
+        metavar="FILE",
+        help="words to keep whole: a word a line, or a jieba dictionary",
+    )
     stop = parser.add_argument_group("stop words")
     add_stop = stop.add_mutually_exclusive_group().add_argument
     add_stop("--stop-words", action="append", metavar="FILE", help="a list to use, a word a line")

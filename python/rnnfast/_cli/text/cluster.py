@@ -11,6 +11,7 @@ import numpy as np
 from rnnfast._base import checks
 from rnnfast._cli import _clusters
 from rnnfast._cli._csv import save_csv
+from rnnfast._cli._flags import add_json_keys, add_note
 from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._outputs import require_not_among
 from rnnfast._cli._printing import one_line, print_json, shortened
@@ -32,6 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoder", metavar="NAME", help=_options.ENCODER_HELP)
     add_input_flags(parser, labelled=False, with_id=True)
     _options.add_term_options(parser)
+    add_note(
+        parser,
+        "method",
+        "Documents are clustered by cosine, on the 100 leading singular vectors of their TF-IDF "
+        "rows, or on the vectors of --encoder. Without an encoder, a document that shares no term "
+        "with another is in no cluster. The typical documents are those nearest to a centre.",
+    )
+    add_json_keys(
+        parser,
+        "documents, unplaced, tries (each: k, inertia, silhouette), clusters (each: cluster, size, "
+        "terms, and typical, each with source and text)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ import argparse
 import warnings
 from typing import TYPE_CHECKING
 
-from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._flags import add_json_keys, add_note, add_quiet
 from rnnfast._cli._input_flags import read_options
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text import _options
@@ -49,6 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_quiet(parser)
     add_input_flags(parser, labelled=True)
     _options.add_options(parser, with_centers=("per_class", "kmeans"))
+    add_note(
+        parser,
+        "methods",
+        "mlp is scikit-learn's MLPClassifier, with 100 hidden units and up to 1,000 epochs, and is "
+        "slow with many features. linear-svc is its LinearSVC, with the networks' class weights. "
+        "The RBF networks differ only in their centres: every document (above 5,000, only on "
+        "request), a random sample, or K-means. Here, unlike in text train, --preset paper also "
+        "implies --no-direct. Times leave out making the features, and a step under 0.5 s is "
+        "repeated for its median. --holdout keeps copies of a document on one side.",
+    )
+    add_json_keys(
+        parser,
+        "methods (by name: accuracy, macro_precision, macro_recall, macro_f1, train_seconds, "
+        "predict_seconds), train_documents, test_documents, features, feature_seconds",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from rnnfast._cli import _plot
+from rnnfast._cli._flags import add_json_keys, add_note
 from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._outputs import require_outputs
 from rnnfast._cli._printing import print_columns, print_json
@@ -31,6 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_encoder_flag(parser)
     add_input_flags(parser, labelled=True)
+    add_note(
+        parser,
+        "scores",
+        "Macro means cover the classes that occur among the true or predicted labels. The "
+        "documents of a class that the model lacks count as errors.",
+    )
+    add_json_keys(
+        parser,
+        "accuracy, macro_precision, macro_recall, macro_f1, documents, duplicates, seconds, "
+        "classes (by label: precision, recall, f1, documents), confusion (a row for each true "
+        "class, in that order)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

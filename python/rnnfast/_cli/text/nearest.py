@@ -7,6 +7,7 @@ import time
 import warnings
 
 from rnnfast._base import checks
+from rnnfast._cli._flags import add_json_keys, add_note
 from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._printing import print_columns, print_json, shortened
 from rnnfast._cli.text._inputs import add_input_flags
@@ -27,6 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--query", metavar="TEXT", help="the text to look for")
     add("--query-file", metavar="FILE", help="a file that holds it")
     add_input_flags(parser, labelled=False)
+    add_note(
+        parser,
+        "ranking",
+        "Documents are ranked by the cosine between their TF-IDF vectors and the query's. Those "
+        "that share no term with it are left out.",
+    )
+    add_json_keys(parser, "nearest (each: cosine, source, text), seconds")
 
 
 def run(args: argparse.Namespace) -> None:

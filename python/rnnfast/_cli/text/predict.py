@@ -9,6 +9,7 @@ import warnings
 
 from rnnfast._base import checks
 from rnnfast._cli._csv import print_csv, require_csv_name, save_csv
+from rnnfast._cli._flags import add_json_keys, add_note
 from rnnfast._cli._input_flags import read_options_of_model
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import print_json, shortened
@@ -29,6 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top", type=int, default=1, metavar="N", help="the best N labels (default: 1)")
     add_encoder_flag(parser)
     add_input_flags(parser, labelled=False, with_id=True)
+    add_note(
+        parser,
+        "output",
+        "Once the input has ended, the CSV gives each document's source, label, probability and "
+        "first 100 characters. --top adds label_2, probability_2 and so on. With -o, the file has "
+        "a byte-order mark, which Excel needs. A cell that a spreadsheet would run as a formula "
+        "gets a leading apostrophe, except with --json.",
+    )
+    add_json_keys(
+        parser,
+        "predictions (each: the columns of the CSV), unknown (the number of documents with no "
+        "known term), seconds",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from rnnfast._base import checks
+from rnnfast._cli._flags import add_json_keys
 from rnnfast._cli._printing import print_columns, print_json
 from rnnfast._cli.text._model_file import load_model
 
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=int, default=10, metavar="N", help="terms for each class (default: 10)"
     )
+    add_json_keys(parser, "terms (by label)")
 
 
 def run(args: argparse.Namespace) -> None:

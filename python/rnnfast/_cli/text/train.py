@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 
-from rnnfast._cli._flags import add_quiet
+from rnnfast._cli._flags import add_json_keys, add_note, add_quiet
 from rnnfast._cli._input_flags import columns_note, read_options
 from rnnfast._cli._outputs import require_not_among, require_outputs
 from rnnfast._cli._printing import one_line, print_json, print_table
@@ -28,6 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_quiet(parser)
     add_input_flags(parser, labelled=True)
     _options.add_options(parser)
+    add_note(
+        parser,
+        "remembered columns",
+        "The other commands use this run's column flags by default. With --header, numbered "
+        "columns are remembered by their names. A table that lacks those names is read by its text "
+        "or label column.",
+    )
+    add_json_keys(parser, "documents, duplicates, features, labels, seconds")
 
 
 def run(args: argparse.Namespace) -> None:
