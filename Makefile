@@ -39,8 +39,9 @@ BUILD_EMULATOR = test "$$(uname)" != Linux || $(BIN)/cmake --build $(1) --target
 test sanitize sanitize-threads: export OMP_WAIT_POLICY ?= passive
 PYTEST := -m pytest --numprocesses=$(WORKERS) --dist=worksteal
 
-.PHONY: build demo emulator test bench docs wheel example fuzz lint sanitized-build sanitize gpu-check \
-  sanitize-threads portable-wheel check-windows check-macos check-arm cross-compile clean
+.PHONY: build demo emulator test bench performance docs wheel example fuzz lint sanitized-build \
+  sanitize gpu-check sanitize-threads portable-wheel check-windows check-macos check-arm \
+  cross-compile clean
 .NOTPARALLEL:
 
 build: $(EXTENSION)
@@ -59,6 +60,9 @@ bench: build .venv/group-bench .venv/openvino
 
 docs: build .venv/group-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+performance: build .venv/group-bench .venv/openvino
+	$(BIN)/python bench/page.py $(ARGS)
 
 wheel: $(WHEEL)/$(VARIANT)
 

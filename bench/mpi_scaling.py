@@ -1,4 +1,4 @@
-"""Times training, K-means and an RBF network on one and two MPI ranks, and estimates 64 nodes."""
+"""Times training, K-means and an RBF network on one and two MPI ranks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import blas_defaults  # noqa: F401
 # isort: split
 import argparse
 import json
-import math
 import subprocess
 import sys
 import time
@@ -22,21 +21,16 @@ import tables
 
 import rnnfast as rf
 
-NODES = 64
-NETWORKS = {"10 Gbit/s, 30 µs": (10e9 / 8, 30e-6), "100 Gbit/s, 2 µs": (100e9 / 8, 2e-6)}
-EXCHANGES = 4  # in a step: at most the batch's sequences, the loss, the gradients and the clock
 # Ranks, threads of each, and the work as a multiple of the usual.
 LAYOUTS = {"one": (1, 1, 1), "threads": (1, 2, 1), "ranks": (2, 1, 1), "doubled": (2, 1, 2)}
-Timed = tuple[float, int]  # seconds, and the bytes of the gradients
 
 
-def _of_training(result: Any) -> Timed:
+def _of_training(result: Any) -> float:
     first, *_, last = result.history.epochs
-    step = (last.seconds - first.seconds) / (last.steps - first.steps)
-    return step, 4 * result.model.num_parameters
+    return float(last.seconds - first.seconds) / int(last.steps - first.steps)
 
 
-def _language_model(comm: Any, scale: int, words: int, steps: int, **options: Any) -> Timed:
+def _language_model(comm: Any, scale: int, words: int, steps: int, **options: Any) -> float:
     """Every word occurs, so the vocabulary has its full size."""
     rows, count = 32 * scale, 32 * scale * options["window"] * steps
     ids = np.random.default_rng(0).permutation(count) % words
@@ -45,7 +39,7 @@ def _language_model(comm: Any, scale: int, words: int, steps: int, **options: An
     return _of_training(rf.lm.train(text, **options, comm=comm))
 
 
-def _recogniser(comm: Any, scale: int) -> Timed:
+def _recogniser(comm: Any, scale: int) -> float:
     rng, count = np.random.default_rng(comm.rank), 400 * scale // comm.size
     audio = [rng.standard_normal((frames, 40)) for frames in rng.integers(100, 500, count)]
     texts = ["".join(rng.choice([*"abcdefgh "], 15)) for _ in audio]
@@ -53,15 +47,15 @@ def _recogniser(comm: Any, scale: int) -> Timed:
     return _of_training(rf.speech.train(audio, texts=texts, **options, progress=False, comm=comm))
 
 
-def _fit(estimator: Any, comm: Any, scale: int) -> Timed:
+def _fit(estimator: Any, comm: Any, scale: int) -> float:
     X = np.random.default_rng(comm.rank).standard_normal((300_000 * scale // comm.size, 32), "f")
     comm.Barrier()
     start = time.perf_counter()
     estimator.fit(X, np.sin(X[:, 0]), comm=comm)
-    return time.perf_counter() - start, 0
+    return time.perf_counter() - start
 
 
-JOBS: dict[str, Callable[[Any, int], Timed]] = {
+JOBS: dict[str, Callable[[Any, int], float]] = {
     "`lm train`'s default LSTM, a step": partial(_language_model, words=64, steps=16, window=64),
     "`rhn-ptb-small`, a step": partial(
         _language_model, words=9998, steps=9, window=35, preset="rhn-ptb-small"
@@ -88,17 +82,6 @@ def _launch(layout: str) -> Any:
     return json.loads(subprocess.check_output([*mpiexec, sys.executable, __file__, "--as", layout]))
 
 
-def _estimate(name: str, seconds: dict[str, float], size: int) -> list[str]:
-    """Each node takes the usual batch on two threads. Nothing overlaps the exchange."""
-    work = seconds["threads"] + max(seconds["doubled"] - seconds["one"], 0)
-    cells = []
-    for bandwidth, latency in NETWORKS.values():
-        transfer = 2 * (1 - 1 / NODES) * size / bandwidth
-        step = work + transfer + EXCHANGES * 2 * math.log2(NODES) * latency
-        cells.append(f"{step * 1e3:.0f} ms, {NODES * seconds['threads'] / step:.0f}×")
-    return [name, f"{size / 1e6:.1f}", *cells]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="of every layout in turn")
@@ -108,18 +91,15 @@ def main() -> None:
         _run_as_rank(args.layout)
         return
     rounds = [{layout: _launch(layout) for layout in LAYOUTS} for _ in range(args.rounds)]
-    measured, estimated = [], []
+    measured = []
     for name in JOBS:
-        seconds = {layout: median(run[layout][name][0] for run in rounds) for layout in LAYOUTS}
+        seconds = {layout: median(run[layout][name] for run in rounds) for layout in LAYOUTS}
         gains = (LAYOUTS[key][2] * seconds["one"] / value for key, value in seconds.items())
         pairs = zip(seconds.values(), gains, strict=True)
         measured.append([name, *(f"{taken * 1e3:,.0f} ({gain:.2f}×)" for taken, gain in pairs)])
-        if size := rounds[0]["one"][name][1]:
-            estimated.append(_estimate(name, seconds, size))
     header = ["ms (throughput)", "1 rank, 1 thread", "1 rank, 2 threads", "2 ranks"]
     print(tables.hardware(2, ("numpy", "mpi4py", "mpich")) + "\n")
-    print(tables.table([*header, "2 ranks, twice the rows"], measured) + "\n")
-    print(tables.table([f"Estimate for {NODES} nodes", "Gradients, MB", *NETWORKS], estimated))
+    print(tables.table([*header, "2 ranks, twice the rows"], measured))
 
 
 if __name__ == "__main__":

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 from grids import Row
 
 from rnnfast._cli.bench.compare import require_agreement
 from rnnfast._cli.bench.contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
-from rnnfast._cli.bench.timing import Timing, Variant, race
+from rnnfast._cli.bench.timing import Variant, time_calls
 from rnnfast._cli.bench.workload import Workload
 
 _STEPS_BEFORE_CHAOS = 8
+# The true median lies between the 6th and the 16th of 21 samples 97% of the time.
+_PAIRS, _LOW, _HIGH = 21, 5, 15
 
 
 class Cost(NamedTuple):
-    plain: Timing
-    with_option: Timing
+    plain: float  # seconds
+    time: float  # relative to the plain layer's
+    interval: tuple[float, float]  # the confidence interval of `time`
     arithmetic: float  # the products' FLOPs, relative to the plain layer's
 
     @property
-    def time(self) -> float:
-        return self.with_option.seconds / self.plain.seconds
-
-    @property
-    def beyond_arithmetic(self) -> float:
-        """The share by which the time exceeds the plain layer's for as many FLOPs."""
-        return self.time / self.arithmetic - 1
+    def beyond_arithmetic(self) -> float | None:
+        """The share by which the time exceeds the plain layer's for as many FLOPs, if it shows."""
+        low, high = self.interval
+        return None if low <= self.arithmetic <= high else self.time / self.arithmetic - 1
 
 
 def checked_variants(row: Row, work: Workload, threads: Sequence[int]) -> list[Variant]:
@@ -44,10 +45,17 @@ def checked_variants(row: Row, work: Workload, threads: Sequence[int]) -> list[V
 
 
 def measure_cost(row: Row, threads: Sequence[int], seconds: float) -> Cost:
+    """Time many short pairs on all the threads, so that a drift in speed falls on both alike."""
     plain, with_option = row.plain().workload(), row.workload()
-    contenders = {
-        "plain": checked_variants(row.plain(), plain, threads),
-        "option": checked_variants(row, with_option, threads),
-    }
-    timings = race(contenders, seconds, max(threads)).timings
-    return Cost(timings["plain"], timings["option"], with_option.flops / plain.flops)
+    variants = [
+        *checked_variants(row.plain(), plain, threads[-1:]),
+        *checked_variants(row, with_option, threads[-1:]),
+    ]
+    times: dict[Variant, list[float]] = {variant: [] for variant in variants}
+    for pair in range(_PAIRS):
+        for variant in variants[:: -1 if pair % 2 else 1]:
+            times[variant].append(median(time_calls(variant, seconds / _PAIRS / 2, warm_up=True)))
+    bases, others = times.values()
+    ratios = sorted(other / base for base, other in zip(bases, others, strict=True))
+    interval = ratios[_LOW], ratios[_HIGH]
+    return Cost(median(bases), median(ratios), interval, with_option.flops / plain.flops)

@@ -127,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     if option_rows:
         _section(
-            "options: the cost of each in training",
+            "option costs",
             option_rows,
             lambda row: measure_cost(row, threads, seconds / 2),
             tables.costs,

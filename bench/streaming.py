@@ -1,9 +1,6 @@
 """Times whole streaming models on one thread, from Python and from C.
 
 RNNFAST_DATA=DIR python bench/streaming.py [--only frames|amplifier]
-
-The amplifier's baseline is the first release, which is built from the repository's history into
-build/first-release.
 """
 
 from __future__ import annotations
@@ -26,31 +23,20 @@ from streaming_models import Model
 import rnnfast as rf
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "fdb085c"
 ROUNDS = 15
 STREAMS = 64
+BLOCK = 512
 # A contender runs on its input, and returns its outputs and the nanoseconds of each timed group.
 Contender = Callable[[], tuple[Any, Any]]
 
 
-def timer(folder: Path, name: str, *flags: str | Path) -> Any:
-    source, library = ROOT / "bench" / "streaming_timer.cpp", folder / f"{name}.so"
-    command = ["c++", "-std=c++20", "-O3", "-shared", "-fPIC", source, "-o", library, *flags]
+def compile_timer(folder: Path) -> Any:
+    source, timer = ROOT / "bench" / "streaming_timer.cpp", folder / "timer.so"
+    library = Path(rf.get_library())
+    flags = [f"-I{rf.get_include()}", library, f"-Wl,-rpath,{library.parent}"]
+    command = ["c++", "-std=c++20", "-O3", "-shared", "-fPIC", source, "-o", timer, *flags]
     subprocess.run(list(map(str, command)), check=True)
-    return getattr(ctypes.CDLL(str(library)), name)
-
-
-def release_timer(folder: Path) -> Any:
-    tree = ROOT / "build" / "first-release"
-    if not (engine := tree / "build" / "librnnfast_engine.a").exists():
-        tree.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
-        options = ["-DCMAKE_BUILD_TYPE=Release", "-DRNNFAST_PYTHON=OFF", "-GNinja"]
-        subprocess.run(["cmake", "-B", "build", *options], cwd=tree, check=True)
-        subprocess.run(["cmake", "--build", "build"], cwd=tree, check=True)
-    includes = f"-I{tree}/csrc/include", f"-I{tree}/csrc"
-    return timer(folder, "time_release", "-DRELEASE", *includes, engine, "-fopenmp")
+    return ctypes.CDLL(str(timer)).time_file
 
 
 def in_c(function: Any, first: list[Any], x: Any, width: int, steps: int, calls: int) -> Any:
@@ -112,8 +98,8 @@ def race(
     rounds = [
         {name: np.divide(run()[1], per) for name, run in contenders.items()} for _ in range(ROUNDS)
     ]
-    print(f"\n{title}\n\n| | Median, µs | 99.9th percentile | Speed | Its quartiles | Error |")
-    print("|---|---|---|---|---|---|")
+    print(f"\n| {title} | Median, µs | 99.9th percentile | Speed | Its quartiles | Error |")
+    print("|---|---:|---:|---:|---:|---:|")
     for name in contenders:
         median, tail = np.percentile([one[name] for one in rounds], [50, 99.9]) / 1000
         ratios = [np.median(one[first]) / np.median(one[name]) for one in rounds]
@@ -144,32 +130,20 @@ def time_frames(name: str, model: Model, folder: Path, time_file: Any) -> None:
             first = [bytes(file), ctypes.c_int64(rows)]
             contenders[f"Python{label}"] = partial(in_python, layer, x)
             contenders[f"C{label}"] = partial(in_c, time_file, first, x, layer.output_size, 1, 1)
-        title = f"{name}, {rows} at once, {len(x)} frames: the time for one frame of one stream"
+        title = name if rows == 1 else f"{name}, {rows} streams"
         race(title, contenders, {"Python, int8": 1, "C, int8": 1}, rows)
 
 
 def time_amplifier(folder: Path, time_file: Any) -> None:
     layer = streaming_models.amplifier()
     rf.save(layer, file := folder / "amplifier.safetensors")
-    weights = np.concatenate([array.ravel() for array in layer.state_dict().values()])
-    x = np.random.default_rng(0).uniform(-1, 1, (512 * 256, 1, 1)).astype(np.float32)
-    old = partial(in_c, release_timer(folder), [weights.ctypes], x, 1)
-    new = partial(in_c, time_file, [bytes(file), ctypes.c_int64(1)], x, 1)
-    for title, steps, calls in (
-        ("in blocks of 512", 512, 1),
-        ("a sample at a time, timed in groups of 512", 1, 512),
-        ("a sample at a time, each timed alone, which includes reading the clock", 1, 1),
-    ):
-        contenders: dict[str, Contender] = {
-            f"Stream of {FIRST_RELEASE}": partial(old, steps, calls),
-            "C": partial(new, steps, calls),
-        }
-        race(
-            f"LSTM(1, 20) and a dense layer, {title}: the time for one sample",
-            contenders,
-            {},
-            steps * calls,
-        )
+    x = np.random.default_rng(0).uniform(-1, 1, (BLOCK * 256, 1, 1)).astype(np.float32)
+    run = partial(in_c, time_file, [bytes(file), ctypes.c_int64(1)], x, 1)
+    contenders: dict[str, Contender] = {
+        "C, a sample in each call": partial(run, 1, BLOCK),
+        f"C, {BLOCK} samples in each call": partial(run, BLOCK, 1),
+    }
+    race("LSTM(1, 20) and a dense layer", contenders, {}, BLOCK)
 
 
 def main() -> None:
@@ -178,14 +152,11 @@ def main() -> None:
     arguments = parser.parse_args()
     rf.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:
-        folder, library = Path(name), Path(rf.get_library())
-        time_file = timer(
-            folder, "time_file", f"-I{rf.get_include()}", library, f"-Wl,-rpath,{library.parent}"
-        )
+        time_file = compile_timer(folder := Path(name))
         if arguments.only != "amplifier":
-            time_frames("dtln", streaming_models.dtln(), folder, time_file)
+            time_frames("DTLN", streaming_models.dtln(), folder, time_file)
             silero = streaming_models.silero_vad(folder)
-            time_frames("silero_vad", silero, folder, time_file)
+            time_frames("Silero VAD", silero, folder, time_file)
         if arguments.only != "frames":
             time_amplifier(folder, time_file)
 

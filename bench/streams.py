@@ -1,4 +1,4 @@
-"""The latency of one step of a stream, beside ONNX Runtime's."""
+"""The latency of one step of a stream, beside ONNX Runtime's and that of a call of one step."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from peers import ONNX_RUNTIME, onnx_variants
 
 from rnnfast._base.types import Array
 from rnnfast._cli.bench.compare import require_agreement
-from rnnfast._cli.bench.contenders import RNNFAST
+from rnnfast._cli.bench.contenders import RNNFAST, rnnfast_variants
 from rnnfast._cli.bench.timing import Timing, Variant, race, rnnfast_threads
 from rnnfast._cli.bench.workload import Workload, named_tensors
 
@@ -37,6 +37,7 @@ def measure_latency(row: Row, threads: Sequence[int], seconds: float) -> dict[st
     contenders = {
         RNNFAST: [_stream_variant(work, count, out) for count in threads for out in outs],
         ONNX_RUNTIME: onnx_variants(work, threads) + onnx_variants(work, threads, bound=True),
+        "call": rnnfast_variants(work, threads),
     }
     require_agreement(contenders)
     return race(contenders, seconds, max(threads)).timings

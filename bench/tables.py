@@ -1,4 +1,4 @@
-"""The report's Markdown."""
+"""The report's Markdown. Run as a script, it describes the machine."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def contender_names(results: Compared) -> list[str]:
 
 def comparisons(results: Compared) -> str:
     others = contender_names(results)[1:]
-    header = ["Row", "rnnfast ms", "GFLOP/s", "Peak GFLOP/s", "Of peak"]
+    header = ["Row", "rnnfast ms", "GFLOP/s", "Of peak"]
     header += [*(f"{name} ms" for name in others), "Against the fastest peer"]
     is_narrow = FLOAT32 in others
     header += ["Against float32"] * is_narrow
@@ -78,7 +78,6 @@ def comparisons(results: Compared) -> str:
             row.name,
             _milliseconds(result.timings[RNNFAST]),
             f"{result.rate(RNNFAST) / 1e9:.1f}",
-            f"{result.peak / 1e9:.0f}",
             f"{result.rate(RNNFAST) / result.peak:.0%}",
             *(_milliseconds(result.timings.get(name)) for name in others),
             f"{result.peer_speedup:.2f}×" if result.peer_speedup else "–",
@@ -117,16 +116,15 @@ def traces(results: Sequence[tuple[Row, float]]) -> str:
 
 
 def costs(results: Sequence[tuple[Row, Cost]]) -> str:
-    header = ["Row", "Layers", "Plain ms", "With it ms", "Time", "Products", "Beyond the products"]
+    header = ["Row", "Plain ms", "Time with it", "97% interval", "Products", "Beyond the products"]
     lines = [
         [
             row.name,
-            str(row.shape.layers),
-            _milliseconds(cost.plain),
-            _milliseconds(cost.with_option),
+            f"{cost.plain * 1e3:#.3g}".rstrip("."),
             f"{cost.time:.2f}×",
+            "{:.2f} to {:.2f}".format(*cost.interval),
             f"{cost.arithmetic:.2f}×",
-            f"{cost.beyond_arithmetic:+.0%}",
+            "within noise" if cost.beyond_arithmetic is None else f"{cost.beyond_arithmetic:+.0%}",
         ]
         for row, cost in results
     ]
@@ -150,16 +148,18 @@ def growth(results: Sequence[tuple[Row, Growth]]) -> str:
 
 
 def latencies(results: Sequence[tuple[Row, dict[str, Timing]]]) -> str:
-    header = ["Row", "rnnfast µs", "99th percentile", "ONNX Runtime µs", "99th percentile", "Ratio"]
+    header = ["Row", "stream.step µs", "99th percentile", "ONNX Runtime µs", "99th percentile"]
+    header += ["Against ONNX Runtime", "Time of layer(x, state)"]
     lines = []
     for row, timings in results:
-        ours, theirs = timings.values()
+        ours, theirs, call = timings.values()
         figures = [
             text
             for timing in (ours, theirs)
             for text in (f"{timing.seconds * 1e6:.1f} ({_how(timing)})", f"{timing.tail * 1e6:.1f}")
         ]
-        lines.append([row.name, *figures, f"{theirs.seconds / ours.seconds:.2f}×"])
+        ratios = (f"{other.seconds / ours.seconds:.2f}×" for other in (theirs, call))
+        lines.append([row.name, *figures, *ratios])
     return table(header, lines)
 
 
@@ -176,3 +176,7 @@ def footprints(results: Sequence[tuple[Row, Footprint]]) -> str:
         for row, used in results
     ]
     return table(header, lines)
+
+
+if __name__ == "__main__":
+    print(hardware(rnnfast.get_num_threads()))

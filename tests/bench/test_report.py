@@ -30,15 +30,16 @@ def test_the_table_keeps_a_lost_row_and_takes_the_geometric_mean():
 
     results = zip(GRIDS["training"], [result(0.001, 0.008), result(0.2, 0.1)], strict=False)
     *_, won, lost, _, mean = tables.comparisons(list(results)).splitlines()
-    assert cells(won) == ["RNN stream", "1.00 (2)", "100.0", "200", "50%", "8.00 (1)", "8.00×"]
-    assert cells(lost) == ["RNN small", "200 (2)", "0.5", "200", "0%", "100 (1)", "0.50×"]
+    assert cells(won) == ["RNN stream", "1.00 (2)", "100.0", "50%", "8.00 (1)", "8.00×"]
+    assert cells(lost) == ["RNN small", "200 (2)", "0.5", "0%", "100 (1)", "0.50×"]
     assert mean == "Geometric mean: 2.00× the fastest peer (lowest: RNN small, 0.50×)."
 
 
-def test_an_options_cost_leaves_out_the_products_that_it_adds():
-    cost = Cost(Timing(0.01, 1), Timing(0.025, 1), arithmetic=2)
+@pytest.mark.parametrize(("low", "beyond"), [(2.4, "+25%"), (1.9, "within noise")])
+def test_an_options_cost_leaves_out_the_products_that_it_adds(low, beyond):
+    cost = Cost(0.01, 2.5, (low, 2.6), arithmetic=2)
     line = tables.costs([(OPTION_COSTS[0], cost)]).splitlines()[-1]
-    assert cells(line)[-3:] == ["2.50×", "2.00×", "+25%"]
+    assert cells(line)[1:] == ["10.0", "2.50×", f"{low:.2f} to 2.60", "2.00×", beyond]
 
 
 def test_every_option_row_uses_its_option_and_its_twin_none():
@@ -57,7 +58,7 @@ def test_one_row_is_reported_and_drawn(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     header, _, row = [cells(line) for line in done.stdout.splitlines() if line.startswith("|")]
-    assert header[5:10] == ["PyTorch ms", "ONNX Runtime ms", "OpenVINO ms", "JAX ms", "NumPy ms"]
+    assert header[4:9] == ["PyTorch ms", "ONNX Runtime ms", "OpenVINO ms", "JAX ms", "NumPy ms"]
     assert row[0] == "GRU step"
     assert chart.read_bytes().startswith(b"\x89PNG")
 
