@@ -21,10 +21,18 @@ def make_up_demand(hours: int) -> np.ndarray:
 
 
 def read_column(path: Path, name: str | None) -> np.ndarray:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        header, *rows = filter(None, csv.reader(file))
-    column = -1 if name is None else header.index(name)
-    return np.array([float(row[column]) for row in rows])
+    lines = path.read_text("utf-8-sig").strip().splitlines() or [""]
+    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
+    header = [field.strip().casefold() for field in next(reader)]
+    if name is not None and name.casefold() not in header:
+        raise ValueError(f"its first line, {lines[0]!r}, names no column {name!r}")
+    column, values = -1 if name is None else header.index(name.casefold()), []
+    for row in reader:
+        if any(map(str.strip, row)):
+            if len(row) != len(header):
+                raise ValueError(f"line {reader.line_num} and the first differ in their columns")
+            values.append(float(row[column]))
+    return np.asarray_chkfinite(values)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -37,7 +45,10 @@ parser.add_argument("--epochs", type=int, default=15)
 parser.add_argument("--plot", default="forecast.png")
 args = parser.parse_args()
 
-series = read_column(args.csv, args.column) if args.csv else make_up_demand(24 * 7 * 30)
+try:
+    series = read_column(args.csv, args.column) if args.csv else make_up_demand(24 * 7 * 30)
+except (OSError, ValueError) as error:
+    parser.error(f"cannot read a series from {args.csv}: {error}")
 split, span = len(series) * 4 // 5, args.window + args.horizon
 if args.period > args.window:
     parser.error("--window must be at least --period")

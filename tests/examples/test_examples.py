@@ -78,6 +78,17 @@ def test_the_forecast_beats_the_last_value_and_never_trains_on_the_test_part(run
     assert set(names["actual"].flat) == set(series[400:])
 
 
+def test_the_forecast_reads_a_spreadsheets_file_or_says_why_not(run, capsys):
+    command = "forecast.py sales.csv --window 4 --horizon 1 --period 2 --epochs 1"
+    Path("sales.csv").write_text("Day;Sales\n" + "".join(f"x;{v}\n;\n" for v in range(30)))
+    assert run(f"{command} --column sales")[1]["series"].tolist() == [*range(30)]
+    for content, cause in (("day;sales\nx;1,5", "'1,5'"), ("Title\nday,sales", "line 2")):
+        Path("sales.csv").write_text(content)
+        with pytest.raises(SystemExit):
+            run(command)
+        assert cause in capsys.readouterr().err
+
+
 @pytest.mark.posix
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a compiler")
 def test_the_pedal_gives_the_same_samples_from_c(run):
