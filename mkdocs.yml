@@ -33,20 +33,19 @@ plugins:
 nav:
   - Getting started:
       - rnnfast: index.md
+      - First steps: getting-started.md
       - installing.md
       - examples.md
-  - Layers and cells:
+  - Building a model:
       - layers.md
       - writing-a-cell.md
       - pytorch.md
       - training.md
-      - precision.md
-      - weights.md
       - files.md
   - Deploying:
       - streaming.md
-      - whole-models.md
       - c-library.md
+      - precision.md
       - embedding.md
       - cuda.md
       - mpi.md
@@ -54,19 +53,9 @@ nav:
       - sequences.md
       - language-models.md
       - speech.md
-      - speech-commands.md
-      - ctc.md
       - text.md
-      - text-commands.md
       - clustering.md
-      - rbf-networks.md
-  - Performance:
-      - performance.md
-      - performance-pytorch.md
-      - performance-streaming.md
-      - performance-sequences.md
-      - performance-clustering.md
-      - performance-mpi.md
+  - performance.md
   - Reference:
       - cli.md
       - limits.md

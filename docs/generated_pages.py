@@ -64,7 +64,7 @@ def _commands(parser: argparse.ArgumentParser) -> Iterator[str]:
 
 def on_config(config: Any) -> None:
     reference = next(section["Reference"] for section in config.nav if "Reference" in section)
-    reference[:0] = [*(f"api/{name}.md" for name in PACKAGES), "commands.md"]
+    reference[:0] = [*(f"api/{name}.md" for name in PACKAGES), "c-api.md", "commands.md"]
 
 
 def on_files(files: Any, config: Any) -> None:
@@ -72,5 +72,9 @@ def on_files(files: Any, config: Any) -> None:
     pages = {f"api/{name}.md": _api_page(name) for name in PACKAGES}
     pages["index.md"] = readme.replace("](docs/", "](")
     pages["commands.md"] = "\n\n".join(["# Every command's flags", *_commands(build_parser())])
+    headers = sorted(Path(rnnfast.get_include()).glob("rnnfast/*.h"))
+    pages["c-api.md"] = "# The C and C++ headers\n" + "".join(
+        f"\n## {path.name}\n\n```cpp\n{path.read_text('utf-8')}```\n" for path in headers
+    )
     for name, content in pages.items():
         files.append(File.generated(config, name, content=content))

@@ -29,3 +29,12 @@ def test_a_pages_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_has_no_code_that_the_tests_would_miss(page):
+    languages = re.findall(r"^ *```(.*)", page.read_text(encoding="utf-8"), re.MULTILINE)[::2]
+    compiled = {"c", "cpp", "cmake"} if page.stem == "c-library" else set()
+    assert set(languages) <= {"python", "sh", "text"} | compiled
+    for line in "".join(examples_of(page, "sh")).replace("\\\n", "").splitlines():
+        assert re.match(r"(mpiexec -n 2 )?rnnfast |#|$", line)

@@ -14,7 +14,8 @@ SECTIONS = {
         The row's final state is that of its last step, where the reverse direction also starts.
     resets : array_like of bool, shaped as x without its last axis, optional
         True at step t cuts the row between t - 1 and t. Each direction restarts from
-        `initial_state` as it crosses the cut, and no gradient crosses it.
+        `initial_state` as it crosses the cut, and no gradient crosses it. In reinforcement
+        learning, it marks an episode's first step, so it is the previous step's `done`.
     """,
     "masks": """
     training : bool, default True
