@@ -24,6 +24,7 @@ plugins:
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             docstring_section_style: list
             force_inspection: true  # Docstrings are filled in from shared parts at import.
+            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

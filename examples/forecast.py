@@ -31,6 +31,8 @@ def read_column(path: Path, name: str | None) -> np.ndarray:
         if any(map(str.strip, row)):
             if len(row) != len(header):
                 raise ValueError(f"line {reader.line_num} and the first differ in their columns")
+            if row[0].strip().casefold() == "total":
+                raise ValueError(f"line {reader.line_num} is a total, and not part of the series")
             values.append(float(row[column]))
     return np.asarray_chkfinite(values)
 
