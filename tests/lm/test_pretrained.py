@@ -63,6 +63,13 @@ def test_a_new_text_is_learnt_and_the_given_model_is_unchanged(base, precision):
     assert_same_bits(given.state_dict(), before)
 
 
+def test_tokens_that_stay_unknown_keep_their_share(base):
+    text = "Z" * 20 + "".join(map(chr, range(0x4E00, 0x4E00 + 39))) + OLD
+    tuned = train(text, pretrained=base, min_count=2, **STILL)
+    bias = dict(zip(tuned.tokens, tuned.output.state_dict()["bias"], strict=True))
+    assert np.exp(bias["<unk>"] - bias["Z"]) == pytest.approx((39 + 1) / 20, rel=1e-4)
+
+
 def test_a_full_vocabulary_is_kept_whole_with_a_warning(base):
     with pytest.warns(UserWarning, match="240 of the text's 520 tokens are read as <unk>"):
         assert train(NEW, pretrained=base, max_vocabulary=3, **STILL).tokens == base.tokens

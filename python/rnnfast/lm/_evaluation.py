@@ -26,7 +26,7 @@ class Score:
     tokens : int
         The number of tokens that were scored.
     unknown : int
-        How many of them the vocabulary lacks. They were scored as "<unk>".
+        How many of them the vocabulary lacks. They were scored as `<unk>`.
 
     Examples
     --------

@@ -40,7 +40,8 @@ def init_from(model: LanguageModel, pretrained: LanguageModel, counts: Counter[s
     """Take the weights of `pretrained`, whose tokens are the first of `model`'s.
 
     That model read each further token as "<unk>". So these start as copies of it, and share its
-    probability by their counts, which leaves the probability of every other token as it was.
+    probability by their counts with the tokens that are still unknown. The probability of every
+    other token stays as it was.
     """
     known, unknown_id = len(pretrained.tokens), pretrained._vocabulary.unknown_id
     rows = np.arange(len(model.tokens))
@@ -51,6 +52,9 @@ def init_from(model: LanguageModel, pretrained: LanguageModel, counts: Counter[s
     }
     shares = np.ones(len(rows))
     shares[known:] = [counts[token] for token in model.tokens[known:]]
+    shares[unknown_id] += counts.total() - sum(
+        counts[token] for index, token in enumerate(model.tokens) if index != unknown_id
+    )
     is_sharing = rows == unknown_id
     shares[is_sharing] /= shares[is_sharing].sum()
     model.load_state_dict(weights | {"output.bias": weights["output.bias"] + np.log(shares)})

@@ -61,7 +61,7 @@ class LanguageModel(TokenNetwork):
     ----------
     tokens : iterable of str
         The vocabulary, in the order of the ids: distinct characters or words, as `unit` says.
-        "<unk>" and "\n" are appended if it lacks them.
+        `<unk>` and "\n" are appended if it lacks them.
     seed : int, numpy.random.Generator or None, default None
         The source of the initial weights. None takes fresh entropy.
     **options
@@ -110,7 +110,7 @@ class LanguageModel(TokenNetwork):
         """Score how well the model predicts a text.
 
         Every token is scored once. The first is predicted from a line end, and a token that the
-        vocabulary lacks is read and scored as "<unk>".
+        vocabulary lacks is read and scored as `<unk>`.
 
         Parameters
         ----------
@@ -154,7 +154,7 @@ class LanguageModel(TokenNetwork):
         """Continue a prompt with tokens that are drawn from the model.
 
         The model reads a line end and the prompt. It then draws each token from
-        ``softmax(logits / temperature)``, and never draws "<unk>".
+        ``softmax(logits / temperature)``, and never draws `<unk>`.
 
         Parameters
         ----------

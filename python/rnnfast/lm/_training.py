@@ -102,7 +102,7 @@ def train(
         A model to train further, which is not changed. The new one starts with its options and
         weights, in float32 if they are int8. Of those options, only the dropout rates, `zoneout`
         and `precision` may differ. The text's new tokens are added to its vocabulary, as far as
-        `max_vocabulary` and `min_count` allow. They start as copies of "<unk>", and share its
+        `max_vocabulary` and `min_count` allow. They start as copies of `<unk>`, and share its
         probability. The training options have their usual defaults, and `init_scale` is an error.
     preset : {"rhn-ptb", "rhn-ptb-small"}, optional
         A named set of options. Both are word RHNs with a tied embedding: the Penn Treebank recipe
@@ -153,11 +153,11 @@ def train(
         Without `valid`, the share of `text` that is validated on and not trained on, up to 0.5.
         It is taken as up to 20 evenly spaced passages. With 0, the last weights are kept.
     max_vocabulary : int, default 30000
-        Keep this many tokens, the commonest, counting "<unk>" and the line end. The others are
-        read and scored as "<unk>".
+        Keep this many tokens, the commonest, counting `<unk>` and the line end. The others are
+        read and scored as `<unk>`.
     min_count : int, default 1
         Keep only the tokens that occur this often. For raw words use 2, so that the model learns
-        how often "<unk>" comes.
+        how often `<unk>` comes.
     init_scale : float or None, default None
         Draw every random initial weight uniformly within ± this, the output's bias included. With
         None, each layer draws its own, and that bias starts at the tokens' log frequencies.
@@ -176,7 +176,7 @@ def train(
     Notes
     -----
     The vocabulary comes from the training part of the text alone. Letter case and blank lines are
-    kept. A word of over 100 characters is never in the vocabulary. A literal "<unk>" in a text of
+    kept. A word of over 100 characters is never in the vocabulary. A literal `<unk>` in a text of
     words, as in the Penn Treebank, is that token, and is not counted as unknown.
 
     Each epoch starts from the zero state. The rows have equal lengths, so fewer than one token for
