@@ -255,3 +255,9 @@ def test_words_follow_one_another_in_an_alphabet_with_no_space(unspaced):
 def test_a_list_of_whole_transcripts_gives_one_of_them(unspaced):
     text = "ca" * 6
     assert unspaced.transcribe(speak(text), words=unspaced.words) in {*unspaced.words} - {text}
+    assert _heads._separator("enopsty", {"yes", "no"}, ["yes", "no", "stop"]) is None
+
+
+@pytest.mark.parametrize("words", [{"开灯"}, {"开灯", "关门"}, {"开灯", "关门", "门"}], ids=len)
+def test_chinese_words_are_joined_whatever_the_list(words):
+    assert _heads._separator("开灯关门A", words, ["开灯", "关门"]) == 0

@@ -53,12 +53,20 @@ def _separator(
 ) -> int | None:
     """Return the class between two words: the space, the blank to join them, or None for one word.
 
-    Without a space, each training word is a whole transcript. If all are listed, the model has
-    heard only lone words, such as commands or digits, and a run of them would be a mistake.
+    A script with letter case puts spaces between words. If such a model has no space, and the list
+    is of its whole transcripts, it has heard only lone words, such as commands. A transcript that
+    joins two words of a shorter list shows that it has not.
     """
     if " " in alphabet:
         return alphabet.index(" ") + 1
-    return None if training_words and words.issuperset(training_words) else 0
+    letters = [letter for letter in alphabet if letter.isalpha()]
+    has_case = letters and all(letter.lower() != letter.upper() for letter in letters)
+    if not (has_case and training_words):
+        return 0
+    if words.issuperset(training_words):
+        return None
+    halves = ({text[:cut], text[cut:]} for text in training_words for cut in range(1, len(text)))
+    return None if words.issubset(training_words) and not any(map(words.issuperset, halves)) else 0
 
 
 class TextHead:

@@ -52,7 +52,8 @@ beam_size : int, optional
 words : iterable of str, optional
     For a model of text, the only words that may come out, such as `model.words`. Those with a
     character outside the alphabet are left out with a warning. If the alphabet has no space, the
-    words follow one another directly, or just one comes out if all of `model.words` are listed.
+    words follow one another directly, as in Chinese. But if its letters also have case, as Latin
+    ones do, and the list has all of `model.words` or only those, at most one word comes out.
 """
 EXAMPLE_AUDIO = """
 >>> import numpy as np
