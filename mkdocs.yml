@@ -23,6 +23,7 @@ plugins:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             docstring_section_style: list
+            extensions: [docs/shown_defaults.py]
             force_inspection: true  # Docstrings are filled in from shared parts at import.
             inherited_members: true
             merge_init_into_class: true

@@ -28,11 +28,14 @@ def read_column(path: Path, name: str | None) -> np.ndarray:
         raise ValueError(f"its first line, {lines[0]!r}, names no column {name!r}")
     column, values = -1 if name is None else header.index(name.casefold()), []
     for row in reader:
-        if any(map(str.strip, row)):
-            if len(row) != len(header):
-                raise ValueError(f"line {reader.line_num} and the first differ in their columns")
-            if row[0].strip().casefold() == "total":
-                raise ValueError(f"line {reader.line_num} is a total, and not part of the series")
+        if not any(map(str.strip, row)):
+            if len(header) == 1:
+                raise ValueError(f"line {reader.line_num} has no value")
+        elif len(row) != len(header):
+            raise ValueError(f"line {reader.line_num} and the first differ in their columns")
+        elif row[0].strip().casefold() == "total":
+            raise ValueError(f"line {reader.line_num} is a total, and not part of the series")
+        else:
             values.append(float(row[column]))
     return np.asarray_chkfinite(values)
 

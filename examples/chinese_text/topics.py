@@ -33,11 +33,18 @@ def font_for(text: str) -> font_manager.FontProperties | None:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("table", nargs="?", default=SENTENCES, help="with columns text and label")
+parser.add_argument("--columns", nargs=2, type=int, help="of the text and the label, from 1")
 parser.add_argument("--folds", type=int, default=6)
 parser.add_argument("--plot", default="topics.png")
 args = parser.parse_args()
 
-corpus = rf.text.read_corpus(args.table)
+text_column, label_column = (
+    [number - 1 for number in args.columns] if args.columns else (None, None)
+)
+try:
+    corpus = rf.text.read_corpus(args.table, text_column=text_column, label_column=label_column)
+except (OSError, ValueError) as error:
+    parser.error(f"{error}\nFor a table without the names text and label, give --columns.")
 topics, truth = np.unique(corpus.labels, return_inverse=True)
 
 # Each text is classified by a model that was trained on the other folds.
@@ -45,8 +52,8 @@ predicted = cross_val_predict(rf.text.TextClassifier(), corpus.texts, truth, cv=
 commonest = np.bincount(truth).max() / len(truth)
 print(f"Accuracy: {np.mean(predicted == truth):.3f}, against {commonest:.3f} for one fixed answer")
 classifier = rf.text.TextClassifier().fit(corpus.texts, corpus.labels)
-for number, (topic, terms) in enumerate(classifier.top_terms(6).items(), 1):
-    print(f"  topic {number}, {topic}: {' '.join(terms)}")
+for topic, terms in classifier.top_terms(6).items():
+    print(f"  {topic}: {' '.join(terms)}")
 
 # The classifier chose its terms by the labels, so clustering needs vectors of its own.
 rows = TfidfVectorizer(analyzer="char", ngram_range=(1, 2), min_df=2).fit_transform(corpus.texts)
@@ -61,6 +68,7 @@ numbers = range(1, len(topics) + 1)
 font = font_for("".join(topics))
 if font is None:
     print("No font has these labels, so the plot numbers them. Noto Sans CJK SC has Chinese.")
+    print(*(f"topic {number}: {topic}" for number, topic in enumerate(topics, 1)), sep=", ")
 names = topics if font else [f"topic {number}" for number in numbers]
 as_text = {"fontproperties": font, "parse_math": False}
 

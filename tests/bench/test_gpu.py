@@ -36,7 +36,7 @@ def tiny(name):
     if name in ("kmeans", "kernel"):
         return suite._replace(rows=[POINTS])
     by_cell = {row.cell: row for row in reversed(suite.rows)}
-    rows = [replace(row, shape=Shape(3, 2, 4, 5, row.shape.layers)) for row in by_cell.values()]
+    rows = [replace(row, shape=Shape(3, 2, 4, 8, row.shape.layers)) for row in by_cell.values()]
     return suite._replace(rows=rows)
 
 

@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(shell, name):
     command = f"{shell.train} text.txt --embedding-dropout 0.1 --zoneout 0.1 -o"
     status, err = stop_part_way(f"{command} model", signal_number)
     if signal_number == signal.SIGINT:
-        advice = "run the same command with --resume to go on from model.checkpoint"
+        advice = "give the same -o with --resume to go on from model.checkpoint"
         assert (status, err) == (130, f"rnnfast: interrupted: {advice}\n")
     else:
         assert status == -signal.SIGKILL

@@ -82,7 +82,8 @@ def test_the_forecast_reads_a_spreadsheets_file_or_says_why_not(run, capsys):
     command = "forecast.py sales.csv --window 4 --horizon 1 --period 2 --epochs 1"
     Path("sales.csv").write_text("Day;Sales\n" + "".join(f"x;{v}\n;\n" for v in range(30)))
     assert run(f"{command} --column sales")[1]["series"].tolist() == [*range(30)]
-    for content, cause in (("day;sales\nx;1,5", "'1,5'"), ("Title\nday,sales", "line 2")):
+    causes = {"day;sales\nx;1,5": "'1,5'", "Title\nday,sales": "line 2", "sales\n1\n\n2": "line 3"}
+    for content, cause in (causes | {"day,sales\nTotal,9": "is a total"}).items():
         Path("sales.csv").write_text(content)
         with pytest.raises(SystemExit):
             run(command)

@@ -165,7 +165,7 @@ def resumable(args: argparse.Namespace, source: str) -> Iterator[TrainingRun]:
         except KeyboardInterrupt as interrupt:
             if checkpoint.exists():
                 raise type(interrupt)(
-                    f"run the same command with --resume to go on from {checkpoint}"
+                    f"give the same -o with --resume to go on from {checkpoint}"
                 ) from None
             raise
 

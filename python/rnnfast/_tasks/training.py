@@ -87,7 +87,9 @@ def train_network(
     """
     data, held_out = examples.sequences, examples.held_out_rows
     if fit_settings.patience is not None and len(held_out) == 0:
-        raise ValueError("patience needs data to validate on: hold some out, or more")
+        raise ValueError(
+            "patience needs data to validate on: give a set, or hold out a larger share"
+        )
 
     def step(
         rows: Array, _: None, rng: np.random.Generator

@@ -309,7 +309,10 @@ class SequenceEstimator(Estimator):
             if width * stack != taken:
                 found = f"{features} features" if features else "tokens"
                 stacks = f" in stacks of {stack}" if stack > 1 else ""
-                raise ValueError(f"X has {found}{stacks}, but pretrained takes {taken} features")
+                message = f"X has {found}{stacks}, but pretrained takes {taken} features"
+                if features and taken % features == 0:
+                    message += f": was it trained with stack={taken // features}?"
+                raise ValueError(message)
         pooling = checks.choice("pooling", self.pooling, POOLINGS)
         layout = Layout(
             features=checks.integer("embedding_size", width, 1),

@@ -39,6 +39,8 @@ def inherited_options(
         if name not in options or name in _ADJUSTABLE or name.endswith("dropout"):
             options[name] = value
         elif not _repeats(name, value, options[name]):
+            if name == "cell" and GRAPHS in options:
+                raise ValueError("cell does not apply: the pretrained model's file has its cell")
             raise ValueError(
                 f"{name} does not apply to the pretrained model, which has "
                 f"{name}={_plain(name, options[name])!r}: leave it out"
