@@ -9,6 +9,7 @@ from support import assert_close, normal
 X = [normal(2 + row % 3, 3, seed=row) for row in range(6)]
 
 
+@pytest.mark.filterwarnings("ignore:the network has not fitted")
 def test_a_sequence_estimator(tmp_path):
     options = {"hidden_size": 4, "epochs": 2, "random_state": 0}
     ours, theirs = (

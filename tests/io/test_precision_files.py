@@ -92,6 +92,7 @@ def test_layers_of_different_precisions_are_not_saved(tmp_path, kind):
 
 
 @pytest.mark.parametrize("pretrained", [False, True])
+@pytest.mark.filterwarnings("ignore:the network has not fitted")
 def test_a_converted_estimator_refits_as_it_first_did(tmp_path, pretrained):
     options = {"precision": "bfloat16"}
     given = {"pretrained": rf.GRU(2, 3, **options)} if pretrained else {"layer_options": options}

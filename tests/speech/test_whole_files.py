@@ -142,7 +142,9 @@ def test_ffmpegs_formats_whole_and_in_clips(read, tmp_path, name, codec):
     content = encoded_by_ffmpeg(sweep(6), tmp_path / name, codec)
     whole = read(content)
     assert len(whole) == pytest.approx(6 * RATE, abs=1024)
-    assert np.square(whole[: 6 * RATE] - sweep(6)).mean() < 1e-3
+    # Some FFmpeg builds write too short a delay in an MP3's header, which every decoder then keeps.
+    expected = soundfile.read(tmp_path / name)[0] if codec == "mp3" else sweep(6)
+    assert np.square(whole[: 6 * RATE] - expected[: 6 * RATE]).mean() < 1e-3
     for start, end in (0.25, 1), (3.5, 4.75):
         wanted = whole[int(start * RATE) : int(end * RATE)]
         np.testing.assert_allclose(read(content, start, end), wanted, atol=0.01)

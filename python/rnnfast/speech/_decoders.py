@@ -200,7 +200,9 @@ def _ffmpeg_decoder(name: str, file: BinaryIO, ignores_size: bool) -> Iterator[D
         f"{name}: not audio, damaged, or in a format that cannot be read "
         "(WAV, FLAC, Ogg, MP3 and M4A work)"
     )
-    options = {"format_whitelist": _FFMPEG_FORMATS, "ignore_length": str(int(ignores_size))}
+    options = {"format_whitelist": _FFMPEG_FORMATS}
+    if ignores_size:
+        options["ignore_length"] = "1"  # PyAV warns of it for any format but WAV.
     xing_frames = xing_counts(file.read(64))[0]
     file.seek(0)
     try:
@@ -209,10 +211,10 @@ def _ffmpeg_decoder(name: str, file: BinaryIO, ignores_size: bool) -> Iterator[D
         raise AudioError(unreadable) from error
     with container:
         stream = next(iter(container.streams.audio), None)
-        if stream is None or stream.codec_context is None or not stream.rate:
+        if stream is None or stream.codec_context is None or not stream.codec_context.sample_rate:
             raise AudioError(unreadable)
-        rate = stream.rate
-        stated = _stated_seconds(stream, xing_frames)
+        rate = stream.codec_context.sample_rate
+        stated = _stated_seconds(stream, rate, xing_frames)
         yield Decoder(rate, None, functools.partial(_ffmpeg_blocks, name, stream, rate, stated))
 
 
@@ -264,11 +266,11 @@ def _end_of(frame: Any) -> float:
     return math.inf if frame.time is None else float(frame.time + frame.samples / frame.sample_rate)
 
 
-def _stated_seconds(stream: Any, xing_frames: int) -> float:
+def _stated_seconds(stream: Any, rate: int, xing_frames: int) -> float:
     """Return the duration in the header, or 0. FFmpeg's own figure may be only an estimate."""
     if xing_frames:
         # The count includes the encoder's delay and padding, which are up to three frames.
-        return float((xing_frames - 3) * (1152 if stream.rate >= 32000 else 576) / stream.rate)
+        return float((xing_frames - 3) * (1152 if rate >= 32000 else 576) / rate)
     container = stream.container
     if container.format.name.startswith("mov"):
         return float((stream.duration or 0) * stream.time_base)
