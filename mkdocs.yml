@@ -4,6 +4,7 @@ use_directory_urls: false  # The site then opens from a folder, without a server
 strict: true
 exclude_docs: "*.py"
 hooks: [docs/generated_pages.py]
+extra_css: [tables.css]
 validation:
   omitted_files: warn
   anchors: warn
