@@ -134,7 +134,8 @@ def test_stacking_is_reshaping():
     reshaped = new("Classifier", normalize=False).fit(wide := frames.reshape(24, 2, 6), y)
     assert_same_bits(stacking.predict_proba(frames), reshaped.predict_proba(wide))
     tuned = new("Classifier", stack=3, pretrained=stacking.network_.rnn).fit(frames, y)
-    with pytest.raises(ValueError, match=r"in stacks of 2, but pretrained takes 6.*stack=3"):
+    message = r"2 features in stacks of 2, but pretrained takes 6.*stack=3"
+    with pytest.raises(ValueError, match=message):
         tuned.set_params(stack=2).fit(frames, y)
 
 
