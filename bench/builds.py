@@ -19,6 +19,7 @@ from statistics import geometric_mean, median
 
 import tables
 from grids import GRIDS, OPTION_COSTS
+from pairs import ratios_to_first
 
 from rnnfast._cli.bench.contenders import rnnfast_variants
 from rnnfast._cli.bench.timing import Variant, thread_counts, time_calls, wait_until_idle
@@ -52,14 +53,9 @@ def _ask(process: subprocess.Popen[str], name: str) -> float:
 
 def _compare(processes: list[subprocess.Popen[str]], name: str, rounds: int) -> list[float]:
     """Return the first build's seconds, and then each other's median ratio to it."""
-    times: list[list[float]] = [[] for _ in processes]
-    for turn in range(rounds):
-        for process, found in [*zip(processes, times, strict=True)][:: -1 if turn % 2 else 1]:
-            found.append(_ask(process, name))
-    first, *others = times
-    return [median(first)] + [
-        median(other / base for other, base in zip(found, first, strict=True)) for found in others
-    ]
+    timers = [functools.partial(_ask, process, name) for process in processes]
+    seconds, ratios = ratios_to_first(timers, rounds)
+    return [seconds, *map(median, ratios)]
 
 
 def main() -> None:

@@ -9,15 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tables import Compared
 
-from rnnfast._cli.bench.contenders import FLOAT32, NUMPY, RNNFAST
-
 _NOISE = 0.1
 
 
 def _panel(axes: Axes, title: str, results: Compared) -> None:
     for place, (_, result) in enumerate(results):
-        peers = result.timings.keys() - {RNNFAST, FLOAT32, NUMPY}
-        ratio, peer = min(((result.speedup(name), name) for name in peers), default=(0, ""))
+        ratio, peer = result.peer_speedup or 0, result.fastest_peer
         colour = "#0072b2" if ratio > 1 + _NOISE else "#d55e00" if ratio < 1 - _NOISE else "#999999"
         bar = axes.barh(place, ratio, 0.7, color=colour)
         axes.bar_label(bar, [f"{ratio:.1f}× {peer}" if peer else "no peer"], padding=4, fontsize=9)

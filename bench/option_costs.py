@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
 from grids import Row
+from pairs import ratios_to_first
 
 from rnnfast._cli.bench.compare import require_agreement
 from rnnfast._cli.bench.contenders import NUMPY, RNNFAST, numpy_variants, rnnfast_variants
@@ -45,17 +46,12 @@ def checked_variants(row: Row, work: Workload, threads: Sequence[int]) -> list[V
 
 
 def measure_cost(row: Row, threads: Sequence[int], seconds: float) -> Cost:
-    """Time many short pairs on all the threads, so that a drift in speed falls on both alike."""
+    def timer(row: Row, work: Workload) -> Callable[[], float]:
+        (variant,) = checked_variants(row, work, threads[-1:])
+        return lambda: median(time_calls(variant, seconds / _PAIRS / 2, warm_up=True))
+
     plain, with_option = row.plain().workload(), row.workload()
-    variants = [
-        *checked_variants(row.plain(), plain, threads[-1:]),
-        *checked_variants(row, with_option, threads[-1:]),
-    ]
-    times: dict[Variant, list[float]] = {variant: [] for variant in variants}
-    for pair in range(_PAIRS):
-        for variant in variants[:: -1 if pair % 2 else 1]:
-            times[variant].append(median(time_calls(variant, seconds / _PAIRS / 2, warm_up=True)))
-    bases, others = times.values()
-    ratios = sorted(other / base for base, other in zip(bases, others, strict=True))
+    base, (ratios,) = ratios_to_first([timer(row.plain(), plain), timer(row, with_option)], _PAIRS)
+    ratios.sort()
     interval = ratios[_LOW], ratios[_HIGH]
-    return Cost(median(bases), median(ratios), interval, with_option.flops / plain.flops)
+    return Cost(base, median(ratios), interval, with_option.flops / plain.flops)

@@ -53,12 +53,13 @@ def _how(timing: Timing) -> str:
     return ", ".join(str(part) for part in (timing.threads or "default", timing.form) if part)
 
 
+def _in_milliseconds(seconds: float) -> str:
+    value = seconds * 1e3
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
 def _milliseconds(timing: Timing | None) -> str:
-    if timing is None:
-        return "–"
-    value = timing.seconds * 1e3
-    how = _how(timing)
-    return f"{value:.0f} ({how})" if value >= 99.95 else f"{value:#.3g} ({how})"
+    return "–" if timing is None else f"{_in_milliseconds(timing.seconds)} ({_how(timing)})"
 
 
 def contender_names(results: Compared) -> list[str]:
@@ -120,7 +121,7 @@ def costs(results: Sequence[tuple[Row, Cost]]) -> str:
     lines = [
         [
             row.name,
-            f"{cost.plain * 1e3:#.3g}".rstrip("."),
+            _in_milliseconds(cost.plain),
             f"{cost.time:.2f}×",
             "{:.2f} to {:.2f}".format(*cost.interval),
             f"{cost.arithmetic:.2f}×",

@@ -45,11 +45,9 @@ def files(shell):
     rng = np.random.default_rng(0)
     rows = [("，".join(rng.choice(TOPICS[topic], 6)), topic) for topic in [*TOPICS] * 12]
     for index, (text, topic) in enumerate(rows):
-        for corpus in ("corpus", "fudan3"):
-            split = "train" if index < 16 else "test"
-            write(f"{corpus}/{split}/{topic}/{index}.txt", text, "gb18030")
+        split = "train" if index < 16 else "test"
+        write(f"corpus/{split}/{topic}/{index}.txt", text, "gb18030")
     write("new/document.txt", rows[0][0])
-    write("test.tsv", "".join(f"{text}\t{topic}\n" for text, topic in rows))
     for name in ("news", "archive"):
         write(f"{name}.csv", "text,label\n" + "".join(f"{text},{topic}\n" for text, topic in rows))
     soundfile.write("new/clip.wav", 0.1 * normal(4000), 8000)

@@ -6,14 +6,20 @@ from collections import Counter
 
 import numpy as np
 
+from rnnfast._base.types import Array
 from rnnfast.lm._model import LanguageModel
+
+
+def _counts_by_id(model: LanguageModel, counts: Counter[str], unknown: int) -> Array:
+    """Return each token's count. That of "<unk>" includes the `unknown` tokens read as it."""
+    found = np.array([counts[token] for token in model.tokens], np.float64)
+    found[model._vocabulary.unknown_id] += unknown
+    return found
 
 
 def init_output_bias(model: LanguageModel, counts: Counter[str], unknown: int) -> None:
     """Set the output's bias to the tokens' log frequencies, saving the steps to learn them."""
-    smoothed = np.array([counts[token] + 1 for token in model.tokens], np.float64)
-    smoothed[model._vocabulary.unknown_id] += unknown
-    bias = np.log(smoothed)
+    bias = np.log(_counts_by_id(model, counts, unknown) + 1)
     model.output.load_state_dict(model.output.state_dict() | {"bias": bias - bias.mean()})
 
 
@@ -36,7 +42,9 @@ def init_uniform(
     )
 
 
-def init_from(model: LanguageModel, pretrained: LanguageModel, counts: Counter[str]) -> None:
+def init_from(
+    model: LanguageModel, pretrained: LanguageModel, counts: Counter[str], unknown: int
+) -> None:
     """Take the weights of `pretrained`, whose tokens are the first of `model`'s.
 
     That model read each further token as "<unk>". So these start as copies of it, and share its
@@ -50,11 +58,8 @@ def init_from(model: LanguageModel, pretrained: LanguageModel, counts: Counter[s
         name: weight if name.startswith("rnn.") else weight[rows]
         for name, weight in pretrained._parameters().items()
     }
-    shares = np.ones(len(rows))
-    shares[known:] = [counts[token] for token in model.tokens[known:]]
-    shares[unknown_id] += counts.total() - sum(
-        counts[token] for index, token in enumerate(model.tokens) if index != unknown_id
-    )
     is_sharing = rows == unknown_id
+    shares = np.where(is_sharing, _counts_by_id(model, counts, unknown), 1)
+    shares[unknown_id] += 1  # Its probability must not be zero.
     shares[is_sharing] /= shares[is_sharing].sum()
     model.load_state_dict(weights | {"output.bias": weights["output.bias"] + np.log(shares)})

@@ -228,7 +228,7 @@ def train(
         if unit == "word":
             _warn_of_unknown_words(scored.unknown / len(scored.ids))
         if pretrained is not None:
-            init_from(model, pretrained, counts)
+            init_from(model, pretrained, counts, encoded.unknown)
             if encoded.unknown and len(tokens) >= recipe.max_vocabulary:
                 warnings.warn(
                     f"the vocabulary is full, so {encoded.unknown:,} of the text's "

@@ -46,10 +46,14 @@ class Comparison(NamedTuple):
         return self.timings[name].seconds / self.timings[RNNFAST].seconds
 
     @property
-    def peer_speedup(self) -> float | None:
-        """The speedup over the fastest other library, not counting the NumPy reference."""
+    def fastest_peer(self) -> str | None:
+        """The fastest other library, not counting the NumPy reference."""
         peers = self.timings.keys() - {RNNFAST, FLOAT32, NUMPY}
-        return min(map(self.speedup, peers), default=None)
+        return min(peers, key=self.speedup, default=None)
+
+    @property
+    def peer_speedup(self) -> float | None:
+        return self.speedup(peer) if (peer := self.fastest_peer) else None
 
 
 def _run_once(variant: Variant) -> dict[str, Array]:
